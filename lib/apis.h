@@ -1,6 +1,5 @@
 /* The traced runtimes. One table serves `trace`, the files, the exports, attach and dlsym. */
-#ifndef LIB_APIS_H
-#define LIB_APIS_H
+#pragma once
 
 enum api_trait {
 	TRAIT_KERNELS = 1,   /* it runs kernels */
@@ -31,5 +30,3 @@ enum api_trait {
 enum api {
 	APIS(API_ENUM_ROW) API_COUNT
 };
-
-#endif

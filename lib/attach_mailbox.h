@@ -2,8 +2,7 @@
  * How gputrace-attach and the agent talk: through memory that the first maps into the target.
  * Each side writes its part and then its own stage, which publishes that part.
  */
-#ifndef LIB_ATTACH_MAILBOX_H
-#define LIB_ATTACH_MAILBOX_H
+#pragma once
 
 #include <limits.h>
 #include <pthread.h>
@@ -95,5 +94,3 @@ struct attach_mailbox {
 	uint32_t call_count;
 	struct found_call calls[ATTACH_CALLS_MAX];
 };
-
-#endif

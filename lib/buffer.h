@@ -1,6 +1,5 @@
 /* Growing bytes. A zeroed buffer is empty. */
-#ifndef LIB_BUFFER_H
-#define LIB_BUFFER_H
+#pragma once
 
 #include <stdarg.h>
 #include <stddef.h>
@@ -32,5 +31,3 @@ void buffer_vprintf(struct buffer *buffer, const char *format, va_list arguments
 /* The data with a NUL after it, until the next change. */
 char *buffer_text(struct buffer *buffer);
 void buffer_free(struct buffer *buffer);
-
-#endif

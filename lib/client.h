@@ -1,6 +1,5 @@
 /* Asking the daemon, over its socket. The requests are in fs/daemon/requests.c. */
-#ifndef LIB_CLIENT_H
-#define LIB_CLIENT_H
+#pragma once
 
 #include "lib/buffer.h"
 #include "lib/failure.h"
@@ -46,5 +45,3 @@ char *default_store(void);
 
 /* A file of this installation, such as "lib/libgputrace-agent.so". The caller frees it. */
 char *installed_path(const char *relative);
-
-#endif

@@ -1,6 +1,5 @@
 /* The clocks that the agent and the daemon both read. */
-#ifndef LIB_CLOCK_H
-#define LIB_CLOCK_H
+#pragma once
 
 #include <stdint.h>
 #include <time.h>
@@ -53,5 +52,3 @@ static inline uint64_t cycle_counter(void)
 	return (uint64_t)monotonic_ns();
 #endif
 }
-
-#endif

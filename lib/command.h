@@ -1,6 +1,5 @@
 /* The commands of `ctl`. One table drives the parser and the help. */
-#ifndef LIB_COMMAND_H
-#define LIB_COMMAND_H
+#pragma once
 
 #include "lib/buffer.h"
 #include "lib/export/formats.h"
@@ -66,5 +65,3 @@ void commands_help(struct buffer *out);
 void format_trace_command(struct buffer *out, uint32_t sources);
 void format_keep_command(struct buffer *out, struct keep_limit keep);
 void format_rule_command(struct buffer *out, const struct fault_rule *rule);
-
-#endif

@@ -1,5 +1,4 @@
-#ifndef LIB_COMPRESS_H
-#define LIB_COMPRESS_H
+#pragma once
 
 #include <zstd.h>
 
@@ -7,5 +6,3 @@
 
 /* Appends one zstd frame to `out`. It makes the context if that is NULL; the caller frees it. */
 void compress_frame(ZSTD_CCtx **context, const struct buffer *raw, int level, struct buffer *out);
-
-#endif

@@ -1,6 +1,5 @@
 /* C++ names as their programmers wrote them. */
-#ifndef LIB_DEMANGLE_H
-#define LIB_DEMANGLE_H
+#pragma once
 
 #include "lib/limits.h"
 
@@ -12,5 +11,3 @@
  * DEMANGLED_BYTES_MAX or a tenth of a second to spell out. Any bytes are safe, on any thread.
  */
 char *demangle(const char *name);
-
-#endif

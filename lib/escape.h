@@ -1,6 +1,5 @@
 /* Keeping a program's text as text. Every result is valid UTF-8 without control characters. */
-#ifndef LIB_ESCAPE_H
-#define LIB_ESCAPE_H
+#pragma once
 
 #include <stdint.h>
 
@@ -17,5 +16,3 @@ void escape_dot(struct buffer *out, const char *text, size_t most);
 
 /* Only replaces invalid UTF-8, for formats that carry any character. */
 void escape_utf8(struct buffer *out, const char *text);
-
-#endif

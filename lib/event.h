@@ -2,8 +2,7 @@
  * The event schema. It drives the ring, the store's codec, JSON and the exporters.
  * The enum values are stored on disk: append to them, never reorder.
  */
-#ifndef LIB_EVENT_H
-#define LIB_EVENT_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -248,5 +247,3 @@ struct event {
 
 /* No |ts| or dur reaches this (73 years), so sums and differences of a few cannot overflow. */
 #define EVENT_TIME_LIMIT (INT64_C(1) << 61)
-
-#endif

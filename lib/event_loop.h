@@ -2,8 +2,7 @@
  * A tight loop in a program makes the same few events round after round, and only such a loop makes
  * millions a second. In this form they are checked, coded and counted by their times alone.
  */
-#ifndef LIB_EVENT_LOOP_H
-#define LIB_EVENT_LOOP_H
+#pragma once
 
 #include <stddef.h>
 
@@ -32,5 +31,3 @@ static inline bool event_can_loop(const struct event *event)
 	       (event->type != EVENT_CALL ||
 		(!event->field[CALL_REPEAT].integer && !event->field[CALL_BUSY].integer));
 }
-
-#endif

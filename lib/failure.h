@@ -1,6 +1,5 @@
 /* Why something was refused, in words for the user, beside the -errno that is returned. */
-#ifndef LIB_FAILURE_H
-#define LIB_FAILURE_H
+#pragma once
 
 struct failure {
 	char text[1024];
@@ -16,5 +15,3 @@ void failure_set(struct failure *why, const char *format, ...)
 		failure_set((why), __VA_ARGS__);       \
 		failure_code > 0 ? -failure_code : -1; \
 	})
-
-#endif

@@ -1,6 +1,5 @@
 /* An injection rule, as `ctl` parses it and as the agents read it. */
-#ifndef LIB_FAULT_RULE_H
-#define LIB_FAULT_RULE_H
+#pragma once
 
 #include <stdint.h>
 
@@ -30,5 +29,3 @@ struct fault_rule {
 	struct rank_set ranks;
 	char glob[FAULT_GLOB_BYTES];
 };
-
-#endif

@@ -1,6 +1,5 @@
 /* Sleeping on a word, which may be in memory shared between processes. Both keep errno. */
-#ifndef LIB_FUTEX_H
-#define LIB_FUTEX_H
+#pragma once
 
 #include <errno.h>
 #include <limits.h>
@@ -35,5 +34,3 @@ static inline void futex_bump(_Atomic uint32_t *word)
 	atomic_fetch_add(word, 1);
 	futex_wake(word);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* xxHash, inlined so that nothing links to it. */
-#ifndef LIB_HASH_H
-#define LIB_HASH_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -24,5 +23,3 @@ static inline __attribute__((always_inline)) uint64_t hash_quickly(const void *b
 {
 	return XXH3_64bits_withSeed(bytes, size, seed);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Whole reads and writes. Each returns 0 or -errno. */
-#ifndef LIB_IO_H
-#define LIB_IO_H
+#pragma once
 
 #include <stdint.h>
 
@@ -34,5 +33,3 @@ void listing_free(struct listing *listing);
 
 /* Never 0. */
 uint64_t random_id(void);
-
-#endif

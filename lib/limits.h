@@ -1,6 +1,5 @@
 /* Every stated limit. docs/guarantees.md says what happens at each. */
-#ifndef LIB_LIMITS_H
-#define LIB_LIMITS_H
+#pragma once
 
 #include <stdint.h>
 
@@ -45,5 +44,3 @@
 #define RING_BYTES_MIN (4 * KIB)
 #define RING_BYTES_DEFAULT (8 * MIB)
 #define RING_BYTES_MAX (1 * GIB)
-
-#endif

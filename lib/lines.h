@@ -1,6 +1,5 @@
 /* Text files as people save them. */
-#ifndef LIB_LINES_H
-#define LIB_LINES_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -30,5 +29,3 @@ size_t blank_size(const char *text);
 
 /* Cuts those from both ends, in place. */
 char *trim_blanks(char *line);
-
-#endif

@@ -1,6 +1,5 @@
 /* What a session's processes are doing now: the daemon's checked copy of their pages. */
-#ifndef LIB_LIVE_H
-#define LIB_LIVE_H
+#pragma once
 
 #include "lib/name_pool.h"
 #include "lib/page.h"
@@ -80,5 +79,3 @@ struct live_process *live_add_process(struct live_state *state, const struct liv
 
 void live_process_free(struct live_process *process);
 void live_free(struct live_state *state);
-
-#endif

@@ -1,6 +1,5 @@
 /* The stored form of a live state, for other nodes and for archives. */
-#ifndef LIB_LIVE_CODEC_H
-#define LIB_LIVE_CODEC_H
+#pragma once
 
 #include "lib/buffer.h"
 #include "lib/live.h"
@@ -9,5 +8,3 @@ void live_encode(const struct live_state *state, struct buffer *out);
 
 /* Adds the processes in untrusted bytes. Returns 0, or -EBADMSG having added the whole ones. */
 int live_merge(struct live_state *state, const void *bytes, size_t size);
-
-#endif

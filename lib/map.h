@@ -2,8 +2,7 @@
  * A map from byte strings to values that it owns. Values never move, and `values` lists them in
  * the order they were added. A zeroed map is empty. Zero the padding of a struct used as a key.
  */
-#ifndef LIB_MAP_H
-#define LIB_MAP_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -29,5 +28,3 @@ void *map_get(struct map *map, const void *key, size_t key_size, size_t value_si
 const void *map_key(const void *value);
 
 void map_free(struct map *map);
-
-#endif

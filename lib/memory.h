@@ -2,8 +2,7 @@
  * Allocation for the daemon and the command, never for the agent. Running out ends the program:
  * the stated limits bound what users can ask for, and a new daemon recovers from the store.
  */
-#ifndef LIB_MEMORY_H
-#define LIB_MEMORY_H
+#pragma once
 
 #include <stddef.h>
 #include <stdlib.h>
@@ -31,5 +30,3 @@ void *array_extend(void *items, size_t count, size_t size) __attribute__((return
 
 /* -1, 0 or 1, for comparison functions. */
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
-
-#endif

@@ -1,6 +1,5 @@
 /* Names in stored forms: the text comes once, after a 0, and from then on its number, from 1. */
-#ifndef LIB_NAME_CODEC_H
-#define LIB_NAME_CODEC_H
+#pragma once
 
 #include "lib/name_pool.h"
 #include "lib/varint.h"
@@ -29,5 +28,3 @@ int32_t get_rank(struct reader *in);
 void put_process_info(struct buffer *out, struct name_writer *names,
 		      const struct process_info *info);
 struct process_info get_process_info(struct reader *in, struct name_reader *names);
-
-#endif

@@ -1,6 +1,5 @@
 /* Interned names: equal text is one pointer. A zeroed pool is empty. */
-#ifndef LIB_NAME_POOL_H
-#define LIB_NAME_POOL_H
+#pragma once
 
 #include "lib/event.h"
 #include "lib/map.h"
@@ -26,5 +25,3 @@ const struct name *name_pool_program_text(struct name_pool *pool, const char *te
 const struct name *name_pool_copy(struct name_pool *pool, const struct name *name);
 
 void name_pool_free(struct name_pool *pool);
-
-#endif

@@ -3,8 +3,7 @@
  * The agent makes it, sparse and sealed. The daemon copies and checks whatever it reads here.
  * A change to this layout, or to the ring's, needs a new WIRE_VERSION.
  */
-#ifndef LIB_PAGE_H
-#define LIB_PAGE_H
+#pragma once
 
 #include <stdatomic.h>
 #include <stdint.h>
@@ -196,5 +195,3 @@ struct page {
 	struct shared_thread threads[LIMIT_THREADS];
 	char name_log[LIMIT_NAME_LOG_BYTES];
 };
-
-#endif

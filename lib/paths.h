@@ -1,6 +1,5 @@
 /* Where the daemon is found. The agent uses this too, so it neither allocates nor prints. */
-#ifndef LIB_PATHS_H
-#define LIB_PATHS_H
+#pragma once
 
 #include <limits.h>
 #include <stdbool.h>
@@ -33,5 +32,3 @@ bool session_name_is_valid(const char *name);
 
 /* A variable's value, or NULL if it is unset or empty. */
 const char *environment_value(const char *name);
-
-#endif

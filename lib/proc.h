@@ -1,6 +1,5 @@
 /* What /proc says of a process or a thread. One that has gone gives empty answers. */
-#ifndef LIB_PROC_H
-#define LIB_PROC_H
+#pragma once
 
 #include <sys/types.h>
 
@@ -31,5 +30,3 @@ size_t proc_nested_ids(pid_t pid, pid_t ids[static PID_LEVELS_MAX]);
 
 /* Which namespace a link such as "ns/pid" leads to, or 0. */
 ino_t proc_namespace(pid_t pid, const char *file);
-
-#endif

@@ -1,6 +1,5 @@
 /* A list of ranks as users type it: 0,2,8-15 or *. It is plain data, fit for shared memory. */
-#ifndef LIB_RANK_SET_H
-#define LIB_RANK_SET_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -21,5 +20,3 @@ static inline bool rank_set_has(const struct rank_set *set, int32_t rank)
 			return true;
 	return set->count == 0;
 }
-
-#endif

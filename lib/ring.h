@@ -5,8 +5,7 @@
  * Positions count words and never wrap. A record that passes the end of the ring runs on into
  * slack, so that both sides always see it in one piece.
  */
-#ifndef LIB_RING_H
-#define LIB_RING_H
+#pragma once
 
 #include <stdatomic.h>
 #include <stddef.h>
@@ -70,5 +69,3 @@ static inline int32_t record_tid(uint64_t header)
 {
 	return (int32_t)(header >> 40);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The content of a small stored file: a magic, a version, a checksum and one zstd frame. */
-#ifndef LIB_SEALED_H
-#define LIB_SEALED_H
+#pragma once
 
 #include "lib/buffer.h"
 
@@ -10,5 +9,3 @@ void sealed_pack(const char *magic, const struct buffer *raw, struct buffer *out
 /* Returns 0, -EBADMSG for damage or more than `most` bytes, or -EPROTONOSUPPORT if it is newer. */
 int sealed_unpack(const char *magic, const void *bytes, size_t size, size_t most,
 		  struct buffer *raw);
-
-#endif

@@ -1,6 +1,5 @@
 /* smash-MPI's fault files, read as injection rules. */
-#ifndef LIB_SMASH_H
-#define LIB_SMASH_H
+#pragma once
 
 #include "lib/failure.h"
 #include "lib/fault_rule.h"
@@ -13,5 +12,3 @@ typedef int smash_parser(char *line, struct fault_rule *rule, struct failure *wh
 
 smash_parser smash_parse_delay;	  /* src;dst;delay_ms;count */
 smash_parser smash_parse_failure; /* rank;time_ms */
-
-#endif

@@ -2,8 +2,7 @@
  * Turns the cycle counter's ticks into CLOCK_MONOTONIC ns, by interpolating between readings of
  * both. So it never drifts or runs backwards, and a tick gives the same time whenever it is asked.
  */
-#ifndef LIB_TIMEBASE_H
-#define LIB_TIMEBASE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -64,5 +63,3 @@ static inline int64_t timebase_ns(struct timebase *timebase, uint64_t ticks)
 
 /* The length of a run of ticks. */
 int64_t timebase_duration(const struct timebase *timebase, uint64_t ticks);
-
-#endif

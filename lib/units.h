@@ -1,6 +1,5 @@
 /* Numbers, durations, sizes and rank lists, as users type and read them. */
-#ifndef LIB_UNITS_H
-#define LIB_UNITS_H
+#pragma once
 
 #include "lib/buffer.h"
 #include "lib/failure.h"
@@ -31,5 +30,3 @@ void format_ranks(struct buffer *out, const struct rank_set *ranks);
 
 /* Sorted ranks, as 0-3,8. After `most` items it says "...". */
 void format_rank_list(struct buffer *out, const int32_t *ranks, size_t count, size_t most);
-
-#endif

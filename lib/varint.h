@@ -1,6 +1,5 @@
 /* LEB128 numbers and counted bytes, from which every stored format is built. */
-#ifndef LIB_VARINT_H
-#define LIB_VARINT_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -131,5 +130,3 @@ static inline struct reader get_bytes(struct reader *in)
 	in->at += size;
 	return bytes;
 }
-
-#endif

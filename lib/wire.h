@@ -6,8 +6,7 @@
  * After that it only sends; the daemon speaks to it through the page.
  * A command sends REQUEST, a list of words, and gets any number of DATA and PROGRESS, then DONE.
  */
-#ifndef LIB_WIRE_H
-#define LIB_WIRE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -73,5 +72,3 @@ ssize_t wire_receive(int fd, struct wire_header *header, void *payload, size_t c
 
 /* Shared memory that cannot shrink under its reader. Returns a descriptor or -errno. */
 int wire_make_memory(const char *name, size_t size);
-
-#endif

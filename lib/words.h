@@ -1,6 +1,5 @@
 /* The words of one command line, up to a # comment. */
-#ifndef LIB_WORDS_H
-#define LIB_WORDS_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -30,5 +29,3 @@ const char *words_take_list(struct words *words);
 bool words_peek_is(const struct words *words, const char *keyword);
 void words_take_keyword(struct words *words);
 bool words_accept(struct words *words, const char *keyword);
-
-#endif

@@ -1,6 +1,5 @@
 /* Showing in `waits` the calls that threads had entered before the hooks were in place. */
-#ifndef AGENT_ATTACH_FOUND_H
-#define AGENT_ATTACH_FOUND_H
+#pragma once
 
 #include "lib/attach_mailbox.h"
 #include "lib/page.h"
@@ -18,5 +17,3 @@ bool found_show(struct shown_calls *shown, const struct found_call *call);
 
 /* Takes back those that have returned. A thread's next hook does so too. */
 void found_review(struct shown_calls *shown);
-
-#endif

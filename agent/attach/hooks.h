@@ -1,6 +1,5 @@
 /* What an attach puts in front of the program's imports: whatever preloading would. */
-#ifndef AGENT_ATTACH_HOOKS_H
-#define AGENT_ATTACH_HOOKS_H
+#pragma once
 
 #include <stdatomic.h>
 
@@ -36,5 +35,3 @@ void hooks_resolve(bool may_open_libraries);
 
 /* Stands in front of dlsym, which is how a program reaches a library that it has just loaded. */
 void *lookup_hook(void *library, const char *name);
-
-#endif

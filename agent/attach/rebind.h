@@ -1,6 +1,5 @@
 /* Pointing the program's imports at the hooks, and back. All of it needs hooks_load. */
-#ifndef AGENT_ATTACH_REBIND_H
-#define AGENT_ATTACH_REBIND_H
+#pragma once
 
 #include "lib/attach_mailbox.h"
 
@@ -15,5 +14,3 @@ void rebind_new_objects(void);
 
 /* It does not wait for the loader, whatever the program does. */
 void rebind_end(void);
-
-#endif

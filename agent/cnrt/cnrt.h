@@ -1,6 +1,5 @@
 /* The part of CNRT's ABI (version 6) that the agent calls. All of its enums are ints. */
-#ifndef AGENT_CNRT_CNRT_H
-#define AGENT_CNRT_CNRT_H
+#pragma once
 
 enum {
 	CNRT_NOT_READY = 1,
@@ -53,5 +52,3 @@ int cnrtThreadExchangeQueueCaptureMode(int *mode);
  * to call in its place, which is a hook or `real`; or NULL if the agent follows another CNRT.
  */
 __attribute__((visibility("default"))) void *gputrace_agent_cnrt_bind(const char *name, void *real);
-
-#endif

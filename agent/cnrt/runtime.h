@@ -1,5 +1,4 @@
-#ifndef AGENT_CNRT_RUNTIME_H
-#define AGENT_CNRT_RUNTIME_H
+#pragma once
 
 #include "agent/cnrt/cnrt.h"
 #include "agent/timing/timing.h"
@@ -16,5 +15,3 @@ static inline bool cnrt_is_busy(int result)
 
 /* A real function: one linked statically, in LIBCNRT_NAME's library, or in the process's own. */
 void *cnrt_find(const char *symbol);
-
-#endif

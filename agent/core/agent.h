@@ -12,8 +12,7 @@
  *
  * Every function of the core keeps errno, and is safe before constructors and after destructors.
  */
-#ifndef AGENT_CORE_AGENT_H
-#define AGENT_CORE_AGENT_H
+#pragma once
 
 #ifdef __clang_analyzer__
 #undef _LGPL_SOURCE /* it cannot see that liburcu's inline read lock registers its thread */
@@ -236,5 +235,3 @@ void agent_fold_poll(struct agent_thread *thread, enum api api, uint32_t name, u
 
 /* A new `corr`, unique in the process, without an atomic operation on most calls. */
 int64_t agent_next_corr(void);
-
-#endif

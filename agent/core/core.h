@@ -3,8 +3,7 @@
  * rings, and, if a runtime wants one, a worker thread.
  * Locks nest in this order: state, names, maps.
  */
-#ifndef AGENT_CORE_CORE_H
-#define AGENT_CORE_CORE_H
+#pragma once
 
 #include "agent/core/runtime.h"
 #include "lib/futex.h"
@@ -94,5 +93,3 @@ void comms_forget(void);
 
 /* launch.c */
 void subscriptions_forked(void);
-
-#endif

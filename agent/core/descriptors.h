@@ -2,8 +2,7 @@
  * The link thread's descriptors. Where it can have no table of its own, the program may close one
  * and get its number again, so each is recognised by its file before it is used.
  */
-#ifndef AGENT_CORE_DESCRIPTORS_H
-#define AGENT_CORE_DESCRIPTORS_H
+#pragma once
 
 #include <stdbool.h>
 #include <sys/types.h>
@@ -27,5 +26,3 @@ void descriptor_close(struct descriptor *descriptor);
 
 /* In a fork's child, which has it only if the table was shared. */
 void descriptor_close_inherited(struct descriptor *descriptor);
-
-#endif

@@ -1,6 +1,5 @@
 /* EACH(f, x, (a, b)) is f(x, a), f(x, b): it turns a table's row into parameters. */
-#ifndef AGENT_CORE_EACH_H
-#define AGENT_CORE_EACH_H
+#pragma once
 
 #define UNPACK(...) __VA_ARGS__
 #define EACH(f, x, list) EACH_OF(f, x, UNPACK list)
@@ -23,5 +22,3 @@
 #define EACH_12(f, x, a, ...) f(x, a), EACH_11(f, x, __VA_ARGS__)
 #define EACH_13(f, x, a, ...) f(x, a), EACH_12(f, x, __VA_ARGS__)
 #define EACH_14(f, x, a, ...) f(x, a), EACH_13(f, x, __VA_ARGS__)
-
-#endif

@@ -1,6 +1,5 @@
 /* Where the core calls agent/faults/. */
-#ifndef AGENT_CORE_FAULT_HOOKS_H
-#define AGENT_CORE_FAULT_HOOKS_H
+#pragma once
 
 #include "agent/core/agent.h"
 #include "agent/marks/gputrace.h"
@@ -14,5 +13,3 @@ int64_t faults_tick(void);
 
 /* On the launching thread, while the session has rules. */
 void faults_before_launch(const struct gputrace_launch *launch);
-
-#endif

@@ -1,6 +1,5 @@
 /* Finding and changing a loaded object's imports. Use them only inside dl_iterate_phdr. */
-#ifndef AGENT_CORE_IMPORTS_H
-#define AGENT_CORE_IMPORTS_H
+#pragma once
 
 #include "agent/core/objects.h"
 
@@ -17,5 +16,3 @@ bool next_import(const struct object_tables *tables, size_t *cursor, struct impo
 
 /* Changes a slot if it still holds `expected`, even under RELRO, while other threads use it. */
 bool replace_import(void **slot, void *expected, void *value);
-
-#endif

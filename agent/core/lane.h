@@ -2,8 +2,7 @@
  * A ring that belongs to no thread. A queue's device work is collected by whichever thread finds
  * it done, and stays in order only if all of it goes through one ring.
  */
-#ifndef AGENT_CORE_LANE_H
-#define AGENT_CORE_LANE_H
+#pragma once
 
 #include "agent/core/agent.h"
 
@@ -12,5 +11,3 @@
  * threads from using it at once. It never joins a session: NULL unless the process is traced.
  */
 struct agent_thread *agent_lane(struct agent_thread *lane);
-
-#endif

@@ -1,6 +1,5 @@
 /* The moment before a kernel launch, where subscribers are told and `delay kernel` acts. */
-#ifndef AGENT_CORE_LAUNCH_H
-#define AGENT_CORE_LAUNCH_H
+#pragma once
 
 #include "agent/core/agent.h"
 #include "agent/marks/gputrace.h"
@@ -16,5 +15,3 @@ AGENT_INLINE bool agent_launch_watched(void)
 
 /* Call it on the launching thread, holding no lock, before the launch's start time is read. */
 void agent_before_launch(const struct gputrace_launch *launch);
-
-#endif

@@ -2,8 +2,7 @@
  * A map from a runtime's handles to nonzero words. Lookups take no lock: RCU protects the table
  * from growth. A zeroed map is empty, so a static one needs no set-up. Maps survive a fork.
  */
-#ifndef AGENT_CORE_MAP_H
-#define AGENT_CORE_MAP_H
+#pragma once
 
 #include "agent/core/agent.h"
 
@@ -21,5 +20,3 @@ uintptr_t agent_map_get(const struct agent_map *map, uintptr_t key);
  * period, so it is for set-up calls, and not to be called under the RCU read lock.
  */
 bool agent_map_set(struct agent_map *map, uintptr_t key, uintptr_t value);
-
-#endif

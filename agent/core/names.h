@@ -1,6 +1,5 @@
 /* Interned text. An id holds for the life of the process and of its forks, joined or not. */
-#ifndef AGENT_CORE_NAMES_H
-#define AGENT_CORE_NAMES_H
+#pragma once
 
 #include <string.h>
 
@@ -94,5 +93,3 @@ AGENT_INLINE uint32_t agent_name_once(_Atomic uint32_t *cache, const char *text)
 
 /* Adds a line to the session's `log`, now or when the process joins. Repeats are left out. */
 void agent_log(const char *format, ...) __attribute__((format(printf, 1, 2)));
-
-#endif

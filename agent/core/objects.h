@@ -1,6 +1,5 @@
 /* The ELF tables of a loaded object. Use them only inside dl_iterate_phdr. */
-#ifndef AGENT_CORE_OBJECTS_H
-#define AGENT_CORE_OBJECTS_H
+#pragma once
 
 #include <link.h>
 #include <stdbool.h>
@@ -27,5 +26,3 @@ bool is_agent(const struct dl_phdr_info *object);
 
 /* The object's own definition of a symbol that it exports, or NULL. */
 const Elf64_Sym *object_export(const struct dl_phdr_info *object, const char *name);
-
-#endif

@@ -1,6 +1,5 @@
 /* Nested ranges and marks, for every annotation API. */
-#ifndef AGENT_CORE_RANGE_H
-#define AGENT_CORE_RANGE_H
+#pragma once
 
 #include "agent/core/agent.h"
 
@@ -14,5 +13,3 @@ void agent_range_pop(struct agent_thread *thread, enum api api, uint16_t domain)
 
 /* How many ranges of this API and domain are open on the thread. */
 int agent_range_depth(const struct agent_thread *thread, enum api api, uint16_t domain);
-
-#endif

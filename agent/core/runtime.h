@@ -1,6 +1,5 @@
 /* How a runtime's folder takes part in the agent's life, and finds the functions it wraps. */
-#ifndef AGENT_CORE_RUNTIME_H
-#define AGENT_CORE_RUNTIME_H
+#pragma once
 
 #include <errno.h>
 #include <pthread.h>
@@ -105,5 +104,3 @@ struct shared_thread *agent_slot_for(uint32_t tid);
  * Returns 0, -EALREADY if the process is traced, or the -errno of what failed.
  */
 int agent_join_attached(const char *socket_path, const char *session);
-
-#endif

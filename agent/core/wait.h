@@ -1,6 +1,5 @@
 /* Telling the daemon what a thread waits for, so that a hang is explained without its help. */
-#ifndef AGENT_CORE_WAIT_H
-#define AGENT_CORE_WAIT_H
+#pragma once
 
 #include "agent/core/agent.h"
 
@@ -69,5 +68,3 @@ AGENT_INLINE void agent_comm_enter(struct shared_comm *comm, uint64_t seq, uint3
 	comm->recent[seq % COMM_RECENT] = name;
 	atomic_store_explicit(&comm->entered, seq, memory_order_release);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Kernels, copies and fills, from CUPTI's activity records. */
-#ifndef AGENT_CUDA_ACTIVITY_H
-#define AGENT_CUDA_ACTIVITY_H
+#pragma once
 
 #include "agent/cuda/library.h"
 
@@ -27,5 +26,3 @@ void cuda_activity_expect_kernel(void);
 
 /* CUPTI cannot be made to forget our clock, so it becomes the one that other clients expect. */
 void cuda_activity_restore_clock(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* The buffers that are lent to CUPTI for its records. */
-#ifndef AGENT_CUDA_BUFFERS_H
-#define AGENT_CUDA_BUFFERS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -14,5 +13,3 @@ void cuda_buffer_return(const uint8_t *records, uint32_t count, uint64_t span_ns
 
 /* How many records the buffers that CUPTI holds have room for; 0 if it holds none. */
 uint64_t cuda_buffers_room(void);
-
-#endif

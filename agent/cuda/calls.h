@@ -1,6 +1,5 @@
 /* Host calls, from CUPTI's callbacks: `call` events, waits, and the moment before a launch. */
-#ifndef AGENT_CUDA_CALLS_H
-#define AGENT_CUDA_CALLS_H
+#pragma once
 
 #include "agent/cuda/library.h"
 
@@ -22,5 +21,3 @@ void cuda_calls_abandon(void);
 
 /* The name of a host function or CUfunction whose launch has been seen, or NULL. */
 const char *cuda_kernel_name(const void *handle);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the rest of the agent needs from the CUDA backend. */
-#ifndef AGENT_CUDA_CUDA_H
-#define AGENT_CUDA_CUDA_H
+#pragma once
 
 enum cuda_attach {
 	CUDA_ABSENT,
@@ -17,5 +16,3 @@ enum cuda_attach cuda_attach_late(void);
 
 /* The driver calls this from cuInit, in the library that CUDA_INJECTION64_PATH names. */
 __attribute__((visibility("default"))) int InitializeInjection(void);
-
-#endif

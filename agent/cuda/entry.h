@@ -1,6 +1,5 @@
 /* The ways into the backend. */
-#ifndef AGENT_CUDA_ENTRY_H
-#define AGENT_CUDA_ENTRY_H
+#pragma once
 
 #include <limits.h>
 #include <stdbool.h>
@@ -13,5 +12,3 @@ void cuda_give_way(void);
 
 /* Copies the path of the first loaded library that matches a glob, if there is one. */
 bool cuda_find_loaded(const char *pattern, char path[static PATH_MAX]);
-
-#endif

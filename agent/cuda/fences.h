@@ -1,6 +1,5 @@
 /* The backend's side of follow.h's fences, which are CUDA events. */
-#ifndef AGENT_CUDA_FENCES_H
-#define AGENT_CUDA_FENCES_H
+#pragma once
 
 #include "agent/cuda/follow.h"
 
@@ -15,5 +14,3 @@ void cuda_fences_check(void);
 
 /* Lets go of all without calling CUDA: their context is about to end, or might unseen. */
 void cuda_fences_forget(void);
-
-#endif

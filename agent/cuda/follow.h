@@ -2,8 +2,7 @@
  * Following a library's kernels to their ends, for agent/nccl. Where CUDA is not traced, or was
  * left out of the build, no launch is ever known.
  */
-#ifndef AGENT_CUDA_FOLLOW_H
-#define AGENT_CUDA_FOLLOW_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -42,5 +41,3 @@ bool cuda_fence_passed(uint64_t fence);
 
 /* Collects times and looks at fences now, as the worker does at each poll. */
 void cuda_collect(void);
-
-#endif

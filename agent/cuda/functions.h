@@ -1,6 +1,5 @@
 /* What each function of the CUDA runtime and driver means to us, and which ones CUPTI reports. */
-#ifndef AGENT_CUDA_FUNCTIONS_H
-#define AGENT_CUDA_FUNCTIONS_H
+#pragma once
 
 #include "agent/cuda/library.h"
 #include "agent/marks/gputrace.h"
@@ -38,5 +37,3 @@ uint32_t cuda_function_name(struct cuda_function *function, const char *symbol);
 
 /* Has CUPTI report the functions with any of `traits`, and no others. The caller serialises it. */
 void cuda_functions_report(unsigned traits);
-
-#endif

@@ -1,6 +1,5 @@
 /* CUPTI, loaded at run time. */
-#ifndef AGENT_CUDA_LIBRARY_H
-#define AGENT_CUDA_LIBRARY_H
+#pragma once
 
 #include <cupti.h>
 
@@ -37,5 +36,3 @@ bool cupti_subscribe(CUpti_CallbackFunc callback);
 
 /* Whether `result` is success. Otherwise `log` says that CUPTI refused to do `what`. */
 bool cupti_check(CUptiResult result, const char *what);
-
-#endif

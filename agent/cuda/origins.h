@@ -1,6 +1,5 @@
 /* What is remembered of each submission, by its correlation id, until newer ones push it out. */
-#ifndef AGENT_CUDA_ORIGINS_H
-#define AGENT_CUDA_ORIGINS_H
+#pragma once
 
 #include <stdatomic.h>
 #include <stdint.h>
@@ -17,5 +16,3 @@ void cuda_origin_note(uint32_t corr, uint32_t tid, uint64_t ticks);
 
 /* NULL if it was never noted, or is forgotten. */
 struct cuda_origin *cuda_origin_of(uint32_t corr);
-
-#endif

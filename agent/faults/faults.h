@@ -1,6 +1,5 @@
 /* What a runtime's hooks need in order to obey the session's `delay` and `fail` rules. */
-#ifndef AGENT_FAULTS_FAULTS_H
-#define AGENT_FAULTS_FAULTS_H
+#pragma once
 
 #include "agent/core/agent.h"
 
@@ -51,5 +50,3 @@ bool faults_checkpoint(void);
 
 /* The rank has stopped taking part, and no `heal` brings it back. */
 void faults_fall_silent(void);
-
-#endif

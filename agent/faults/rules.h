@@ -1,6 +1,5 @@
 /* Reading the session's rule page, and firing its rules. */
-#ifndef AGENT_FAULTS_RULES_H
-#define AGENT_FAULTS_RULES_H
+#pragma once
 
 #include "agent/faults/faults.h"
 
@@ -28,5 +27,3 @@ bool rules_have(uint32_t place, uint32_t number);
 
 /* For the link thread: passes a change of the rules on to the program's threads. */
 void rules_announce(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the HIP hooks share. One build serves ROCm 5, 6 and 7, whichever headers it saw. */
-#ifndef AGENT_HIP_HIP_H
-#define AGENT_HIP_HIP_H
+#pragma once
 
 #include <hip/hip_runtime_api.h>
 #include <hip/hip_version.h>
@@ -40,5 +39,3 @@ static inline hipStream_t hip_stream_spt(hipStream_t stream)
 
 /* Whether the process's runtime is ROCm 6 or later, which renumbered and widened some types. */
 bool hip_has_rocm6_types(void);
-
-#endif

@@ -5,8 +5,7 @@
  * that come before the agent. A door leads on to the next definition of its own name, so tools that
  * come after the agent still run; the call is traced at the first door that it meets.
  */
-#ifndef AGENT_MPI_DOORS_H
-#define AGENT_MPI_DOORS_H
+#pragma once
 
 #include "agent/core/agent.h"
 
@@ -61,5 +60,3 @@ mpi_function mpi_next(enum mpi_function_id id, bool profiling);
 
 /* Makes the thread's scratch memory at least this big, without keeping its content. */
 bool mpi_grow_scratch(size_t bytes);
-
-#endif

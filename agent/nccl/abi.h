@@ -3,8 +3,7 @@
  * exports and it knows: v1 came with 2.23, v2 with 2.24, v3 with 2.26, v4 with 2.27 and v5 with
  * 2.28. Later releases adapt to v5. Every function returns 0 for success.
  */
-#ifndef AGENT_NCCL_ABI_H
-#define AGENT_NCCL_ABI_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -101,5 +100,3 @@ struct nccl_profiler {
 	int (*record_state)(void *handle, int state, const void *arguments);
 	int (*finalize)(void *context);
 };
-
-#endif

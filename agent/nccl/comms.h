@@ -1,6 +1,5 @@
 /* NCCL's communicators. The caller of every function here holds nccl_lock. */
-#ifndef AGENT_NCCL_COMMS_H
-#define AGENT_NCCL_COMMS_H
+#pragma once
 
 #include <pthread.h>
 #include <sys/queue.h>
@@ -43,5 +42,3 @@ uint64_t nccl_comm_enter(struct nccl_comm *comm, uint32_t name);
 
 /* The world rank of a member, or -1 if it cannot be known. Only for a traced process. */
 int32_t nccl_world_rank(const struct nccl_comm *comm, int member);
-
-#endif

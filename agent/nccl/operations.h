@@ -1,6 +1,5 @@
 /* Collectives and messages, from the launch of their kernel until the device has done it. */
-#ifndef AGENT_NCCL_OPERATIONS_H
-#define AGENT_NCCL_OPERATIONS_H
+#pragma once
 
 #include "agent/nccl/comms.h"
 
@@ -20,5 +19,3 @@ void nccl_operations_retire(bool all);
 
 /* With the lock, on the worker: shows the oldest unfinished kernel as that thread's wait. */
 void nccl_operations_show(struct agent_thread *thread);
-
-#endif

@@ -1,6 +1,5 @@
 /* NVTX's start/end ranges, which may overlap, and end on another thread than they began on. */
-#ifndef AGENT_NVTX_SPANS_H
-#define AGENT_NVTX_SPANS_H
+#pragma once
 
 #include "agent/core/agent.h"
 
@@ -12,5 +11,3 @@ void nvtx_span_end(uint64_t id);
 
 /* Records the ranges that are still open as unfinished. */
 void nvtx_spans_finish(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* NVTX's domains and three kinds of string, as names. In a domain a name is DOMAIN:MESSAGE. */
-#ifndef AGENT_NVTX_TEXT_H
-#define AGENT_NVTX_TEXT_H
+#pragma once
 
 #include <nvtx3/nvToolsExt.h>
 #include <stdint.h>
@@ -19,5 +18,3 @@ static inline uint16_t nvtx_domain_of(nvtxDomainHandle_t handle)
 uint32_t nvtx_name(uint16_t domain, const char *text);
 uint32_t nvtx_wide_name(uint16_t domain, const wchar_t *text);
 uint32_t nvtx_event_name(uint16_t domain, const nvtxEventAttributes_t *attributes);
-
-#endif

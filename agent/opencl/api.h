@@ -1,6 +1,5 @@
 /* The OpenCL headers with every version's functions, and the way to the real ones. */
-#ifndef AGENT_OPENCL_API_H
-#define AGENT_OPENCL_API_H
+#pragma once
 
 #define CL_TARGET_OPENCL_VERSION 300
 #define CL_USE_DEPRECATED_OPENCL_1_0_APIS
@@ -40,5 +39,3 @@ extern AGENT_LOCAL const cl_icd_dispatch opencl_wrappers;
  * it to them through the layer. A function that the process lacks is NULL.
  */
 const cl_icd_dispatch *opencl_route(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* One call of the program's, from before the real function until its event. */
-#ifndef AGENT_OPENCL_CALL_H
-#define AGENT_OPENCL_CALL_H
+#pragma once
 
 #include <errno.h>
 
@@ -80,5 +79,3 @@ AGENT_INLINE void opencl_call_begin(struct opencl_call *call)
 			opencl_call_finish(call, call_status);                            \
 		errno = saved_errno;                                                      \
 	} while (0)
-
-#endif

@@ -5,8 +5,7 @@
  * the runtime's threads. It does so every few launches, whenever the program waits, and on the
  * worker thread. Commands are followed while the session is stopped too, for `waits`.
  */
-#ifndef AGENT_OPENCL_COLLECT_H
-#define AGENT_OPENCL_COLLECT_H
+#pragma once
 
 #include "agent/opencl/queue.h"
 
@@ -49,5 +48,3 @@ void opencl_collector_leave(struct opencl_queue *queue);
 
 /* Whether the agent holds a reference to the event. The caller has entered as collector. */
 bool opencl_holds_event(struct opencl_queue *queue, cl_event event);
-
-#endif

@@ -1,6 +1,5 @@
 /* A kernel, copy or command buffer, from its launch until it is collected. */
-#ifndef AGENT_OPENCL_COMMAND_H
-#define AGENT_OPENCL_COMMAND_H
+#pragma once
 
 #include "agent/opencl/call.h"
 
@@ -60,5 +59,3 @@ size_t opencl_command_events(const struct opencl_command *command);
 void opencl_command_drop(struct opencl_command *command);
 
 void opencl_batch_release(struct opencl_batch *batch);
-
-#endif

@@ -1,6 +1,5 @@
 /* What turns a row of functions.def into a signature, an argument list and a result. */
-#ifndef AGENT_OPENCL_GENERATE_H
-#define AGENT_OPENCL_GENERATE_H
+#pragma once
 
 #include "agent/core/each.h"
 
@@ -9,5 +8,3 @@
 #define AS_ARGUMENT(type, name) name
 #define PARAMETERS(...) EACH(APPLY, AS_PARAMETER, (__VA_ARGS__))
 #define ARGUMENTS(...) EACH(APPLY, AS_ARGUMENT, (__VA_ARGS__))
-
-#endif

@@ -1,6 +1,5 @@
 /* Kernels' names and launches. */
-#ifndef AGENT_OPENCL_KERNEL_H
-#define AGENT_OPENCL_KERNEL_H
+#pragma once
 
 #include "agent/opencl/command.h"
 
@@ -33,5 +32,3 @@ void opencl_native_launch_prepare(struct opencl_call *call, cl_command_queue que
 				  cl_event **event);
 void opencl_launch_made(struct opencl_call *call, cl_uint dimensions, const size_t *global,
 			const size_t *local);
-
-#endif

@@ -1,6 +1,5 @@
 /* The direction and size of copies, maps and migrations. */
-#ifndef AGENT_OPENCL_MEMORY_H
-#define AGENT_OPENCL_MEMORY_H
+#pragma once
 
 #include "agent/opencl/command.h"
 
@@ -21,5 +20,3 @@ enum copy_kind opencl_svm_copy_kind(const void *to, const void *from);
 size_t opencl_svm_bytes(cl_uint count, const void *const *pointers, const size_t *sizes);
 
 void opencl_memory_forked(void);
-
-#endif

@@ -2,8 +2,7 @@
  * Device times need a queue with profiling, so the agent turns it on. These stand in for the
  * functions through which the program could notice that, or the events that the agent holds.
  */
-#ifndef AGENT_OPENCL_PROFILING_H
-#define AGENT_OPENCL_PROFILING_H
+#pragma once
 
 #include "agent/opencl/api.h"
 
@@ -20,5 +19,3 @@ cl_int opencl_get_event_info(cl_event event, cl_uint what, size_t size, void *va
 			     size_t *size_out);
 cl_int opencl_get_profiling_info(cl_event event, cl_uint what, size_t size, void *value,
 				 size_t *size_out);
-
-#endif

@@ -2,8 +2,7 @@
  * What the agent knows of each command queue. A record is never freed, since events outlive
  * their queue; it is used again when the runtime gives out the same handle.
  */
-#ifndef AGENT_OPENCL_QUEUE_H
-#define AGENT_OPENCL_QUEUE_H
+#pragma once
 
 #include <pthread.h>
 
@@ -91,5 +90,3 @@ struct opencl_queue *opencl_queue_of_event(cl_event event);
 cl_int opencl_event_status(cl_event event);
 
 void opencl_queues_forked(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* Placing finished commands on the host's clock, as events. */
-#ifndef AGENT_OPENCL_TIMELINE_H
-#define AGENT_OPENCL_TIMELINE_H
+#pragma once
 
 #include "agent/opencl/queue.h"
 
@@ -8,5 +7,3 @@
 void opencl_record(struct opencl_queue *queue, struct opencl_command *commands, size_t count);
 
 void opencl_timeline_forked(void);
-
-#endif

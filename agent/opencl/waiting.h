@@ -1,6 +1,5 @@
 /* The calls in which a program waits for a device, and the kernel that `waits` names for them. */
-#ifndef AGENT_OPENCL_WAITING_H
-#define AGENT_OPENCL_WAITING_H
+#pragma once
 
 #include "agent/opencl/queue.h"
 
@@ -19,5 +18,3 @@ void opencl_event_polled(struct opencl_call *call, cl_event event, const void *v
 
 /* Kernels end while a thread waits: names the one that it waits for by now. For the worker. */
 void opencl_refresh_waits(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* The frame of an interposed HIP, HSA or CNRT function, and its `call` event. */
-#ifndef AGENT_TIMING_CALL_H
-#define AGENT_TIMING_CALL_H
+#pragma once
 
 #include "agent/core/names.h"
 #include "agent/core/wait.h"
@@ -122,5 +121,3 @@ void gpu_call_add_kernel(struct gpu_call *call, uint32_t name);
 
 /* Takes the parentheses off a list. */
 #define GPU_LIST(...) __VA_ARGS__
-
-#endif

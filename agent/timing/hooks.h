@@ -2,8 +2,7 @@
  * The shapes of hook that HIP and CNRT share. The file that uses them has defined RUNTIME, its
  * struct gpu_runtime, and HOOK(symbol, parameters, arguments, before, after).
  */
-#ifndef AGENT_TIMING_HOOKS_H
-#define AGENT_TIMING_HOOKS_H
+#pragma once
 
 #include "agent/timing/queue.h"
 #include "agent/timing/work.h"
@@ -59,5 +58,3 @@
 
 #define EVENT_POLL(symbol, parameters, arguments, event, busy) \
 	HOOK(symbol, parameters, arguments, , if (busy) gpu_polled_event(RUNTIME, &call, event))
-
-#endif

@@ -1,6 +1,5 @@
 /* The names of HIP's and CNRT's kernel handles. Nothing here joins the session. */
-#ifndef AGENT_TIMING_KERNEL_NAMES_H
-#define AGENT_TIMING_KERNEL_NAMES_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -22,5 +21,3 @@ void kernel_names_forget(const void *module);
 
 /* The name's id, or NAME_NONE. */
 uint32_t kernel_names_find(const void *handle);
-
-#endif

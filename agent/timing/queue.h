@@ -1,6 +1,5 @@
 /* A runtime's streams or queues, and what a call that waits on them waits for. */
-#ifndef AGENT_TIMING_QUEUE_H
-#define AGENT_TIMING_QUEUE_H
+#pragma once
 
 #include "agent/timing/timing.h"
 
@@ -51,5 +50,3 @@ void gpu_look_at_stream(struct gpu_runtime *runtime, struct gpu_call *call, void
 /* Each publishes a poll that has found its stream or event busy. */
 void gpu_polled_stream(struct gpu_call *call, const struct gpu_awaited *awaited);
 void gpu_polled_event(struct gpu_runtime *runtime, struct gpu_call *call, const void *event);
-
-#endif

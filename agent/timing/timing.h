@@ -4,8 +4,7 @@
  * The launching thread places a marker before and after each piece of work (work.c). The agent's
  * worker reads those that are done, and never waits for one (collect.c).
  */
-#ifndef AGENT_TIMING_TIMING_H
-#define AGENT_TIMING_TIMING_H
+#pragma once
 
 #include <pthread.h>
 
@@ -157,5 +156,3 @@ void gpu_before_reset(struct gpu_runtime *runtime);
 /* Emits a record with the times of its call. */
 void gpu_emit_host_timed(const struct gpu_runtime *runtime, struct agent_thread *thread,
 			 struct gpu_record *record);
-
-#endif

@@ -1,6 +1,5 @@
 /* Kernels and copies, on the thread that submits them. */
-#ifndef AGENT_TIMING_WORK_H
-#define AGENT_TIMING_WORK_H
+#pragma once
 
 #include "agent/timing/timing.h"
 
@@ -53,5 +52,3 @@ void gpu_work_end(struct gpu_runtime *runtime, struct gpu_call *call, struct gpu
 		  bool succeeded);
 
 void gpu_graph_destroyed(struct gpu_runtime *runtime, const void *graph);
-
-#endif

@@ -1,6 +1,5 @@
 /* All that attach knows of a processor. Each architecture has one file: arch_NAME.c. */
-#ifndef FS_ATTACH_ARCH_H
-#define FS_ATTACH_ARCH_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -76,5 +75,3 @@ int arch_put_off_sigreturn(pid_t tid, registers *general, const struct signal_fr
 
 /* The function that the call before `return_address` reaches through the GOT, or 0. */
 uint64_t arch_imported_callee(uint64_t return_address, int memory);
-
-#endif

@@ -5,8 +5,7 @@
  * restore it ourselves, which also resumes a sleep with the time that it had left. But if we are
  * killed at any moment, the thread restores itself.
  */
-#ifndef FS_ATTACH_BORROW_H
-#define FS_ATTACH_BORROW_H
+#pragma once
 
 #include "fs/attach/tracee.h"
 
@@ -28,5 +27,3 @@ int borrow_call(struct loan *loan, uint64_t function, uint64_t argument);
 
 /* Restores the thread and lets it go. Only after borrow_begin has succeeded. */
 void borrow_end(struct loan *loan);
-
-#endif

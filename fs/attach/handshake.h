@@ -1,10 +1,7 @@
 /* Following the agent through the mailbox, from its loading until the process is traced. */
-#ifndef FS_ATTACH_HANDSHAKE_H
-#define FS_ATTACH_HANDSHAKE_H
+#pragma once
 
 #include "fs/attach/target.h"
 
 /* `mailbox` is an address in the target. After a failure the agent leaves, or never joins. */
 int handshake(struct target *target, uint64_t mailbox, struct failure *why);
-
-#endif

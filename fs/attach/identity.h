@@ -1,6 +1,5 @@
 /* Taking the caller's place, so that the kernel decides what may be traced. */
-#ifndef FS_ATTACH_IDENTITY_H
-#define FS_ATTACH_IDENTITY_H
+#pragma once
 
 #include "fs/attach/protocol.h"
 
@@ -10,5 +9,3 @@ int become_caller(const struct caller *caller, struct failure *why);
 /* Our number for the process that the caller knows as `pid`, or 0; and the other way. */
 pid_t pid_from_caller(pid_t pid);
 pid_t pid_for_caller(pid_t pid);
-
-#endif

@@ -1,6 +1,5 @@
 /* Starting the thread that loads the agent in the target. */
-#ifndef FS_ATTACH_INJECT_H
-#define FS_ATTACH_INJECT_H
+#pragma once
 
 #include "fs/attach/protocol.h"
 #include "fs/attach/target.h"
@@ -12,5 +11,3 @@ struct injection {
 
 int inject(struct target *target, const struct attach_request *request, struct injection *injection,
 	   struct failure *why);
-
-#endif

@@ -1,6 +1,5 @@
 /* What attach needs of /proc: a process's ids, threads, calls in progress and mappings. */
-#ifndef FS_ATTACH_PROCFS_H
-#define FS_ATTACH_PROCFS_H
+#pragma once
 
 #include "fs/attach/arch.h"
 #include "lib/proc.h"
@@ -37,5 +36,3 @@ void mappings_free(struct mappings *mappings);
 const struct mapping *mapping_at(const struct mappings *mappings, uint64_t address);
 const struct mapping *mapping_of_code(const struct mappings *mappings, const char *patterns);
 bool name_matches(const char *name, const char *patterns);
-
-#endif

@@ -2,8 +2,7 @@
  * Between the daemon and gputrace-attach, over a SOCK_SEQPACKET socket that is the latter's
  * standard input: one request, and then reports up to REPORT_DONE.
  */
-#ifndef FS_ATTACH_PROTOCOL_H
-#define FS_ATTACH_PROTOCOL_H
+#pragma once
 
 #include <limits.h>
 
@@ -36,5 +35,3 @@ struct attach_report {
 	int value;
 	struct failure message;
 };
-
-#endif

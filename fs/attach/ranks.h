@@ -1,6 +1,5 @@
 /* Finding the ranks that a launcher has started on this node. */
-#ifndef FS_ATTACH_RANKS_H
-#define FS_ATTACH_RANKS_H
+#pragma once
 
 #include "fs/attach/procfs.h"
 
@@ -8,5 +7,3 @@
 struct pid_list ranks_below(pid_t launcher);
 
 bool is_known_launcher(pid_t pid);
-
-#endif

@@ -1,6 +1,5 @@
 /* Why a process cannot be attached to, and the fix. Each returns 0, or -errno with the reason. */
-#ifndef FS_ATTACH_REFUSALS_H
-#define FS_ATTACH_REFUSALS_H
+#pragma once
 
 #include "fs/attach/protocol.h"
 #include "fs/attach/target.h"
@@ -14,5 +13,3 @@ int open_target(struct target *target, pid_t pid, const struct attach_request *r
 
 /* For an error from ptrace or from the target's memory. */
 int explain_lost_target(const struct target *target, int error, struct failure *why);
-
-#endif

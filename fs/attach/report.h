@@ -1,6 +1,5 @@
 /* Telling the daemon how it goes. */
-#ifndef FS_ATTACH_REPORT_H
-#define FS_ATTACH_REPORT_H
+#pragma once
 
 #include "fs/attach/protocol.h"
 
@@ -12,5 +11,3 @@ void report_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* False, like the next, once the caller or the daemon has gone. */
 bool report_target(pid_t pid);
 bool report_is_awaited(void);
-
-#endif

@@ -1,11 +1,8 @@
 /* Finding a thread that can call pthread_create from where it is. */
-#ifndef FS_ATTACH_SAFE_POINT_H
-#define FS_ATTACH_SAFE_POINT_H
+#pragma once
 
 #include "fs/attach/target.h"
 #include "fs/attach/tracee.h"
 
 /* Stops one thread at a time until one is safe, and leaves that one stopped. */
 int stop_at_safe_point(struct target *target, struct tracee *tracee, struct failure *why);
-
-#endif

@@ -1,11 +1,8 @@
 /* Finding, from their stacks, the calls that threads are in. */
-#ifndef FS_ATTACH_STACKS_H
-#define FS_ATTACH_STACKS_H
+#pragma once
 
 #include "fs/attach/target.h"
 #include "lib/attach_mailbox.h"
 
 /* Stops each thread in turn. The target must have been studied with the agent in it. */
 uint32_t find_calls(const struct target *target, struct found_call calls[static ATTACH_CALLS_MAX]);
-
-#endif

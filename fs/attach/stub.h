@@ -1,6 +1,5 @@
 /* The code that is copied into the target, to load the agent on a new thread there. */
-#ifndef FS_ATTACH_STUB_H
-#define FS_ATTACH_STUB_H
+#pragma once
 
 #include "lib/attach_mailbox.h"
 
@@ -10,5 +9,3 @@ extern const char __start_attach_stub[], __stop_attach_stub[];
 /* Runs on the borrowed thread, and only starts the other. */
 void stub_start(struct attach_mailbox *mailbox);
 void *stub_load(void *argument);
-
-#endif

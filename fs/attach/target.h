@@ -1,6 +1,5 @@
 /* A process to attach to: its memory, its libraries and its threads' stacks. */
-#ifndef FS_ATTACH_TARGET_H
-#define FS_ATTACH_TARGET_H
+#pragma once
 
 #include "fs/attach/procfs.h"
 #include "lib/attach_mailbox.h"
@@ -54,5 +53,3 @@ const char *target_function_name(const struct target *target, uint64_t address);
 
 /* Of a stopped thread, as far as it can be unwound. */
 void target_stack(const struct target *target, pid_t tid, struct stack *stack);
-
-#endif

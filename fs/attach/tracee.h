@@ -1,6 +1,5 @@
 /* Stopping one thread of another process, and its registers and memory. Errors are -errno. */
-#ifndef FS_ATTACH_TRACEE_H
-#define FS_ATTACH_TRACEE_H
+#pragma once
 
 #include "fs/attach/arch.h"
 
@@ -38,5 +37,3 @@ int tracee_get_general(pid_t tid, registers *general);
 int memory_read(int memory, uint64_t address, void *bytes, size_t size);
 /* 0 where it cannot be read. */
 uint64_t memory_word(int memory, uint64_t address);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the command's verbs share. */
-#ifndef FS_CLI_CLI_H
-#define FS_CLI_CLI_H
+#pragma once
 
 #include <getopt.h>
 #include <stdbool.h>
@@ -80,5 +79,3 @@ int export_to_folder(const struct invocation *invocation, const char *format_lis
 
 /* Makes the folder, and refuses as that would a list or a folder that will not do. */
 int export_check(const struct invocation *invocation, const char *format_list, const char *folder);
-
-#endif

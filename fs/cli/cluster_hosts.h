@@ -1,6 +1,5 @@
 /* The hosts of a cluster, as mpirun's --host takes them. This one is always among them. */
-#ifndef FS_CLI_CLUSTER_HOSTS_H
-#define FS_CLI_CLUSTER_HOSTS_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -13,5 +12,3 @@ int hosts_add_file(struct buffer *hosts, const char *path, struct failure *why);
 
 /* Whether a batch system gives mpirun its hosts. */
 bool hosts_are_allocated(void);
-
-#endif

@@ -2,8 +2,7 @@
  * Reaching the ranks that Open MPI starts on other nodes. Its mpirun starts a helper on each of
  * them by a command that can be set, and the ranks there inherit that helper's environment.
  */
-#ifndef FS_CLI_CLUSTER_LAUNCH_H
-#define FS_CLI_CLUSTER_LAUNCH_H
+#pragma once
 
 #include "fs/cli/cli.h"
 
@@ -15,5 +14,3 @@ void reach_other_nodes(const struct invocation *invocation);
 
 /* That `launch`. Whatever goes wrong, the job runs, if untraced here. Returns the exit status. */
 int launch_from_head(struct invocation *invocation, const char *word);
-
-#endif

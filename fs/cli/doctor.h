@@ -1,6 +1,5 @@
 /* The checks of `gputrace doctor`. Each prints its findings and changes nothing. */
-#ifndef FS_CLI_DOCTOR_H
-#define FS_CLI_DOCTOR_H
+#pragma once
 
 enum health {
 	HEALTH_GOOD,
@@ -15,5 +14,3 @@ enum health doctor_report(enum health health, const char *subject, const char *f
 
 enum health doctor_check_agent(void);
 void doctor_check_runtimes(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* The injection rules that a job starts with. */
-#ifndef FS_CLI_FAULT_FILES_H
-#define FS_CLI_FAULT_FILES_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -12,5 +11,3 @@
  * the exit status, having said which line of which file is bad.
  */
 int fault_files_read(const char *faults_path, struct buffer *ctl_lines, bool *any_given);
-
-#endif

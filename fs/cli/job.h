@@ -1,6 +1,5 @@
 /* Getting a program ready to run with the agent. Each gives an exit status, having said why. */
-#ifndef FS_CLI_JOB_H
-#define FS_CLI_JOB_H
+#pragma once
 
 #include "fs/cli/cli.h"
 
@@ -30,5 +29,3 @@ bool is_launched_as_rank(void);
 /* environment.c: what leads the agent into a program, and to its session. */
 int environment_check(void);
 void environment_set(const struct invocation *invocation, bool has_faults);
-
-#endif

@@ -1,7 +1,6 @@
 /* A session's `attach` command. The first two run on the caller's thread, without the session's
  * lock. */
-#ifndef FS_DAEMON_ATTACH_H
-#define FS_DAEMON_ATTACH_H
+#pragma once
 
 #include "fs/daemon/session.h"
 
@@ -15,5 +14,3 @@ int attach_run(struct session *session, const struct caller *caller, pid_t pid,
 
 /* Whether an attach in progress lets this process join, whatever its own user's rights. */
 bool attach_invites(const struct session *session, pid_t pid);
-
-#endif

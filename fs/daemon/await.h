@@ -2,8 +2,7 @@
  * Waiting for agents to follow a command. Both are called with the session's lock, and let go of it
  * while they wait. An agent that is suspended or silent is named in `log`, and holds up nobody.
  */
-#ifndef FS_DAEMON_AWAIT_H
-#define FS_DAEMON_AWAIT_H
+#pragma once
 
 #include "fs/daemon/session.h"
 
@@ -16,5 +15,3 @@ void await_agents(struct session *session, enum await_what what);
 
 /* Returns once every released process has ended. */
 void await_released(struct session *session);
-
-#endif

@@ -1,6 +1,5 @@
 /* Who is asking. The mount and the socket fill this in, and the same rules then judge both. */
-#ifndef FS_DAEMON_CALLER_H
-#define FS_DAEMON_CALLER_H
+#pragma once
 
 #include <stdbool.h>
 #include <sys/types.h>
@@ -43,5 +42,3 @@ bool caller_may(const struct caller *caller, struct permissions permissions, enu
 
 /* From a connected socket's peer credentials. Returns 0 or -errno. */
 int caller_from_socket(struct caller *caller, int fd);
-
-#endif

@@ -1,6 +1,5 @@
 /* Making sure that one daemon alone has the root, and one alone the store. */
-#ifndef FS_DAEMON_CLAIM_H
-#define FS_DAEMON_CLAIM_H
+#pragma once
 
 #include "lib/failure.h"
 
@@ -13,5 +12,3 @@ int claim_root(struct failure *why);
 int claim_store(const char *folder, struct failure *why);
 
 void claims_release(void);
-
-#endif

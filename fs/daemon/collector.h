@@ -2,8 +2,7 @@
  * A session's own thread, which drains and samples on a timer and when an agent nudges it. It runs
  * only while there is something to watch, so an idle session costs nothing.
  */
-#ifndef FS_DAEMON_COLLECTOR_H
-#define FS_DAEMON_COLLECTOR_H
+#pragma once
 
 #include "fs/daemon/process.h"
 
@@ -30,5 +29,3 @@ void collector_listen(struct session *session);
 
 /* That, and then stores all that the rings hold. */
 void collector_drain(struct session *session);
-
-#endif

@@ -1,6 +1,5 @@
 /* An open file: one snapshot of its bytes, or a follower. */
-#ifndef FS_DAEMON_CONTENT_H
-#define FS_DAEMON_CONTENT_H
+#pragma once
 
 #include "fs/daemon/follow.h"
 #include "fs/daemon/tree.h"
@@ -32,5 +31,3 @@ ssize_t content_read(struct content *content, void *bytes, size_t size, uint64_t
 
 /* It may take long for events.zst, and gives -EINTR if the caller leaves meanwhile. */
 int64_t content_size(struct content *content, const struct caller *caller);
-
-#endif

@@ -1,6 +1,5 @@
 /* Carrying out the commands of `ctl`. */
-#ifndef FS_DAEMON_CONTROL_H
-#define FS_DAEMON_CONTROL_H
+#pragma once
 
 #include "fs/daemon/session.h"
 
@@ -20,5 +19,3 @@ void control_exit(struct session *session);
 
 /* As `stop`, without waiting for the agents. With the lock. */
 void control_stop(struct session *session);
-
-#endif

@@ -1,6 +1,5 @@
 /* What is fixed once the daemon has started, and its own messages and threads. */
-#ifndef FS_DAEMON_DAEMON_H
-#define FS_DAEMON_DAEMON_H
+#pragma once
 
 #include "lib/paths.h"
 #include "lib/timebase.h"
@@ -27,5 +26,3 @@ int daemon_spawn(void *(*run)(void *), void *argument);
 
 /* Closes a descriptor from a client, which may be of a kind whose close blocks. -1 is none. */
 void daemon_close_foreign(int fd);
-
-#endif

@@ -1,6 +1,5 @@
 /* A session's `export` command. */
-#ifndef FS_DAEMON_EXPORTS_H
-#define FS_DAEMON_EXPORTS_H
+#pragma once
 
 #include "fs/daemon/session.h"
 
@@ -16,5 +15,3 @@ int exports_run(struct session *session, const struct caller *caller,
 
 /* Clears away what an earlier daemon's death left. No export of the session may be running. */
 void exports_remove_drafts(const struct session *session);
-
-#endif

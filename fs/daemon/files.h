@@ -1,6 +1,5 @@
 /* A session's files. One table drives lookup, listing, `help` and `gputrace cat`. */
-#ifndef FS_DAEMON_FILES_H
-#define FS_DAEMON_FILES_H
+#pragma once
 
 #include "fs/daemon/session.h"
 #include "lib/views/views.h"
@@ -33,5 +32,3 @@ extern const size_t session_file_count;
 /* A text file's content as of now. `rank` may be ALL_RANKS. */
 void file_render(const struct session_file *file, struct session *session, int32_t rank,
 		 struct buffer *out);
-
-#endif

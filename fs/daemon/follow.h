@@ -2,8 +2,7 @@
  * The `follow` file. One thread feeds all followers in turn from the store, so a waiting reader
  * holds no thread, a slow one only falls behind, and many together take at most one core.
  */
-#ifndef FS_DAEMON_FOLLOW_H
-#define FS_DAEMON_FOLLOW_H
+#pragma once
 
 #include "fs/daemon/session.h"
 
@@ -40,5 +39,3 @@ typedef void follow_notify_fn(void *context, bool is_ready);
 
 /* Whether a read would not wait. A `context` that is not NULL replaces the watch. */
 bool follow_poll(struct follower *follower, follow_notify_fn *notify, void *context);
-
-#endif

@@ -1,6 +1,5 @@
 /* Finding a program's tight loop in its ring, and following it. */
-#ifndef FS_DAEMON_LOOPS_H
-#define FS_DAEMON_LOOPS_H
+#pragma once
 
 #include "fs/daemon/records.h"
 #include "lib/event_loop.h"
@@ -24,5 +23,3 @@ bool loop_find(struct ring_loop *loop, const struct record_batch *batch);
  */
 bool loop_follow(struct ring_loop *loop, struct session *session, const struct process *process,
 		 struct mapped_ring *ring, uint64_t head);
-
-#endif

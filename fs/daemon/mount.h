@@ -1,6 +1,5 @@
 /* The FUSE mount. */
-#ifndef FS_DAEMON_MOUNT_H
-#define FS_DAEMON_MOUNT_H
+#pragma once
 
 #include "lib/failure.h"
 
@@ -19,5 +18,3 @@ int mount_check(struct failure *why);
 
 /* operations.c */
 extern const struct fuse_lowlevel_ops mount_operations;
-
-#endif

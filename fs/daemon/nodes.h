@@ -1,6 +1,5 @@
 /* A session's other nodes: those of a `cluster`, or of opened archives. */
-#ifndef FS_DAEMON_NODES_H
-#define FS_DAEMON_NODES_H
+#pragma once
 
 #include "fs/daemon/session.h"
 #include "lib/cluster/rule_tally.h"
@@ -34,5 +33,3 @@ int nodes_run_command(struct session *session, const struct command *command, st
 
 /* The `nodes` file. */
 void nodes_render(struct session *session, struct buffer *out);
-
-#endif

@@ -1,6 +1,5 @@
 /* The requests behind `cluster`, `save` and `open`. Each returns 0 or -errno. */
-#ifndef FS_DAEMON_NODES_REQUESTS_H
-#define FS_DAEMON_NODES_REQUESTS_H
+#pragma once
 
 #include "fs/daemon/requests.h"
 
@@ -23,5 +22,3 @@ int nodes_open_own(struct request *request);
 
 /* Checks the caller's right, and that the first argument is the session's origin, or 0. */
 int nodes_check_origin(struct request *request, enum right right);
-
-#endif

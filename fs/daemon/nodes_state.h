@@ -1,6 +1,5 @@
 /* The insides of a session's other nodes, shared by the nodes_*.c files. */
-#ifndef FS_DAEMON_NODES_STATE_H
-#define FS_DAEMON_NODES_STATE_H
+#pragma once
 
 #include "fs/daemon/nodes.h"
 #include "lib/cluster/channel.h"
@@ -128,5 +127,3 @@ void nodes_format_setup(struct session *session, struct buffer *out);
  */
 int nodes_next_block(const struct session *session, struct store_reader *reader,
 		     struct buffer *out);
-
-#endif

@@ -1,6 +1,5 @@
 /* The daemon's questions about a process. */
-#ifndef FS_DAEMON_PID_H
-#define FS_DAEMON_PID_H
+#pragma once
 
 #include <stdbool.h>
 #include <sys/types.h>
@@ -17,5 +16,3 @@ pid_t pid_ancestor_known_to(pid_t pid, pid_t number, pid_t observer);
 
 /* Whether its name is in `names`, which ends with NULL. */
 bool pid_is_named(pid_t pid, const char *const *names);
-
-#endif

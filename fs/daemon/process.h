@@ -2,8 +2,7 @@
  * A traced process, as the daemon sees it. Its page and rings are the program's memory too, so
  * each value is copied once, checked, and then used. All but process_join need the session's lock.
  */
-#ifndef FS_DAEMON_PROCESS_H
-#define FS_DAEMON_PROCESS_H
+#pragma once
 
 #include "fs/daemon/pid.h"
 #include "fs/daemon/session.h"
@@ -149,5 +148,3 @@ void processes_describe(struct session *session, struct live_state *state);
 void ended_processes_add(struct session *session, struct process *process,
 			 enum process_state state);
 void ended_processes_free(struct session *session);
-
-#endif

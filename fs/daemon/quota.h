@@ -1,6 +1,5 @@
 /* What each user holds of the daemon, so that none can exhaust it for the others. */
-#ifndef FS_DAEMON_QUOTA_H
-#define FS_DAEMON_QUOTA_H
+#pragma once
 
 #include <stdint.h>
 #include <sys/types.h>
@@ -20,5 +19,3 @@ enum quota {
 /* Returns 0, or -EDQUOT with the reason. */
 int quota_take(uid_t user, enum quota quota, uint64_t amount, struct failure *why);
 void quota_return(uid_t user, enum quota quota, uint64_t amount);
-
-#endif

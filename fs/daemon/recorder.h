@@ -1,6 +1,5 @@
 /* Events on their way into a session's store and totals. All of it runs with the session's lock. */
-#ifndef FS_DAEMON_RECORDER_H
-#define FS_DAEMON_RECORDER_H
+#pragma once
 
 #include "fs/daemon/session.h"
 
@@ -35,5 +34,3 @@ void recorder_checkpoint(struct session *session);
 
 /* Applies a new `keep`. */
 void recorder_keep(struct session *session);
-
-#endif

@@ -1,6 +1,5 @@
 /* A ring's records as events. */
-#ifndef FS_DAEMON_RECORDS_H
-#define FS_DAEMON_RECORDS_H
+#pragma once
 
 #include "fs/daemon/process.h"
 
@@ -32,5 +31,3 @@ static inline bool is_agents_type(unsigned type)
  */
 bool records_read(struct session *session, struct process *process, struct mapped_ring *ring,
 		  uint64_t head, struct record_batch *batch);
-
-#endif

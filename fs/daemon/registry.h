@@ -1,6 +1,5 @@
 /* The daemon's sessions. Each that it gives out carries a reference for the caller. */
-#ifndef FS_DAEMON_REGISTRY_H
-#define FS_DAEMON_REGISTRY_H
+#pragma once
 
 #include "fs/daemon/session.h"
 
@@ -28,5 +27,3 @@ struct session_list {
 };
 struct session_list registry_list(void);
 void session_list_free(struct session_list *list);
-
-#endif

@@ -1,6 +1,5 @@
 /* What a command may ask over the socket. */
-#ifndef FS_DAEMON_REQUESTS_H
-#define FS_DAEMON_REQUESTS_H
+#pragma once
 
 #include "fs/daemon/session.h"
 
@@ -19,5 +18,3 @@ int request_send_and_free(struct request *request, struct buffer *answer);
 
 /* Answers a REQUEST's payload, up to DONE. */
 void request_serve(int socket, const struct caller *caller, const char *payload, size_t size);
-
-#endif

@@ -1,6 +1,5 @@
 /* A session's injection rules, and the page that carries them to its agents. */
-#ifndef FS_DAEMON_RULES_H
-#define FS_DAEMON_RULES_H
+#pragma once
 
 #include "fs/daemon/session.h"
 
@@ -25,5 +24,3 @@ void rules_encode(const struct session *session, struct buffer *out);
 
 /* The `faults` file. */
 void rules_render(struct session *session, struct buffer *out);
-
-#endif

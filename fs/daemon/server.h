@@ -1,6 +1,5 @@
 /* The daemon's socket. Each connection has a thread until it has joined or had its answer. */
-#ifndef FS_DAEMON_SERVER_H
-#define FS_DAEMON_SERVER_H
+#pragma once
 
 #include "lib/failure.h"
 
@@ -13,5 +12,3 @@ void server_run(void);
 /* Ends server_run, and returns once server_finish says that a new daemon could start. */
 void server_shut_down(void);
 void server_finish(void);
-
-#endif

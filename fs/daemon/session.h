@@ -1,6 +1,5 @@
 /* A tracing session. */
-#ifndef FS_DAEMON_SESSION_H
-#define FS_DAEMON_SESSION_H
+#pragma once
 
 #include <pthread.h>
 
@@ -158,5 +157,3 @@ struct summary *session_summary(struct session *session, unsigned parts);
 
 /* What this node's processes are doing now; it adds to `state`. */
 void session_live(struct session *session, struct live_state *state);
-
-#endif

@@ -1,6 +1,5 @@
 /* What a session is and how it is set, as a small text file in its folder. With the lock. */
-#ifndef FS_DAEMON_SETTINGS_H
-#define FS_DAEMON_SETTINGS_H
+#pragma once
 
 #include "fs/daemon/session.h"
 
@@ -19,5 +18,3 @@ int settings_save(struct session *session);
 
 /* Returns 0, -EBADMSG with nothing changed, -EPROTONOSUPPORT for a newer version, or -errno. */
 int settings_load(struct session *session);
-
-#endif

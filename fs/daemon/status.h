@@ -1,5 +1,4 @@
-#ifndef FS_DAEMON_STATUS_H
-#define FS_DAEMON_STATUS_H
+#pragma once
 
 #include "fs/daemon/session.h"
 
@@ -8,5 +7,3 @@ uint64_t status_untold_loss(const struct session *session);
 
 /* The `status` file. */
 void status_render(struct session *session, struct buffer *out);
-
-#endif

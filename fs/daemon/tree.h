@@ -1,6 +1,5 @@
 /* The tree of names that the mount and the socket both serve, with its permissions. */
-#ifndef FS_DAEMON_TREE_H
-#define FS_DAEMON_TREE_H
+#pragma once
 
 #include <sys/stat.h>
 
@@ -59,5 +58,3 @@ int place_list(const struct place *folder, const struct caller *caller, place_vi
 
 /* Removes a session, or something exported. */
 int place_remove(const struct place *place, const struct caller *caller, struct failure *why);
-
-#endif

@@ -2,8 +2,7 @@
  * Messages between relays. Nothing here blocks: MPI's blocking calls spin, and a collective would
  * never end once a node has died.
  */
-#ifndef FS_RELAY_MAIL_H
-#define FS_RELAY_MAIL_H
+#pragma once
 
 #include <poll.h>
 #include <stdbool.h>
@@ -26,5 +25,3 @@ bool mail_receive(struct letter *letter);
 /* Waits on descriptors until the mail is worth another look: the longer, the quieter it has been.
  */
 void mail_pause(struct pollfd *fds, size_t count);
-
-#endif

@@ -1,6 +1,5 @@
 /* A relay's two parts: the head's, and every other node's. Each returns when the cluster ends. */
-#ifndef FS_RELAY_RELAY_H
-#define FS_RELAY_RELAY_H
+#pragma once
 
 #include "lib/buffer.h"
 #include "lib/clock.h"
@@ -21,5 +20,3 @@ static inline int64_t relay_now(const struct relay *relay)
 
 void relay_head(const struct relay *relay);
 void relay_node(const struct relay *relay);
-
-#endif

@@ -1,6 +1,5 @@
 /* Writes the screen line by line. What does not fit is cut off, never wrapped. */
-#ifndef FS_TOP_PEN_H
-#define FS_TOP_PEN_H
+#pragma once
 
 enum ink {
 	INK_PLAIN,
@@ -26,5 +25,3 @@ void pen_repeat(struct pen *pen, enum ink ink, char character, int count);
 
 /* Fills the rest of the line, and goes to the next. */
 void pen_end_line(struct pen *pen, enum ink ink);
-
-#endif

@@ -1,6 +1,5 @@
 /* What `gputrace top` shows. */
-#ifndef FS_TOP_SCREEN_H
-#define FS_TOP_SCREEN_H
+#pragma once
 
 #include "fs/top/watch.h"
 
@@ -11,5 +10,3 @@ struct choices {
 };
 
 void screen_draw(const struct watch *watch, struct choices *choices);
-
-#endif

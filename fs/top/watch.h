@@ -1,6 +1,5 @@
 /* The last few looks at a session. */
-#ifndef FS_TOP_WATCH_H
-#define FS_TOP_WATCH_H
+#pragma once
 
 #include "lib/client.h"
 #include "lib/views/snapshot.h"
@@ -34,5 +33,3 @@ struct watch {
 void watch_look(struct watch *watch);
 bool watch_is_recording(const struct watch *watch);
 void watch_free(struct watch *watch);
-
-#endif

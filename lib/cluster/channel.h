@@ -1,6 +1,5 @@
 /* Frames of any size, both ways, over a connection to the daemon that has made its request. */
-#ifndef LIB_CLUSTER_CHANNEL_H
-#define LIB_CLUSTER_CHANNEL_H
+#pragma once
 
 #include "lib/failure.h"
 #include "lib/limits.h"
@@ -42,5 +41,3 @@ int channel_get(struct channel *channel, struct frame *frame);
 int channel_result(const struct channel *channel, struct failure *why);
 
 void channel_free(struct channel *channel);
-
-#endif

@@ -1,6 +1,5 @@
 /* What must be added to a node's times to put them on the head's timeline, as clocks drift. */
-#ifndef LIB_CLUSTER_CLOCK_TRACK_H
-#define LIB_CLUSTER_CLOCK_TRACK_H
+#pragma once
 
 #include "lib/varint.h"
 
@@ -48,5 +47,3 @@ static inline int64_t get_clock_time(struct reader *in)
 {
 	return get_between(in, -CLOCK_LIMIT, CLOCK_LIMIT);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* All that is known of one node, apart from its events. docs/store.md gives the format. */
-#ifndef LIB_CLUSTER_NODE_RECORD_H
-#define LIB_CLUSTER_NODE_RECORD_H
+#pragma once
 
 #include <limits.h>
 
@@ -78,5 +77,3 @@ int node_list_decode(const void *bytes, size_t size, struct node_list *list);
 
 struct node_record *node_list_find(const struct node_list *list, uint64_t origin);
 void node_list_free(struct node_list *list);
-
-#endif

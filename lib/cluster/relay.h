@@ -2,8 +2,7 @@
  * What the head's daemon and the relays say to each other. The head's relay turns a frame into an
  * MPI message, whose tag is its kind, and back. docs/cluster.md describes the whole.
  */
-#ifndef LIB_CLUSTER_RELAY_H
-#define LIB_CLUSTER_RELAY_H
+#pragma once
 
 #include <stddef.h>
 
@@ -54,5 +53,3 @@ static inline int64_t relay_period_ns(size_t nodes)
 
 	return shared > 2 * NS_PER_S ? shared : 2 * NS_PER_S;
 }
-
-#endif

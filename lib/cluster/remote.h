@@ -1,6 +1,5 @@
 /* What the head tells a program that mpirun starts on another node, as one word of its command. */
-#ifndef LIB_CLUSTER_REMOTE_H
-#define LIB_CLUSTER_REMOTE_H
+#pragma once
 
 #include "lib/buffer.h"
 #include "lib/failure.h"
@@ -18,5 +17,3 @@ char *remote_word(const struct daemon_place *place, const char *setup);
  */
 int remote_arrive(const char *word, struct daemon_place *place, struct buffer *setup,
 		  struct failure *why);
-
-#endif

@@ -1,7 +1,6 @@
 /* The `faults` file, added up over nodes. A rule is known by its text, as numbers are a node's own.
  */
-#ifndef LIB_CLUSTER_RULE_TALLY_H
-#define LIB_CLUSTER_RULE_TALLY_H
+#pragma once
 
 #include "lib/buffer.h"
 #include "lib/map.h"
@@ -27,5 +26,3 @@ void rule_tally_add(struct rule_tally *tally, const struct buffer *list);
 
 /* Appends the table to `out`, and frees the tally. */
 void rule_tally_finish(struct rule_tally *tally, struct buffer *out);
-
-#endif

@@ -1,6 +1,5 @@
 /* Finding the shifts of several timelines from what is known to have happened before what. */
-#ifndef LIB_CLUSTER_SHIFT_BOUNDS_H
-#define LIB_CLUSTER_SHIFT_BOUNDS_H
+#pragma once
 
 #include "lib/map.h"
 
@@ -24,5 +23,3 @@ struct shift_range {
 
 void shift_bounds_solve(const struct shift_bounds *bounds, struct shift_range *ranges,
 			size_t count);
-
-#endif

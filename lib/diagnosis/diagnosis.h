@@ -1,6 +1,5 @@
 /* Why a job hangs or lags. */
-#ifndef LIB_DIAGNOSIS_DIAGNOSIS_H
-#define LIB_DIAGNOSIS_DIAGNOSIS_H
+#pragma once
 
 #include "lib/live.h"
 #include "lib/varint.h"
@@ -33,5 +32,3 @@ void stragglers_merge(struct stragglers *stragglers, struct reader *in, int64_t 
 
 /* It is given a private copy, which it may use up. */
 void render_stragglers(struct stragglers *stragglers, struct buffer *out);
-
-#endif

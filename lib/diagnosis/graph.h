@@ -3,8 +3,7 @@
  * the ranks that it waits for. Where many calls wait for the same many ranks, as in a collective,
  * a group stands between, so that the graph grows no faster than the job.
  */
-#ifndef LIB_DIAGNOSIS_GRAPH_H
-#define LIB_DIAGNOSIS_GRAPH_H
+#pragma once
 
 #include "lib/buffer.h"
 #include "lib/clock.h"
@@ -149,5 +148,3 @@ const char *thread_kernel(const struct live_thread *thread);
 
 void node_link(struct node *from, struct node *to);
 void node_free(struct node *node);
-
-#endif

@@ -1,6 +1,5 @@
 /* The ranks that a collective or a wildcard receive waits for. The job keeps each group. */
-#ifndef LIB_DIAGNOSIS_GROUPS_H
-#define LIB_DIAGNOSIS_GROUPS_H
+#pragma once
 
 #include "lib/diagnosis/graph.h"
 
@@ -12,5 +11,3 @@ struct group *group_of_unfinished(struct job *job);
 struct group *group_of_unexcused(struct job *job);
 
 void groups_free(struct job *job);
-
-#endif

@@ -1,6 +1,5 @@
 /* Who belongs to a communicator. */
-#ifndef LIB_DIAGNOSIS_MEMBERS_H
-#define LIB_DIAGNOSIS_MEMBERS_H
+#pragma once
 
 #include "lib/diagnosis/graph.h"
 
@@ -23,5 +22,3 @@ const struct members *members_of(struct job *job, const struct actor *actor, enu
 const struct members *members_of_world(struct job *job);
 
 void members_free(struct job *job);
-
-#endif

@@ -1,6 +1,5 @@
 /* Lists of ranks, as the diagnosis prints them. A zeroed list is empty. */
-#ifndef LIB_DIAGNOSIS_RANK_LIST_H
-#define LIB_DIAGNOSIS_RANK_LIST_H
+#pragma once
 
 #include "lib/diagnosis/graph.h"
 
@@ -23,5 +22,3 @@ size_t rank_list_phrase(struct buffer *out, struct rank_list *list, bool capital
 
 /* "deadlock: ranks 0,1" or "blocked by: ranks 2", for a job that has a verdict. */
 void put_verdict(struct buffer *out, const struct job *job, size_t most);
-
-#endif

@@ -1,6 +1,5 @@
 /* The running totals behind `stragglers`, shared by their upkeep and their stored form. */
-#ifndef LIB_DIAGNOSIS_STRAGGLERS_H
-#define LIB_DIAGNOSIS_STRAGGLERS_H
+#pragma once
 
 #include "lib/diagnosis/diagnosis.h"
 #include "lib/diagnosis/suspect.h"
@@ -45,5 +44,3 @@ void stragglers_meet(struct stragglers *stragglers, const struct series_key *key
 
 /* Blames the last to arrive, if that is known. The meeting need not be complete. */
 void stragglers_settle(struct stragglers *stragglers, uint64_t job, const struct meeting *meeting);
-
-#endif

@@ -5,8 +5,7 @@
  * latest steps stay open, and each votes for its longest kernel when it is closed. In a fast job
  * some news comes too late for its step: the counts stay exact, and the vote is a sample.
  */
-#ifndef LIB_DIAGNOSIS_SUSPECT_H
-#define LIB_DIAGNOSIS_SUSPECT_H
+#pragma once
 
 #include "lib/event.h"
 
@@ -66,5 +65,3 @@ void suspect_vote(struct suspect *suspect, struct vote vote);
 
 /* Closes every step. Returns the kernel to blame, or NULL. */
 const struct name *suspect_close(struct suspect *suspect);
-
-#endif

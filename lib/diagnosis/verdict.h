@@ -1,10 +1,7 @@
 /* Finding the culprits and the deadlocks in a job's graph. */
-#ifndef LIB_DIAGNOSIS_VERDICT_H
-#define LIB_DIAGNOSIS_VERDICT_H
+#pragma once
 
 #include "lib/diagnosis/graph.h"
 
 /* Sets each actor's role, and the job's verdict. */
 void job_judge(struct job *job);
-
-#endif

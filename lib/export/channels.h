@@ -1,6 +1,5 @@
 /* The messages in flight, as a queue for each channel, in bounded memory. A zeroed set is empty. */
-#ifndef LIB_EXPORT_CHANNELS_H
-#define LIB_EXPORT_CHANNELS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -43,5 +42,3 @@ struct flight channel_pop(struct channels *channels, struct channel *channel);
 /* Empties every queue, and keeps the counts. */
 void channels_drop_flights(struct channels *channels);
 void channels_free(struct channels *channels);
-
-#endif

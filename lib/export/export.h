@@ -1,6 +1,5 @@
 /* Turning a store into other tools' formats. */
-#ifndef LIB_EXPORT_EXPORT_H
-#define LIB_EXPORT_EXPORT_H
+#pragma once
 
 #include "lib/export/task.h"
 #include "lib/store/store.h"
@@ -10,5 +9,3 @@
  * Returns 0, or -errno with the reason; the caller then discards the folder.
  */
 int export_store(struct export_task *task, struct store *store, struct failure *why);
-
-#endif

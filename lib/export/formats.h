@@ -1,6 +1,5 @@
 /* The export formats. One table serves `ctl`, the command and the daemon. */
-#ifndef LIB_EXPORT_FORMATS_H
-#define LIB_EXPORT_FORMATS_H
+#pragma once
 
 #include <stdint.h>
 
@@ -36,5 +35,3 @@ extern const unsigned export_format_count;
 
 /* Reads a comma list, in any letter case. Returns 0, or -EINVAL with the known formats. */
 int export_parse_formats(const char *list, uint32_t *formats, struct failure *why);
-
-#endif

@@ -1,6 +1,5 @@
 /* Items in order of time, and a binary heap of them. A zeroed heap is empty. */
-#ifndef LIB_EXPORT_HEAP_H
-#define LIB_EXPORT_HEAP_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -63,5 +62,3 @@ static inline void heap_remove_first(struct heap *heap)
 {
 	heap_replace_first(heap, heap->items[--heap->count]);
 }
-
-#endif

@@ -3,8 +3,7 @@
  * destination and tag) arrive in order, so it is a matter of counting; docs/exports.md says how
  * the count survives a recording's edges.
  */
-#ifndef LIB_EXPORT_MATCHER_H
-#define LIB_EXPORT_MATCHER_H
+#pragma once
 
 #include "lib/export/channels.h"
 #include "lib/export/timeline.h"
@@ -39,5 +38,3 @@ void matcher_close(struct matcher *matcher);
 bool matcher_take_arrival(struct matcher *matcher, int64_t until_ns, struct arrival *arrival);
 uint64_t matcher_add(struct matcher *matcher, const struct event *event,
 		     const struct timeline_thread *thread);
-
-#endif

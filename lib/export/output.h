@@ -1,6 +1,5 @@
 /* A file that an export writes through a buffer. The first error sticks. */
-#ifndef LIB_EXPORT_OUTPUT_H
-#define LIB_EXPORT_OUTPUT_H
+#pragma once
 
 #include "lib/buffer.h"
 #include "lib/export/task.h"
@@ -26,5 +25,3 @@ static inline int output_flush_if_full(struct output *output)
 {
 	return output->pending.size < OUTPUT_CHUNK_BYTES ? output->error : output_flush(output);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The few packets of Perfetto's protobuf format that a trace of track events needs. */
-#ifndef LIB_EXPORT_PERFETTO_PACKETS_H
-#define LIB_EXPORT_PERFETTO_PACKETS_H
+#pragma once
 
 #include "lib/buffer.h"
 #include "lib/event.h"
@@ -47,5 +46,3 @@ void packet_track(struct buffer *out, const struct track_description *track);
 void packet_event(struct buffer *out, const struct track_event *event);
 void packet_end(struct buffer *out, uint64_t track, int64_t ts);
 void packet_counter(struct buffer *out, uint64_t track, int64_t ts, double value);
-
-#endif

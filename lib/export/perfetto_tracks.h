@@ -1,6 +1,5 @@
 /* Which track each event goes on. A track is described when it is first needed. */
-#ifndef LIB_EXPORT_PERFETTO_TRACKS_H
-#define LIB_EXPORT_PERFETTO_TRACKS_H
+#pragma once
 
 #include "lib/export/timeline.h"
 
@@ -34,5 +33,3 @@ uint64_t tracks_counter(struct tracks *tracks, const struct timeline_process *pr
  */
 uint64_t tracks_place_span(struct tracks *tracks, const struct event *span,
 			   const struct timeline_thread *thread);
-
-#endif

@@ -1,6 +1,5 @@
 /* An export is made in a draft folder, and its results leave that only when all are whole. */
-#ifndef LIB_EXPORT_RESULTS_H
-#define LIB_EXPORT_RESULTS_H
+#pragma once
 
 #include <stddef.h>
 
@@ -31,5 +30,3 @@ int results_receive(struct results_receiver *receiver, const void *bytes, size_t
 
 /* -EPROTO if the stream broke off. */
 int results_end(struct results_receiver *receiver);
-
-#endif

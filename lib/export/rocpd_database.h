@@ -1,6 +1,5 @@
 /* A new rocpd database, and adding rows to it. The first error sticks. */
-#ifndef LIB_EXPORT_ROCPD_DATABASE_H
-#define LIB_EXPORT_ROCPD_DATABASE_H
+#pragma once
 
 #include <sqlite3.h>
 
@@ -57,5 +56,3 @@ int64_t rocpd_insert(struct rocpd_database *database, enum rocpd_row row, const 
 
 /* Gives rocpd_insert its last two arguments. */
 #define NUMBERS(...) (const int64_t[]){__VA_ARGS__}, COUNT_OF(((const int64_t[]){__VA_ARGS__}))
-
-#endif

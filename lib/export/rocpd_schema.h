@@ -1,6 +1,5 @@
 /* The tables and views of rocpd, ROCm's SQLite format, in version 3. */
-#ifndef LIB_EXPORT_ROCPD_SCHEMA_H
-#define LIB_EXPORT_ROCPD_SCHEMA_H
+#pragma once
 
 #include "lib/buffer.h"
 
@@ -14,5 +13,3 @@ struct rocpd_identity rocpd_new_identity(void);
 
 /* Appends the SQL that makes the tables, the views and the metadata. */
 void rocpd_schema(struct buffer *out, const struct rocpd_identity *identity);
-
-#endif

@@ -1,6 +1,5 @@
 /* Choosing an export's events from the store, by window and by rank. */
-#ifndef LIB_EXPORT_SELECTION_H
-#define LIB_EXPORT_SELECTION_H
+#pragma once
 
 #include "lib/export/timeline.h"
 #include "lib/store/store.h"
@@ -8,5 +7,3 @@
 /* Fills an open timeline with what its task asks for. Returns 0 or -errno. */
 int select_events(struct timeline *timeline, const struct store_snapshot *snapshot,
 		  bool wants_history);
-
-#endif

@@ -1,6 +1,5 @@
 /* Sorts any number of small records in bounded memory, as sorted runs in a scratch file. */
-#ifndef LIB_EXPORT_SORTER_H
-#define LIB_EXPORT_SORTER_H
+#pragma once
 
 #include "lib/export/heap.h"
 #include "lib/export/output.h"
@@ -38,5 +37,3 @@ int sorter_rewind(struct sorter *sorter);
 
 /* Returns 1 with a record that holds until the next call, 0 at the end, or -errno. */
 int sorter_next(struct sorter *sorter, struct timed *key, struct reader *record);
-
-#endif

@@ -1,6 +1,5 @@
 /* One export: what was asked, where it goes, how far it has come and how much disk it may take. */
-#ifndef LIB_EXPORT_TASK_H
-#define LIB_EXPORT_TASK_H
+#pragma once
 
 #include "lib/export/formats.h"
 
@@ -26,5 +25,3 @@ int task_advance(const struct export_task *task, uint64_t done, uint64_t total);
 
 /* How many more bytes the export may write. */
 uint64_t task_room(const struct export_task *task);
-
-#endif

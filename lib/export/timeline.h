@@ -3,8 +3,7 @@
  * began. Of spans that begin together the outer comes first. No time is negative, and every name
  * is valid UTF-8. Names, processes and threads have dense indexes, and last as long as it does.
  */
-#ifndef LIB_EXPORT_TIMELINE_H
-#define LIB_EXPORT_TIMELINE_H
+#pragma once
 
 #include <string.h>
 
@@ -130,5 +129,3 @@ typedef int export_write_fn(struct timeline *timeline, const char *path, struct 
 
 #define DECLARE_WRITER(name, result, effort) export_write_fn name##_write;
 EXPORT_FORMATS(DECLARE_WRITER)
-
-#endif

@@ -1,6 +1,5 @@
 /* A saved session: a folder of four files. docs/store.md gives the format. */
-#ifndef LIB_STORE_ARCHIVE_H
-#define LIB_STORE_ARCHIVE_H
+#pragma once
 
 #include "lib/cluster/node_record.h"
 #include "lib/map.h"
@@ -54,5 +53,3 @@ int archive_walk(const struct archive *archive, struct map *seen, archive_visit_
 
 /* Sets each one's shift, error and alignment against the first. Returns 0 or -errno. */
 int archives_align(struct archive *archives, size_t count, struct failure *why);
-
-#endif

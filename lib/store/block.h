@@ -3,8 +3,7 @@
  * and processes that its events mention, so it can be read, moved or lost alone.
  * docs/store.md gives the format.
  */
-#ifndef LIB_STORE_BLOCK_H
-#define LIB_STORE_BLOCK_H
+#pragma once
 
 #include <zstd.h>
 
@@ -143,5 +142,3 @@ int block_open(struct block_decoder *decoder, const struct block_header *header,
  */
 int block_next_event(struct block_decoder *decoder, struct event *event);
 void block_decoder_free(struct block_decoder *decoder);
-
-#endif

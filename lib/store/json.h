@@ -1,6 +1,5 @@
 /* Stored events as JSON Lines. */
-#ifndef LIB_STORE_JSON_H
-#define LIB_STORE_JSON_H
+#pragma once
 
 #include "lib/store/store.h"
 
@@ -39,5 +38,3 @@ static inline bool json_is_mid_block(const struct json_writer *writer)
 }
 
 void json_writer_free(struct json_writer *writer);
-
-#endif

@@ -1,6 +1,5 @@
 /* The content of events.zst: a snapshot as compressed JSON Lines, made on demand and cached. */
-#ifndef LIB_STORE_JSON_ZST_H
-#define LIB_STORE_JSON_ZST_H
+#pragma once
 
 #include <sys/types.h>
 
@@ -20,5 +19,3 @@ ssize_t json_zst_read(struct json_zst *file, void *bytes, size_t size, uint64_t 
  * the size so far if that takes longer than `patience_ns`; a later call goes on from there.
  */
 int json_zst_size(struct json_zst *file, int64_t patience_ns, uint64_t *size);
-
-#endif

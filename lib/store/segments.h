@@ -1,6 +1,5 @@
 /* The store's insides, shared by the files of this folder. */
-#ifndef LIB_STORE_SEGMENTS_H
-#define LIB_STORE_SEGMENTS_H
+#pragma once
 
 #include <limits.h>
 
@@ -40,5 +39,3 @@ int segment_find_block(int fd, uint64_t size, uint64_t *offset, struct block_hea
 
 struct json_cache *json_cache_new(void);
 void json_cache_free(struct json_cache *cache);
-
-#endif

@@ -1,6 +1,5 @@
 /* Leaving the last of a filesystem's space to others. */
-#ifndef LIB_STORE_SPACE_H
-#define LIB_STORE_SPACE_H
+#pragma once
 
 #include <stdint.h>
 
@@ -9,5 +8,3 @@
  * at most 1 GiB. UINT64_MAX where the filesystem does not say.
  */
 uint64_t space_available(const char *path);
-
-#endif

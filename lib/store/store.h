@@ -2,8 +2,7 @@
  * A session's blocks: an append-only run of segment files, of which the oldest may be trimmed.
  * One thread at a time may append or trim; any number may read meanwhile.
  */
-#ifndef LIB_STORE_STORE_H
-#define LIB_STORE_STORE_H
+#pragma once
 
 #include <pthread.h>
 
@@ -116,5 +115,3 @@ struct event store_gap_event(enum store_item item, uint64_t missing, int64_t aft
 /* Replaces `out` with a block of that event, which takes the last place of those missing. */
 void store_gap_block(enum store_item item, uint64_t missing, int64_t after_ns, uint64_t origin,
 		     uint64_t end_sequence, struct buffer *out);
-
-#endif

@@ -1,7 +1,6 @@
 /* A summary in a file, with the place in the store that it reaches. docs/store.md has the format.
  */
-#ifndef LIB_SUMMARY_CHECKPOINT_H
-#define LIB_SUMMARY_CHECKPOINT_H
+#pragma once
 
 #include "lib/store/store.h"
 #include "lib/summary/summary.h"
@@ -18,5 +17,3 @@ int checkpoint_decode(const void *bytes, size_t size, struct summary **summary,
 /* The same through a file, which is replaced whole. Each may also return another -errno. */
 int checkpoint_write(const char *path, const struct summary *summary, struct store_cursor end);
 int checkpoint_read(const char *path, struct summary **summary, struct store_cursor *end);
-
-#endif

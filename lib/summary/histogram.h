@@ -1,6 +1,5 @@
 /* Durations in 32 buckets an octave, over only the span that has been seen. */
-#ifndef LIB_SUMMARY_HISTOGRAM_H
-#define LIB_SUMMARY_HISTOGRAM_H
+#pragma once
 
 #include "lib/varint.h"
 
@@ -38,5 +37,3 @@ uint64_t histogram_value(const struct histogram *histogram, uint64_t nth);
 void histogram_encode(const struct histogram *histogram, struct buffer *out);
 void histogram_decode(struct histogram *into, struct reader *in);
 void histogram_free(struct histogram *histogram);
-
-#endif

@@ -1,6 +1,5 @@
 /* A session's running totals: all that the tables and graphs show, whatever has been trimmed. */
-#ifndef LIB_SUMMARY_SUMMARY_H
-#define LIB_SUMMARY_SUMMARY_H
+#pragma once
 
 #include "lib/diagnosis/diagnosis.h"
 #include "lib/store/block.h"
@@ -115,5 +114,3 @@ int summary_merge(struct summary *summary, const void *bytes, size_t size, unsig
 
 /* Adds to one stored form the parts that only an older one has. Returns 0 or -EBADMSG. */
 int summary_complete(struct buffer *newer, const struct buffer *older);
-
-#endif

@@ -2,8 +2,7 @@
  * Where graph.dot's boxes and arrows go, in points. Graphviz would take minutes to place a few
  * hundred ranks, and would place them differently at each look, so it is only asked to draw.
  */
-#ifndef LIB_VIEWS_LAYOUT_H
-#define LIB_VIEWS_LAYOUT_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -36,5 +35,3 @@ double layout_bottom(const struct layout *layout);
 /* Appends an edge's `pos` attribute, and returns the middle for a label of the given size. */
 struct point layout_arrow(struct buffer *out, const struct layout *layout, size_t from, size_t to,
 			  double head_length, struct point label);
-
-#endif

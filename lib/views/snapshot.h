@@ -1,6 +1,5 @@
 /* A session's `metrics`, read back: one consistent picture for the screens that people read. */
-#ifndef LIB_VIEWS_SNAPSHOT_H
-#define LIB_VIEWS_SNAPSHOT_H
+#pragma once
 
 #include <stdint.h>
 
@@ -57,5 +56,3 @@ struct item_list {
 /* What was added between `before`, which may be NULL, and `now`. Ranks are listed even if idle. */
 struct item_list snapshot_list(const struct snapshot *now, const struct snapshot *before,
 			       enum subject subject);
-
-#endif

@@ -1,6 +1,5 @@
 /* Space-aligned tables with one header line. The last column is free text and is not padded. */
-#ifndef LIB_VIEWS_TABLE_H
-#define LIB_VIEWS_TABLE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -31,5 +30,3 @@ void table_text(struct table *table, const char *text);
 
 /* Appends the table to `out`, and frees it. */
 void table_finish(struct table *table, struct buffer *out);
-
-#endif

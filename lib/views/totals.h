@@ -1,6 +1,5 @@
 /* A summary's rows, added up and put in order for the views. */
-#ifndef LIB_VIEWS_TOTALS_H
-#define LIB_VIEWS_TOTALS_H
+#pragma once
 
 #include "lib/views/views.h"
 
@@ -48,5 +47,3 @@ void rank_totals_collect(const struct view *view, struct map *ranks);
 double percent_of(uint64_t part, uint64_t whole);
 
 extern const char *const process_state_names[PROCESS_STATE_COUNT];
-
-#endif

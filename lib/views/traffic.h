@@ -1,6 +1,5 @@
 /* Who talks to whom: what graph.dot draws. */
-#ifndef LIB_VIEWS_TRAFFIC_H
-#define LIB_VIEWS_TRAFFIC_H
+#pragma once
 
 #include "lib/views/totals.h"
 
@@ -33,5 +32,3 @@ struct traffic {
 
 struct traffic traffic_collect(const struct view *view);
 void traffic_free(struct traffic *traffic);
-
-#endif

@@ -1,6 +1,5 @@
 /* A session's tables, graph and metrics. Their cost follows the summary's rows, not its events. */
-#ifndef LIB_VIEWS_VIEWS_H
-#define LIB_VIEWS_VIEWS_H
+#pragma once
 
 #include "lib/summary/summary.h"
 
@@ -35,5 +34,3 @@ void render_messages(const struct view *view, struct buffer *out);
 void render_ranks(const struct view *view, struct buffer *out);
 void render_graph(const struct view *view, struct buffer *out);
 void render_metrics(const struct view *view, struct buffer *out);
-
-#endif

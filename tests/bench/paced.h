@@ -1,6 +1,5 @@
 /* Timing one tracing call at a steady rate. Each turn tells its mean cost. */
-#ifndef TESTS_BENCH_PACED_H
-#define TESTS_BENCH_PACED_H
+#pragma once
 
 #include "tests/bench/turns.h"
 
@@ -32,5 +31,3 @@ static inline int run_paced(void (*burst)(void), int argc, char **argv)
 		tell_turn(time_bursts(burst, bursts));
 	return 0;
 }
-
-#endif

@@ -2,8 +2,7 @@
  * A machine's speed drifts, so programs that are compared stay alive and take short turns. TURNS
  * names a FIFO: each byte from it starts a turn, and its end ends them. Without it there is one.
  */
-#ifndef TESTS_BENCH_TURNS_H
-#define TESTS_BENCH_TURNS_H
+#pragma once
 
 #include <err.h>
 #include <fcntl.h>
@@ -48,5 +47,3 @@ static inline double time_steps(void (*run)(long steps), long count)
 	run(count - untimed);
 	return (double)(monotonic_ns() - start_ns) / (double)(count - untimed);
 }
-
-#endif

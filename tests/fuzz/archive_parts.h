@@ -1,5 +1,4 @@
-#ifndef TESTS_FUZZ_ARCHIVE_PARTS_H
-#define TESTS_FUZZ_ARCHIVE_PARTS_H
+#pragma once
 
 #include "lib/sealed.h"
 #include "lib/store/archive.h"
@@ -36,5 +35,3 @@ static inline void add_archive_part(struct buffer *file, unsigned kind, struct r
 	else
 		buffer_append(file, raw.data, raw.size);
 }
-
-#endif

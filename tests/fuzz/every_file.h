@@ -1,5 +1,4 @@
-#ifndef TESTS_FUZZ_EVERY_FILE_H
-#define TESTS_FUZZ_EVERY_FILE_H
+#pragma once
 
 #include "fs/daemon/files.h"
 #include "tests/fuzz/fuzz.h"
@@ -13,5 +12,3 @@ static inline void check_every_file(struct session *session)
 			file_render(&session_files[i], session, ALL_RANKS, &text);
 	check_text(&text);
 }
-
-#endif

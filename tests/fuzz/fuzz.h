@@ -1,6 +1,5 @@
 /* What a fuzz target defines, and what support.c gives it. */
-#ifndef TESTS_FUZZ_FUZZ_H
-#define TESTS_FUZZ_FUZZ_H
+#pragma once
 
 #include "lib/summary/summary.h"
 #include "tests/unit/scratch.h"
@@ -28,5 +27,3 @@ void check_live_views(const struct live_state *state);
 
 /* Empties the daemon of a target that runs one. */
 void remove_sessions(void);
-
-#endif

@@ -2,8 +2,7 @@
  * Included first in the agent's files when ThreadSanitizer is on, since it cannot see the order
  * that liburcu's barriers give. A ring that is freed without a grace period is still reported.
  */
-#ifndef TESTS_SANITIZERS_RCU_FOR_TSAN_H
-#define TESTS_SANITIZERS_RCU_FOR_TSAN_H
+#pragma once
 
 #include <sanitizer/tsan_interface.h>
 #include <urcu/urcu-bp.h>
@@ -29,5 +28,3 @@ static inline void told_synchronize(void)
 #define urcu_bp_synchronize_rcu told_synchronize
 #define rcu_assign_pointer(place, value) __atomic_store_n(&(place), (value), __ATOMIC_RELEASE)
 #define rcu_dereference(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
-
-#endif

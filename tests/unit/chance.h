@@ -1,6 +1,5 @@
 /* Seeded made-up values and events, for the property tests and the fuzzers' first inputs. */
-#ifndef TESTS_UNIT_CHANCE_H
-#define TESTS_UNIT_CHANCE_H
+#pragma once
 
 #include <stdio.h>
 #include <string.h>
@@ -108,5 +107,3 @@ static inline struct event any_event(const struct process_info *processes, struc
 		event.field[i] = any_field(&event_schemas[event.type].fields[i], names);
 	return event;
 }
-
-#endif

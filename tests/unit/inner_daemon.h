@@ -1,6 +1,5 @@
 /* The daemon's own code inside a test's process, with a scratch store and no mount. */
-#ifndef TESTS_UNIT_INNER_DAEMON_H
-#define TESTS_UNIT_INNER_DAEMON_H
+#pragma once
 
 #include <string.h>
 
@@ -34,5 +33,3 @@ static inline struct session *started_session(const char *name, uid_t owner)
 	command(session, "start");
 	return session;
 }
-
-#endif

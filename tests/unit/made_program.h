@@ -1,7 +1,6 @@
 /* The events of a made-up program: stretches of unrelated ones, and loops that change now and then.
  */
-#ifndef TESTS_UNIT_MADE_PROGRAM_H
-#define TESTS_UNIT_MADE_PROGRAM_H
+#pragma once
 
 #include "tests/unit/chance.h"
 
@@ -67,5 +66,3 @@ static inline struct event program_next(struct made_program *program,
 	event.dur = event_is_span(event.type) ? (int64_t)any_magnitude(20) : 0;
 	return event;
 }
-
-#endif

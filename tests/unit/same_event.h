@@ -1,5 +1,4 @@
-#ifndef TESTS_UNIT_SAME_EVENT_H
-#define TESTS_UNIT_SAME_EVENT_H
+#pragma once
 
 #include "lib/event.h"
 #include "tests/unit/unit.h"
@@ -20,5 +19,3 @@ static inline void assert_same_content(const struct event *found, const struct e
 			assert_int_equal(found->field[i].integer, wanted->field[i].integer);
 	}
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* A folder of this process's own, and a store in it. */
-#ifndef TESTS_UNIT_SCRATCH_H
-#define TESTS_UNIT_SCRATCH_H
+#pragma once
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -76,5 +75,3 @@ static inline struct buffer store_as_json(struct store *store, size_t step)
 	buffer_text(&text);
 	return text;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* cmocka, after the headers that it needs. */
-#ifndef TESTS_UNIT_UNIT_H
-#define TESTS_UNIT_UNIT_H
+#pragma once
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -11,5 +10,3 @@
 
 /* cmocka's signature for a test, whose state these tests do without. */
 #define TEST(name) static void name(__attribute__((unused)) void **state)
-
-#endif

@@ -1,6 +1,5 @@
 /* Adds made-up events to a summary. Eight ranks share a host. */
-#ifndef TESTS_VIEWS_MADE_UP_H
-#define TESTS_VIEWS_MADE_UP_H
+#pragma once
 
 #include <stdio.h>
 
@@ -68,5 +67,3 @@ static inline void add_fault(struct summary *summary, int32_t rank, int64_t peer
 		  (struct event){.type = EVENT_FAULT,
 				 .field = {[FAULT_PEER] = {peer}, [FAULT_DELAY] = {delay}}});
 }
-
-#endif

@@ -1,7 +1,4 @@
-#ifndef AGENT_CNRT_WRAP_BIND_H
-#define AGENT_CNRT_WRAP_BIND_H
+#pragma once
 
 /* What to call for the function `name`: the agent's hook if there is an agent, or else `real`. */
 void *gputrace_cnrt_target(const char *name, void *real, void *_Atomic *cache);
-
-#endif

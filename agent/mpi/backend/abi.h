@@ -2,8 +2,7 @@
  * All that differs between the ABIs. This folder is compiled once for each, and links to neither:
  * it reaches the library through `pmpi`.
  */
-#ifndef AGENT_MPI_BACKEND_ABI_H
-#define AGENT_MPI_BACKEND_ABI_H
+#pragma once
 
 #include <mpi.h>
 
@@ -131,5 +130,3 @@ AGENT_INLINE int64_t bytes_of(int64_t count, MPI_Datatype type)
 	pmpi.Type_size_x(type, &size);
 	return count * size;
 }
-
-#endif

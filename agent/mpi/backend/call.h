@@ -1,6 +1,5 @@
 /* One traced call, from its entry to its event. */
-#ifndef AGENT_MPI_BACKEND_CALL_H
-#define AGENT_MPI_BACKEND_CALL_H
+#pragma once
 
 #include "agent/core/wait.h"
 #include "agent/faults/faults.h"
@@ -190,5 +189,3 @@ AGENT_INLINE MPI_Status *call_status(struct call *call, MPI_Status *status)
 {
 	return status == MPI_STATUS_IGNORE ? call->status : status;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* What runs around collectives, and around the calls that make and free communicators. */
-#ifndef AGENT_MPI_BACKEND_COLLECTIVE_H
-#define AGENT_MPI_BACKEND_COLLECTIVE_H
+#pragma once
 
 #include "agent/mpi/backend/call.h"
 
@@ -81,5 +80,3 @@ void derive_end(struct call *call, const MPI_Comm *made) PER_ABI(derive_end);
 /* For a communicator whose members have no parent in common, or did not all call on it. */
 void gather_end(struct call *call, int tag, const MPI_Comm *made) PER_ABI(gather_end);
 int free_comm(uintptr_t frame, MPI_Comm *comm, bool waits) PER_ABI(free_comm);
-
-#endif

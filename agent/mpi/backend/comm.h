@@ -1,6 +1,5 @@
 /* Communicators: their members as world ranks, and an id that all members agree on. */
-#ifndef AGENT_MPI_BACKEND_COMM_H
-#define AGENT_MPI_BACKEND_COMM_H
+#pragma once
 
 #include "agent/mpi/backend/world.h"
 
@@ -98,5 +97,3 @@ AGENT_INLINE struct envelope envelope_of(const struct wait_target *target)
 {
 	return (struct envelope){.peer = target->peer, .tag = target->tag, .comm = target->comm};
 }
-
-#endif

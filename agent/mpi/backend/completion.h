@@ -2,8 +2,7 @@
  * What runs around the Wait and Test calls. The library nulls the handles that it completes, so
  * each call first remembers them.
  */
-#ifndef AGENT_MPI_BACKEND_COMPLETION_H
-#define AGENT_MPI_BACKEND_COMPLETION_H
+#pragma once
 
 #include "agent/mpi/backend/call.h"
 #include "agent/mpi/backend/life.h"
@@ -170,5 +169,3 @@ void testall_end(struct call *call, const MPI_Request *requests, const int *flag
 
 void free_begin(struct call *call, const MPI_Request *request) PER_ABI(free_begin);
 void free_end(struct call *call) PER_ABI(free_end);
-
-#endif

@@ -1,6 +1,5 @@
 /* The start and end of the library, and of a rank that a rule fails. */
-#ifndef AGENT_MPI_BACKEND_LIFE_H
-#define AGENT_MPI_BACKEND_LIFE_H
+#pragma once
 
 #include "agent/mpi/backend/abi.h"
 
@@ -22,5 +21,3 @@ bool life_obey_faults(void) PER_ABI(life_obey_faults);
  */
 void life_await_message(int source, int tag, MPI_Comm comm) PER_ABI(life_await_message);
 void life_await_any(const MPI_Request *requests, int count) PER_ABI(life_await_any);
-
-#endif

@@ -1,6 +1,5 @@
 /* What runs around point-to-point calls. The common ones are inline, and the rest in message.c. */
-#ifndef AGENT_MPI_BACKEND_MESSAGE_H
-#define AGENT_MPI_BACKEND_MESSAGE_H
+#pragma once
 
 #include "agent/mpi/backend/call.h"
 #include "agent/mpi/backend/life.h"
@@ -203,5 +202,3 @@ void persistent_end(struct call *call, enum target_kind kind, int64_t count, MPI
 	PER_ABI(persistent_end);
 void start_begin(struct call *call, int count, const MPI_Request *requests) PER_ABI(start_begin);
 void start_end(struct call *call, int count, const MPI_Request *requests) PER_ABI(start_end);
-
-#endif

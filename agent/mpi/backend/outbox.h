@@ -2,8 +2,7 @@
  * Delayed messages. Where the library allows a second thread, the outbox keeps a copy and sends it
  * when it is due. Otherwise, and whenever it has no room, the sender waits out the delay.
  */
-#ifndef AGENT_MPI_BACKEND_OUTBOX_H
-#define AGENT_MPI_BACKEND_OUTBOX_H
+#pragma once
 
 #include "agent/mpi/backend/call.h"
 
@@ -41,5 +40,3 @@ void outbox_flush_comm(MPI_Comm comm) PER_ABI(outbox_flush_comm);
 
 /* Sends what is held, and ends the thread. It waits for the receivers if `delivered`. */
 void outbox_close(bool delivered) PER_ABI(outbox_close);
-
-#endif

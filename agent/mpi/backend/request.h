@@ -1,6 +1,5 @@
 /* The requests and matched messages that the program holds. Callers hold the world's lock. */
-#ifndef AGENT_MPI_BACKEND_REQUEST_H
-#define AGENT_MPI_BACKEND_REQUEST_H
+#pragma once
 
 #include "agent/mpi/backend/comm.h"
 
@@ -80,5 +79,3 @@ AGENT_INLINE void request_follow(MPI_Request handle, struct wait_target target, 
 /* As request_follow, for a persistent request. */
 void request_follow_persistent(MPI_Request handle, struct wait_target target, struct comm *comm,
 			       int64_t bytes) PER_ABI(request_follow_persistent);
-
-#endif

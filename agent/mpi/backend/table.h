@@ -5,8 +5,7 @@
  * it here. So a handle can be present twice, and a thread finds its own entry by the `horizon`: the
  * serial number that was the latest when its call began.
  */
-#ifndef AGENT_MPI_BACKEND_TABLE_H
-#define AGENT_MPI_BACKEND_TABLE_H
+#pragma once
 
 #include "agent/mpi/backend/abi.h"
 
@@ -67,5 +66,3 @@ AGENT_INLINE void table_remove(struct table *table, struct entry **link)
 	*link = (*link)->next;
 	table->count--;
 }
-
-#endif

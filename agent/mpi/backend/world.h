@@ -1,6 +1,5 @@
 /* What the backend knows of the running library. */
-#ifndef AGENT_MPI_BACKEND_WORLD_H
-#define AGENT_MPI_BACKEND_WORLD_H
+#pragma once
 
 #include <pthread.h>
 
@@ -48,5 +47,3 @@ AGENT_INLINE void world_unlock(void)
 
 /* Allocates without changing errno. A failure costs events, so it is reported. */
 void *world_alloc(size_t bytes) PER_ABI(world_alloc);
-
-#endif

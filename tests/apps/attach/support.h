@@ -1,6 +1,5 @@
 /* For programs that a test steps through lines on their standard input. */
-#ifndef TESTS_APPS_ATTACH_SUPPORT_H
-#define TESTS_APPS_ATTACH_SUPPORT_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdio.h>
@@ -29,5 +28,3 @@ static inline const char *next_line(const char *answer)
 	line[strcspn(line, "\n")] = '\0';
 	return line;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* A program that a test steps: it runs a command for each line, and answers "= RESULT". */
-#ifndef TESTS_APPS_CUDA_SCRIPT_H
-#define TESTS_APPS_CUDA_SCRIPT_H
+#pragma once
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -44,5 +43,3 @@ static inline int run_script(const struct command *commands)
 	}
 	return 0;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* A store of made-up events, to export without a daemon. A failure here ends the program. */
-#ifndef TESTS_APPS_EXPORT_MADE_STORE_H
-#define TESTS_APPS_EXPORT_MADE_STORE_H
+#pragma once
 
 #include "lib/export/export.h"
 #include "lib/name_pool.h"
@@ -22,5 +21,3 @@ void made_store_close(struct made_store *made);
 
 /* Carries out an `export` line of `ctl`. `task` gives the folder, and perhaps `progress`. */
 void made_store_export(struct made_store *made, const char *line, struct export_task task);
-
-#endif

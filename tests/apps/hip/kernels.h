@@ -1,6 +1,5 @@
 /* Two kernels, registered before main as hipcc's code does it. */
-#ifndef TESTS_APPS_HIP_KERNELS_H
-#define TESTS_APPS_HIP_KERNELS_H
+#pragma once
 
 #include "tests/doubles/device/program.h"
 #include "tests/doubles/hip/undeclared.h"
@@ -44,5 +43,3 @@ static inline hipFunction_t load_function(hipModule_t *module, const char *name)
 	OK(hipModuleGetFunction(&function, *module, name));
 	return function;
 }
-
-#endif

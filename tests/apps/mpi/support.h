@@ -1,6 +1,5 @@
 /* What the MPI test programs share. */
-#ifndef TESTS_APPS_MPI_SUPPORT_H
-#define TESTS_APPS_MPI_SUPPORT_H
+#pragma once
 
 #include <mpi.h>
 #include <stdbool.h>
@@ -65,5 +64,3 @@ static inline void gentle_barrier(void)
 	MPI_Ibarrier(WORLD, &request);
 	gentle_wait(&request, MPI_STATUS_IGNORE);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* One device and a few kernels. The programs share the source, so PoCL compiles it once. */
-#ifndef TESTS_APPS_OPENCL_SUPPORT_H
-#define TESTS_APPS_OPENCL_SUPPORT_H
+#pragma once
 
 #define CL_TARGET_OPENCL_VERSION 300
 #define CL_USE_DEPRECATED_OPENCL_1_2_APIS
@@ -127,5 +126,3 @@ static inline cl_uint rig_count(const struct rig *rig)
 			       NULL));
 	return count;
 }
-
-#endif

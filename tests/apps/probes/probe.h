@@ -1,6 +1,5 @@
 /* The ways in which code asks whether a runtime is there. It prints each answer. */
-#ifndef TESTS_APPS_PROBES_PROBE_H
-#define TESTS_APPS_PROBES_PROBE_H
+#pragma once
 
 #include <dlfcn.h>
 #include <stdio.h>
@@ -28,5 +27,3 @@ static inline void print_lookups(const char *who)
 		print_lookup("program", dlopen(NULL, RTLD_LAZY), names[i]);
 	}
 }
-
-#endif

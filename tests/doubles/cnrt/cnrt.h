@@ -1,6 +1,5 @@
 /* CNRT 6 as a program sees it. Cambricon's own header is not packaged anywhere. */
-#ifndef TESTS_DOUBLES_CNRT_CNRT_H
-#define TESTS_DOUBLES_CNRT_CNRT_H
+#pragma once
 
 #include <stddef.h>
 
@@ -81,5 +80,3 @@ cnrtRet_t cnrtMemcpy(void *dst, void *src, size_t bytes, cnrtMemTransDir_t direc
 cnrtRet_t cnrtMemcpyAsync(void *dst, void *src, size_t bytes, cnrtQueue_t queue,
 			  cnrtMemTransDir_t direction);
 cnrtRet_t cnrtMemsetAsync(void *dst, int value, size_t bytes, cnrtQueue_t queue);
-
-#endif

@@ -1,6 +1,5 @@
 /* The device: one thread that works through one queue. */
-#ifndef TESTS_DOUBLES_CUPTI_DEVICE_H
-#define TESTS_DOUBLES_CUPTI_DEVICE_H
+#pragma once
 
 #include "tests/doubles/cupti/double.h"
 
@@ -10,5 +9,3 @@ extern const struct double_tool *_Atomic device_tool;
 void device_submit(const struct double_work *work, _Atomic uint64_t *end);
 void device_wait(void);
 bool device_idle(void);
-
-#endif

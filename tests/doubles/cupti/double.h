@@ -2,8 +2,7 @@
  * A stand-in for an NVIDIA driver and device (libcuda.so.1, with the runtime's functions in it)
  * and for CUPTI (libcupti.so.N). A kernel's first argument is a long: how many ns it runs for.
  */
-#ifndef TESTS_DOUBLES_CUPTI_DOUBLE_H
-#define TESTS_DOUBLES_CUPTI_DOUBLE_H
+#pragma once
 
 #include <cupti.h>
 #include <stdbool.h>
@@ -50,5 +49,3 @@ long double_clock_is_realtime(long unused);
 long double_drop(long records);
 long double_steal(long unused);
 long double_fail(long unused);
-
-#endif

@@ -1,6 +1,5 @@
 /* How the driver's and the runtime's functions report themselves to CUPTI. */
-#ifndef TESTS_DOUBLES_CUPTI_DRIVER_H
-#define TESTS_DOUBLES_CUPTI_DRIVER_H
+#pragma once
 
 #include "tests/doubles/cupti/double.h"
 
@@ -28,5 +27,3 @@ int call_leave(struct call *call, int result);
 #define RUNTIME(function, symbol, ...) \
 	ENTER(RUNTIME, function, __func__, symbol, (&(function##_params){__VA_ARGS__}))
 #define RUNTIME_PLAIN(function) ENTER(RUNTIME, function, __func__, NULL, NULL)
-
-#endif

@@ -3,8 +3,7 @@
  * tasks in order, so work really completes later than its call. A use that the vendors leave
  * undefined ends the process.
  */
-#ifndef TESTS_DOUBLES_DEVICE_DEVICE_H
-#define TESTS_DOUBLES_DEVICE_DEVICE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -66,5 +65,3 @@ enum outcome marker_place(struct marker *marker, struct queue *queue);
 enum outcome marker_query(struct marker *marker);
 enum outcome marker_wait(struct marker *marker);
 enum outcome marker_distance(struct marker *from, struct marker *to, double unit_ns, float *units);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the tests' programs give the doubles in place of device code, and what they ask of them. */
-#ifndef TESTS_DOUBLES_DEVICE_IMAGE_H
-#define TESTS_DOUBLES_DEVICE_IMAGE_H
+#pragma once
 
 #define IMAGE_MAGIC 0x600dc0deU
 
@@ -14,5 +13,3 @@ struct device_image {
 };
 
 __attribute__((visibility("default"))) int double_markers_made(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the programs that run on the HIP and CNRT doubles have in common. */
-#ifndef TESTS_DOUBLES_DEVICE_PROGRAM_H
-#define TESTS_DOUBLES_DEVICE_PROGRAM_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdio.h>
@@ -77,5 +76,3 @@ static inline int run_scenarios(char *const *words, const struct scenario *scena
 	}
 	return EXIT_SUCCESS;
 }
-
-#endif

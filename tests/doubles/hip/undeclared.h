@@ -1,6 +1,5 @@
 /* HIP's header, and the exports that it leaves to the compiler, to C++ or to later releases. */
-#ifndef TESTS_DOUBLES_HIP_UNDECLARED_H
-#define TESTS_DOUBLES_HIP_UNDECLARED_H
+#pragma once
 
 #include <hip/hip_runtime_api.h>
 #include <hip/hip_version.h>
@@ -48,5 +47,3 @@ hipError_t hipDrvLaunchKernelEx(const struct driver_launch_config *, hipFunction
 				void **) __asm__("hipDrvLaunchKernelEx");
 hipError_t hipGetProcAddress(const char *, void **, int, uint64_t,
 			     void *) __asm__("hipGetProcAddress");
-
-#endif

@@ -1,6 +1,5 @@
 /* A stand-in for NCCL's side of its profiler interface. Ranks do not talk to each other. */
-#ifndef TESTS_DOUBLES_NCCL_DOUBLE_H
-#define TESTS_DOUBLES_NCCL_DOUBLE_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -27,5 +26,3 @@ void double_comm_destroy(const struct double_comm *comm);
 /* Tells the plugin of one kernel's operations, as NCCL does just after it has launched it. */
 void double_report(const struct double_comm *comm, const struct double_operation *operations,
 		   size_t count);
-
-#endif
