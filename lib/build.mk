@@ -1,6 +1,6 @@
 PACKAGES_build += libzstd-dev libxxhash-dev libiberty-dev
 
-LIB_OBJECTS := $(call objects,$(wildcard lib/*.c lib/*/*.c))
+LIB_OBJECTS := $(call objects,$(wildcard lib/*/*.c lib/*/*/*.c))
 LIB_ARCHIVE := $(B)/obj/libcommon.a
 LIB_LIBS := -lzstd -liberty -lm
 PRODUCT_OBJECTS += $(LIB_OBJECTS)

@@ -8,7 +8,7 @@
 #include "agent/core/names.h"
 #include "agent/core/runtime.h"
 #include "agent/cuda/cuda.h"
-#include "lib/futex.h"
+#include "lib/abi/futex.h"
 
 #define INJECTOR_PATIENCE_NS (30 * NS_PER_S)
 

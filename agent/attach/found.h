@@ -1,8 +1,8 @@
 /* Showing in `waits` the calls that threads had entered before the hooks were in place. */
 #pragma once
 
-#include "lib/attach_mailbox.h"
-#include "lib/page.h"
+#include "lib/abi/attach_mailbox.h"
+#include "lib/abi/page.h"
 
 struct shown_calls {
 	struct shown_call {

@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 
 #include "agent/core/imports.h"
-#include "lib/event.h"
+#include "lib/abi/event.h"
 
 /* Several threads may work out the atomic members at once, and they find the same. */
 struct hook {

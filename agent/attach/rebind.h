@@ -1,7 +1,7 @@
 /* Pointing the program's imports at the hooks, and back. All of it needs hooks_load. */
 #pragma once
 
-#include "lib/attach_mailbox.h"
+#include "lib/abi/attach_mailbox.h"
 
 /* False if the session has let go of the process meanwhile. */
 bool rebind_begin(void);

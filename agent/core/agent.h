@@ -19,9 +19,9 @@
 #endif
 #include <urcu/urcu-bp.h>
 
-#include "lib/clock.h"
-#include "lib/page.h"
-#include "lib/ring.h"
+#include "lib/abi/clock.h"
+#include "lib/abi/page.h"
+#include "lib/abi/ring.h"
 
 #define AGENT_EXPORT __attribute__((visibility("default")))
 #define AGENT_LOCAL __attribute__((visibility("hidden")))

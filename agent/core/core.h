@@ -6,8 +6,8 @@
 #pragma once
 
 #include "agent/core/runtime.h"
-#include "lib/futex.h"
-#include "lib/wire.h"
+#include "lib/abi/futex.h"
+#include "lib/abi/wire.h"
 
 /* How long a program's thread waits for a link thread or a daemon that does not answer. */
 #define PATIENCE_NS (3 * NS_PER_S)

@@ -6,8 +6,8 @@
 #include <sys/socket.h>
 
 #include "agent/core/core.h"
-#include "lib/hash.h"
-#include "lib/paths.h"
+#include "lib/abi/hash.h"
+#include "lib/abi/paths.h"
 
 struct launcher {
 	const char *only_if; /* a variable that must be set, or NULL */

@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 
 #include "agent/core/core.h"
-#include "lib/paths.h"
+#include "lib/abi/paths.h"
 
 static struct page_control idle_control;
 

@@ -12,7 +12,7 @@
 
 #include "agent/core/core.h"
 #include "agent/core/objects.h"
-#include "lib/hash.h"
+#include "lib/abi/hash.h"
 
 #define INDEX_SLOTS (2 * LIMIT_NAMES)
 #define NOTE_BYTES 512

@@ -9,8 +9,8 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
-#include "lib/clock.h"
-#include "lib/limits.h"
+#include "lib/abi/clock.h"
+#include "lib/abi/limits.h"
 
 #define BUFFER_SPAN_NS (40 * (uint64_t)NS_PER_MS)
 #define RECORDS_MAX 2048U

@@ -7,7 +7,7 @@
 #include "agent/core/runtime.h"
 #include "agent/faults/failures.h"
 #include "agent/faults/rules.h"
-#include "lib/futex.h"
+#include "lib/abi/futex.h"
 
 typedef char *demangle_function(const char *name, char *buffer, size_t *size, int *status);
 

@@ -10,7 +10,7 @@
 #include "agent/core/core.h"
 #include "agent/core/fault_hooks.h"
 #include "agent/faults/rules.h"
-#include "lib/futex.h"
+#include "lib/abi/futex.h"
 
 #define NEVER INT64_MAX
 

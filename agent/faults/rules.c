@@ -3,7 +3,7 @@
 #include <sched.h>
 
 #include "agent/core/names.h"
-#include "lib/futex.h"
+#include "lib/abi/futex.h"
 
 /* A daemon that was killed in mid-write must not hold the job for ever. */
 #define READ_ATTEMPTS 1000

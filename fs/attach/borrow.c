@@ -6,8 +6,8 @@
 #include <string.h>
 #include <sys/ptrace.h>
 
-#include "lib/io.h"
-#include "lib/memory.h"
+#include "lib/base/io.h"
+#include "lib/base/memory.h"
 
 #define SIGNAL_BIT(signal) (UINT64_C(1) << ((signal)-1))
 /* The kernel would take away the program's handler for one of these that came while blocked. */

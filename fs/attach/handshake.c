@@ -8,9 +8,9 @@
 #include "fs/attach/report.h"
 #include "fs/attach/stacks.h"
 #include "fs/attach/tracee.h"
-#include "lib/clock.h"
-#include "lib/event.h"
-#include "lib/io.h"
+#include "lib/abi/clock.h"
+#include "lib/abi/event.h"
+#include "lib/base/io.h"
 
 #define PATIENCE_NS (15 * NS_PER_S)
 #define RETRY_US 300

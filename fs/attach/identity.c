@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "fs/attach/procfs.h"
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 
 /* The caller's PID namespace, and how far below ours it is. */
 static ino_t pid_namespace;

@@ -11,9 +11,9 @@
 #include "fs/attach/refusals.h"
 #include "fs/attach/safe_point.h"
 #include "fs/attach/stub.h"
-#include "lib/clock.h"
-#include "lib/io.h"
-#include "lib/memory.h"
+#include "lib/abi/clock.h"
+#include "lib/base/io.h"
+#include "lib/base/memory.h"
 
 #define TEXT_OF(name) #name
 #define EXPANDED_TEXT_OF(name) TEXT_OF(name)

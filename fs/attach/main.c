@@ -10,8 +10,8 @@
 #include "fs/attach/ranks.h"
 #include "fs/attach/refusals.h"
 #include "fs/attach/report.h"
-#include "lib/memory.h"
-#include "lib/units.h"
+#include "lib/base/memory.h"
+#include "lib/text/units.h"
 
 static int attach_to(struct target *target, const struct attach_request *request,
 		     struct failure *why)

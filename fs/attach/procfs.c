@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "lib/io.h"
-#include "lib/memory.h"
+#include "lib/base/io.h"
+#include "lib/base/memory.h"
 
 struct system_call proc_system_call(pid_t pid, pid_t tid)
 {

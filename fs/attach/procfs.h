@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fs/attach/arch.h"
-#include "lib/proc.h"
+#include "lib/base/proc.h"
 
 /* The call that a thread is blocked in. */
 struct system_call proc_system_call(pid_t pid, pid_t tid);

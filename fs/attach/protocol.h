@@ -7,8 +7,8 @@
 #include <limits.h>
 
 #include "fs/daemon/caller.h"
-#include "lib/failure.h"
-#include "lib/limits.h"
+#include "lib/abi/limits.h"
+#include "lib/base/failure.h"
 
 #define INJECTOR_PATH "libexec/gputrace-attach"
 /* Starts the lines of `log` that `gputrace attach` also prints. */

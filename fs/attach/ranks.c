@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "lib/apis.h"
-#include "lib/memory.h"
+#include "lib/abi/apis.h"
+#include "lib/base/memory.h"
 
 #define RANK_SETTINGS "OMPI_COMM_WORLD_RANK=*|PMI_RANK=*|SLURM_PROCID=*|RANK=*"
 #define LAUNCHERS "mpirun*|mpiexec*|orterun|orted|prterun|prted|hydra_pmi_proxy|srun|torchrun"

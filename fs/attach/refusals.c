@@ -10,9 +10,9 @@
 #include <unistd.h>
 
 #include "fs/attach/identity.h"
-#include "lib/attach_mailbox.h"
-#include "lib/io.h"
-#include "lib/memory.h"
+#include "lib/abi/attach_mailbox.h"
+#include "lib/base/io.h"
+#include "lib/base/memory.h"
 
 #define PTRACE_SCOPE "/proc/sys/kernel/yama/ptrace_scope"
 #define SHARED_PAGE "memfd:gputrace-page*"

@@ -8,9 +8,9 @@
 
 #include "fs/attach/refusals.h"
 #include "fs/attach/report.h"
-#include "lib/clock.h"
-#include "lib/limits.h"
-#include "lib/memory.h"
+#include "lib/abi/clock.h"
+#include "lib/abi/limits.h"
+#include "lib/base/memory.h"
 
 #define SEARCH_NS (5 * NS_PER_S)
 #define RESTUDY_NS (500 * NS_PER_MS)

@@ -7,7 +7,7 @@
 
 #include "fs/attach/report.h"
 #include "fs/attach/tracee.h"
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 
 #define STACK_BYTES_MAX (256 * KIB)
 #define ADDRESS_BITS 0xffffffffffffULL /* the rest may be a pointer's signature */

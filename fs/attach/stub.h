@@ -1,7 +1,7 @@
 /* The code that is copied into the target, to load the agent on a new thread there. */
 #pragma once
 
-#include "lib/attach_mailbox.h"
+#include "lib/abi/attach_mailbox.h"
 
 /* The linker defines these around the section that holds both functions. */
 extern const char __start_attach_stub[], __stop_attach_stub[];

@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "fs/attach/tracee.h"
-#include "lib/io.h"
-#include "lib/memory.h"
+#include "lib/base/io.h"
+#include "lib/base/memory.h"
 
 #define MEMORY_HOOKS "libucm.so*" /* UCX patches itself into mmap */
 #define SANITIZER "lib[at]san.so*"

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "fs/attach/procfs.h"
-#include "lib/attach_mailbox.h"
-#include "lib/failure.h"
+#include "lib/abi/attach_mailbox.h"
+#include "lib/base/failure.h"
 
 /* Before glibc 2.34, these were separate files with the version in their names. */
 #define C_LIBRARY "libc.so.6*|libc-2.*|libpthread[.-]*|libdl[.-]*"

@@ -10,8 +10,8 @@
 #include <sys/wait.h>
 
 #include "fs/attach/procfs.h"
-#include "lib/clock.h"
-#include "lib/io.h"
+#include "lib/abi/clock.h"
+#include "lib/base/io.h"
 
 #define SYSTEM_CALL_STOP (SIGTRAP | 0x80)
 

@@ -7,11 +7,11 @@
 #include <unistd.h>
 
 #include "fs/cli/cli.h"
-#include "lib/client.h"
-#include "lib/cluster/channel.h"
-#include "lib/memory.h"
-#include "lib/store/archive.h"
-#include "lib/units.h"
+#include "lib/archive/archive.h"
+#include "lib/base/memory.h"
+#include "lib/client/channel.h"
+#include "lib/client/client.h"
+#include "lib/text/units.h"
 
 struct opening {
 	struct archive *archives, *current;

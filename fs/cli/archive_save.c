@@ -6,11 +6,11 @@
 #include <unistd.h>
 
 #include "fs/cli/cli.h"
-#include "lib/client.h"
-#include "lib/cluster/channel.h"
-#include "lib/io.h"
-#include "lib/memory.h"
-#include "lib/store/archive.h"
+#include "lib/archive/archive.h"
+#include "lib/base/io.h"
+#include "lib/base/memory.h"
+#include "lib/client/channel.h"
+#include "lib/client/client.h"
 
 struct saving {
 	const struct invocation *invocation;

@@ -10,10 +10,10 @@
 
 #include "fs/attach/protocol.h"
 #include "fs/cli/cli.h"
-#include "lib/client.h"
-#include "lib/clock.h"
-#include "lib/memory.h"
-#include "lib/units.h"
+#include "lib/abi/clock.h"
+#include "lib/base/memory.h"
+#include "lib/client/client.h"
+#include "lib/text/units.h"
 
 #define LOOK_MS 250
 #define OPTION_FOR 256

@@ -6,9 +6,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/escape.h"
-#include "lib/io.h"
-#include "lib/memory.h"
+#include "lib/base/io.h"
+#include "lib/base/memory.h"
+#include "lib/text/escape.h"
 
 #define LONG_OPTIONS_MAX 16
 #define OPTION_VERSION 0x1000

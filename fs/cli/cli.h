@@ -5,9 +5,9 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-#include "lib/buffer.h"
-#include "lib/failure.h"
-#include "lib/paths.h"
+#include "lib/abi/paths.h"
+#include "lib/base/buffer.h"
+#include "lib/base/failure.h"
 
 #define EXIT_USAGE 2
 

@@ -11,11 +11,11 @@
 
 #include "fs/cli/cli.h"
 #include "fs/cli/cluster_hosts.h"
-#include "lib/client.h"
-#include "lib/cluster/channel.h"
-#include "lib/cluster/relay.h"
-#include "lib/cluster/remote.h"
-#include "lib/memory.h"
+#include "lib/base/memory.h"
+#include "lib/client/channel.h"
+#include "lib/client/client.h"
+#include "lib/client/relay.h"
+#include "lib/client/remote.h"
 
 #define MPIRUN_PATIENCE_MS 4000
 

@@ -4,11 +4,11 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "lib/cluster/remote.h"
-#include "lib/io.h"
-#include "lib/limits.h"
-#include "lib/lines.h"
-#include "lib/memory.h"
+#include "lib/abi/limits.h"
+#include "lib/base/io.h"
+#include "lib/base/memory.h"
+#include "lib/client/remote.h"
+#include "lib/text/lines.h"
 
 static bool has_host(struct buffer *hosts, const char *name, size_t length)
 {

@@ -3,8 +3,8 @@
 
 #include <stdbool.h>
 
-#include "lib/buffer.h"
-#include "lib/failure.h"
+#include "lib/base/buffer.h"
+#include "lib/base/failure.h"
 
 /* Each returns 0, or -errno with the reason. Counts of slots are passed over. */
 int hosts_add_list(struct buffer *hosts, const char *list, struct failure *why);

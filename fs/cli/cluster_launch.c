@@ -5,10 +5,10 @@
 #include <unistd.h>
 
 #include "fs/cli/job.h"
-#include "lib/client.h"
-#include "lib/cluster/relay.h"
-#include "lib/cluster/remote.h"
-#include "lib/memory.h"
+#include "lib/base/memory.h"
+#include "lib/client/client.h"
+#include "lib/client/relay.h"
+#include "lib/client/remote.h"
 
 #define AGENT_VARIABLE "OMPI_MCA_orte_launch_agent"
 #define OUR_OPTION " launch --" FROM_HEAD_OPTION "="

@@ -12,13 +12,13 @@
 #include <unistd.h>
 
 #include "fs/cli/cli.h"
-#include "lib/client.h"
-#include "lib/escape.h"
-#include "lib/io.h"
-#include "lib/limits.h"
-#include "lib/memory.h"
+#include "lib/abi/limits.h"
+#include "lib/base/io.h"
+#include "lib/base/memory.h"
+#include "lib/client/client.h"
 #include "lib/store/space.h"
-#include "lib/units.h"
+#include "lib/text/escape.h"
+#include "lib/text/units.h"
 
 #define LITTLE_SPACE GIB
 #define OR_NO_MOUNT "; or do without: `gputrace cat FILE` and `gputrace ctl COMMAND` need no mount"

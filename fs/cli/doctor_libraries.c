@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "fs/cli/doctor.h"
-#include "lib/client.h"
-#include "lib/memory.h"
+#include "lib/base/memory.h"
+#include "lib/client/client.h"
 
 #define PATIENCE_S 20
 #define REBUILD "; then build gputrace again"

@@ -6,8 +6,8 @@
 
 #include "fs/cli/cluster_launch.h"
 #include "fs/cli/job.h"
-#include "lib/client.h"
-#include "lib/memory.h"
+#include "lib/base/memory.h"
+#include "lib/client/client.h"
 
 #define AGENT_FILE "libgputrace-agent.so"
 

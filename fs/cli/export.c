@@ -9,14 +9,14 @@
 #include <unistd.h>
 
 #include "fs/cli/cli.h"
-#include "lib/client.h"
-#include "lib/command.h"
-#include "lib/export/ctf.h"
+#include "lib/abi/limits.h"
+#include "lib/base/io.h"
+#include "lib/base/memory.h"
+#include "lib/client/client.h"
+#include "lib/ctl/command.h"
+#include "lib/export/ctf/ctf.h"
 #include "lib/export/results.h"
-#include "lib/io.h"
-#include "lib/limits.h"
-#include "lib/memory.h"
-#include "lib/units.h"
+#include "lib/text/units.h"
 
 /* The window's options count up from this, in the order of their table. */
 #define WINDOW_OPTION '0'

@@ -4,12 +4,12 @@
 #include <string.h>
 
 #include "fs/cli/cli.h"
-#include "lib/command.h"
-#include "lib/io.h"
-#include "lib/limits.h"
-#include "lib/lines.h"
-#include "lib/memory.h"
-#include "lib/smash.h"
+#include "lib/abi/limits.h"
+#include "lib/base/io.h"
+#include "lib/base/memory.h"
+#include "lib/ctl/command.h"
+#include "lib/ctl/smash.h"
+#include "lib/text/lines.h"
 
 #define LARGEST_FILE MIB
 

@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "lib/buffer.h"
+#include "lib/base/buffer.h"
 
 /*
  * Appends, as `ctl` lines, what `faults_path` holds unless it is NULL, and then the files that

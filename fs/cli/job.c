@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "fs/cli/fault_files.h"
-#include "lib/client.h"
-#include "lib/memory.h"
+#include "lib/base/memory.h"
+#include "lib/client/client.h"
 
 #define DEFAULT_PATH "/bin:/usr/bin"
 

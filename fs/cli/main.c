@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "fs/cli/cli.h"
-#include "lib/export/formats.h"
-#include "lib/memory.h"
+#include "lib/base/memory.h"
+#include "lib/ctl/formats.h"
 
 #define FORMAT_WORD(name, result, effort) " " #name
 

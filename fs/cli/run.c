@@ -10,9 +10,9 @@
 #include <unistd.h>
 
 #include "fs/cli/job.h"
-#include "lib/client.h"
-#include "lib/limits.h"
-#include "lib/memory.h"
+#include "lib/abi/limits.h"
+#include "lib/base/memory.h"
+#include "lib/client/client.h"
 
 #define SMASH_DEFAULT_GRAPH "graph.dot"
 

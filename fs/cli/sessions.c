@@ -6,12 +6,12 @@
 #include <unistd.h>
 
 #include "fs/cli/cli.h"
-#include "lib/client.h"
-#include "lib/io.h"
-#include "lib/limits.h"
-#include "lib/lines.h"
-#include "lib/memory.h"
-#include "lib/views/table.h"
+#include "lib/abi/limits.h"
+#include "lib/base/io.h"
+#include "lib/base/memory.h"
+#include "lib/client/client.h"
+#include "lib/text/lines.h"
+#include "lib/text/table.h"
 
 static int ask(const struct invocation *invocation, const char *const *words)
 {

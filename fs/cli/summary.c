@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "fs/cli/cli.h"
-#include "lib/client.h"
-#include "lib/clock.h"
-#include "lib/units.h"
+#include "lib/abi/clock.h"
+#include "lib/client/client.h"
+#include "lib/text/units.h"
 #include "lib/views/snapshot.h"
 #include "lib/views/totals.h"
 

@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "fs/cli/cli.h"
-#include "lib/client.h"
-#include "lib/clock.h"
-#include "lib/units.h"
+#include "lib/abi/clock.h"
+#include "lib/client/client.h"
+#include "lib/text/units.h"
 
 #define SHORTEST_INTERVAL_NS (10 * NS_PER_MS)
 

@@ -15,9 +15,9 @@
 #include "fs/daemon/await.h"
 #include "fs/daemon/daemon.h"
 #include "fs/daemon/process.h"
-#include "lib/attach_mailbox.h"
-#include "lib/client.h"
-#include "lib/memory.h"
+#include "lib/abi/attach_mailbox.h"
+#include "lib/base/memory.h"
+#include "lib/client/client.h"
 
 #define LOOK_MS 100
 /* From when its caller leaves, for it to give back a thread. A kill is safe too, but less tidy. */

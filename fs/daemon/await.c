@@ -1,8 +1,8 @@
 #include "fs/daemon/await.h"
 
 #include "fs/daemon/collector.h"
-#include "lib/futex.h"
-#include "lib/memory.h"
+#include "lib/abi/futex.h"
+#include "lib/base/memory.h"
 
 #define PATIENCE_NS (10 * NS_PER_S)
 /* How often a wait looks whether its process has ended or been suspended. */

@@ -8,11 +8,11 @@
 #include <unistd.h>
 
 #include "fs/daemon/daemon.h"
-#include "lib/client.h"
-#include "lib/clock.h"
-#include "lib/io.h"
-#include "lib/memory.h"
-#include "lib/wire.h"
+#include "lib/abi/clock.h"
+#include "lib/abi/wire.h"
+#include "lib/base/io.h"
+#include "lib/base/memory.h"
+#include "lib/client/client.h"
 
 #define ROOT_PATIENCE_NS (60 * NS_PER_S)
 /* A killed daemon's two locks do not go at quite the same moment. */

@@ -1,7 +1,7 @@
 /* Making sure that one daemon alone has the root, and one alone the store. */
 #pragma once
 
-#include "lib/failure.h"
+#include "lib/base/failure.h"
 
 /* Each returns 0, or -errno with the reason. */
 

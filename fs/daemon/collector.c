@@ -13,8 +13,8 @@
 #include "fs/daemon/recorder.h"
 #include "fs/daemon/rules.h"
 #include "fs/daemon/settings.h"
-#include "lib/clock.h"
-#include "lib/memory.h"
+#include "lib/abi/clock.h"
+#include "lib/base/memory.h"
 
 #define FOLLOWED_PERIOD_NS (25 * NS_PER_MS)
 /* Unless it records, a session gets only notes and the odd end of a range. */

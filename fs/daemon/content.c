@@ -7,8 +7,8 @@
 
 #include "fs/daemon/nodes.h"
 #include "fs/daemon/quota.h"
-#include "lib/clock.h"
-#include "lib/memory.h"
+#include "lib/abi/clock.h"
+#include "lib/base/memory.h"
 
 /* About what each kind holds, with its codecs' buffers. */
 #define HANDLE_BYTES (64 * KIB)

@@ -3,7 +3,7 @@
 
 #include "fs/daemon/follow.h"
 #include "fs/daemon/tree.h"
-#include "lib/store/json_zst.h"
+#include "lib/jsonl/json_zst.h"
 
 struct content {
 	struct session *session;

@@ -6,10 +6,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/escape.h"
-#include "lib/io.h"
-#include "lib/limits.h"
-#include "lib/memory.h"
+#include "lib/abi/limits.h"
+#include "lib/base/io.h"
+#include "lib/base/memory.h"
+#include "lib/text/escape.h"
 
 #define THREAD_STACK_BYTES MIB
 

@@ -1,8 +1,8 @@
 /* What is fixed once the daemon has started, and its own messages and threads. */
 #pragma once
 
-#include "lib/paths.h"
-#include "lib/timebase.h"
+#include "lib/abi/paths.h"
+#include "lib/base/timebase.h"
 
 struct daemon {
 	struct daemon_place place;

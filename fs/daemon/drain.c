@@ -7,7 +7,7 @@
 #include "fs/daemon/process.h"
 #include "fs/daemon/quota.h"
 #include "fs/daemon/recorder.h"
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 
 /* Where an earlier daemon had stored the stream up to. */
 static struct stream_position stored_position(struct session *session, struct process *process,

@@ -8,11 +8,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "lib/clock.h"
+#include "lib/abi/clock.h"
+#include "lib/base/io.h"
+#include "lib/base/memory.h"
 #include "lib/export/export.h"
 #include "lib/export/results.h"
-#include "lib/io.h"
-#include "lib/memory.h"
 
 #define EXPORTS_AT_ONCE 4
 #define EXPORT_NICENESS 10

@@ -4,7 +4,7 @@
 #include "fs/daemon/rules.h"
 #include "fs/daemon/settings.h"
 #include "fs/daemon/status.h"
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 
 static void render_settings(struct session *session, struct buffer *out)
 {

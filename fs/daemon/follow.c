@@ -7,8 +7,8 @@
 #include "fs/daemon/collector.h"
 #include "fs/daemon/daemon.h"
 #include "fs/daemon/nodes.h"
-#include "lib/memory.h"
-#include "lib/store/json.h"
+#include "lib/base/memory.h"
+#include "lib/jsonl/json.h"
 
 #define HAS_MORE UINT64_MAX
 

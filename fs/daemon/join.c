@@ -17,9 +17,9 @@
 #include "fs/daemon/recorder.h"
 #include "fs/daemon/registry.h"
 #include "fs/daemon/rules.h"
-#include "lib/futex.h"
-#include "lib/memory.h"
-#include "lib/proc.h"
+#include "lib/abi/futex.h"
+#include "lib/base/memory.h"
+#include "lib/base/proc.h"
 
 /* Less than this between two clocks is taken for the time that it took to read them. */
 #define CLOCK_NOISE_NS (50 * NS_PER_MS)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fs/daemon/records.h"
-#include "lib/event_loop.h"
+#include "lib/store/event_loop.h"
 
 #define LOOP_BATCH 512
 

@@ -17,8 +17,8 @@
 #include "fs/daemon/mount.h"
 #include "fs/daemon/registry.h"
 #include "fs/daemon/server.h"
-#include "lib/io.h"
-#include "lib/memory.h"
+#include "lib/base/io.h"
+#include "lib/base/memory.h"
 
 #define EXIT_USAGE 2
 #define MALLOC_ARENAS 2

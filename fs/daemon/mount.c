@@ -13,8 +13,8 @@
 #include <unistd.h>
 
 #include "fs/daemon/daemon.h"
-#include "lib/io.h"
-#include "lib/limits.h"
+#include "lib/abi/limits.h"
+#include "lib/base/io.h"
 
 /* A request that waits holds a worker, and one user's must leave plenty for the rest. */
 #define WORKERS_MAX (16 * LIMIT_MOUNT_REQUESTS_PER_USER)

@@ -1,7 +1,7 @@
 /* The FUSE mount. */
 #pragma once
 
-#include "lib/failure.h"
+#include "lib/base/failure.h"
 
 /* Detaches what a killed daemon left at the root. Returns 0, or -errno with the reason. */
 int mount_clear_stale(struct failure *why);

@@ -5,9 +5,9 @@
 
 #include "fs/daemon/nodes_state.h"
 #include "fs/daemon/quota.h"
-#include "lib/io.h"
-#include "lib/live_codec.h"
-#include "lib/memory.h"
+#include "lib/base/io.h"
+#include "lib/base/memory.h"
+#include "lib/waits/live_codec.h"
 
 bool nodes_are_archived(const struct nodes *nodes)
 {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fs/daemon/session.h"
-#include "lib/cluster/rule_tally.h"
+#include "lib/totals/rule_tally.h"
 
 /* All run without the session's lock. nodes_free may come without nodes_load. */
 void nodes_load(struct session *session);

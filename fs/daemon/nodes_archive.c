@@ -8,8 +8,8 @@
 #include "fs/daemon/recorder.h"
 #include "fs/daemon/registry.h"
 #include "fs/daemon/settings.h"
-#include "lib/memory.h"
-#include "lib/store/archive.h"
+#include "lib/archive/archive.h"
+#include "lib/base/memory.h"
 
 static int send_frame(struct request *request, struct channel *channel, enum archive_file file,
 		      const struct buffer *body)

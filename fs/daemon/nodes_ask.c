@@ -7,7 +7,7 @@
 
 #include "fs/daemon/nodes_state.h"
 #include "fs/daemon/recorder.h"
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 
 /* A report is quick to make, so it is the test of life. The rest may be slow for good reasons. */
 #define REPORT_PATIENCE_S 5

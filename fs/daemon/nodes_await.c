@@ -3,7 +3,7 @@
 #include <sys/eventfd.h>
 
 #include "fs/daemon/nodes_state.h"
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 
 #define MOST_NAMED_BYTES 400
 

@@ -10,7 +10,7 @@
 
 #include "fs/daemon/nodes_requests.h"
 #include "fs/daemon/nodes_state.h"
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 
 #define START_PATIENCE_S 120
 #define TICK_MS 50

@@ -11,7 +11,7 @@
 #include "fs/daemon/registry.h"
 #include "fs/daemon/rules.h"
 #include "fs/daemon/status.h"
-#include "lib/live_codec.h"
+#include "lib/waits/live_codec.h"
 
 #define BATCH_BYTES (2 * MIB)
 

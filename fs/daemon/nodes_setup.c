@@ -7,7 +7,7 @@
 #include "fs/daemon/nodes_requests.h"
 #include "fs/daemon/nodes_state.h"
 #include "fs/daemon/settings.h"
-#include "lib/units.h"
+#include "lib/text/units.h"
 
 #define RULES_BEGIN "heal\n"
 #define STATE_BEGINS "# state\n"

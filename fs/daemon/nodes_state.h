@@ -2,9 +2,9 @@
 #pragma once
 
 #include "fs/daemon/nodes.h"
-#include "lib/cluster/channel.h"
-#include "lib/cluster/node_record.h"
-#include "lib/cluster/relay.h"
+#include "lib/archive/node_record.h"
+#include "lib/client/channel.h"
+#include "lib/client/relay.h"
 
 #define PARTS_SHARED (PARTS_ALL & ~(unsigned)PART_POSITIONS)
 

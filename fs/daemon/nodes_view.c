@@ -2,8 +2,8 @@
 #include <inttypes.h>
 
 #include "fs/daemon/nodes_state.h"
-#include "lib/escape.h"
-#include "lib/views/table.h"
+#include "lib/text/escape.h"
+#include "lib/text/table.h"
 
 static const char *state_of(const struct node_record *record)
 {

@@ -13,7 +13,7 @@
 #include "fs/daemon/pid.h"
 #include "fs/daemon/quota.h"
 #include "fs/daemon/registry.h"
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 
 /* A request with its caller and its inode's place. */
 struct visit {

@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <string.h>
 
-#include "lib/proc.h"
+#include "lib/base/proc.h"
 
 #define ANCESTRY_DEPTH_MAX 256
 

@@ -9,8 +9,8 @@
 #include "fs/daemon/control.h"
 #include "fs/daemon/daemon.h"
 #include "fs/daemon/settings.h"
-#include "lib/futex.h"
-#include "lib/memory.h"
+#include "lib/abi/futex.h"
+#include "lib/base/memory.h"
 
 /* More than an honest agent can have waiting, and few enough that a flood cannot hold the lock. */
 #define MESSAGES_AT_ONCE (2 * LIMIT_THREADS)

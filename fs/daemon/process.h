@@ -6,8 +6,8 @@
 
 #include "fs/daemon/pid.h"
 #include "fs/daemon/session.h"
-#include "lib/ring.h"
-#include "lib/wire.h"
+#include "lib/abi/ring.h"
+#include "lib/abi/wire.h"
 
 struct mapped_ring {
 	struct shared_ring *shared;

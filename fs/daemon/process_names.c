@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "fs/daemon/process.h"
-#include "lib/demangle.h"
-#include "lib/memory.h"
+#include "lib/base/memory.h"
+#include "lib/text/demangle.h"
 
 /* The caller frees it. */
 static char *copy_text(const struct process *process, uint32_t offset, uint32_t length)

@@ -5,8 +5,8 @@
 #include <pthread.h>
 #include <stdbool.h>
 
-#include "lib/limits.h"
-#include "lib/map.h"
+#include "lib/abi/limits.h"
+#include "lib/base/map.h"
 
 static const struct {
 	uint64_t limit;

@@ -4,7 +4,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "lib/failure.h"
+#include "lib/base/failure.h"
 
 enum quota {
 	QUOTA_SESSIONS,

@@ -9,9 +9,9 @@
 #include "fs/daemon/daemon.h"
 #include "fs/daemon/follow.h"
 #include "fs/daemon/process.h"
-#include "lib/clock.h"
+#include "lib/abi/clock.h"
 #include "lib/store/space.h"
-#include "lib/summary/checkpoint.h"
+#include "lib/totals/checkpoint.h"
 
 #define CHECKPOINT_FILE "totals"
 #define CHECKPOINT_EVERY_BYTES (64 * MIB)

@@ -10,9 +10,9 @@
 #include "fs/daemon/quota.h"
 #include "fs/daemon/recorder.h"
 #include "fs/daemon/settings.h"
-#include "lib/clock.h"
-#include "lib/io.h"
-#include "lib/memory.h"
+#include "lib/abi/clock.h"
+#include "lib/base/io.h"
+#include "lib/base/memory.h"
 
 /* The kernel keeps every user out of the root folder during an rmdir, so that must be brief. */
 #define REMOVAL_PATIENCE_NS (2 * NS_PER_S)

@@ -13,11 +13,11 @@
 #include "fs/daemon/nodes_requests.h"
 #include "fs/daemon/registry.h"
 #include "fs/daemon/server.h"
-#include "lib/clock.h"
-#include "lib/escape.h"
-#include "lib/hash.h"
-#include "lib/memory.h"
-#include "lib/wire.h"
+#include "lib/abi/clock.h"
+#include "lib/abi/hash.h"
+#include "lib/abi/wire.h"
+#include "lib/base/memory.h"
+#include "lib/text/escape.h"
 
 #define WORDS_MAX 16
 #define LEAVING_CHECK_NS (250 * NS_PER_MS)

@@ -6,9 +6,9 @@
 
 #include "fs/daemon/nodes.h"
 #include "fs/daemon/process.h"
-#include "lib/clock.h"
-#include "lib/memory.h"
-#include "lib/wire.h"
+#include "lib/abi/clock.h"
+#include "lib/abi/wire.h"
+#include "lib/base/memory.h"
 
 int rules_prepare(struct rules *rules)
 {

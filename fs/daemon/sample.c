@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "fs/daemon/process.h"
-#include "lib/clock.h"
-#include "lib/memory.h"
+#include "lib/abi/clock.h"
+#include "lib/base/memory.h"
 
 /* A run of empty polls counts as a wait until it has paused for this long. */
 #define POLLING_PAUSE_NS NS_PER_S

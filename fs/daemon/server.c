@@ -13,8 +13,8 @@
 #include "fs/daemon/process.h"
 #include "fs/daemon/quota.h"
 #include "fs/daemon/requests.h"
-#include "lib/futex.h"
-#include "lib/memory.h"
+#include "lib/abi/futex.h"
+#include "lib/base/memory.h"
 
 #define GREETING_PATIENCE_MS 30000
 #define OUT_OF_FILES_PAUSE_MS 100

@@ -1,7 +1,7 @@
 /* The daemon's socket. Each connection has a thread until it has joined or had its answer. */
 #pragma once
 
-#include "lib/failure.h"
+#include "lib/base/failure.h"
 
 /* Returns 0, or -errno with the reason. The caller has blocked the signals that end the daemon. */
 int server_open(struct failure *why);

@@ -16,9 +16,9 @@
 #include "fs/daemon/recorder.h"
 #include "fs/daemon/rules.h"
 #include "fs/daemon/settings.h"
-#include "lib/clock.h"
-#include "lib/io.h"
-#include "lib/memory.h"
+#include "lib/abi/clock.h"
+#include "lib/base/io.h"
+#include "lib/base/memory.h"
 
 /* A session's folder is NAME.ORIGIN, so a new namesake never meets one that is still being read. */
 #define ORIGIN_DIGITS 16

@@ -4,11 +4,11 @@
 #include <pthread.h>
 
 #include "fs/daemon/caller.h"
-#include "lib/command.h"
-#include "lib/live.h"
+#include "lib/base/timebase.h"
+#include "lib/ctl/command.h"
 #include "lib/store/store.h"
-#include "lib/summary/summary.h"
-#include "lib/timebase.h"
+#include "lib/totals/summary.h"
+#include "lib/waits/live.h"
 
 enum session_state {
 	SESSION_READY,

@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "fs/daemon/session.h"
-#include "lib/clock.h"
-#include "lib/escape.h"
-#include "lib/io.h"
+#include "lib/abi/clock.h"
+#include "lib/base/io.h"
+#include "lib/text/escape.h"
 
 #define LOG_FILE "log"
 #define LINE_TEXT_BYTES (2 * KIB)

@@ -8,10 +8,10 @@
 
 #include "fs/daemon/daemon.h"
 #include "fs/daemon/rules.h"
-#include "lib/clock.h"
-#include "lib/hash.h"
-#include "lib/io.h"
-#include "lib/units.h"
+#include "lib/abi/clock.h"
+#include "lib/abi/hash.h"
+#include "lib/base/io.h"
+#include "lib/text/units.h"
 
 #define SETTINGS_MAX_BYTES (4 * MIB)
 #define CHECKSUM_KEY "checksum "

@@ -8,9 +8,9 @@
 
 #include "fs/daemon/exports.h"
 #include "fs/daemon/registry.h"
-#include "lib/clock.h"
-#include "lib/io.h"
-#include "lib/memory.h"
+#include "lib/abi/clock.h"
+#include "lib/base/io.h"
+#include "lib/base/memory.h"
 
 /* An inode is the session's serial, the kind, the file's row and a number, from the top down. */
 #define SERIAL_SHIFT 36

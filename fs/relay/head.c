@@ -6,10 +6,10 @@
 
 #include "fs/relay/mail.h"
 #include "fs/relay/relay.h"
-#include "lib/client.h"
-#include "lib/cluster/channel.h"
-#include "lib/cluster/clock_track.h"
-#include "lib/memory.h"
+#include "lib/archive/clock_track.h"
+#include "lib/base/memory.h"
+#include "lib/client/channel.h"
+#include "lib/client/client.h"
 
 #define TRIPS_PER_SAMPLE 12
 /* One node is measured at a time, so that no other's answer delays its own; but not for long. */

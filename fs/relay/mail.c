@@ -4,7 +4,7 @@
 #include <sched.h>
 #include <sys/param.h>
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 
 /* Waking to poll MPI takes up to 150 us, and an idle relay must stay under 1% of a core. */
 #define LONGEST_PAUSE_NS (20 * NS_PER_MS)

@@ -7,8 +7,8 @@
 #include <poll.h>
 #include <stdbool.h>
 
-#include "lib/buffer.h"
-#include "lib/cluster/relay.h"
+#include "lib/base/buffer.h"
+#include "lib/client/relay.h"
 
 struct letter {
 	enum relay_message kind;

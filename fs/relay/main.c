@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "fs/relay/relay.h"
-#include "lib/client.h"
-#include "lib/cluster/node_record.h"
-#include "lib/cluster/remote.h"
+#include "lib/archive/node_record.h"
+#include "lib/client/client.h"
+#include "lib/client/remote.h"
 
 #define FINALIZE_PATIENCE_S 3
 

@@ -3,8 +3,8 @@
 
 #include "fs/relay/mail.h"
 #include "fs/relay/relay.h"
-#include "lib/client.h"
-#include "lib/varint.h"
+#include "lib/base/varint.h"
+#include "lib/client/client.h"
 
 static const char *const requests[ASK_COUNT] = {"node-report", "node-blocks", "node-commands"};
 

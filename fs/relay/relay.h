@@ -1,9 +1,9 @@
 /* A relay's two parts: the head's, and every other node's. Each returns when the cluster ends. */
 #pragma once
 
-#include "lib/buffer.h"
-#include "lib/clock.h"
-#include "lib/paths.h"
+#include "lib/abi/clock.h"
+#include "lib/abi/paths.h"
+#include "lib/base/buffer.h"
 
 struct relay {
 	int rank, size, head;

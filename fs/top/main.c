@@ -7,8 +7,8 @@
 
 #include "fs/top/pen.h"
 #include "fs/top/screen.h"
-#include "lib/clock.h"
-#include "lib/units.h"
+#include "lib/abi/clock.h"
+#include "lib/text/units.h"
 
 #define LONGEST_WAIT_MS 60000
 

@@ -3,7 +3,7 @@
 #include <curses.h>
 #include <wchar.h>
 
-#include "lib/buffer.h"
+#include "lib/base/buffer.h"
 
 static const struct {
 	attr_t attributes;

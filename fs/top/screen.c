@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "fs/top/pen.h"
-#include "lib/clock.h"
-#include "lib/memory.h"
-#include "lib/units.h"
+#include "lib/abi/clock.h"
+#include "lib/base/memory.h"
+#include "lib/text/units.h"
 #include "lib/views/totals.h"
 
 /* Columns appear from these terminal widths on. */

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "lib/clock.h"
-#include "lib/memory.h"
+#include "lib/abi/clock.h"
+#include "lib/base/memory.h"
 
 enum waits_column {
 	COLUMN_RANK,

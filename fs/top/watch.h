@@ -1,7 +1,7 @@
 /* The last few looks at a session. */
 #pragma once
 
-#include "lib/client.h"
+#include "lib/client/client.h"
 #include "lib/views/snapshot.h"
 
 /* "Recent" spans this many intervals. */

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "lib/export/selection.h"
+#include "lib/timeline/selection.h"
 
 #define SELECTION_EFFORT 1
 

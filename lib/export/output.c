@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "lib/io.h"
+#include "lib/base/io.h"
 
 int output_open(struct output *output, const struct export_task *task, const char *path)
 {

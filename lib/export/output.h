@@ -1,9 +1,9 @@
 /* A file that an export writes through a buffer. The first error sticks. */
 #pragma once
 
-#include "lib/buffer.h"
+#include "lib/abi/limits.h"
+#include "lib/base/buffer.h"
 #include "lib/export/task.h"
-#include "lib/limits.h"
 
 #define OUTPUT_CHUNK_BYTES (256 * KIB)
 

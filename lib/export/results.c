@@ -8,9 +8,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "lib/io.h"
-#include "lib/memory.h"
-#include "lib/wire.h"
+#include "lib/abi/wire.h"
+#include "lib/base/io.h"
+#include "lib/base/memory.h"
 
 /* rename replaces no folder that holds files, and NFS cannot exchange two. */
 static int replace_folder(const char *from, const char *to)

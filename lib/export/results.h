@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-#include "lib/export/formats.h"
+#include "lib/ctl/formats.h"
 
 /* Unless they say otherwise, these return 0 or -errno. */
 

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "lib/limits.h"
+#include "lib/abi/limits.h"
 #include "lib/store/space.h"
 
 #define SPARE_BYTES_MAX (256 * MIB)

@@ -1,7 +1,7 @@
 /* One export: what was asked, where it goes, how far it has come and how much disk it may take. */
 #pragma once
 
-#include "lib/export/formats.h"
+#include "lib/ctl/formats.h"
 
 struct export_task {
 	const struct export_request *request;

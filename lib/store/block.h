@@ -7,9 +7,9 @@
 
 #include <zstd.h>
 
-#include "lib/event_loop.h"
-#include "lib/limits.h"
-#include "lib/varint.h"
+#include "lib/abi/limits.h"
+#include "lib/base/varint.h"
+#include "lib/store/event_loop.h"
 
 #define STORE_VERSION 1
 #define BLOCK_MAGIC "GTBK"

@@ -1,7 +1,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 #include "lib/store/block.h"
 
 /* Writers stay far below this, and it bounds what a made-up block can make us allocate. */

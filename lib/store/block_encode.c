@@ -1,10 +1,10 @@
 #include <endian.h>
 #include <string.h>
 
-#include "lib/compress.h"
-#include "lib/hash.h"
-#include "lib/memory.h"
+#include "lib/abi/hash.h"
+#include "lib/base/memory.h"
 #include "lib/store/block.h"
+#include "lib/store/compress.h"
 
 /* Shapes repeat at length. Times do so only by chance, so their level hardly looks for matches. */
 #define SHAPES_LEVEL (-1)

@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "lib/hash.h"
+#include "lib/abi/hash.h"
 #include "lib/store/block.h"
 
 /* The header is little-endian 64-bit words. The last is the checksum of the others. */

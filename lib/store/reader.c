@@ -4,8 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/io.h"
-#include "lib/name_pool.h"
+#include "lib/base/io.h"
+#include "lib/store/name_pool.h"
 #include "lib/store/segments.h"
 
 #define MAGIC_BYTES (sizeof(BLOCK_MAGIC) - 1)

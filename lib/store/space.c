@@ -2,7 +2,7 @@
 
 #include <sys/statvfs.h>
 
-#include "lib/limits.h"
+#include "lib/abi/limits.h"
 
 uint64_t space_available(const char *path)
 {

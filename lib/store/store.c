@@ -6,9 +6,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "lib/clock.h"
-#include "lib/io.h"
-#include "lib/memory.h"
+#include "lib/abi/clock.h"
+#include "lib/base/io.h"
+#include "lib/base/memory.h"
 #include "lib/store/segments.h"
 
 #define SEQUENCE_DIGITS 16

@@ -6,7 +6,7 @@
 
 #include <pthread.h>
 
-#include "lib/failure.h"
+#include "lib/base/failure.h"
 #include "lib/store/block.h"
 
 #define SEGMENT_BYTES (64 * MIB)

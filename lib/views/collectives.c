@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 
-#include "lib/escape.h"
-#include "lib/memory.h"
-#include "lib/units.h"
+#include "lib/base/memory.h"
+#include "lib/text/escape.h"
+#include "lib/text/units.h"
 #include "lib/views/totals.h"
 
 #define MOST_COMMUNICATORS 8

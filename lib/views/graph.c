@@ -5,9 +5,9 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "lib/escape.h"
-#include "lib/memory.h"
-#include "lib/units.h"
+#include "lib/base/memory.h"
+#include "lib/text/escape.h"
+#include "lib/text/units.h"
 #include "lib/views/collectives.h"
 #include "lib/views/layout.h"
 #include "lib/views/traffic.h"

@@ -6,7 +6,7 @@
 
 #include <stdbool.h>
 
-#include "lib/buffer.h"
+#include "lib/base/buffer.h"
 
 struct point {
 	double x, y;

@@ -2,9 +2,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "lib/clock.h"
-#include "lib/escape.h"
-#include "lib/memory.h"
+#include "lib/abi/clock.h"
+#include "lib/base/memory.h"
+#include "lib/text/escape.h"
 #include "lib/views/totals.h"
 
 enum scale {

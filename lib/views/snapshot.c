@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-#include "lib/buffer.h"
-#include "lib/clock.h"
-#include "lib/memory.h"
+#include "lib/abi/clock.h"
+#include "lib/base/buffer.h"
+#include "lib/base/memory.h"
 
 static const struct family {
 	const char *name;

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "lib/map.h"
+#include "lib/base/map.h"
 
 enum subject {
 	SUBJECT_SESSION,

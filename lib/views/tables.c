@@ -1,7 +1,7 @@
 /* The session files that are tables of totals. */
-#include "lib/clock.h"
-#include "lib/memory.h"
-#include "lib/views/table.h"
+#include "lib/abi/clock.h"
+#include "lib/base/memory.h"
+#include "lib/text/table.h"
 #include "lib/views/totals.h"
 
 static void render_durations(const struct view *view, enum summary_table which, struct buffer *out)

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 
 const char *const process_state_names[PROCESS_STATE_COUNT] = {
 	[STATE_RUNNING] = "running",

@@ -1,6 +1,6 @@
 #include "lib/views/traffic.h"
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 
 struct member {
 	int32_t rank;

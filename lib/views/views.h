@@ -1,7 +1,7 @@
 /* A session's tables, graph and metrics. Their cost follows the summary's rows, not its events. */
 #pragma once
 
-#include "lib/summary/summary.h"
+#include "lib/totals/summary.h"
 
 #define ALL_RANKS (-1)
 

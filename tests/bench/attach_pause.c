@@ -15,7 +15,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "lib/clock.h"
+#include "lib/abi/clock.h"
 
 #define ROUNDS_MAX 1000
 #define WORK_STEPS 20000

@@ -10,8 +10,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "lib/clock.h"
-#include "lib/memory.h"
+#include "lib/abi/clock.h"
+#include "lib/base/memory.h"
 #include "tests/apps/export/made_store.h"
 
 #define RANKS 8

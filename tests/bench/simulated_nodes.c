@@ -11,13 +11,13 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/client.h"
-#include "lib/cluster/channel.h"
-#include "lib/cluster/node_record.h"
-#include "lib/cluster/relay.h"
-#include "lib/live_codec.h"
-#include "lib/memory.h"
-#include "lib/summary/summary.h"
+#include "lib/archive/node_record.h"
+#include "lib/base/memory.h"
+#include "lib/client/channel.h"
+#include "lib/client/client.h"
+#include "lib/client/relay.h"
+#include "lib/totals/summary.h"
+#include "lib/waits/live_codec.h"
 
 #define LAUNCHES 20
 #define STUCK_NS (30 * NS_PER_S)

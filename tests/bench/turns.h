@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "lib/clock.h"
+#include "lib/abi/clock.h"
 
 static inline bool await_turn(void)
 {

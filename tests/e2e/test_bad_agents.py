@@ -15,7 +15,7 @@ import pytest
 from harness import GPUTRACE, GPUTRACED, SOURCE, wait_until
 from numbered import NUMBERED, Numbered, assert_whole
 
-VERSION = int(re.search(r"define WIRE_VERSION (\d+)", (SOURCE / "lib/wire.h").read_text())[1])
+VERSION = int(re.search(r"define WIRE_VERSION (\d+)", (SOURCE / "lib/abi/wire.h").read_text())[1])
 HELLO, WELCOME, RING, REQUEST, DONE = 0, 1, 2, 6, 9
 PAGE_BYTES = 128 << 20  # more than the page needs
 RING_BYTES = 4096

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "lib/sealed.h"
-#include "lib/store/archive.h"
+#include "lib/archive/archive.h"
+#include "lib/store/sealed.h"
 #include "tests/fuzz/fuzz.h"
 
 #define NODE_LIST_MAGIC "GTND"

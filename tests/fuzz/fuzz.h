@@ -1,7 +1,7 @@
 /* What a fuzz target defines, and what support.c gives it. */
 #pragma once
 
-#include "lib/summary/summary.h"
+#include "lib/totals/summary.h"
 #include "tests/unit/scratch.h"
 
 /* Runs once, and adds the target's seeds. */

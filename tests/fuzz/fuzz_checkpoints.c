@@ -1,6 +1,6 @@
 /* Saved totals with a right checksum and any content, which a new daemon then adds to. */
-#include "lib/sealed.h"
-#include "lib/summary/checkpoint.h"
+#include "lib/store/sealed.h"
+#include "lib/totals/checkpoint.h"
 #include "tests/fuzz/fuzz.h"
 
 static struct block_header header;

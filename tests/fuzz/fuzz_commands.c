@@ -1,7 +1,7 @@
 /* The text of `ctl`. What is accepted must mean the same once tidied, or printed and read again. */
 #include <string.h>
 
-#include "lib/command.h"
+#include "lib/ctl/command.h"
 #include "tests/fuzz/fuzz.h"
 
 void fuzz_set_up(void)

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "fs/cli/fault_files.h"
-#include "lib/command.h"
+#include "lib/ctl/command.h"
 #include "tests/fuzz/fuzz.h"
 
 static int file;

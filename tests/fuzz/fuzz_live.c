@@ -1,5 +1,5 @@
 /* Another node's calls in flight, as `waits` and `hang`. */
-#include "lib/live_codec.h"
+#include "lib/waits/live_codec.h"
 #include "tests/fuzz/fuzz.h"
 
 void fuzz_set_up(void)

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "fs/daemon/requests.h"
-#include "lib/cluster/channel.h"
+#include "lib/client/channel.h"
 #include "tests/fuzz/archive_parts.h"
 #include "tests/fuzz/every_file.h"
 #include "tests/unit/inner_daemon.h"

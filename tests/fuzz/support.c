@@ -1,10 +1,10 @@
 #include <jansson.h>
 #include <sys/stat.h>
 
-#include "lib/compress.h"
-#include "lib/hash.h"
-#include "lib/live_codec.h"
+#include "lib/abi/hash.h"
+#include "lib/store/compress.h"
 #include "lib/views/views.h"
+#include "lib/waits/live_codec.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/chance.h"
 

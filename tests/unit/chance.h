@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "lib/memory.h"
-#include "lib/name_pool.h"
+#include "lib/base/memory.h"
 #include "lib/store/block.h"
+#include "lib/store/name_pool.h"
 
 #define MADE_PROCESSES 5
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lib/event.h"
+#include "lib/abi/event.h"
 #include "tests/unit/unit.h"
 
 /* All but the times and the process. The names may be from different pools. */

@@ -4,9 +4,9 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-#include "lib/io.h"
-#include "lib/memory.h"
-#include "lib/store/json.h"
+#include "lib/base/io.h"
+#include "lib/base/memory.h"
+#include "lib/jsonl/json.h"
 
 #define REQUIRE(condition)                                                                      \
 	((condition) ? (void)0                                                                  \

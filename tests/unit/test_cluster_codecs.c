@@ -7,12 +7,12 @@
 
 #include <cmocka.h>
 
-#include "lib/clock.h"
-#include "lib/cluster/clock_track.h"
-#include "lib/cluster/shift_bounds.h"
-#include "lib/diagnosis/diagnosis.h"
-#include "lib/live_codec.h"
-#include "lib/memory.h"
+#include "lib/abi/clock.h"
+#include "lib/archive/clock_track.h"
+#include "lib/archive/shift_bounds.h"
+#include "lib/base/memory.h"
+#include "lib/waits/diagnosis.h"
+#include "lib/waits/live_codec.h"
 
 #define OFFSET_NS (7 * NS_PER_S)
 #define HOUR_NS (3600 * NS_PER_S)

@@ -1,7 +1,7 @@
 /* What is stored comes back the same, and what is damaged is refused. */
 #include <errno.h>
 
-#include "lib/summary/checkpoint.h"
+#include "lib/totals/checkpoint.h"
 #include "lib/views/views.h"
 #include "tests/unit/chance.h"
 #include "tests/unit/same_event.h"

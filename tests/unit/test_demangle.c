@@ -1,8 +1,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/buffer.h"
-#include "lib/demangle.h"
+#include "lib/base/buffer.h"
+#include "lib/text/demangle.h"
 #include "tests/unit/unit.h"
 
 static void assert_reads(const char *mangled, const char *expected)

@@ -12,9 +12,9 @@
 
 #include <cmocka.h>
 
-#include "lib/clock.h"
-#include "lib/diagnosis/diagnosis.h"
-#include "lib/memory.h"
+#include "lib/abi/clock.h"
+#include "lib/base/memory.h"
+#include "lib/waits/diagnosis.h"
 
 #define LONG_NS (2 * NS_PER_S)
 #define LARGE_JOB 8192

@@ -23,7 +23,7 @@ LIBRARY_USERS = {
     "urcu*": ["agent/*"],
     "zstd*": ["lib/*"],
     "sqlite3*": ["lib/export/*"],
-    "libiberty/*": ["lib/demangle.c"],
+    "libiberty/*": ["lib/text/demangle.c"],
     "fuse*": ["fs/daemon/*"],
     "elfutils/*": ["fs/attach/*"],
     "*curses*": ["fs/top/*"],
@@ -35,7 +35,6 @@ LIBRARY_USERS = {
     "hip/*": ["agent/hip/*"],
     "hsa/*": ["agent/hsa/*"],
 }
-FIT_FOR_A_GUEST = {"lib/event.h", "lib/paths.h", "lib/wire.h"}
 
 
 def folder(path):
@@ -54,8 +53,7 @@ def may_include(file, header):
     if folder(file) == folder(header):
         return True
     if file.startswith("agent/") and header.startswith("lib/"):
-        is_header_only = not (SOURCE / header).with_suffix(".c").exists()
-        return header in FIT_FOR_A_GUEST or header.count("/") == 1 and is_header_only
+        return header.startswith("lib/abi/")
     if file.startswith("agent/core/") and not header.startswith("agent/marks/"):
         return False
     return any(fnmatch(header, owned) and matches(file, users) for owned, users in USERS.items())
@@ -73,9 +71,9 @@ def test_the_product_keeps_to_the_rules():
 @pytest.mark.parametrize("file, header", [
     ("agent/core/symbols.c", '"agent/timing/call.h"'),
     ("agent/hip/copy.c", '"agent/attach/hooks.h"'),
-    ("agent/hip/copy.c", '"lib/buffer.h"'),
-    ("lib/io.c", '"fs/cli/cli.h"'),
-    ("lib/io.c", "<fuse_lowlevel.h>"),
+    ("agent/hip/copy.c", '"lib/base/buffer.h"'),
+    ("lib/base/io.c", '"fs/cli/cli.h"'),
+    ("lib/base/io.c", "<fuse_lowlevel.h>"),
     ("fs/cli/run.c", '"fs/daemon/session.h"'),
     ("fs/cli/run.c", '"tests/unit/unit.h"'),
 ])

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <unistd.h>
 
-#include "lib/store/json_zst.h"
+#include "lib/jsonl/json_zst.h"
 #include "lib/store/segments.h"
 #include "tests/unit/chance.h"
 #include "tests/unit/scratch.h"

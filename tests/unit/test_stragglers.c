@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "lib/diagnosis/diagnosis.h"
+#include "lib/waits/diagnosis.h"
 
 #define RANKS 4
 #define SLOW_RANK 2

@@ -3,10 +3,10 @@
 #include <errno.h>
 #include <jansson.h>
 
-#include "lib/clock.h"
-#include "lib/command.h"
-#include "lib/escape.h"
-#include "lib/units.h"
+#include "lib/abi/clock.h"
+#include "lib/ctl/command.h"
+#include "lib/text/escape.h"
+#include "lib/text/units.h"
 #include "tests/unit/chance.h"
 #include "tests/unit/unit.h"
 

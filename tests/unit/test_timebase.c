@@ -1,6 +1,6 @@
 /* Ticks become the right ns under a made-up pair of clocks whose rates drift apart. */
-#include "lib/clock.h"
-#include "lib/timebase.h"
+#include "lib/abi/clock.h"
+#include "lib/base/timebase.h"
 #include "tests/unit/chance.h"
 #include "tests/unit/unit.h"
 

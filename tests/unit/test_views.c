@@ -1,7 +1,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 #include "lib/views/snapshot.h"
 #include "tests/unit/unit.h"
 #include "tests/views/made_up.h"

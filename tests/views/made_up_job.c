@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/clock.h"
+#include "lib/abi/clock.h"
 #include "tests/views/made_up.h"
 
 static void add_messages(struct summary *summary, const char *pattern, int32_t rank, int32_t ranks)

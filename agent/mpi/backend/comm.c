@@ -9,7 +9,7 @@
 #include <string.h>
 
 #include "agent/core/wait.h"
-#include "lib/hash.h"
+#include "lib/abi/hash.h"
 
 #define ID_MASK ((UINT64_C(1) << 48) - 1)
 

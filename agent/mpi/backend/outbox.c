@@ -9,7 +9,7 @@
 
 #include "agent/core/names.h"
 #include "agent/core/runtime.h"
-#include "lib/futex.h"
+#include "lib/abi/futex.h"
 
 #define POLL_NS (100 * NS_PER_US)
 /* Often enough for `hang` to see that the messages are still on their way. */

@@ -11,7 +11,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-#include "lib/clock.h"
+#include "lib/abi/clock.h"
 #include "tests/apps/attach/support.h"
 
 #define TASKS 5

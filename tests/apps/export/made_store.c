@@ -3,8 +3,8 @@
 #include <err.h>
 #include <string.h>
 
-#include "lib/command.h"
-#include "lib/io.h"
+#include "lib/base/io.h"
+#include "lib/ctl/command.h"
 
 static void say_damage(void *context, const char *text)
 {

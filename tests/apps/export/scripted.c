@@ -8,8 +8,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "lib/hash.h"
-#include "lib/memory.h"
+#include "lib/abi/hash.h"
+#include "lib/base/memory.h"
 #include "tests/apps/export/made_store.h"
 
 static char *take_word(char **line)

@@ -9,7 +9,7 @@
  */
 #include <ctype.h>
 
-#include "lib/clock.h"
+#include "lib/abi/clock.h"
 #include "tests/apps/mpi/support.h"
 
 #define STRIDED_INTS 100000

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <sys/queue.h>
 
-#include "lib/clock.h"
+#include "lib/abi/clock.h"
 #include "tests/doubles/cupti/double.h"
 
 #define CALLBACK_IDS 2048

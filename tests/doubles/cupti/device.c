@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
-#include "lib/clock.h"
+#include "lib/abi/clock.h"
 
 struct item {
 	STAILQ_ENTRY(item) link;

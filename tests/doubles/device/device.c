@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/queue.h>
 
-#include "lib/clock.h"
+#include "lib/abi/clock.h"
 
 struct task {
 	STAILQ_ENTRY(task) link;

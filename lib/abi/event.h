@@ -1,0 +1,249 @@
+/*
+ * The event schema. It drives the ring, the store's codec, JSON and the exporters.
+ * The enum values are stored on disk: append to them, never reorder.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "lib/abi/apis.h"
+
+/* What `trace` chooses from: a bit for each API, and one for the GPU runtimes' host calls. */
+#define SOURCE_OF(api) (UINT32_C(1) << (api))
+#define SOURCE_CALLS SOURCE_OF(31)
+#define SOURCES_ALL ((SOURCE_OF(API_COUNT) - SOURCE_OF(API_MPI)) | SOURCE_CALLS)
+#define SOURCES_DEFAULT (SOURCES_ALL & ~SOURCE_OF(API_HSA))
+
+enum event_type {
+	EVENT_KERNEL,
+	EVENT_COPY,
+	EVENT_CALL,
+	EVENT_SEND,
+	EVENT_RECV,
+	EVENT_COLL,
+	EVENT_RANGE,
+	EVENT_MARK,
+	EVENT_COUNTER,
+	EVENT_PROCESS,
+	EVENT_CONTROL,
+	EVENT_FAULT,
+	EVENT_LOST,
+	EVENT_HANDLE,
+	EVENT_TYPE_COUNT
+};
+
+enum event_flag {
+	/* A message or collective inside a call that has an event of its own: not a call itself. */
+	EVENT_NESTED = 1,
+	/* The process ended inside this span. */
+	EVENT_UNFINISHED = 2,
+};
+#define EVENT_FLAG_MASK 3U
+
+enum kernel_field {
+	KERNEL_DEVICE,
+	KERNEL_QUEUE,
+	KERNEL_GRID_X, /* in groups */
+	KERNEL_GRID_Y,
+	KERNEL_GRID_Z,
+	KERNEL_BLOCK_X, /* items in a group; 0 where the runtime chose and did not say */
+	KERNEL_BLOCK_Y,
+	KERNEL_BLOCK_Z,
+	KERNEL_CORR, /* unique within the process and the API; 0 is none */
+	KERNEL_TIMING,
+	KERNEL_GRAPH,	      /* the graph or command buffer it ran in, or 0 */
+	KERNEL_FUNCTION_TYPE, /* CNRT's, or 0 */
+	KERNEL_FIELDS
+};
+enum copy_field {
+	COPY_KIND,
+	COPY_BYTES,
+	COPY_DEVICE,
+	COPY_QUEUE,
+	COPY_CORR,
+	COPY_TIMING,
+	COPY_FIELDS
+};
+enum call_field {
+	CALL_CORR,
+	CALL_ERROR,
+	CALL_BYTES,
+	CALL_REPEAT,
+	CALL_BUSY, /* of a folded run: the time inside the calls, without the gaps */
+	CALL_FIELDS
+};
+enum message_field {
+	MESSAGE_PEER, /* world rank; -1 for a process outside the world */
+	MESSAGE_TAG,
+	MESSAGE_BYTES,
+	MESSAGE_COMM, /* below 2^48, and equal on all members; 0 is MPI_COMM_WORLD */
+	MESSAGE_FIELDS
+};
+enum coll_field {
+	COLL_COMM,
+	COLL_SEQ, /* from 1 on each communicator, counted whether or not the session records */
+	COLL_BYTES,
+	COLL_ROOT, /* world rank, or -1 */
+	COLL_SIZE, /* members of the communicator */
+	COLL_FIELDS
+};
+enum counter_field {
+	COUNTER_VALUE,
+	COUNTER_FIELDS
+};
+enum process_field {
+	PROCESS_ACTION,
+	PROCESS_HOST,
+	PROCESS_COMMAND,
+	PROCESS_CALL, /* the call it died in, or no name */
+	PROCESS_FIELDS
+};
+enum fault_field {
+	FAULT_RULE,  /* its number in `faults` */
+	FAULT_PEER,  /* or -1 */
+	FAULT_DELAY, /* ns, or 0 */
+	FAULT_FIELDS
+};
+enum lost_field {
+	LOST_COUNT,
+	LOST_FIELDS
+};
+/* A `handle` event says what a runtime's opaque handle stands for; its name is the meaning. */
+enum handle_field {
+	HANDLE_VALUE,
+	HANDLE_FIELDS
+};
+#define EVENT_MAX_FIELDS KERNEL_FIELDS
+
+enum timing {
+	TIMING_DEVICE,
+	TIMING_HOST
+};
+enum copy_kind {
+	COPY_H2D,
+	COPY_D2H,
+	COPY_D2D,
+	COPY_FILL,
+	COPY_H2H,
+	COPY_KIND_COUNT
+};
+enum process_action {
+	PROCESS_JOIN,
+	PROCESS_LEAVE,
+	PROCESS_DIED
+};
+
+/* These two are inline so that a hook's constant type folds into a few plain stores. */
+static inline unsigned event_field_count(enum event_type type)
+{
+	static const uint8_t counts[EVENT_TYPE_COUNT] = {
+		[EVENT_KERNEL] = KERNEL_FIELDS,	  [EVENT_COPY] = COPY_FIELDS,
+		[EVENT_CALL] = CALL_FIELDS,	  [EVENT_SEND] = MESSAGE_FIELDS,
+		[EVENT_RECV] = MESSAGE_FIELDS,	  [EVENT_COLL] = COLL_FIELDS,
+		[EVENT_COUNTER] = COUNTER_FIELDS, [EVENT_PROCESS] = PROCESS_FIELDS,
+		[EVENT_FAULT] = FAULT_FIELDS,	  [EVENT_LOST] = LOST_FIELDS,
+		[EVENT_HANDLE] = HANDLE_FIELDS,
+	};
+	return counts[type];
+}
+
+static inline bool event_is_span(enum event_type type)
+{
+	const unsigned spans = 1U << EVENT_KERNEL | 1U << EVENT_COPY | 1U << EVENT_CALL |
+			       1U << EVENT_SEND | 1U << EVENT_RECV | 1U << EVENT_COLL |
+			       1U << EVENT_RANGE;
+	return spans >> type & 1;
+}
+
+/* A ring carries no text, so only the daemon's `process` events have a FIELD_TEXT. */
+static inline bool event_has_text(enum event_type type)
+{
+	return type == EVENT_PROCESS;
+}
+
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
+/* Runs ACTION(type) with the type as a constant, so that a hot loop has code made for each. */
+/* clang-format off */
+#define SWITCH_ON_EVENT_TYPE(type, ACTION) \
+	switch (type) { \
+	case EVENT_KERNEL: ACTION(EVENT_KERNEL); break; \
+	case EVENT_COPY: ACTION(EVENT_COPY); break; \
+	case EVENT_CALL: ACTION(EVENT_CALL); break; \
+	case EVENT_SEND: ACTION(EVENT_SEND); break; \
+	case EVENT_RECV: ACTION(EVENT_RECV); break; \
+	case EVENT_COLL: ACTION(EVENT_COLL); break; \
+	case EVENT_RANGE: ACTION(EVENT_RANGE); break; \
+	case EVENT_MARK: ACTION(EVENT_MARK); break; \
+	case EVENT_COUNTER: ACTION(EVENT_COUNTER); break; \
+	default: ACTION((enum event_type)(type)); break; \
+	}
+/* clang-format on */
+
+enum field_kind {
+	FIELD_INTEGER,
+	FIELD_DURATION, /* clock ticks in a ring, ns everywhere else */
+	FIELD_REAL,
+	FIELD_CHOICE,
+	FIELD_HEX, /* all 64 bits matter, so JSON gives it as a string */
+	FIELD_TEXT,
+	FIELD_TRIPLE,	   /* the first of three integers that share a key */
+	FIELD_TRIPLE_REST, /* the other two */
+};
+
+struct field_schema {
+	const char *key;
+	enum field_kind kind;
+	bool optional; /* left out where it is 0 */
+	const char *const *choices;
+	unsigned choice_count;
+};
+
+struct event_schema {
+	const char *type;
+	struct field_schema fields[EVENT_MAX_FIELDS];
+};
+
+extern const struct event_schema event_schemas[EVENT_TYPE_COUNT];
+extern const char *const api_names[API_COUNT];
+extern const char *const copy_kind_names[COPY_KIND_COUNT];
+
+/* Text from a traced program: any bytes but NUL, and then a NUL. */
+struct name {
+	const char *text;
+	uint32_t length;
+	uint32_t index; /* dense, within the block or the pool that holds it */
+};
+
+/* Who an event came from. The daemon itself has rank -1. */
+struct process_info {
+	uint64_t key; /* unique, even where PID namespaces repeat a pid */
+	uint64_t job; /* equal for the ranks of one job */
+	int32_t rank;
+	int32_t pid;
+	const struct name *host;
+	const struct name *command;
+};
+
+union field {
+	int64_t integer;
+	double real;
+	const struct name *text;
+};
+
+/* No pointer in it is NULL: an event without a name has the empty one. */
+struct event {
+	enum event_type type;
+	enum api api;
+	unsigned flags;
+	int32_t tid;
+	int64_t ts;  /* ns since the session's epoch */
+	int64_t dur; /* never negative; 0 unless it is a span */
+	const struct name *name;
+	const struct process_info *process;
+	union field field[EVENT_MAX_FIELDS];
+};
+
+/* No |ts| or dur reaches this (73 years), so sums and differences of a few cannot overflow. */
+#define EVENT_TIME_LIMIT (INT64_C(1) << 61)

@@ -1,0 +1,197 @@
+/*
+ * The memory that a traced process shares with the daemon, apart from its rings.
+ * The agent makes it, sparse and sealed. The daemon copies and checks whatever it reads here.
+ * A change to this layout, or to the ring's, needs a new WIRE_VERSION.
+ */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+#include "lib/abi/fault_rule.h"
+#include "lib/abi/limits.h"
+
+enum membership {
+	MEMBERSHIP_PENDING,
+	MEMBERSHIP_JOINED,
+	MEMBERSHIP_RELEASED, /* refused, detached, or the session has exited */
+};
+
+/* Written by the daemon. */
+struct page_control {
+	_Atomic uint32_t sources; /* SOURCE_* bits being recorded; 0 unless the session records */
+	_Atomic uint32_t rule_count;
+	_Atomic uint32_t uses_counter; /* ticks are the cycle counter's, not CLOCK_MONOTONIC's */
+	_Atomic uint32_t blocks_when_full;
+	_Atomic uint64_t ring_bytes;
+	_Atomic uint64_t started_at; /* ticks of the latest `start`; `sources` publishes it */
+	/* Released after each change to this struct or to the rules: publishes it. */
+	_Atomic uint32_t generation;
+	_Atomic uint32_t membership;
+	_Atomic uint32_t commands_done; /* futex: answers gputrace_start and gputrace_stop */
+	_Atomic uint32_t notes_read;	/* so that a new daemon logs none twice */
+	/* Futex that the agent's own threads sleep on. Anyone with news adds one and wakes them. */
+	_Alignas(64) _Atomic uint32_t doorbell;
+};
+
+enum page_ending {
+	ENDING_NONE, /* still so once the process is gone: it died */
+	ENDING_EXIT,
+	ENDING_EXEC,
+};
+
+enum page_status_flag {
+	STATUS_HAS_WORKER = 1,	/* `start` and `stop` wait for worker_applied */
+	STATUS_OWN_FILES = 2,	/* the program cannot close the link, so its end is the process's */
+	STATUS_ATTACHED = 4,	/* it ran untraced before it joined */
+	STATUS_MPI_STARTED = 8, /* MPI_Init has returned */
+	STATUS_MPI_FINISHED = 16, /* MPI_Finalize has returned */
+	STATUS_SENDS_LATER = 32,  /* a delay holds back the message, not its sender */
+	STATUS_FAILED_SILENT = 64,
+	STATUS_FAILED_HANG = 128,
+};
+
+/* Written by the agent. */
+struct page_status {
+	_Atomic int32_t rank;
+	_Atomic int32_t world_size; /* 0 where unknown */
+	_Atomic uint64_t job;
+	_Atomic uint32_t flags;
+	_Atomic uint32_t ending;
+	_Atomic uint32_t apis_seen;	 /* SOURCE_* bits of the runtimes in use */
+	_Atomic uint32_t link_applied;	 /* futex: the generation that the rings follow */
+	_Atomic uint32_t worker_applied; /* futex: the generation that the runtimes follow */
+	_Atomic uint32_t threads_used;
+	_Atomic uint32_t comms_used;
+	_Atomic uint32_t name_log_bytes; /* released after the entries: publishes them */
+	_Atomic uint64_t names_refused;	 /* uses of NAME_OVERFLOW */
+	_Atomic uint64_t lost;		 /* events lost outside any thread's ring */
+	/* With each slot's, the events that were begun and are not yet in a ring or in `lost`. */
+	_Atomic int64_t events_due;
+};
+
+enum target_kind {
+	TARGET_SEND,
+	TARGET_RECV,
+	TARGET_COLLECTIVE,
+	TARGET_KERNEL,
+};
+#define PEER_ANY (-2)
+#define TAG_ANY (-1)
+
+/* One thing that a call in flight still waits for. */
+struct wait_target {
+	uint32_t kind; /* enum target_kind */
+	uint32_t name; /* of the collective or the kernel */
+	int32_t peer;  /* world rank, PEER_ANY, or -1 for a process outside the world */
+	int32_t tag;
+	uint64_t comm;
+	uint64_t seq; /* of the collective */
+};
+
+enum wait_flag {
+	WAIT_IN_CALL = 1,
+	WAIT_FOR_ANY = 2,   /* one target is enough to end it, as in MPI_Waitany */
+	WAIT_POLLING = 4,   /* a poll that found nothing; it stands until the thread's next call */
+	WAIT_TRUNCATED = 8, /* there are more targets than fit */
+	WAIT_FOUND = 16,    /* an attach found it on the stack, so its targets are not known */
+};
+
+/* A thread's call in flight. It is kept whether or not the session records. */
+struct shared_wait {
+	/*
+	 * Released at each entry, after the rest: publishes it, and lets the daemon see progress
+	 * and discard a copy that straddled two calls.
+	 */
+	_Atomic uint32_t sequence;
+	_Atomic uint16_t flags;
+	uint16_t api;
+	uint32_t name;
+	uint32_t target_count;
+	uint64_t since;		/* ticks; 0 if the call is not being recorded */
+	_Atomic uint64_t polls; /* grows for as long as the thread repeats an empty poll */
+	struct wait_target targets[LIMIT_WAIT_TARGETS];
+};
+
+struct open_range {
+	uint64_t since; /* ticks; 0 if it is not being recorded */
+	uint32_t name;
+	uint16_t api;
+	uint16_t domain;
+};
+
+/* A run of empty polls that is not an event yet. */
+struct open_fold {
+	uint64_t first, last, busy; /* ticks */
+	uint64_t repeat;
+	uint32_t name;
+	uint32_t api;
+};
+#define OPEN_FOLDS 4
+
+/* What the daemon must know of a thread that is stuck or dead. Only that thread writes it. */
+struct shared_thread {
+	_Alignas(4096) _Atomic int32_t tid; /* 0 while the slot is free */
+	uint32_t range_depth;
+	uint32_t fold_count;
+	_Atomic uint64_t lost;	    /* over all threads that ever had the slot */
+	_Atomic int64_t events_due; /* likewise; below 0 where it records what others began */
+	/* Of its latest ring, by the link thread: shows up a ring that never reached the daemon. */
+	_Atomic uint32_t ring_generation;
+	struct shared_wait wait;
+	struct open_fold folds[OPEN_FOLDS];
+	struct open_range ranges[LIMIT_RANGE_DEPTH];
+};
+
+#define COMM_RECENT 8
+
+/* How far this process has come in a communicator's collectives. */
+struct shared_comm {
+	_Atomic uint32_t api; /* released last: publishes the entry; API_NONE while it is free */
+	uint32_t members;     /* a name that lists the world ranks, as in "0-3,8"; or NAME_NONE */
+	uint64_t id;
+	uint32_t size;
+	uint32_t seq_unknown;	  /* it predates the attach, so `entered` compares with nobody's */
+	_Atomic uint64_t entered; /* seq of the latest collective; publishes `recent` */
+	uint32_t recent[COMM_RECENT]; /* the names of the latest ones, by seq % COMM_RECENT */
+};
+
+struct shared_rule {
+	struct fault_rule rule;
+	_Atomic int64_t fired; /* agents add to it, so `count N` is exact across a node's ranks */
+};
+
+/* The session's injection rules: one such page is shared by all of its processes on a node. */
+struct rule_page {
+	/* Odd while the daemon writes: a reader copies the rules, then checks it again. */
+	_Atomic uint32_t sequence;
+	_Atomic uint32_t count;
+	struct shared_rule rules[LIMIT_FAULT_RULES]; /* a rule keeps its place until `heal` */
+};
+
+/* The name log is a run of entries, each followed by its text and a NUL, padded to four bytes. */
+enum name_kind {
+	NAME_DEFINITION, /* takes the next id, from NAME_FIRST */
+	NAME_NOTE,	 /* a line for the session's log */
+};
+struct name_entry {
+	uint32_t kind : 8;
+	uint32_t length : 24; /* with the NUL */
+};
+#define NAME_NONE 0U
+#define NAME_OVERFLOW 1U
+#define NAME_FIRST 2U
+#define NAME_OVERFLOW_TEXT "(too many names)"
+
+static inline uint32_t name_entry_bytes(uint32_t length)
+{
+	return (uint32_t)sizeof(struct name_entry) + ((length + 3) & ~3U);
+}
+
+struct page {
+	struct page_control control;
+	_Alignas(128) struct page_status status;
+	struct shared_comm comms[LIMIT_COMMUNICATORS];
+	struct shared_thread threads[LIMIT_THREADS];
+	char name_log[LIMIT_NAME_LOG_BYTES];
+};

@@ -1,0 +1,325 @@
+#include "lib/archive/archive.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/base/io.h"
+#include "lib/base/memory.h"
+#include "lib/store/segments.h"
+#include "lib/text/lines.h"
+#include "lib/totals/summary.h"
+
+const char *const archive_file_names[ARCHIVE_FILE_COUNT] = {"blocks", "log", NODE_LIST_FILE,
+							    "manifest"};
+
+void archive_format_manifest(struct buffer *out, const char *session, const struct node_list *nodes)
+{
+	buffer_printf(out, ARCHIVE_MARK " %d\nrelease " GPUTRACE_VERSION "\nsession %s\n",
+		      ARCHIVE_VERSION, session);
+	buffer_printf(out, "nodes %zu\nepoch %" PRId64 "\nfirst %" PRIu64 "\nend %" PRIu64 "\n",
+		      nodes->count, nodes->epoch_ns, nodes->first_sequence, nodes->end_sequence);
+}
+
+void archive_note_damage(struct archive *archive, const char *format, ...)
+{
+	va_list arguments;
+
+	if (archive->damage.size)
+		buffer_puts(&archive->damage, "; ");
+	va_start(arguments, format);
+	buffer_vprintf(&archive->damage, format, arguments);
+	va_end(arguments);
+}
+
+/* Returns a descriptor or -errno. A pipe or a device could keep a reader for ever. */
+static int open_part(const struct archive *archive, enum archive_file file, uint64_t *size)
+{
+	char *path = must_format("%s/%s", archive->path, archive_file_names[file]);
+	struct stat found;
+	int fd = stat(path, &found) ? -errno : S_ISREG(found.st_mode) ? 0 : -ENOENT;
+
+	if (!fd && (fd = open(path, O_RDONLY | O_CLOEXEC)) < 0)
+		fd = -errno;
+	*size = fd < 0 ? 0 : (uint64_t)found.st_size;
+	free(path);
+	return fd;
+}
+
+static int read_part(const struct archive *archive, enum archive_file file, size_t most,
+		     struct buffer *out)
+{
+	uint64_t size;
+	const int fd = open_part(archive, file, &size);
+
+	if (fd < 0)
+		return fd;
+
+	const int error =
+		size > most ? -EBADMSG : read_all_at(fd, buffer_reserve(out, size), size, 0);
+
+	out->size += error ? 0 : size;
+	close(fd);
+	return error;
+}
+
+static void note_unreadable(struct archive *archive, enum archive_file file, int error)
+{
+	archive_note_damage(archive, "its file `%s` %s%s", archive_file_names[file],
+			    error == -ENOENT	? "is missing"
+			    : error == -EBADMSG ? "is corrupt"
+						: "cannot be read: ",
+			    error == -ENOENT || error == -EBADMSG ? "" : strerror(-error));
+}
+
+static int refuse_newer(const struct archive *archive, struct failure *why)
+{
+	return FAIL(why, EPROTONOSUPPORT,
+		    "%s was saved by a newer gputrace than this " GPUTRACE_VERSION
+		    ", which reads format %d: upgrade to open it",
+		    archive->path, ARCHIVE_VERSION);
+}
+
+static void take_value(const char *line, const char *key, uint64_t *value)
+{
+	if (!strncasecmp(line, key, strlen(key)) && line[strlen(key)] == ' ')
+		*value = strtoull(line + strlen(key), NULL, 10) % (INT64_MAX / 2);
+}
+
+/* Its numbers have no checksum, so they serve only where `nodes` is lost. */
+static int read_manifest(const struct archive *archive, struct node_list *fallback)
+{
+	struct buffer text = {0};
+	struct lines lines = {0};
+	struct failure why;
+	uint64_t version = 0, epoch = 0;
+	const int error = read_part(archive, ARCHIVE_MANIFEST, MIB, &text);
+
+	if (!error && !lines_open(&lines, buffer_text(&text), text.size, &why)) {
+		for (const char *line; (line = lines_next(&lines));) {
+			take_value(line, ARCHIVE_MARK, &version);
+			take_value(line, "epoch", &epoch);
+			take_value(line, "first", &fallback->first_sequence);
+			take_value(line, "end", &fallback->end_sequence);
+		}
+	}
+	fallback->epoch_ns = (int64_t)epoch;
+	lines_close(&lines);
+	buffer_free(&text);
+	return error			   ? error
+	       : !version		   ? -EBADMSG
+	       : version > ARCHIVE_VERSION ? -EPROTONOSUPPORT
+					   : 0;
+}
+
+static int read_nodes(struct archive *archive)
+{
+	struct buffer bytes = {0};
+	int error = read_part(archive, ARCHIVE_NODES, LIMIT_NODE_BYTES, &bytes);
+
+	if (!error)
+		error = node_list_decode(bytes.data, bytes.size, &archive->nodes);
+	if (!error && !archive->nodes.count)
+		error = -EBADMSG;
+	for (size_t i = 0; !error && i < archive->nodes.count; i++)
+		error = node_record_check(&archive->nodes.records[i]);
+	if (error)
+		node_list_free(&archive->nodes);
+	buffer_free(&bytes);
+	return error;
+}
+
+struct recount {
+	struct node_list *nodes;
+	struct map summaries; /* of pointers, by origin, in the order of the records */
+	struct block_decoder decoder;
+};
+
+static int recount_block(void *context, const struct block_header *header, struct buffer *block,
+			 uint64_t missing, struct failure *why)
+{
+	struct recount *recount = context;
+	struct block_header unshifted = *header;
+
+	unshifted.shift_ns = 0;
+	if (missing || block_open(&recount->decoder, &unshifted, block->data + BLOCK_HEADER_BYTES))
+		return 0;
+
+	struct node_record *record = node_list_find(recount->nodes, header->origin);
+	struct summary **summary = map_get(&recount->summaries, &header->origin,
+					   sizeof(header->origin), sizeof(*summary));
+
+	if (!record) {
+		record = ARRAY_PUSH(recount->nodes->records, recount->nodes->count);
+		record->origin = header->origin;
+		record->state = NODE_ARCHIVED;
+		record->alignment = header->shift_ns ? ALIGNED_BY_WALL_CLOCK : ALIGNED_AS_REFERENCE;
+		*summary = summary_new();
+	}
+	if (!record->host[0] && recount->decoder.process_count)
+		snprintf(record->host, sizeof(record->host), "%s",
+			 recount->decoder.processes->host->text);
+	record->shift_ns = clock_clamp(header->shift_ns);
+	summary_add_block(*summary, &recount->decoder);
+	if (recount->nodes->count > LIMIT_NODES)
+		return FAIL(why, E2BIG, "a session takes at most %d nodes", LIMIT_NODES);
+	return 0;
+}
+
+static int recount_totals(struct archive *archive, struct failure *why)
+{
+	struct recount recount = {.nodes = &archive->nodes};
+	const int error = archive_walk(archive, NULL, recount_block, &recount, why);
+
+	for (size_t i = 0; i < recount.summaries.count; i++) {
+		struct summary *summary = *(struct summary **)recount.summaries.values[i];
+
+		summary_encode(summary, PARTS_ALL, &archive->nodes.records[i].summary);
+		summary_free(summary);
+	}
+	map_free(&recount.summaries);
+	block_decoder_free(&recount.decoder);
+	if (!error && !archive->nodes.count)
+		return FAIL(why, EBADMSG, "%s is damaged: %s, and no block is whole", archive->path,
+			    buffer_text(&archive->damage));
+	archive_note_damage(archive, "the tables were counted again from its whole blocks");
+	return error;
+}
+
+int archive_open(struct archive *archive, const char *path, struct failure *why)
+{
+	struct node_list fallback = {0};
+
+	*archive = (struct archive){.path = path};
+	if (access(path, F_OK))
+		return FAIL(why, errno, "cannot open %s: %s", path, strerror(errno));
+
+	const int manifest_error = read_manifest(archive, &fallback);
+	const int nodes_error = read_nodes(archive);
+
+	if (manifest_error == -EPROTONOSUPPORT || nodes_error == -EPROTONOSUPPORT)
+		return refuse_newer(archive, why);
+	if (manifest_error == -EACCES)
+		return FAIL(why, EACCES, "cannot read %s: %s", path, strerror(EACCES));
+	if (manifest_error && nodes_error)
+		return FAIL(why, EINVAL,
+			    "%s is not an archive: give a folder that `gputrace save` wrote", path);
+	if (manifest_error)
+		note_unreadable(archive, ARCHIVE_MANIFEST, manifest_error);
+
+	const int log_error = read_part(archive, ARCHIVE_LOG, 2 * LIMIT_LOG_BYTES, &archive->log);
+
+	if (log_error)
+		note_unreadable(archive, ARCHIVE_LOG, log_error);
+	if (!nodes_error)
+		return 0;
+	note_unreadable(archive, ARCHIVE_NODES, nodes_error);
+	archive->nodes = fallback;
+	return recount_totals(archive, why);
+}
+
+void archive_close(struct archive *archive)
+{
+	node_list_free(&archive->nodes);
+	buffer_free(&archive->log);
+	buffer_free(&archive->damage);
+}
+
+struct walk {
+	int fd;
+	uint64_t size, offset, sequence;
+	uint64_t wasted; /* bytes read for blocks that were not whole */
+	int64_t last_ns;
+	struct block_header header;
+	struct buffer block;
+};
+
+/* Returns 1 with the next whole block, 0, or -errno. */
+static int find_whole_block(struct walk *walk)
+{
+	struct block_header *header = &walk->header;
+	int found;
+
+	while ((found = segment_find_block(walk->fd, walk->size, &walk->offset, header)) > 0) {
+		const size_t size = BLOCK_HEADER_BYTES + header->payload_size;
+
+		walk->block.size = 0;
+
+		char *block = buffer_reserve(&walk->block, size);
+		const int error = read_all_at(walk->fd, block, size, walk->offset);
+
+		if (error && error != -ENODATA)
+			return error;
+		if (!error && header->sequence >= walk->sequence &&
+		    block_payload_is_whole(header, block + BLOCK_HEADER_BYTES)) {
+			walk->block.size = size;
+			walk->offset += size;
+			return 1;
+		}
+		/* If bytes were cut out, the next block starts within this one. */
+		walk->wasted += size;
+		walk->offset += walk->wasted < 4 * walk->size + BLOCK_MAX_BYTES ? 1 : size;
+	}
+	return found;
+}
+
+static int visit_gap(struct walk *walk, uint64_t end_sequence, archive_visit_fn *visit,
+		     void *context, struct failure *why)
+{
+	if (end_sequence <= walk->sequence)
+		return 0;
+
+	const uint64_t missing = end_sequence - walk->sequence;
+	struct buffer block = {0};
+	struct block_header header;
+
+	store_gap_block(STORE_DAMAGED, missing, walk->last_ns, random_id(), end_sequence, &block);
+	block_header_read(block.data, &header);
+
+	const int error = visit(context, &header, &block, missing, why);
+
+	buffer_free(&block);
+	return error;
+}
+
+static bool is_new(struct map *seen, const struct block_header *header)
+{
+	const uint64_t key[] = {header->origin, header->origin_sequence, header->event_count};
+	const size_t before = seen->count;
+
+	map_get(seen, key, sizeof(key), 1);
+	return seen->count > before;
+}
+
+int archive_walk(const struct archive *archive, struct map *seen, archive_visit_fn *visit,
+		 void *context, struct failure *why)
+{
+	struct walk walk = {.sequence = archive->nodes.first_sequence};
+	int error = 0, found = 0;
+
+	walk.fd = open_part(archive, ARCHIVE_BLOCKS, &walk.size);
+	while (!error && (found = find_whole_block(&walk)) > 0) {
+		error = visit_gap(&walk, walk.header.sequence, visit, context, why);
+		walk.sequence = walk.header.sequence + walk.header.event_count;
+		walk.last_ns = clock_clamp(walk.header.last_ns + walk.header.shift_ns);
+		if (!error && (!seen || is_new(seen, &walk.header)))
+			error = visit(context, &walk.header, &walk.block, 0, why);
+	}
+	if (walk.fd < 0 && walk.fd != -ENOENT)
+		found = walk.fd;
+	if (found == -EPROTONOSUPPORT)
+		error = refuse_newer(archive, why);
+	else if (found < 0)
+		error = FAIL(why, -found, "cannot read %s/%s: %s", archive->path,
+			     archive_file_names[ARCHIVE_BLOCKS], strerror(-found));
+	if (!error)
+		error = visit_gap(&walk, archive->nodes.end_sequence, visit, context, why);
+	if (walk.fd >= 0)
+		close(walk.fd);
+	buffer_free(&walk.block);
+	return error;
+}

@@ -1,0 +1,55 @@
+/* A saved session: a folder of four files. docs/store.md gives the format. */
+#pragma once
+
+#include "lib/archive/node_record.h"
+#include "lib/base/map.h"
+#include "lib/store/store.h"
+
+#define ARCHIVE_VERSION 1
+#define ARCHIVE_MARK "gputrace-archive"
+
+/* These are also the kinds of frame in which `save` and `open` pass the files. */
+enum archive_file {
+	ARCHIVE_BLOCKS, /* a frame for each block */
+	ARCHIVE_LOG,
+	ARCHIVE_NODES, /* the last frame */
+	ARCHIVE_MANIFEST,
+	ARCHIVE_FILE_COUNT
+};
+extern const char *const archive_file_names[ARCHIVE_FILE_COUNT];
+
+struct archive {
+	const char *path;
+	struct node_list nodes; /* the first saved it */
+	struct buffer log;
+	struct buffer damage; /* what is wrong with it, or empty */
+	/* How it lies on the timeline of several; see archives_align. */
+	enum alignment alignment;
+	int64_t shift_ns, error_ns;
+};
+
+/*
+ * Returns 0 if anything can be read, or -errno with the reason. Totals that are damaged are counted
+ * again from the blocks. Close it either way.
+ */
+int archive_open(struct archive *archive, const char *path, struct failure *why);
+void archive_close(struct archive *archive);
+void archive_note_damage(struct archive *archive, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+
+void archive_format_manifest(struct buffer *out, const char *session,
+			     const struct node_list *nodes);
+
+/*
+ * Gets each whole block, header and all. Where `missing` events cannot be read, it gets a block of
+ * one `lost` event instead. Returns 0, or -errno with the reason.
+ */
+typedef int archive_visit_fn(void *context, const struct block_header *header, struct buffer *block,
+			     uint64_t missing, struct failure *why);
+
+/* `seen` may be NULL. Otherwise it collects the blocks, and those already in it are passed over. */
+int archive_walk(const struct archive *archive, struct map *seen, archive_visit_fn *visit,
+		 void *context, struct failure *why);
+
+/* Sets each one's shift, error and alignment against the first. Returns 0 or -errno. */
+int archives_align(struct archive *archives, size_t count, struct failure *why);

@@ -1,0 +1,55 @@
+/*
+ * What the head's daemon and the relays say to each other. The head's relay turns a frame into an
+ * MPI message, whose tag is its kind, and back. docs/cluster.md describes the whole.
+ */
+#pragma once
+
+#include <stddef.h>
+
+#include "lib/abi/clock.h"
+
+#define RELAY_PROGRAM "libexec/gputrace-relay"
+
+enum relay_message {
+	RELAY_SIZE,   /* to the daemon, first: `peer` is how many relays there are */
+	RELAY_HELLO,  /* an errno or 0, then the reason or the node's record */
+	RELAY_CLOCK,  /* to the daemon: a clock sample */
+	RELAY_ASK,    /* an enum ask, then its request's arguments, each ended by NUL */
+	RELAY_ANSWER, /* the enum ask, an errno or 0, then the reason or the answer */
+	RELAY_PING,   /* this and the rest pass only between relays */
+	RELAY_PONG,   /* the node's present ts */
+	RELAY_QUIT,
+};
+
+/* What a relay may ask of its own daemon. Each request's first argument is the origin expected. */
+enum ask {
+	ASK_REPORT,   /* the parts wanted, a sequence, and the parts held as of that sequence */
+	ASK_BLOCKS,   /* the first sequence wanted */
+	ASK_COMMANDS, /* an enum obedience, and the text */
+	ASK_COUNT
+};
+#define ASK_MOST_ARGUMENTS 4
+
+/* A setup is the commands that describe the head's session. A node skips those that it matches. */
+enum obedience {
+	OBEY_COMMANDS,
+	OBEY_SETUP,
+	OBEY_SETUP_IF_READY,
+};
+
+/* Beside enum summary_part, in a report. */
+#define PART_LIVE (1U << 24)
+
+/* From the daemon to the `cluster` command, which sends any frame to have it finish. */
+enum cluster_message {
+	CLUSTER_ORIGIN, /* first: the session's, in decimal */
+	CLUSTER_NOTICE,
+};
+
+/* How often each node's clock and totals are read unasked. It keeps the head's load constant. */
+static inline int64_t relay_period_ns(size_t nodes)
+{
+	const int64_t shared = (int64_t)nodes * 250 * NS_PER_MS;
+
+	return shared > 2 * NS_PER_S ? shared : 2 * NS_PER_S;
+}

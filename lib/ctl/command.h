@@ -1,0 +1,67 @@
+/* The commands of `ctl`. One table drives the parser and the help. */
+#pragma once
+
+#include "lib/abi/fault_rule.h"
+#include "lib/base/buffer.h"
+#include "lib/ctl/formats.h"
+
+enum command_kind {
+	COMMAND_START,
+	COMMAND_STOP,
+	COMMAND_EXIT,
+	COMMAND_MARK,
+	COMMAND_TRACE,
+	COMMAND_BUFFER,
+	COMMAND_OVERFLOW,
+	COMMAND_KEEP,
+	COMMAND_ATTACH,
+	COMMAND_DETACH,
+	COMMAND_EXPORT,
+	COMMAND_DELAY,
+	COMMAND_FAIL,
+	COMMAND_HEAL,
+	COMMAND_KIND_COUNT
+};
+
+/* At most one is not 0; both 0 keeps all. */
+struct keep_limit {
+	uint64_t bytes;
+	int64_t ns;
+};
+
+struct command {
+	enum command_kind kind;
+	unsigned line;
+	char *text; /* the line, tidied; it parses to the same command */
+	union {
+		int64_t duration_ns; /* of `start`; 0 for no end */
+		const char *mark;    /* within `text` */
+		struct {
+			uint32_t add, remove;
+		} sources;
+		uint64_t ring_bytes;
+		bool blocks_when_full;
+		struct keep_limit keep;
+		int32_t pid; /* 0 is all, for `detach` */
+		struct export_request export;
+		struct fault_rule rule; /* without its number and time of issue */
+	};
+};
+
+struct command_list {
+	struct command *commands;
+	size_t count;
+	unsigned failed_line; /* 0 if the fault was in no one line */
+};
+
+/* Parses every line or none. Returns 0, or -EINVAL or -E2BIG with the reason. */
+int commands_parse(const char *bytes, size_t size, struct command_list *list, struct failure *why);
+void commands_free(struct command_list *list);
+
+/* A line for each form of each command. */
+void commands_help(struct buffer *out);
+
+/* These give a command's line, without the newline. */
+void format_trace_command(struct buffer *out, uint32_t sources);
+void format_keep_command(struct buffer *out, struct keep_limit keep);
+void format_rule_command(struct buffer *out, const struct fault_rule *rule);

@@ -1,0 +1,198 @@
+/* Perfetto's native trace: what each event becomes, and the arrows between them. */
+#include <math.h>
+
+#include "lib/export/perfetto/packets.h"
+#include "lib/export/perfetto/tracks.h"
+#include "lib/timeline/matcher.h"
+
+/* What belongs to a process, not to a thread, gets a track where it stands out. */
+static const char *const own_tracks[EVENT_TYPE_COUNT] = {
+	[EVENT_PROCESS] = "process", [EVENT_CONTROL] = "commands",
+	[EVENT_FAULT] = "faults",    [EVENT_LOST] = "lost events",
+	[EVENT_HANDLE] = "handles",  [EVENT_COUNTER] = "NaN and infinity",
+};
+
+struct perfetto {
+	struct output output;
+	struct tracks tracks;
+	struct matcher matcher;
+	bool *is_interned; /* by a name's index */
+	const struct name *type_names[EVENT_TYPE_COUNT];
+	const struct name *track_names[EVENT_TYPE_COUNT];
+	const struct name *action_names[PROCESS_DIED + 1];
+	const struct name *copy_names[COPY_KIND_COUNT];
+	const struct name *arrived, *no_more_arrows;
+};
+
+static void prepare_names(struct perfetto *perfetto, struct timeline *timeline)
+{
+	const struct field_schema *action = &event_schemas[EVENT_PROCESS].fields[PROCESS_ACTION];
+
+	for (enum event_type type = 0; type < EVENT_TYPE_COUNT; type++) {
+		const char *type_name = event_schemas[type].type;
+
+		perfetto->type_names[type] = timeline_name(timeline, type_name);
+		perfetto->track_names[type] =
+			timeline_name(timeline, own_tracks[type] ? own_tracks[type] : type_name);
+	}
+	for (size_t i = 0; i < COUNT_OF(perfetto->action_names); i++)
+		perfetto->action_names[i] = timeline_name(timeline, action->choices[i]);
+	for (enum copy_kind kind = 0; kind < COPY_KIND_COUNT; kind++) {
+		char *text = must_format("copy %s", copy_kind_names[kind]);
+
+		perfetto->copy_names[kind] = timeline_name(timeline, text);
+		free(text);
+	}
+	perfetto->arrived = timeline_name(timeline, "arrived");
+	perfetto->no_more_arrows =
+		timeline_name(timeline, "too many messages in flight: no more arrows");
+	perfetto->is_interned = must_calloc(timeline_name_count(timeline), sizeof(bool));
+}
+
+static const struct name *shown_name(const struct perfetto *perfetto, const struct event *event)
+{
+	/* A nested message has its call's name, which would make one call look like several. */
+	if (event->name->length && !event_is_nested_message(event))
+		return event->name;
+	if (event->type == EVENT_COPY)
+		return perfetto->copy_names[event->field[COPY_KIND].integer];
+	if (event->type == EVENT_PROCESS &&
+	    (size_t)event->field[PROCESS_ACTION].integer < COUNT_OF(perfetto->action_names))
+		return perfetto->action_names[event->field[PROCESS_ACTION].integer];
+	return perfetto->type_names[event->type];
+}
+
+static void write_slice(struct perfetto *perfetto, const struct track_event *slice)
+{
+	bool *is_interned = &perfetto->is_interned[slice->name->index];
+
+	if (!*is_interned)
+		packet_name(&perfetto->output.pending, slice->name);
+	*is_interned = true;
+	packet_event(&perfetto->output.pending, slice);
+}
+
+/*
+ * An arrow points at a slice's start, and a receive often starts before its send. So the arrow
+ * gets an instant at the receive's end. A receive inside another call is that instant alone.
+ */
+static void write_arrivals(struct perfetto *perfetto, int64_t until_ns)
+{
+	struct arrival arrival;
+
+	while (matcher_take_arrival(&perfetto->matcher, until_ns, &arrival)) {
+		const struct event *recv = &arrival.recv;
+		const bool is_nested = recv->flags & EVENT_NESTED;
+
+		if (recv->flags & EVENT_HISTORY || (!is_nested && !arrival.arrow))
+			continue;
+		write_slice(
+			perfetto,
+			&(struct track_event){
+				.type = TRACK_EVENT_INSTANT,
+				.ts = recv->ts + recv->dur,
+				.track = tracks_thread(&perfetto->tracks, arrival.thread),
+				.name = is_nested ? shown_name(perfetto, recv) : perfetto->arrived,
+				.source = is_nested ? recv : NULL,
+				.flow = arrival.arrow,
+				.ends_flow = true,
+			});
+	}
+}
+
+static void join_launch(struct track_event *slice, const struct timeline_thread *thread)
+{
+	const struct event *event = slice->source;
+	const uint64_t launch = event_launch_id(event, thread);
+
+	if (!launch)
+		return;
+	slice->flow = launch; /* The matcher's numbers stay far below. */
+	/* One launch of a graph runs many kernels, and the arrow goes on through them. */
+	slice->ends_flow = event->type == EVENT_COPY ||
+			   (event->type == EVENT_KERNEL && !event->field[KERNEL_GRAPH].integer);
+}
+
+static void write_event(struct perfetto *perfetto, const struct event *event,
+			const struct timeline_thread *thread)
+{
+	struct tracks *tracks = &perfetto->tracks;
+	struct track_event slice = {.type = TRACK_EVENT_INSTANT,
+				    .ts = event->ts,
+				    .name = shown_name(perfetto, event),
+				    .source = event,
+				    .flow = matcher_add(&perfetto->matcher, event, thread)};
+
+	if (event->flags & EVENT_HISTORY)
+		return;
+	/* One NaN or infinity would blank its whole graph in the viewer. */
+	if (event->type == EVENT_COUNTER && isfinite(event->field[COUNTER_VALUE].real)) {
+		packet_counter(&perfetto->output.pending,
+			       tracks_counter(tracks, thread->process, slice.name), event->ts,
+			       event->field[COUNTER_VALUE].real);
+		return;
+	}
+	if (event_is_nested_message(event) && event->type == EVENT_RECV)
+		return;
+	if (event_is_span(event->type) && !event_is_nested_message(event)) {
+		slice.type = TRACK_EVENT_BEGIN;
+		slice.track = tracks_place_span(tracks, event, thread);
+	} else if (own_tracks[event->type] || !event->tid) {
+		slice.track =
+			tracks_named(tracks, thread->process, perfetto->track_names[event->type]);
+	} else {
+		slice.track = tracks_thread(tracks, thread);
+	}
+	join_launch(&slice, thread);
+	write_slice(perfetto, &slice);
+}
+
+static void tell_of_missing_arrows(struct perfetto *perfetto, int64_t ts,
+				   const struct timeline_thread *thread)
+{
+	const uint64_t track =
+		tracks_named(&perfetto->tracks, thread->process, perfetto->track_names[EVENT_LOST]);
+
+	write_slice(perfetto, &(struct track_event){TRACK_EVENT_INSTANT, ts, track,
+						    .name = perfetto->no_more_arrows});
+}
+
+static int write_events(struct perfetto *perfetto, struct timeline *timeline)
+{
+	const struct timeline_thread *thread;
+	struct event event;
+	int result = timeline_rewind(timeline, PASS_WITH_HISTORY);
+
+	while (!result && (result = timeline_next(timeline, &event, &thread)) > 0) {
+		const bool was_overwhelmed = perfetto->matcher.is_overwhelmed;
+
+		write_arrivals(perfetto, event.ts);
+		write_event(perfetto, &event, thread);
+		if (perfetto->matcher.is_overwhelmed && !was_overwhelmed)
+			tell_of_missing_arrows(perfetto, event.ts, thread);
+		result = output_flush_if_full(&perfetto->output);
+	}
+	write_arrivals(perfetto, INT64_MAX);
+	return result;
+}
+
+int perfetto_write(struct timeline *timeline, const char *path, struct failure *why)
+{
+	struct perfetto perfetto;
+	int error = matcher_open(&perfetto.matcher, timeline);
+
+	(void)why;
+	prepare_names(&perfetto, timeline);
+	output_open(&perfetto.output, timeline->task, path);
+	packet_preamble(&perfetto.output.pending);
+	tracks_open(&perfetto.tracks, timeline, &perfetto.output.pending);
+	if (!error)
+		error = write_events(&perfetto, timeline);
+	tracks_close(&perfetto.tracks);
+	matcher_close(&perfetto.matcher);
+	free(perfetto.is_interned);
+
+	const int output_error = output_close(&perfetto.output);
+
+	return error ? error : output_error;
+}

@@ -1,0 +1,35 @@
+/* Which track each event goes on. A track is described when it is first needed. */
+#pragma once
+
+#include "lib/timeline/timeline.h"
+
+struct tracks {
+	struct buffer *out;
+	const struct timeline *timeline;
+	uint64_t last_uuid;
+	struct process_tracks *processes; /* by index */
+	struct thread_tracks *threads;	  /* by index */
+	struct map queues;
+	struct map named;   /* the tracks of tracks_named and tracks_counter, once described */
+	struct map ids;	    /* the pids and tids given out */
+	int32_t last_spare; /* of those that stand in for a repeated one */
+};
+
+void tracks_open(struct tracks *tracks, const struct timeline *timeline, struct buffer *out);
+
+/* Ends the slices that are still open. */
+void tracks_close(struct tracks *tracks);
+
+/* Each returns a track's uuid. */
+uint64_t tracks_thread(struct tracks *tracks, const struct timeline_thread *thread);
+uint64_t tracks_named(struct tracks *tracks, const struct timeline_process *process,
+		      const struct name *name);
+uint64_t tracks_counter(struct tracks *tracks, const struct timeline_process *process,
+			const struct name *name);
+
+/*
+ * Finds a track on which a span, the latest to begin, crosses no other. The caller writes its
+ * begin at once; its end is written here, in time.
+ */
+uint64_t tracks_place_span(struct tracks *tracks, const struct event *span,
+			   const struct timeline_thread *thread);

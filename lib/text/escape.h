@@ -1,0 +1,18 @@
+/* Keeping a program's text as text. Every result is valid UTF-8 without control characters. */
+#pragma once
+
+#include <stdint.h>
+
+#include "lib/base/buffer.h"
+
+/* For tables, logs and terminals: \n, \r, \t, \\ and \xNN. */
+void escape_plain(struct buffer *out, const char *text);
+
+/* The inside of a JSON string. Invalid UTF-8 becomes U+FFFD. */
+void escape_json(struct buffer *out, const char *text);
+
+/* The inside of a quoted DOT label, cut to `most` characters. */
+void escape_dot(struct buffer *out, const char *text, size_t most);
+
+/* Only replaces invalid UTF-8, for formats that carry any character. */
+void escape_utf8(struct buffer *out, const char *text);

@@ -1,0 +1,230 @@
+#include "lib/timeline/selection.h"
+
+#include "lib/store/segments.h"
+
+struct selection {
+	struct timeline *timeline;
+	const struct rank_set *ranks;
+	int64_t from_ns, to_ns;
+	bool is_history; /* it now takes what came before the window */
+	struct store_reader reader;
+	struct block_decoder decoder;
+	int64_t reached_ns; /* the end of the last block */
+	/* The timeline's equals of the open block's names and processes, each found on first use.
+	 */
+	const struct name **names;
+	struct timeline_process **processes;
+};
+
+static int64_t clamp(int64_t value, int64_t least, int64_t most)
+{
+	return value < least ? least : value > most ? most : value;
+}
+
+/* A block's bound on the session's timeline. An archive's header may hold any numbers. */
+static int64_t shifted(const struct block_header *header, int64_t ns)
+{
+	return clamp((int64_t)((uint64_t)ns + (uint64_t)header->shift_ns), -EVENT_TIME_LIMIT,
+		     EVENT_TIME_LIMIT);
+}
+
+/* The main pass fills the stage. Those before and after it only ask whether to go on. */
+static int report_progress(const struct selection *selection, bool is_advancing)
+{
+	const struct store_snapshot *snapshot = selection->reader.snapshot;
+	const uint64_t first = store_snapshot_start(snapshot).sequence;
+	const uint64_t total = snapshot->segments[snapshot->count - 1].end_sequence - first;
+	const uint64_t done = is_advancing ? selection->reader.cursor.sequence - first : 0;
+
+	return task_advance(selection->timeline->task, selection->is_history ? total : done, total);
+}
+
+/* Commands and the ends of processes may come long after the recording stopped. */
+static int64_t end_of_activity(struct selection *selection, int64_t latest_ns)
+{
+	struct event event;
+
+	block_open(&selection->decoder, &selection->reader.header, selection->reader.payload.data);
+	while (block_next_event(&selection->decoder, &event) > 0)
+		if (event.process->rank >= 0 && event.type != EVENT_PROCESS &&
+		    rank_set_has(selection->ranks, event.process->rank) &&
+		    event.ts + event.dur > latest_ns)
+			latest_ns = event.ts + event.dur;
+	return latest_ns;
+}
+
+/* Where `last` counts back from. Going backwards, all but a few blocks need no decoding. */
+static int find_last_activity(struct selection *selection, int64_t *latest_ns)
+{
+	struct store_reader *reader = &selection->reader;
+	struct block_place {
+		struct store_cursor cursor;
+		int64_t last_ns;
+	} *blocks = NULL;
+	size_t count = 0;
+	uint64_t missing;
+	int result;
+
+	for (struct store_cursor at = reader->cursor; (result = store_read(reader, &missing)) > 0;
+	     at = reader->cursor) {
+		if (result == STORE_BLOCK)
+			*ARRAY_PUSH(blocks, count) = (struct block_place){
+				at, shifted(&reader->header, reader->header.last_ns)};
+		if ((result = report_progress(selection, false)))
+			break;
+	}
+	*latest_ns = -EVENT_TIME_LIMIT;
+	while (result >= 0 && count--) {
+		if (blocks[count].last_ns <= *latest_ns)
+			continue;
+		reader->cursor = blocks[count].cursor;
+		result = store_read(reader, &missing);
+		if (result == STORE_BLOCK)
+			*latest_ns = end_of_activity(selection, *latest_ns);
+	}
+	free(blocks);
+	return result < 0 ? result : 0;
+}
+
+static int choose_window(struct selection *selection, const struct export_request *request)
+{
+	int64_t end_ns = selection->to_ns =
+		clamp(request->to_ns, -EVENT_TIME_LIMIT, EVENT_TIME_LIMIT);
+	int error = 0;
+
+	selection->from_ns = clamp(request->from_ns, -EVENT_TIME_LIMIT, EVENT_TIME_LIMIT);
+	if (!request->last_ns)
+		return 0;
+	if (request->to_ns == INT64_MAX)
+		error = find_last_activity(selection, &end_ns);
+	selection->from_ns = end_ns - clamp(request->last_ns, 0, EVENT_TIME_LIMIT);
+	return error;
+}
+
+static const struct name *copy_name(struct selection *selection, const struct name *name)
+{
+	const struct name **copy = &selection->names[name->index];
+
+	if (!*copy)
+		*copy = timeline_name(selection->timeline, name->text);
+	return *copy;
+}
+
+static int add_event(struct selection *selection, struct event *event)
+{
+	const struct field_schema *schema = event_schemas[event->type].fields;
+	struct timeline_process **process =
+		&selection->processes[event->process - selection->decoder.processes];
+
+	if (!*process)
+		*process = timeline_process(selection->timeline, event->process);
+	event->flags |= selection->is_history ? EVENT_HISTORY : 0;
+	event->name = copy_name(selection, event->name);
+	for (unsigned i = 0; event_has_text(event->type) && i < event_field_count(event->type); i++)
+		if (schema[i].kind == FIELD_TEXT)
+			event->field[i].text = copy_name(selection, event->field[i].text);
+	return timeline_add(selection->timeline, *process, event);
+}
+
+/* Nobody knows when or whose the missing events were, so every export tells of them. */
+static int add_gap(struct selection *selection, enum store_item item, uint64_t missing)
+{
+	struct timeline *timeline = selection->timeline;
+	const int64_t earliest_ns = selection->is_history ? -EVENT_TIME_LIMIT : selection->from_ns;
+	struct event gap = store_gap_event(
+		item, missing, clamp(selection->reached_ns, earliest_ns, selection->to_ns));
+
+	gap.flags = selection->is_history ? EVENT_HISTORY : 0;
+	gap.name = timeline_name(timeline, gap.name->text);
+	return timeline_add(timeline, timeline_process(timeline, gap.process), &gap);
+}
+
+static bool is_wanted(const struct selection *selection, const struct event *event)
+{
+	const int32_t rank = event->process->rank;
+	const bool is_before = event->ts + event->dur < selection->from_ns;
+
+	if (rank >= 0 && !rank_set_has(selection->ranks, rank))
+		return false;
+	if (!selection->is_history)
+		return !is_before && event->ts <= selection->to_ns;
+	return is_before && type_bears_on_pairing(event->type) &&
+	       (event->type != EVENT_CALL || event_begins_mpi(event));
+}
+
+static bool may_hold_wanted(const struct selection *selection, const struct block_header *header)
+{
+	const int64_t first_ns = shifted(header, header->first_ns);
+
+	if (selection->is_history)
+		return first_ns < selection->from_ns;
+	return first_ns <= selection->to_ns &&
+	       shifted(header, header->last_ns) >= selection->from_ns;
+}
+
+static int add_block(struct selection *selection)
+{
+	const struct store_reader *reader = &selection->reader;
+	const struct block_header *header = &reader->header;
+	struct block_decoder *decoder = &selection->decoder;
+	struct event event;
+	int error = 0;
+
+	selection->reached_ns = shifted(header, header->last_ns);
+	if (!may_hold_wanted(selection, header))
+		return 0;
+
+	/* If this fails, so does the first event below. */
+	block_open(decoder, header, reader->payload.data);
+	selection->names = must_calloc(decoder->name_count, sizeof(*selection->names));
+	selection->processes = must_calloc(decoder->process_count, sizeof(*selection->processes));
+	while (!error && block_next_event(decoder, &event) > 0)
+		if (is_wanted(selection, &event))
+			error = add_event(selection, &event);
+	free(selection->names);
+	free(selection->processes);
+	if (error || !decoder->events_left)
+		return error;
+	store_report_damage(reader->snapshot->store, reader->cursor.sequence - decoder->events_left,
+			    decoder->events_left);
+	return add_gap(selection, STORE_DAMAGED, decoder->events_left);
+}
+
+static int add_all(struct selection *selection)
+{
+	uint64_t missing;
+	int result = 0;
+
+	selection->reader.cursor = store_snapshot_start(selection->reader.snapshot);
+	selection->reached_ns = 0;
+	while (!result && (result = store_read(&selection->reader, &missing)) > 0) {
+		result = result == STORE_BLOCK
+				 ? add_block(selection)
+				 : add_gap(selection, (enum store_item)result, missing);
+		if (!result)
+			result = report_progress(selection, true);
+	}
+	return result;
+}
+
+int select_events(struct timeline *timeline, const struct store_snapshot *snapshot,
+		  bool wants_history)
+{
+	struct selection selection = {.timeline = timeline,
+				      .ranks = &timeline->task->request->ranks};
+
+	store_reader_open(&selection.reader, snapshot, store_snapshot_start(snapshot));
+
+	int error = choose_window(&selection, timeline->task->request);
+
+	if (!error)
+		error = add_all(&selection);
+	selection.is_history = true;
+	if (!error && wants_history && selection.from_ns > -EVENT_TIME_LIMIT &&
+	    timeline->type_counts[EVENT_RECV])
+		error = add_all(&selection);
+	store_reader_close(&selection.reader);
+	block_decoder_free(&selection.decoder);
+	timeline_end_filling(timeline, selection.to_ns);
+	return error;
+}

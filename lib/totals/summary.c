@@ -1,0 +1,444 @@
+#include "lib/totals/summary.h"
+
+#include <string.h>
+
+#include "lib/base/memory.h"
+
+struct summary *summary_new(void)
+{
+	struct summary *summary = must_calloc(1, sizeof(*summary));
+
+	summary->stragglers = stragglers_new(&summary->names);
+	summary->row_limit = LIMIT_TABLE_ROWS;
+	return summary;
+}
+
+void summary_free(struct summary *summary)
+{
+	for (struct map *table = summary->tables; table < summary->tables + TABLE_COUNT; table++) {
+		for (size_t i = 0; i < table->count; i++)
+			histogram_free(&((struct row *)table->values[i])->histogram);
+		map_free(table);
+	}
+	for (size_t i = 0; i < summary->processes.count; i++)
+		free(((struct process_row *)summary->processes.values[i])->positions);
+	map_free(&summary->processes);
+	map_free(&summary->row_ranks);
+	stragglers_free(summary->stragglers);
+	name_pool_free(&summary->names);
+	free(summary);
+}
+
+struct row *summary_row(struct summary *summary, struct row_key key)
+{
+	struct map *table = &summary->tables[key.table];
+	struct row *row = map_find(table, &key, sizeof(key));
+
+	if (!row && table->count >= summary->row_limit) {
+		summary->rows_refused++;
+		key.name = &name_overflow;
+		if (key.table != TABLE_COPIES)
+			key.detail = key.table >= TABLE_MESSAGES ? -1 : 0;
+		if (table->count >= 2 * summary->row_limit)
+			key.rank = -1;
+		row = map_find(table, &key, sizeof(key));
+	}
+	if (!row) {
+		row = map_add(table, &key, sizeof(key), sizeof(*row));
+		row->key = key;
+	}
+	return row;
+}
+
+/* Member by member: reading a key that was just written in parts would stall the processor. */
+ALWAYS_INLINE bool is_row_of(const struct row *row, enum summary_table table,
+			     const struct event *event, const struct name *name, int64_t detail)
+{
+	return row && row->key.name == name && row->key.detail == detail &&
+	       row->key.rank == event->process->rank && row->key.api == event->api &&
+	       row->key.table == table;
+}
+
+static struct row *cached_row(struct summary *summary, enum summary_table table,
+			      const struct event *event, const struct name *name, int64_t detail)
+{
+	const int32_t rank = event->process->rank;
+	const size_t hash = name->index * 7 + (size_t)rank * 131 + (size_t)detail * 17 + table;
+	struct row **cached = &summary->row_cache[hash % ROW_CACHE_SIZE];
+
+	if (!is_row_of(*cached, table, event, name, detail))
+		*cached = summary_row(summary,
+				      (struct row_key){name, detail, rank, (uint16_t)event->api,
+						       (uint16_t)table});
+	return *cached;
+}
+
+/* The latest row's address is known before any hash is, so the processor can run ahead with it. */
+ALWAYS_INLINE struct row *row_of(struct summary *summary, enum summary_table table,
+				 const struct event *event, const struct name *name, int64_t detail)
+{
+	struct row **latest = &summary->latest_rows[event->type][table];
+
+	if (__builtin_expect(!is_row_of(*latest, table, event, name, detail), 0))
+		*latest = cached_row(summary, table, event, name, detail);
+	return *latest;
+}
+
+/* Gives a row of equal durations the histogram that it has so far done without. */
+static void begin_histogram(struct row *row)
+{
+	if (!row->histogram.length && row->count)
+		histogram_add(&row->histogram, histogram_bucket(row->min_ns), row->count);
+}
+
+/* Takes in a duration that is outside those seen so far. */
+static void stretch(struct row *row, uint64_t ns)
+{
+	begin_histogram(row);
+	row->min_ns = !row->count || ns < row->min_ns ? ns : row->min_ns;
+	row->max_ns = !row->count || ns > row->max_ns ? ns : row->max_ns;
+}
+
+ALWAYS_INLINE void add_durations(struct row *row, uint64_t count, uint64_t each, uint64_t total)
+{
+	if (__builtin_expect(!row->count || each < row->min_ns || each > row->max_ns, 0))
+		stretch(row, each);
+	if (row->histogram.length)
+		histogram_add(&row->histogram, histogram_bucket(each), count);
+	row->count += count;
+	row->total_ns += total;
+}
+
+void row_merge(struct row *into, const struct row *from)
+{
+	into->bytes += from->bytes;
+	if (!from->histogram.length) {
+		add_durations(into, from->count, from->min_ns, from->total_ns);
+		return;
+	}
+	begin_histogram(into);
+	histogram_merge(&into->histogram, &from->histogram);
+	if (!into->count || from->min_ns < into->min_ns)
+		into->min_ns = from->min_ns;
+	if (from->max_ns > into->max_ns)
+		into->max_ns = from->max_ns;
+	into->count += from->count;
+	into->total_ns += from->total_ns;
+}
+
+uint64_t row_p99(const struct row *row)
+{
+	if (!row->histogram.length || row->count < 100)
+		return row->max_ns;
+
+	const uint64_t value = histogram_value(&row->histogram, row->count - row->count / 100);
+
+	return value < row->min_ns ? row->min_ns : value > row->max_ns ? row->max_ns : value;
+}
+
+/* Keeps the running processes and the latest others, so that a long session stays bounded. */
+static void unlist_old_processes(struct summary *summary)
+{
+	struct map old = summary->processes;
+
+	summary->processes = (struct map){0};
+	for (size_t i = 0; i < old.count; i++) {
+		const struct process_row *row = old.values[i];
+		const bool stays = i >= old.count - LIMIT_PROCESS_ROWS / 4 ||
+				   (row->state == STATE_RUNNING &&
+				    summary->processes.count < LIMIT_PROCESS_ROWS / 2);
+
+		if (stays) {
+			memcpy(map_add(&summary->processes, &row->info.key, sizeof(row->info.key),
+				       sizeof(*row)),
+			       row, sizeof(*row));
+		} else {
+			summary->processes_unlisted++;
+			free(row->positions);
+		}
+	}
+	map_free(&old);
+}
+
+struct process_row *summary_process(struct summary *summary, const struct process_info *info)
+{
+	struct process_row *row = summary->last_process;
+
+	if (!row || row->info.key != info->key)
+		row = map_find(&summary->processes, &info->key, sizeof(info->key));
+	if (!row) {
+		if (summary->processes.count >= LIMIT_PROCESS_ROWS)
+			unlist_old_processes(summary);
+		row = map_add(&summary->processes, &info->key, sizeof(info->key), sizeof(*row));
+		row->info = *info;
+		row->recorded_since = NOT_RECORDING;
+	}
+	row->info.rank = info->rank;
+	row->info.job = info->job;
+	return summary->last_process = row;
+}
+
+/* One that was given up as unseen may yet have its greeting on the way. */
+static bool may_come_back(const struct process_row *row)
+{
+	return row->state == STATE_RUNNING || row->state == STATE_DETACHED;
+}
+
+void summary_set_position(struct summary *summary, uint64_t process_key,
+			  const struct stream_position *position)
+{
+	struct process_row *row = map_find(&summary->processes, &process_key, sizeof(process_key));
+	size_t i = 0;
+
+	if (!row || !may_come_back(row))
+		return;
+	while (i < row->position_count && row->positions[i].stream != position->stream)
+		i++;
+	if (i == row->position_count)
+		(void)ARRAY_PUSH(row->positions, row->position_count);
+	/* After a restart, a loss can be told before the stream's latest ring is back. */
+	if (position->generation >= row->positions[i].generation)
+		row->positions[i] = *position;
+	row->positions[i].lost = position->lost;
+}
+
+static void set_recorded(struct process_row *row, bool is_recorded, int64_t ts)
+{
+	if (row->recorded_since != NOT_RECORDING && ts > row->recorded_since)
+		row->recorded_ns += (uint64_t)(ts - row->recorded_since);
+	row->recorded_since = is_recorded && row->state == STATE_RUNNING ? ts : NOT_RECORDING;
+}
+
+static void add_control(struct summary *summary, const struct event *event)
+{
+	const char *command = event->name->text;
+	const bool starts = !strncmp(command, "start", strlen("start"));
+
+	if (!starts && strcmp(command, "stop") != 0 && strcmp(command, "exit") != 0)
+		return;
+	summary->is_recording = starts;
+	for (size_t i = 0; i < summary->processes.count; i++)
+		set_recorded(summary->processes.values[i], starts, event->ts);
+}
+
+static void add_process_change(struct summary *summary, struct process_row *row,
+			       const struct event *event)
+{
+	const int64_t action = event->field[PROCESS_ACTION].integer;
+	const bool was_let_go = !strcmp(event->name->text, LEFT_BY_DETACH) ||
+				!strcmp(event->name->text, LEFT_UNSEEN);
+
+	if (action == PROCESS_JOIN) {
+		row->state = STATE_RUNNING;
+	} else {
+		row->state = action == PROCESS_DIED ? STATE_DIED
+			     : was_let_go	    ? STATE_DETACHED
+						    : STATE_EXITED;
+	}
+	if (!may_come_back(row)) {
+		free(row->positions);
+		row->positions = NULL;
+		row->position_count = 0;
+	}
+	set_recorded(row, summary->is_recording, event->ts);
+}
+
+/* When an event happened: once, or once in each round of a loop. */
+struct occurrences {
+	const struct event_time *times;
+	size_t stride, count;
+	uint64_t total_ns;
+};
+
+ALWAYS_INLINE void add_timed(struct summary *summary, enum summary_table table,
+			     const struct event *event, struct occurrences when)
+{
+	struct row *row = row_of(summary, table, event, event->name, 0);
+
+	for (size_t i = 0; i < when.count; i++) {
+		const uint64_t ns = (uint64_t)when.times[i * when.stride].dur;
+
+		add_durations(row, 1, ns, 0);
+	}
+	row->total_ns += when.total_ns;
+}
+
+ALWAYS_INLINE void add_call(struct summary *summary, struct process_row *process,
+			    const struct event *event, struct occurrences when)
+{
+	uint64_t total_ns = when.total_ns;
+
+	if (event->flags & EVENT_NESTED)
+		return;
+	if (event->type == EVENT_CALL && event->field[CALL_REPEAT].integer > 1) {
+		const uint64_t count = (uint64_t)event->field[CALL_REPEAT].integer;
+
+		total_ns = (uint64_t)event->field[CALL_BUSY].integer;
+		add_durations(row_of(summary, TABLE_CALLS, event, event->name, 0), count,
+			      total_ns / count, total_ns);
+	} else {
+		add_timed(summary, TABLE_CALLS, event, when);
+	}
+	if (event->api == API_MPI)
+		process->mpi_ns += total_ns;
+}
+
+ALWAYS_INLINE void add_traffic(struct row *row, int64_t bytes, struct occurrences when)
+{
+	row->count += when.count;
+	row->total_ns += when.total_ns;
+	row->bytes += bytes > 0 ? (uint64_t)bytes * when.count : 0;
+}
+
+static int64_t fault_detail(const union field *field)
+{
+	if (field[FAULT_PEER].integer >= 0)
+		return field[FAULT_PEER].integer;
+	return field[FAULT_DELAY].integer ? FAULT_ROW_KERNEL : FAULT_ROW_FAILED;
+}
+
+ALWAYS_INLINE void add_to_tables(struct summary *summary, struct process_row *process,
+				 const struct event *event, struct occurrences when)
+{
+	const union field *field = event->field;
+
+	switch (event->type) {
+	case EVENT_KERNEL:
+		add_timed(summary, TABLE_KERNELS, event, when);
+		stragglers_add(summary->stragglers, event);
+		break;
+	case EVENT_RANGE:
+		add_timed(summary, TABLE_RANGES, event, when);
+		break;
+	case EVENT_COPY:
+		add_traffic(
+			row_of(summary, TABLE_COPIES, event, &name_empty, field[COPY_KIND].integer),
+			field[COPY_BYTES].integer, when);
+		break;
+	case EVENT_SEND:
+		add_traffic(row_of(summary, TABLE_MESSAGES, event, &name_empty,
+				   field[MESSAGE_PEER].integer),
+			    field[MESSAGE_BYTES].integer, when);
+		add_call(summary, process, event, when);
+		break;
+	case EVENT_COLL:
+		add_traffic(row_of(summary, TABLE_COLLECTIVES, event, event->name,
+				   field[COLL_COMM].integer),
+			    field[COLL_BYTES].integer, when);
+		stragglers_add(summary->stragglers, event);
+		add_call(summary, process, event, when);
+		break;
+	case EVENT_CALL:
+	case EVENT_RECV:
+		add_call(summary, process, event, when);
+		break;
+	case EVENT_FAULT:
+		add_traffic(row_of(summary, TABLE_FAULTS, event, &name_empty, fault_detail(field)),
+			    0, when);
+		break;
+	default:
+		break;
+	}
+}
+
+/* `process` is NULL for the daemon's own. */
+static void add_bookkeeping(struct summary *summary, struct process_row *process,
+			    const struct event *event)
+{
+	const uint64_t lost =
+		event->type == EVENT_LOST ? (uint64_t)event->field[LOST_COUNT].integer : 0;
+
+	summary->lost += lost;
+	if (process)
+		process->lost += lost;
+	if (process && event->type == EVENT_PROCESS)
+		add_process_change(summary, process, event);
+	if (!process && event->type == EVENT_CONTROL)
+		add_control(summary, event);
+}
+
+static inline int64_t later_end(int64_t last_ns, int64_t end_ns)
+{
+	return end_ns > last_ns && end_ns < EVENT_TIME_LIMIT ? end_ns : last_ns;
+}
+
+void summary_add_events(struct summary *summary, const struct event *events, size_t count)
+{
+	struct process_row *process = count && events->process->rank >= 0
+					      ? summary_process(summary, events->process)
+					      : NULL;
+	int64_t last_ns = summary->last_ns;
+	uint64_t emitted = 0;
+
+	for (const struct event *event = events; event < events + count; event++) {
+		last_ns = later_end(last_ns, event->ts + event->dur);
+		if (__builtin_expect(!process || event->type == EVENT_LOST ||
+					     event->type == EVENT_PROCESS,
+				     0)) {
+			add_bookkeeping(summary, process, event);
+		} else {
+			const struct event_time time = {event->ts, event->dur};
+
+			emitted++;
+			add_to_tables(summary, process, event,
+				      (struct occurrences){&time, 0, 1, (uint64_t)time.dur});
+		}
+	}
+	if (process)
+		process->events += emitted;
+	summary->events += count;
+	summary->last_ns = last_ns;
+}
+
+void summary_add_loop(struct summary *summary, const struct event_loop *loop)
+{
+	const struct process_info *info = loop->events->process;
+	struct process_row *process = info->rank >= 0 ? summary_process(summary, info) : NULL;
+	const size_t count = loop->length * loop->rounds;
+	int64_t last_ns = summary->last_ns;
+
+	for (size_t i = 0; i < loop->length; i++) {
+		struct occurrences when = {&loop->times[i], loop->length, loop->rounds, 0};
+		const uint64_t refused = summary->rows_refused;
+
+		for (size_t at = i; at < count; at += loop->length) {
+			when.total_ns += (uint64_t)loop->times[at].dur;
+			last_ns = later_end(last_ns, loop->times[at].ts + loop->times[at].dur);
+		}
+		if (process)
+			add_to_tables(summary, process, &loop->events[i], when);
+		summary->rows_refused += (summary->rows_refused - refused) * (loop->rounds - 1);
+	}
+	if (process)
+		process->events += count;
+	summary->events += count;
+	summary->last_ns = last_ns;
+}
+
+void summary_add(struct summary *summary, const struct event *event)
+{
+	summary_add_events(summary, event, 1);
+}
+
+uint64_t summary_add_block(struct summary *summary, struct block_decoder *decoder)
+{
+	const struct name **names = must_calloc(decoder->name_count, sizeof(*names));
+	struct event event;
+
+	for (size_t i = 0; i < decoder->name_count; i++)
+		names[i] = name_pool_copy(&summary->names, &decoder->names[i]);
+	while (block_next_event(decoder, &event) > 0) {
+		struct process_info process = *event.process;
+
+		process.host = names[process.host->index];
+		process.command = names[process.command->index];
+		event.process = &process;
+		event.name = names[event.name->index];
+		summary_add(summary, &event);
+	}
+	for (size_t i = 0; i < decoder->position_count; i++)
+		summary_set_position(summary, decoder->positions[i].process_key,
+				     &decoder->positions[i].position);
+	free(names);
+	return decoder->events_left;
+}

@@ -1,0 +1,116 @@
+/* A session's running totals: all that the tables and graphs show, whatever has been trimmed. */
+#pragma once
+
+#include "lib/store/block.h"
+#include "lib/totals/histogram.h"
+#include "lib/waits/diagnosis.h"
+
+/* Stored on disk: append, never reorder. The comments say what a key's `detail` is. */
+enum summary_table {
+	TABLE_KERNELS,
+	TABLE_CALLS,
+	TABLE_RANGES,
+	TABLE_COPIES,	   /* the kind */
+	TABLE_MESSAGES,	   /* the destination */
+	TABLE_COLLECTIVES, /* the communicator */
+	TABLE_FAULTS,	   /* the peer, or FAULT_ROW_* */
+	TABLE_COUNT
+};
+#define FAULT_ROW_FAILED (-1)
+#define FAULT_ROW_KERNEL (-2)
+
+/* What to encode. The event counts always are. */
+#define PART_TABLE(table) (1U << (table))
+enum summary_part {
+	PART_PROCESSES = 1 << 16,
+	PART_STRAGGLERS = 1 << 17,
+	PART_POSITIONS = 1 << 18,
+	PARTS_ALL = (1 << 19) - 1,
+	/* For merging: a table gets one row for all ranks, which is far cheaper for thousands. */
+	PART_RANKS_TOGETHER = 1 << 20,
+};
+
+struct row_key {
+	const struct name *name;
+	int64_t detail;
+	int32_t rank;
+	uint16_t api;
+	uint16_t table;
+};
+
+struct row {
+	struct row_key key;
+	uint64_t count, total_ns, min_ns, max_ns, bytes;
+	struct histogram histogram; /* empty while every duration has been the same */
+	uint64_t rank_count;	    /* of those that PART_RANKS_TOGETHER put in it, or 0 */
+};
+
+struct process_row {
+	struct process_info info;
+	enum process_state state;
+	uint64_t events, lost; /* what its program emitted is the sum of these */
+	uint64_t mpi_ns;
+	uint64_t recorded_ns;	/* of its life, in the windows that have closed */
+	int64_t recorded_since; /* the start of the one that is open, or NOT_RECORDING */
+	struct stream_position *positions;
+	size_t position_count;
+};
+#define NOT_RECORDING INT64_MIN
+
+#define ROW_CACHE_SIZE 1024
+
+struct summary {
+	struct name_pool names;
+	struct map tables[TABLE_COUNT]; /* of struct row */
+	struct map processes;		/* of struct process_row, by key */
+	struct map row_ranks; /* which ranks are in such a row: 64 bits, by row and rank / 64 */
+	struct stragglers *stragglers;
+	uint64_t events, lost;
+	uint64_t processes_unlisted; /* ended ones whose rows made way for others */
+	uint64_t rows_refused;	     /* events counted under name_overflow for want of a row */
+	int64_t last_ns;
+	bool is_recording;
+	size_t row_limit; /* of each table */
+
+	struct row *latest_rows[EVENT_TYPE_COUNT][TABLE_COUNT];
+	struct row *row_cache[ROW_CACHE_SIZE];
+	struct process_row *last_process;
+};
+
+/* The name of the `process` event of a process that was let go, or lost sight of. */
+#define LEFT_BY_DETACH "detach"
+#define LEFT_UNSEEN "unseen"
+
+struct summary *summary_new(void);
+void summary_free(struct summary *summary);
+
+/* The event's names must be from summary->names. */
+void summary_add(struct summary *summary, const struct event *event);
+
+/* The same, faster, for events of one process. */
+void summary_add_events(struct summary *summary, const struct event *events, size_t count);
+void summary_add_loop(struct summary *summary, const struct event_loop *loop);
+
+/* Adds an opened block's events and positions. Returns how many events could not be read. */
+uint64_t summary_add_block(struct summary *summary, struct block_decoder *decoder);
+
+/* Finds or adds. A process's row holds only until the next is added. */
+struct row *summary_row(struct summary *summary, struct row_key key);
+struct process_row *summary_process(struct summary *summary, const struct process_info *info);
+void summary_set_position(struct summary *summary, uint64_t process_key,
+			  const struct stream_position *position);
+
+/* Adds `from` to `into`, whatever their keys. */
+void row_merge(struct row *into, const struct row *from);
+uint64_t row_p99(const struct row *row);
+
+/*
+ * The stored form, for checkpoints, snapshots and other nodes. Merging adds it to a summary, with
+ * its times shifted; it returns 0, or -EBADMSG having added only a part.
+ */
+void summary_encode(const struct summary *summary, unsigned parts, struct buffer *out);
+int summary_merge(struct summary *summary, const void *bytes, size_t size, unsigned parts,
+		  int64_t shift_ns);
+
+/* Adds to one stored form the parts that only an older one has. Returns 0 or -EBADMSG. */
+int summary_complete(struct buffer *newer, const struct buffer *older);

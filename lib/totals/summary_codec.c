@@ -1,0 +1,242 @@
+/*
+ * A summary's stored form: the event counts, then sections of a part's bit and its bytes.
+ * A reader passes over the sections that it does not know or want.
+ */
+#include <errno.h>
+
+#include "lib/base/memory.h"
+#include "lib/store/name_codec.h"
+#include "lib/totals/summary.h"
+
+#define LEADING_NUMBERS 7 /* before the sections */
+
+static int64_t get_time(struct reader *in, int64_t shift_ns)
+{
+	const int64_t ns = (int64_t)((uint64_t)get_signed(in) + (uint64_t)shift_ns);
+
+	return ns > -EVENT_TIME_LIMIT && ns < EVENT_TIME_LIMIT ? ns : (int64_t)reader_fail(in);
+}
+
+static void put_row(struct buffer *out, struct name_writer *names, const struct row *row)
+{
+	put_name(out, names, row->key.name);
+	put_signed(out, row->key.detail);
+	put_rank(out, row->key.rank);
+	put_number(out, row->key.api);
+	put_number(out, row->count);
+	put_number(out, row->total_ns);
+	put_number(out, row->min_ns);
+	put_number(out, row->max_ns);
+	put_number(out, row->bytes);
+	histogram_encode(&row->histogram, out);
+}
+
+/* One rank can have processes on several nodes, and must count once. */
+static void merge_with_other_ranks(struct summary *summary, const struct row *row)
+{
+	const uint32_t rank = (uint32_t)row->key.rank;
+	struct row_key key = row->key;
+
+	key.rank = -1;
+
+	struct row *together = summary_row(summary, key);
+	const uint64_t place[] = {(uintptr_t)together, rank / 64}, bit = UINT64_C(1) << rank % 64;
+	uint64_t *ranks = map_get(&summary->row_ranks, place, sizeof(place), sizeof(*ranks));
+
+	together->rank_count += !(*ranks & bit);
+	*ranks |= bit;
+	row_merge(together, row);
+}
+
+static void merge_row(struct summary *summary, enum summary_table table, unsigned parts,
+		      struct reader *in, struct name_reader *names)
+{
+	struct row row = {.key.table = (uint16_t)table};
+
+	row.key.name = get_name(in, names);
+	row.key.detail = get_signed(in);
+	row.key.rank = get_rank(in);
+	row.key.api = (uint16_t)get_below(in, API_COUNT);
+	row.count = get_number(in);
+	row.total_ns = get_number(in);
+	row.min_ns = get_number(in);
+	row.max_ns = get_number(in);
+	row.bytes = get_number(in);
+	histogram_decode(&row.histogram, in);
+	if (table == TABLE_COPIES && (uint64_t)row.key.detail >= COPY_KIND_COUNT)
+		reader_fail(in);
+	if (!in->failed && !(parts & PART_RANKS_TOGETHER))
+		row_merge(summary_row(summary, row.key), &row);
+	else if (!in->failed && row.count)
+		merge_with_other_ranks(summary, &row);
+	histogram_free(&row.histogram);
+}
+
+static void put_process(struct buffer *out, struct name_writer *names,
+			const struct process_row *row)
+{
+	put_process_info(out, names, &row->info);
+	put_number(out, row->state);
+	put_number(out, row->events);
+	put_number(out, row->lost);
+	put_number(out, row->mpi_ns);
+	put_number(out, row->recorded_ns);
+	put_number(out, row->recorded_since != NOT_RECORDING);
+	if (row->recorded_since != NOT_RECORDING)
+		put_signed(out, row->recorded_since);
+}
+
+static void merge_process(struct summary *summary, struct reader *in, struct name_reader *names,
+			  int64_t shift_ns)
+{
+	const struct process_info info = get_process_info(in, names);
+
+	if (in->failed)
+		return;
+
+	struct process_row *row = summary_process(summary, &info);
+
+	row->state = (enum process_state)get_below(in, PROCESS_STATE_COUNT);
+	row->events += get_number(in);
+	row->lost += get_number(in);
+	row->mpi_ns += get_number(in);
+	row->recorded_ns += get_number(in);
+	row->recorded_since = get_number(in) ? get_time(in, shift_ns) : NOT_RECORDING;
+}
+
+static void put_positions(struct buffer *out, const struct process_row *row)
+{
+	for (size_t i = 0; i < row->position_count; i++)
+		block_position_write(out, row->info.key, &row->positions[i]);
+}
+
+static void merge_position(struct summary *summary, struct reader *in)
+{
+	const struct block_position entry = block_position_read(in);
+
+	summary_set_position(summary, entry.process_key, &entry.position);
+}
+
+static void put_section(const struct summary *summary, unsigned bit, struct buffer *out)
+{
+	struct name_writer names = name_writer_for(&summary->names);
+	const struct map *rows = bit < TABLE_COUNT ? &summary->tables[bit] : &summary->processes;
+
+	if (1U << bit == PART_STRAGGLERS)
+		stragglers_encode(summary->stragglers, out);
+	for (size_t i = 0; 1U << bit != PART_STRAGGLERS && i < rows->count; i++) {
+		if (bit < TABLE_COUNT)
+			put_row(out, &names, rows->values[i]);
+		else if (1U << bit == PART_PROCESSES)
+			put_process(out, &names, rows->values[i]);
+		else
+			put_positions(out, rows->values[i]);
+	}
+	free(names.numbers);
+}
+
+static void merge_section(struct summary *summary, unsigned bit, unsigned parts, struct reader *in,
+			  int64_t shift_ns)
+{
+	struct name_reader names = {.pool = &summary->names};
+
+	if (1U << bit == PART_STRAGGLERS)
+		stragglers_merge(summary->stragglers, in, shift_ns);
+	while (1U << bit != PART_STRAGGLERS && reader_left(in)) {
+		if (bit < TABLE_COUNT)
+			merge_row(summary, (enum summary_table)bit, parts, in, &names);
+		else if (1U << bit == PART_PROCESSES)
+			merge_process(summary, in, &names, shift_ns);
+		else
+			merge_position(summary, in);
+	}
+	free(names.names);
+}
+
+static bool is_wanted(unsigned parts, unsigned bit)
+{
+	const unsigned known =
+		(PART_TABLE(TABLE_COUNT) - 1) | PART_PROCESSES | PART_STRAGGLERS | PART_POSITIONS;
+
+	return (parts & known) >> bit & 1;
+}
+
+void summary_encode(const struct summary *summary, unsigned parts, struct buffer *out)
+{
+	struct buffer section = {0};
+
+	put_number(out, summary->events);
+	put_number(out, summary->lost);
+	put_number(out, summary->processes_unlisted);
+	put_number(out, summary->rows_refused);
+	put_number(out, summary->names.refused);
+	put_signed(out, summary->last_ns);
+	put_number(out, summary->is_recording);
+	for (unsigned bit = 0; bit < 32; bit++) {
+		if (!is_wanted(parts, bit))
+			continue;
+		section.size = 0;
+		put_section(summary, bit, &section);
+		put_number(out, bit);
+		put_bytes(out, section.data, section.size);
+	}
+	buffer_free(&section);
+}
+
+int summary_merge(struct summary *summary, const void *bytes, size_t size, unsigned parts,
+		  int64_t shift_ns)
+{
+	struct reader in = reader_of(bytes, size);
+
+	summary->events += get_number(&in);
+	summary->lost += get_number(&in);
+	summary->processes_unlisted += get_number(&in);
+	summary->rows_refused += get_number(&in);
+	summary->names.refused += get_number(&in);
+
+	const int64_t last_ns = get_time(&in, shift_ns);
+
+	summary->last_ns = last_ns > summary->last_ns ? last_ns : summary->last_ns;
+	summary->is_recording |= get_number(&in) != 0;
+	while (reader_left(&in)) {
+		const unsigned bit = (unsigned)get_below(&in, 32);
+		struct reader section = get_bytes(&in);
+
+		if (is_wanted(parts, bit))
+			merge_section(summary, bit, parts, &section, shift_ns);
+		if (section.failed)
+			reader_fail(&in);
+	}
+	return in.failed ? -EBADMSG : 0;
+}
+
+static struct reader sections_of(const struct buffer *encoded)
+{
+	struct reader in = reader_of(encoded->data, encoded->size);
+
+	for (int i = 0; i < LEADING_NUMBERS; i++)
+		get_number(&in);
+	return in;
+}
+
+int summary_complete(struct buffer *newer, const struct buffer *older)
+{
+	struct reader in = sections_of(newer);
+	uint32_t present = 0;
+
+	while (reader_left(&in)) {
+		present |= 1U << get_below(&in, 32);
+		get_bytes(&in);
+	}
+	if (in.failed)
+		return -EBADMSG;
+	for (in = sections_of(older); reader_left(&in);) {
+		const uint8_t *start = in.at;
+		const uint64_t bit = get_below(&in, 32);
+
+		get_bytes(&in);
+		if (!in.failed && !(present >> bit & 1))
+			buffer_append(newer, start, (size_t)(in.at - start));
+	}
+	return 0;
+}

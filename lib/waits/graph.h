@@ -1,0 +1,150 @@
+/*
+ * The wait-for graph of each job in a snapshot. A rank leads to its stalled calls, and a call to
+ * the ranks that it waits for. Where many calls wait for the same many ranks, as in a collective,
+ * a group stands between, so that the graph grows no faster than the job.
+ */
+#pragma once
+
+#include "lib/abi/clock.h"
+#include "lib/base/buffer.h"
+#include "lib/waits/live.h"
+
+/* A call is stalled after this long without progress; one that waits for nothing known, later. */
+#define STALL_NS (1500 * NS_PER_MS)
+#define STALL_WITHOUT_TARGET_NS (10 * NS_PER_S)
+/* Ranks stall one after another. Once one has, the others need less, or they would be blamed. */
+#define STALL_FOLLOWING_NS (1000 * NS_PER_MS)
+
+struct node {
+	struct node **next, **previous;
+	size_t next_count, previous_count;
+	struct actor *owner; /* NULL for a group */
+	bool needs_all;	     /* of `next`; otherwise any one can let it go on */
+	bool may_go_on;	     /* whatever `next` does */
+	/* For the searches in verdict.c. */
+	size_t needed, order, low, followed;
+	struct node *component;
+};
+
+/* Why a rank holds others up whatever it waits for itself. */
+enum cause {
+	CAUSE_NONE,
+	CAUSE_UNTRACED,
+	CAUSE_DETACHED,
+	CAUSE_DIED,
+	CAUSE_EXITED,
+	CAUSE_SUSPENDED,
+	CAUSE_FAILED,	  /* by a `fail` rule */
+	CAUSE_DELAYING,	  /* a `delay` rule holds back a message that a stalled call needs */
+	CAUSE_STRAYED,	  /* into another collective than most */
+	CAUSE_FINALIZING, /* while others still need it */
+};
+
+/* Worst last. */
+enum role {
+	ROLE_NONE,
+	ROLE_STALLED,
+	ROLE_CULPRIT,
+	ROLE_DEADLOCKED,
+	ROLE_COUNT
+};
+
+/* A process, or a rank that is not traced. */
+struct actor {
+	struct node node;
+	size_t index; /* in its job */
+	int32_t rank;
+	const struct live_process *process; /* NULL if it is not traced */
+	struct wait **waits;
+	size_t wait_count;
+	enum cause cause;
+	const struct group *strayed_from;
+	const struct name *strayed_into;
+	enum role role;
+	bool in_cycle;
+};
+
+enum group_kind {
+	GROUP_ANY,	  /* the members, any of which could send */
+	GROUP_ABSENT,	  /* those that have not entered the collective */
+	GROUP_DISAGREE,	  /* as that, and some have entered another in its place */
+	GROUP_HALTED,	  /* all have entered it, but these cannot run */
+	GROUP_UNKNOWN,	  /* the others have entered it, and nothing is known of these */
+	GROUP_UNDER_WAY,  /* nobody: all have entered it */
+	GROUP_UNFINISHED, /* those that have not reached MPI_Finalize */
+	GROUP_UNEXCUSED,  /* all but those in an MPI call that an attach found */
+};
+
+struct group {
+	struct node node;
+	enum group_kind kind;
+	enum api api;
+	uint64_t comm;
+	uint64_t seq; /* 0 where it is not known */
+	const struct name *name;
+	struct actor **actors; /* by rank */
+	size_t actor_count;
+	char *listed; /* the ranks as `waits` gives them; made on first use */
+};
+
+/* Whether the other side of a message is in the matching call. */
+enum match {
+	MATCH_NONE,
+	MATCH_POSSIBLE, /* it seems so, but one side may be done with that part of its call */
+	MATCH_CERTAIN,	/* so the message is under way */
+};
+
+/* One thing that a call waits for. With neither an actor nor a group, it is not a rank. */
+struct link {
+	const struct live_target *target; /* NULL for MPI_Finalize */
+	struct actor *actor;
+	struct group *group;
+	enum match match;
+};
+
+/* A call in flight. */
+struct wait {
+	struct node node;
+	const struct live_thread *thread;
+	struct link *links;
+	size_t link_count;
+	bool is_stalled;
+	bool hides_progress; /* some of its links may be done, and nobody can tell which */
+};
+
+struct job {
+	struct actor **actors; /* in the order they joined, and then those that are not traced */
+	size_t actor_count;
+	size_t process_count; /* the first of `actors` */
+	int32_t world_size;
+	int64_t stall_ns;
+	struct map by_rank, comms, holders, groups;
+	/* Snapshots are not trusted, so the members that may be listed and visited are counted. */
+	size_t members_left, visits_left;
+	enum role verdict; /* the worst role */
+};
+
+/* Its values are the jobs, with their verdicts, in the order they joined. */
+void diagnose(const struct live_state *state, struct map *jobs);
+void diagnosis_free(struct map *jobs);
+
+/* The process that speaks for a rank. */
+struct actor *job_actor(struct job *job, int32_t rank);
+
+bool is_finalize(const struct name *call);
+
+/* A stalled MPI call that began before an attach: it waits for some rank, but which is not known.
+ */
+bool is_blind(const struct wait *wait);
+
+bool actor_is_finalizing(const struct actor *actor);
+int compare_actors(const void *left, const void *right);
+
+/* The thread that says most about what the actor is doing, or NULL. */
+const struct live_thread *actor_main_thread(const struct actor *actor);
+
+/* The kernel that a call waits for, or NULL. */
+const char *thread_kernel(const struct live_thread *thread);
+
+void node_link(struct node *from, struct node *to);
+void node_free(struct node *node);

@@ -1,0 +1,261 @@
+/*
+ * Any one of a group's ranks counts as able to let it go on, even in a collective: a broadcast or
+ * a neighbourhood collective needs only some members, and a deadlock is claimed only when certain.
+ */
+#include "lib/waits/groups.h"
+
+#include <string.h>
+
+#include "lib/base/memory.h"
+#include "lib/waits/members.h"
+
+/* Once a job's visits are spent, a group looks only at this many of the furthest behind. */
+#define FEW_MEMBERS 16
+
+struct group_key {
+	const struct members *members;
+	const struct name *name;
+	uint64_t kind, comm, seq;
+};
+
+/* Where a member stands with a collective. The worse for the others, the earlier. */
+enum standing {
+	STANDING_ABSENT,
+	STANDING_ELSEWHERE,
+	STANDING_HALTED,
+	STANDING_UNKNOWN,
+	STANDING_ENTERED,
+	STANDING_COUNT
+};
+
+/* Returns how many of the members a new group is to look at, and 0 for one that is known. */
+static size_t open_group(struct job *job, const struct group_key *key, enum api api,
+			 struct group **group)
+{
+	size_t count = key->members->count;
+
+	*group = map_find(&job->groups, key, sizeof(*key));
+	if (*group)
+		return 0;
+	if (count <= job->visits_left)
+		job->visits_left -= count;
+	else if (count > FEW_MEMBERS)
+		count = FEW_MEMBERS;
+	*group = map_add(&job->groups, key, sizeof(*key), sizeof(**group));
+	**group = (struct group){
+		.node.may_go_on = key->members->is_partial || count < key->members->count,
+		.kind = (enum group_kind)key->kind,
+		.api = api,
+		.comm = key->comm,
+		.seq = key->seq,
+		.name = key->name,
+	};
+	return count;
+}
+
+static void add_to_group(struct group *group, struct actor *actor)
+{
+	*ARRAY_PUSH(group->actors, group->actor_count) = actor;
+	node_link(&group->node, &actor->node);
+}
+
+/* MPI_Bcast_c is MPI_Bcast with larger counts. */
+static size_t stem_length(const struct name *name)
+{
+	const size_t length = name->length;
+
+	return length > 2 && !strcmp(name->text + length - 2, "_c") ? length - 2 : length;
+}
+
+static bool same_collective(const struct name *a, const struct name *b)
+{
+	return a == b || !a->length || !b->length ||
+	       (stem_length(a) == stem_length(b) && !memcmp(a->text, b->text, stem_length(a)));
+}
+
+/* After an attach the counts do not compare, and only the calls in flight tell. */
+static const struct name *collective_in_flight(const struct actor *actor, const struct group *group)
+{
+	for (size_t i = 0; i < actor->wait_count; i++) {
+		const struct live_thread *thread = actor->waits[i]->thread;
+
+		if (!thread->target_count && thread->call == group->name)
+			return group->name;
+		for (size_t j = 0; thread->api == group->api && j < thread->target_count; j++)
+			if (thread->targets[j].kind == TARGET_COLLECTIVE &&
+			    thread->targets[j].comm == group->comm)
+				return thread->targets[j].name;
+	}
+	return NULL;
+}
+
+/* What the member entered at the group's place in the sequence: NULL, or empty if forgotten. */
+static const struct name *entered_by(const struct member *member, const struct group *group)
+{
+	const struct live_comm *comm = member->comm;
+
+	if (!comm || comm->seq_unknown || !group->seq)
+		return collective_in_flight(member->actor, group);
+	if (comm->entered < group->seq)
+		return NULL;
+	if (comm->entered - group->seq >= COMM_RECENT)
+		return &name_empty;
+
+	const struct name *name = comm->recent[group->seq % COMM_RECENT];
+
+	return is_finalize(name) ? NULL : name;
+}
+
+static enum standing standing_of(const struct member *member, const struct group *group)
+{
+	const enum cause cause = member->actor->cause;
+	const struct name *entered = entered_by(member, group);
+
+	if (cause == CAUSE_UNTRACED || cause == CAUSE_DETACHED)
+		return STANDING_UNKNOWN;
+	if (!entered)
+		return member->comm || !group->seq ? STANDING_ABSENT : STANDING_UNKNOWN;
+	if (!same_collective(entered, group->name))
+		return STANDING_ELSEWHERE;
+	if (cause == CAUSE_DIED || cause == CAUSE_SUSPENDED || cause == CAUSE_FAILED)
+		return STANDING_HALTED;
+	return STANDING_ENTERED;
+}
+
+static enum group_kind kind_of(const size_t tally[STANDING_COUNT])
+{
+	if (tally[STANDING_ELSEWHERE])
+		return GROUP_DISAGREE;
+	if (tally[STANDING_ABSENT])
+		return GROUP_ABSENT;
+	if (tally[STANDING_HALTED])
+		return GROUP_HALTED;
+	return tally[STANDING_UNKNOWN] ? GROUP_UNKNOWN : GROUP_UNDER_WAY;
+}
+
+static bool is_awaited(enum group_kind kind, enum standing standing)
+{
+	if (kind == GROUP_HALTED)
+		return standing == STANDING_HALTED;
+	if (kind == GROUP_UNKNOWN)
+		return standing == STANDING_UNKNOWN;
+	return standing <= STANDING_ELSEWHERE;
+}
+
+static void find_awaited(struct group *group, const struct member *members, size_t count)
+{
+	size_t tally[STANDING_COUNT] = {0};
+
+	for (size_t i = 0; i < count; i++)
+		tally[standing_of(&members[i], group)]++;
+	group->kind = kind_of(tally);
+	/* Without counts, a member that seems absent may have left the collective already. */
+	group->node.may_go_on |= tally[STANDING_UNKNOWN] || tally[STANDING_HALTED] || !group->seq;
+
+	const bool is_majority =
+		tally[STANDING_ENTERED] + tally[STANDING_HALTED] > tally[STANDING_ELSEWHERE];
+
+	for (size_t i = 0; i < count; i++) {
+		const enum standing standing = standing_of(&members[i], group);
+		struct actor *actor = members[i].actor;
+
+		if (is_awaited(group->kind, standing))
+			add_to_group(group, actor);
+		if (standing == STANDING_ELSEWHERE && is_majority && !actor->cause) {
+			actor->cause = CAUSE_STRAYED;
+			actor->strayed_from = group;
+			actor->strayed_into = entered_by(&members[i], group);
+		}
+	}
+	ARRAY_SORT(group->actors, group->actor_count, compare_actors);
+}
+
+struct group *group_of_collective(struct job *job, const struct actor *waiter, enum api api,
+				  const struct live_target *target)
+{
+	const struct live_comm *own = actor_comm(waiter, api, target->comm);
+	const struct group_key key = {
+		.members = members_of(job, waiter, api, target->comm),
+		.name = target->name,
+		.kind = GROUP_UNKNOWN,
+		.comm = target->comm,
+		.seq = own && !own->seq_unknown ? target->seq : 0,
+	};
+	struct group *group;
+	const size_t count = open_group(job, &key, api, &group);
+
+	if (count)
+		find_awaited(group, key.members->list, count);
+	if (group->kind == GROUP_UNDER_WAY && group->node.may_go_on && key.members->is_partial)
+		group->kind = GROUP_UNKNOWN;
+	return group;
+}
+
+static struct group *group_of_members(struct job *job, const struct group_key *key, enum api api)
+{
+	struct group *group;
+	const size_t count = open_group(job, key, api, &group);
+
+	for (size_t i = 0; i < count; i++) {
+		struct actor *actor = key->members->list[i].actor;
+
+		if (key->kind == GROUP_ANY || (actor->process && !actor_is_finalizing(actor)))
+			add_to_group(group, actor);
+	}
+	if (count)
+		ARRAY_SORT(group->actors, group->actor_count, compare_actors);
+	return group;
+}
+
+struct group *group_of_senders(struct job *job, const struct actor *waiter, enum api api,
+			       uint64_t comm)
+{
+	const struct group_key key = {.members = members_of(job, waiter, api, comm),
+				      .name = &name_empty,
+				      .kind = GROUP_ANY,
+				      .comm = comm};
+
+	return group_of_members(job, &key, api);
+}
+
+struct group *group_of_unfinished(struct job *job)
+{
+	const struct group_key key = {
+		.members = members_of_world(job), .name = &name_empty, .kind = GROUP_UNFINISHED};
+
+	return group_of_members(job, &key, API_MPI);
+}
+
+struct group *group_of_unexcused(struct job *job)
+{
+	const struct group_key key = {
+		.members = members_of_world(job), .name = &name_empty, .kind = GROUP_UNEXCUSED};
+	struct group *group = map_find(&job->groups, &key, sizeof(key));
+
+	if (group)
+		return group;
+	open_group(job, &key, API_MPI, &group);
+	for (size_t i = 0; i < job->process_count; i++) {
+		struct actor *actor = job->actors[i];
+		bool is_excused = false;
+
+		for (size_t j = 0; j < actor->wait_count; j++)
+			is_excused |= is_blind(actor->waits[j]);
+		if (!is_excused && actor->cause != CAUSE_DETACHED)
+			add_to_group(group, actor);
+	}
+	return group;
+}
+
+void groups_free(struct job *job)
+{
+	for (size_t i = 0; i < job->groups.count; i++) {
+		struct group *group = job->groups.values[i];
+
+		node_free(&group->node);
+		free(group->actors);
+		free(group->listed);
+	}
+	map_free(&job->groups);
+	members_free(job);
+}

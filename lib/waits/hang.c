@@ -1,0 +1,352 @@
+/* The `hang` file: a verdict, and the reasons in sentences. */
+#include <inttypes.h>
+
+#include "lib/base/memory.h"
+#include "lib/text/escape.h"
+#include "lib/text/units.h"
+#include "lib/waits/diagnosis.h"
+#include "lib/waits/rank_list.h"
+
+#define SENTENCES_SHOWN 12
+#define LINKS_SHOWN 4
+#define NO_TIME (-1)
+
+/* "Ranks ... have VERB TIME REST." Ranks with the same words share a sentence. */
+struct sentence {
+	struct rank_list ranks;
+	const struct actor *first;
+	const char *verb;
+	int64_t ns; /* the longest, or NO_TIME */
+};
+
+struct story {
+	struct map sentences; /* by the rest of each */
+	struct map awaited;   /* a group's words, by its address */
+	struct buffer rest;
+};
+
+static void say(struct story *story, const struct actor *actor, const char *verb, int64_t ns)
+{
+	struct sentence *sentence;
+
+	/* The key is the rest, which map_key gives back as a string, and then the verb. */
+	buffer_putc(&story->rest, '\0');
+	buffer_puts(&story->rest, verb);
+	sentence =
+		map_get(&story->sentences, story->rest.data, story->rest.size, sizeof(*sentence));
+	story->rest.size = 0;
+	if (!sentence->first)
+		*sentence = (struct sentence){.first = actor, .verb = verb, .ns = ns};
+	if (ns > sentence->ns)
+		sentence->ns = ns;
+	rank_list_add(&sentence->ranks, actor->rank);
+}
+
+static void put_named(struct buffer *out, const char *lead, const char *name)
+{
+	if (!name || !*name)
+		return;
+	buffer_puts(out, lead);
+	escape_plain(out, name);
+}
+
+static void put_comm(struct buffer *out, enum api api, uint64_t comm)
+{
+	if (api == API_MPI && comm == 0)
+		buffer_puts(out, "MPI_COMM_WORLD");
+	else
+		buffer_printf(out, "%scommunicator %" PRIu64, api == API_NCCL ? "NCCL " : "", comm);
+}
+
+static void put_collective(struct buffer *out, const struct group *group)
+{
+	if (group->seq)
+		buffer_printf(out, "collective %" PRIu64 " of ", group->seq);
+	else
+		buffer_puts(out, "a collective of ");
+	put_comm(out, group->api, group->comm);
+}
+
+static void put_group(struct buffer *out, const struct group *group)
+{
+	static const char *const reasons[] = {
+		[GROUP_ABSENT] = " to enter ",
+		[GROUP_DISAGREE] = " to make the same call as ",
+		[GROUP_HALTED] = " to go on with ",
+		[GROUP_UNKNOWN] = ", it seems, in ",
+	};
+	struct rank_list list = {0};
+
+	if (!group->actor_count) {
+		if (group->kind == GROUP_UNFINISHED) {
+			buffer_puts(out, "MPI to shut down");
+			return;
+		}
+		put_collective(out, group);
+		buffer_puts(out, group->kind == GROUP_UNDER_WAY
+					 ? ", which every member has entered (it is slow, or their "
+					   "arguments disagree)"
+					 : ", whose members are not all known");
+		return;
+	}
+	rank_list_add_group(&list, group);
+	rank_list_phrase(out, &list, false);
+	if (group->kind == GROUP_UNFINISHED) {
+		buffer_puts(out, " to finish");
+		return;
+	}
+	buffer_puts(out, reasons[group->kind]);
+	put_collective(out, group);
+}
+
+static const char *group_words(struct story *story, const struct group *group)
+{
+	struct buffer *words = map_get(&story->awaited, &group, sizeof(group), sizeof(*words));
+
+	if (!words->size)
+		put_group(words, group);
+	return buffer_text(words);
+}
+
+static void put_message(struct buffer *out, const struct link *link, enum api api)
+{
+	const struct live_target *target = link->target;
+
+	buffer_puts(out, target->kind == TARGET_RECV ? "a message from " : "");
+	if (link->actor)
+		buffer_printf(out, "rank %d", link->actor->rank);
+	else
+		buffer_puts(out, link->group ? "any rank" : "a process outside the job");
+	buffer_puts(out, target->kind == TARGET_RECV ? "" : " to receive a message");
+	if (api == API_MPI && target->tag != TAG_ANY)
+		buffer_printf(out, " with tag %d", target->tag);
+	if (api != API_MPI || target->comm) {
+		buffer_puts(out, " on ");
+		put_comm(out, api, target->comm);
+	}
+	buffer_puts(out, link->match == MATCH_CERTAIN ? ", which is under way" : "");
+}
+
+static void put_link(struct story *story, const struct link *link, enum api api)
+{
+	if (link->group && link->group->kind != GROUP_ANY)
+		buffer_puts(&story->rest, group_words(story, link->group));
+	else if (link->target->kind != TARGET_KERNEL)
+		put_message(&story->rest, link, api);
+	else if (link->target->name->length)
+		put_named(&story->rest, "kernel ", link->target->name->text);
+	else
+		buffer_puts(&story->rest, "the device");
+}
+
+static void tell_wait(struct story *story, const struct wait *wait)
+{
+	const struct live_thread *thread = wait->thread;
+	const char *joint =
+		thread->flags & WAIT_FOR_ANY || wait->hides_progress ? ", or for " : ", and for ";
+
+	put_named(&story->rest, " in ", thread->call->text);
+	if (is_blind(wait))
+		buffer_puts(&story->rest,
+			    ", which began before the attach, so its peer is not known");
+	for (size_t i = 0; i < wait->link_count && i < LINKS_SHOWN; i++) {
+		buffer_puts(&story->rest, i ? joint : " for ");
+		put_link(story, &wait->links[i], thread->api);
+	}
+	if (wait->link_count > LINKS_SHOWN)
+		buffer_printf(&story->rest, "%s%s%zu more", joint,
+			      thread->flags & WAIT_TRUNCATED ? "over " : "",
+			      wait->link_count - LINKS_SHOWN);
+	say(story, wait->node.owner,
+	    thread->flags & WAIT_POLLING ? "polled"
+	    : wait->link_count		 ? "waited"
+					 : "spent",
+	    thread->age_ns);
+}
+
+static void tell_stalls(struct story *story, const struct actor *actor)
+{
+	for (size_t i = 0; i < actor->wait_count; i++)
+		if (actor->waits[i]->is_stalled)
+			tell_wait(story, actor->waits[i]);
+}
+
+static void put_whereabouts(struct buffer *out, const struct live_thread *thread)
+{
+	if (!thread)
+		return;
+	put_named(out, thread->flags ? ", in " : ", after ", thread->call->text);
+	put_named(out, " for kernel ", thread_kernel(thread));
+	put_named(out, ", inside range ", thread->range->text);
+}
+
+/* A rank that is merely slow. */
+static void tell_activity(struct story *story, const struct actor *actor)
+{
+	const struct live_thread *thread = actor_main_thread(actor);
+
+	if (!thread || (!thread->flags && thread->quiet_ns >= STALL_NS)) {
+		buffer_puts(&story->rest, " outside any traced call");
+		put_whereabouts(&story->rest, thread);
+		say(story, actor, thread ? "spent" : "been", thread ? thread->age_ns : NO_TIME);
+	} else if (thread->quiet_ns >= STALL_NS) {
+		put_named(&story->rest, " in ", thread->call->text);
+		say(story, actor, "spent", thread->age_ns);
+	} else {
+		put_named(&story->rest, ", the latest being ", thread->call->text);
+		put_named(&story->rest, " for kernel ", thread_kernel(thread));
+		put_named(&story->rest, ", inside range ", thread->range->text);
+		say(story, actor, "kept making other calls", NO_TIME);
+	}
+}
+
+static void tell_cause(struct story *story, const struct actor *actor)
+{
+	static const char *const verbs[] = {
+		[CAUSE_UNTRACED] = "no agent in this session, so nothing more is known",
+		[CAUSE_DETACHED] = "been detached, so nothing more is known",
+		[CAUSE_DIED] = "died",
+		[CAUSE_EXITED] = "exited",
+		[CAUSE_SUSPENDED] = "been stopped by a signal or a debugger",
+		[CAUSE_FAILED] = "been failed on purpose",
+		[CAUSE_DELAYING] = "sent a message that a `delay` rule holds back",
+		[CAUSE_STRAYED] = "called",
+		[CAUSE_FINALIZING] = "called MPI_Finalize, and will communicate no more",
+	};
+
+	if (actor->cause == CAUSE_DIED || actor->cause == CAUSE_SUSPENDED)
+		put_whereabouts(&story->rest, actor_main_thread(actor));
+	if (actor->cause == CAUSE_FAILED)
+		buffer_printf(&story->rest, ", by a `fail` rule (%s)",
+			      actor->process->flags & STATUS_FAILED_HANG ? "hang" : "silent");
+	if (actor->cause == CAUSE_STRAYED) {
+		put_named(&story->rest, " ", actor->strayed_into->text);
+		buffer_puts(&story->rest, " as ");
+		put_collective(&story->rest, actor->strayed_from);
+		put_named(&story->rest, ", where most ranks called ",
+			  actor->strayed_from->name->text);
+	}
+	say(story, actor, verbs[actor->cause], NO_TIME);
+}
+
+static void tell_culprit(struct story *story, const struct actor *actor)
+{
+	if (actor->cause)
+		tell_cause(story, actor);
+	else if (actor->node.next_count)
+		tell_stalls(story, actor);
+	else
+		tell_activity(story, actor);
+}
+
+static void put_process(struct buffer *out, const struct live_process *process)
+{
+	buffer_printf(out, "pid %d", process->info.pid);
+	put_named(out, " on ", process->info.host->text);
+}
+
+static void put_sentence(struct buffer *out, struct sentence *sentence)
+{
+	const struct actor *first = sentence->first;
+	const bool is_one = rank_list_phrase(out, &sentence->ranks, true) == 1;
+
+	if (is_one && first->process && first->role >= ROLE_CULPRIT) {
+		buffer_puts(out, " (");
+		put_process(out, first->process);
+		buffer_putc(out, ')');
+	}
+	buffer_printf(out, " %s %s", is_one ? "has" : "have", sentence->verb);
+	if (sentence->ns != NO_TIME)
+		buffer_printf(out, " %s%s", is_one ? "" : "up to ",
+			      readable_duration((double)sentence->ns).text);
+	buffer_printf(out, "%s.\n", (const char *)map_key(sentence));
+}
+
+static void story_finish(struct story *story, struct buffer *out)
+{
+	struct rank_list others = {0};
+
+	for (size_t i = 0; i < story->sentences.count; i++) {
+		struct sentence *sentence = story->sentences.values[i];
+
+		if (i < SENTENCES_SHOWN)
+			put_sentence(out, sentence);
+		for (size_t j = 0; j < sentence->ranks.count; j++)
+			rank_list_add(&others, sentence->ranks.ranks[j]);
+		free(sentence->ranks.ranks);
+	}
+	if (others.count) {
+		buffer_puts(out, "For ");
+		rank_list_phrase(out, &others, false);
+		buffer_puts(out, ", see `waits`.\n");
+	}
+	for (size_t i = 0; i < story->awaited.count; i++)
+		buffer_free(story->awaited.values[i]);
+	map_free(&story->sentences);
+	map_free(&story->awaited);
+	buffer_free(&story->rest);
+}
+
+static void tell_role(struct buffer *out, const struct job *job, enum role role)
+{
+	struct story story = {0};
+	struct rank_list uncertain = {0};
+
+	for (size_t i = 0; i < job->actor_count; i++) {
+		const struct actor *actor = job->actors[i];
+
+		if (actor->role != role)
+			continue;
+		if (role == ROLE_CULPRIT)
+			tell_culprit(&story, actor);
+		else
+			tell_stalls(&story, actor);
+		if (role == ROLE_CULPRIT && actor->in_cycle)
+			rank_list_add(&uncertain, actor->rank);
+	}
+	story_finish(&story, out);
+	if (!uncertain.count)
+		return;
+	buffer_puts(out, "The waits of ");
+	rank_list_phrase(out, &uncertain, false);
+	buffer_puts(out, " form a cycle, but it may yet end: a thread polls or is free to act, a "
+			 "message is under way, or not all is known.\n");
+}
+
+static void explain(struct buffer *out, struct job *job, bool is_one_of_several)
+{
+	ARRAY_SORT(job->actors, job->process_count, compare_actors);
+	put_verdict(out, job, SIZE_MAX);
+	buffer_putc(out, '\n');
+	if (is_one_of_several) {
+		const struct live_process *first = job->actors[0]->process;
+
+		buffer_printf(out, "This is the job whose rank %d is ", first->info.rank);
+		put_process(out, first);
+		put_named(out, ": ", first->info.command->text);
+		buffer_putc(out, '\n');
+	}
+	for (enum role role = ROLE_DEADLOCKED; role > ROLE_NONE; role--)
+		tell_role(out, job, role);
+}
+
+void render_hang(const struct live_state *state, struct buffer *out)
+{
+	struct map jobs;
+	size_t explained = 0;
+
+	diagnose(state, &jobs);
+	for (enum role verdict = ROLE_DEADLOCKED; verdict >= ROLE_CULPRIT; verdict--) {
+		for (size_t i = 0; i < jobs.count; i++) {
+			struct job *job = jobs.values[i];
+
+			if (job->verdict != verdict)
+				continue;
+			buffer_puts(out, explained++ ? "\n" : "");
+			explain(out, job, jobs.count > 1);
+		}
+	}
+	if (!explained)
+		buffer_puts(out, "none\n");
+	diagnosis_free(&jobs);
+}

@@ -1,0 +1,81 @@
+/* What a session's processes are doing now: the daemon's checked copy of their pages. */
+#pragma once
+
+#include "lib/abi/page.h"
+#include "lib/store/name_pool.h"
+
+/*
+ * The daemon drains and looks at the pages this often, so ages that it has to observe can be this
+ * short. A longer period would also thin out the votes in `stragglers`, and coarsen `keep`.
+ */
+#define LIVE_SAMPLE_NS INT64_C(200000000)
+
+enum process_state {
+	STATE_RUNNING,
+	STATE_EXITED,
+	STATE_DIED,
+	STATE_DETACHED,
+	PROCESS_STATE_COUNT
+};
+
+struct live_target {
+	enum target_kind kind;
+	const struct name *name; /* a kernel's is demangled */
+	int32_t peer;
+	int32_t tag;
+	uint64_t comm;
+	uint64_t seq;
+};
+
+struct live_thread {
+	int32_t tid;
+	/* enum wait_flag; 0 between calls. WAIT_POLLING is kept only while the polls go on. */
+	unsigned flags;
+	enum api api;
+	const struct name *call;  /* the call in flight, or else the last one, or empty */
+	const struct name *range; /* the innermost open range that is being recorded, or empty */
+	int64_t age_ns;		  /* in this call, or else since the last one */
+	int64_t quiet_ns;	  /* since it entered or left a call, or part of one completed */
+	struct live_target *targets;
+	size_t target_count;
+};
+
+struct live_comm {
+	enum api api;
+	uint64_t id;
+	uint32_t size;
+	bool seq_unknown;
+	uint64_t entered;
+	const struct name *members; /* as the agent wrote it: parse with care */
+	const struct name *recent[COMM_RECENT];
+};
+
+struct live_process {
+	struct process_info info;
+	int32_t world_size; /* 0 where unknown */
+	enum process_state state;
+	unsigned flags;	   /* enum page_status_flag */
+	bool is_suspended; /* by SIGSTOP or a debugger */
+	int64_t ended_ns;  /* how long ago it ended; threads and comms are as it left them */
+	struct live_thread *threads;
+	size_t thread_count;
+	struct live_comm *comms;
+	size_t comm_count;
+};
+
+/*
+ * The running processes, and the ended ones of the jobs that still run, in the order they joined.
+ * A rank may have several processes, and ranks that are not traced are absent. All names are from
+ * `names`, so equal text is one pointer. A zeroed state is empty.
+ */
+struct live_state {
+	struct name_pool names;
+	struct live_process *processes;
+	size_t process_count;
+};
+
+/* Appends a deep copy of a process, whose names may be from another pool. */
+struct live_process *live_add_process(struct live_state *state, const struct live_process *process);
+
+void live_process_free(struct live_process *process);
+void live_free(struct live_state *state);

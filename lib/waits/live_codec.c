@@ -1,0 +1,139 @@
+#include "lib/waits/live_codec.h"
+
+#include <errno.h>
+
+#include "lib/base/memory.h"
+#include "lib/store/name_codec.h"
+
+static void put_target(struct buffer *out, struct name_writer *names,
+		       const struct live_target *target)
+{
+	put_number(out, target->kind);
+	put_name(out, names, target->name);
+	put_signed(out, target->peer);
+	put_signed(out, target->tag);
+	put_number(out, target->comm);
+	put_number(out, target->seq);
+}
+
+static void get_target(struct reader *in, struct name_reader *names, struct live_target *target)
+{
+	target->kind = (enum target_kind)get_below(in, TARGET_KERNEL + 1);
+	target->name = get_name(in, names);
+	target->peer = (int32_t)get_between(in, PEER_ANY, LIMIT_RANK - 1);
+	target->tag = (int32_t)get_signed(in);
+	target->comm = get_number(in);
+	target->seq = get_number(in);
+}
+
+static void put_thread(struct buffer *out, struct name_writer *names,
+		       const struct live_thread *thread)
+{
+	put_signed(out, thread->tid);
+	put_number(out, thread->flags);
+	put_number(out, thread->api);
+	put_name(out, names, thread->call);
+	put_name(out, names, thread->range);
+	put_signed(out, thread->age_ns);
+	put_signed(out, thread->quiet_ns);
+	put_number(out, thread->target_count);
+	for (size_t i = 0; i < thread->target_count; i++)
+		put_target(out, names, &thread->targets[i]);
+}
+
+static void get_thread(struct reader *in, struct name_reader *names, struct live_thread *thread)
+{
+	thread->tid = (int32_t)get_signed(in);
+	thread->flags = (unsigned)get_number(in);
+	thread->api = (enum api)get_below(in, API_COUNT);
+	thread->call = get_name(in, names);
+	thread->range = get_name(in, names);
+	thread->age_ns = get_between(in, -EVENT_TIME_LIMIT, EVENT_TIME_LIMIT);
+	thread->quiet_ns = get_between(in, -EVENT_TIME_LIMIT, EVENT_TIME_LIMIT);
+	for (uint64_t left = get_below(in, LIMIT_WAIT_TARGETS + 1); left && !in->failed; left--)
+		get_target(in, names, ARRAY_PUSH(thread->targets, thread->target_count));
+}
+
+static void put_comm(struct buffer *out, struct name_writer *names, const struct live_comm *comm)
+{
+	put_number(out, comm->api);
+	put_number(out, comm->id);
+	put_number(out, comm->size);
+	put_number(out, comm->seq_unknown);
+	put_number(out, comm->entered);
+	put_name(out, names, comm->members);
+	for (size_t i = 0; i < COMM_RECENT; i++)
+		put_name(out, names, comm->recent[i]);
+}
+
+static void get_comm(struct reader *in, struct name_reader *names, struct live_comm *comm)
+{
+	comm->api = (enum api)get_below(in, API_COUNT);
+	comm->id = get_number(in);
+	comm->size = (uint32_t)get_below(in, LIMIT_RANK + 1);
+	comm->seq_unknown = get_number(in);
+	comm->entered = get_number(in);
+	comm->members = get_name(in, names);
+	for (size_t i = 0; i < COMM_RECENT; i++)
+		comm->recent[i] = get_name(in, names);
+}
+
+static void put_process(struct buffer *out, struct name_writer *names,
+			const struct live_process *process)
+{
+	put_process_info(out, names, &process->info);
+	put_signed(out, process->world_size);
+	put_number(out, process->state);
+	put_number(out, process->flags);
+	put_number(out, process->is_suspended);
+	put_signed(out, process->ended_ns);
+	put_number(out, process->thread_count);
+	for (size_t i = 0; i < process->thread_count; i++)
+		put_thread(out, names, &process->threads[i]);
+	put_number(out, process->comm_count);
+	for (size_t i = 0; i < process->comm_count; i++)
+		put_comm(out, names, &process->comms[i]);
+}
+
+static void get_process(struct reader *in, struct name_reader *names, struct live_process *process)
+{
+	process->info = get_process_info(in, names);
+	if (process->info.rank < 0)
+		reader_fail(in);
+	process->world_size = (int32_t)get_between(in, 0, LIMIT_RANK);
+	process->state = (enum process_state)get_below(in, PROCESS_STATE_COUNT);
+	process->flags = (unsigned)get_number(in);
+	process->is_suspended = get_number(in);
+	process->ended_ns = get_between(in, -EVENT_TIME_LIMIT, EVENT_TIME_LIMIT);
+	for (uint64_t left = get_below(in, LIMIT_THREADS + 1); left && !in->failed; left--)
+		get_thread(in, names, ARRAY_PUSH(process->threads, process->thread_count));
+	for (uint64_t left = get_below(in, LIMIT_COMMUNICATORS + 1); left && !in->failed; left--)
+		get_comm(in, names, ARRAY_PUSH(process->comms, process->comm_count));
+}
+
+void live_encode(const struct live_state *state, struct buffer *out)
+{
+	struct name_writer names = name_writer_for(&state->names);
+
+	for (size_t i = 0; i < state->process_count; i++)
+		put_process(out, &names, &state->processes[i]);
+	free(names.numbers);
+}
+
+int live_merge(struct live_state *state, const void *bytes, size_t size)
+{
+	struct reader in = reader_of(bytes, size);
+	struct name_reader names = {.pool = &state->names};
+
+	while (reader_left(&in)) {
+		struct live_process process = {0};
+
+		get_process(&in, &names, &process);
+		if (in.failed)
+			live_process_free(&process);
+		else
+			*ARRAY_PUSH(state->processes, state->process_count) = process;
+	}
+	free(names.names);
+	return in.failed ? -EBADMSG : 0;
+}
