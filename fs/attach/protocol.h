@@ -6,7 +6,7 @@
 
 #include <limits.h>
 
-#include "fs/daemon/caller.h"
+#include "fs/daemon/session/caller.h"
 #include "lib/abi/limits.h"
 #include "lib/base/failure.h"
 

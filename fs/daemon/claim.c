@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "fs/daemon/daemon.h"
+#include "fs/daemon/session/daemon.h"
 #include "lib/abi/clock.h"
 #include "lib/abi/wire.h"
 #include "lib/base/io.h"

@@ -12,11 +12,11 @@
 #include <unistd.h>
 
 #include "fs/daemon/claim.h"
-#include "fs/daemon/daemon.h"
-#include "fs/daemon/follow.h"
-#include "fs/daemon/mount.h"
-#include "fs/daemon/registry.h"
-#include "fs/daemon/server.h"
+#include "fs/daemon/control/registry.h"
+#include "fs/daemon/files/follow.h"
+#include "fs/daemon/mount/mount.h"
+#include "fs/daemon/session/daemon.h"
+#include "fs/daemon/socket/server.h"
 #include "lib/base/io.h"
 #include "lib/base/memory.h"
 

@@ -1,4 +1,4 @@
-/* Asking the daemon, over its socket. The requests are in fs/daemon/requests.c. */
+/* Asking the daemon, over its socket. The requests are in fs/daemon/socket/requests.c. */
 #pragma once
 
 #include "lib/abi/paths.h"

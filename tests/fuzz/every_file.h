@@ -1,6 +1,6 @@
 #pragma once
 
-#include "fs/daemon/files.h"
+#include "fs/daemon/files/files.h"
 #include "tests/fuzz/fuzz.h"
 
 static inline void check_every_file(struct session *session)

@@ -6,8 +6,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "fs/daemon/process.h"
-#include "fs/daemon/quota.h"
+#include "fs/daemon/ingest/process.h"
+#include "fs/daemon/session/quota.h"
 #include "tests/fuzz/every_file.h"
 #include "tests/unit/inner_daemon.h"
 

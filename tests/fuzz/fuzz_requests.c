@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "fs/daemon/requests.h"
+#include "fs/daemon/socket/requests.h"
 #include "lib/client/channel.h"
 #include "tests/fuzz/archive_parts.h"
 #include "tests/fuzz/every_file.h"

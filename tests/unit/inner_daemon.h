@@ -3,10 +3,10 @@
 
 #include <string.h>
 
-#include "fs/daemon/control.h"
-#include "fs/daemon/daemon.h"
-#include "fs/daemon/follow.h"
-#include "fs/daemon/registry.h"
+#include "fs/daemon/control/control.h"
+#include "fs/daemon/control/registry.h"
+#include "fs/daemon/files/follow.h"
+#include "fs/daemon/session/daemon.h"
 #include "tests/unit/scratch.h"
 
 static inline void start_inner_daemon(void)

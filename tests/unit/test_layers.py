@@ -16,7 +16,7 @@ USERS = {
     "agent/cuda/cuda.h": ["agent/attach/*"],
     "agent/cuda/follow.h": ["agent/nccl/*"],
     "fs/attach/protocol.h": ["fs/*"],
-    "fs/daemon/caller.h": ["fs/attach/protocol.h"],
+    "fs/daemon/session/caller.h": ["fs/attach/protocol.h"],
     "lib/*": ["lib/*", "fs/*"],
 }
 LIBRARY_USERS = {
@@ -74,7 +74,7 @@ def test_the_product_keeps_to_the_rules():
     ("agent/hip/copy.c", '"lib/base/buffer.h"'),
     ("lib/base/io.c", '"fs/cli/cli.h"'),
     ("lib/base/io.c", "<fuse_lowlevel.h>"),
-    ("fs/cli/run.c", '"fs/daemon/session.h"'),
+    ("fs/cli/run.c", '"fs/daemon/session/session.h"'),
     ("fs/cli/run.c", '"tests/unit/unit.h"'),
 ])
 def test_a_breach_is_seen(file, header):

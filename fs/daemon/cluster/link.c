@@ -1,0 +1,472 @@
+/* The life of a `cluster`: its relays join, are served, and are let go. */
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "fs/daemon/cluster/requests.h"
+#include "fs/daemon/cluster/state.h"
+#include "lib/base/memory.h"
+
+#define START_PATIENCE_S 120
+#define TICK_MS 50
+#define FOLLOW_MS 20
+#define PERIODS_PER_SAVE 5
+#define FRAMES_PER_TURN 256
+
+/* What only the serving thread knows. */
+struct serving {
+	struct link link;
+	struct failure *why;
+	size_t greeted, awaited_clocks;
+	size_t members; /* SIZE_MAX once they have been announced */
+	bool is_told_to_finish;
+	int64_t began_ns, saved_ns, followed_ns;
+	uint64_t last_reports, last_blocks; /* the rounds with which it finishes */
+};
+
+/* Results of a turn, beside -errno. */
+enum {
+	GO_ON,
+	FINISHED
+};
+
+void link_say(struct link *link, const char *format, ...)
+{
+	struct buffer text = {0};
+	va_list arguments;
+
+	va_start(arguments, format);
+	buffer_vprintf(&text, format, arguments);
+	va_end(arguments);
+	session_log(link->session, "%s", buffer_text(&text));
+	/* A command that has been suspended does not read. */
+	if (link->command.out.size < LIMIT_LOG_BYTES)
+		channel_put(&link->command, CLUSTER_NOTICE, 0, text.data, text.size);
+	buffer_free(&text);
+}
+
+static bool is_joined(const struct link *link, const struct node_record *record)
+{
+	for (const struct peer *peer = link->peers; peer < link->peers + link->peer_count; peer++)
+		if (peer->is_member && record_of(link, peer) == record)
+			return true;
+	return false;
+}
+
+static int admit(struct serving *serving, struct peer *peer, const struct node_record *hello)
+{
+	struct link *link = &serving->link;
+	struct node_list *list = &link->session->nodes->list;
+	struct node_record *record = node_list_find(list, hello->origin);
+
+	if (hello->origin == link->session->origin || (record && is_joined(link, record))) {
+		link_say(link, "two relays reach the daemon of %s, so one is not used",
+			 hello->host);
+		return GO_ON;
+	}
+	if (!record && list->count + 1 >= LIMIT_NODES)
+		return FAIL(serving->why, E2BIG, "a session takes at most %d nodes", LIMIT_NODES);
+	if (!record && hello->session_state == SESSION_EXITED &&
+	    session_state(link->session) != SESSION_EXITED)
+		link_say(
+			link,
+			"the session on %s has exited, so it will record nothing: if it is left over "
+			"from an earlier job, use a new name",
+			hello->host);
+	if (!record) {
+		record = ARRAY_PUSH(list->records, list->count);
+		*record = (struct node_record){.origin = hello->origin, .state = NODE_LEFT};
+	}
+	memcpy(record->host, hello->host, sizeof(record->host));
+	record->epoch_monotonic_ns = hello->epoch_monotonic_ns;
+	record->session_state = hello->session_state;
+	peer->is_member = true;
+	peer->index = (size_t)(record - list->records);
+	serving->awaited_clocks++;
+	return GO_ON;
+}
+
+static int take_hello(struct serving *serving, struct peer *peer, struct reader *in)
+{
+	const int error = (int)get_below(in, INT_MAX);
+	struct node_record hello;
+
+	if (error)
+		return FAIL(serving->why, error, "%.*s", (int)reader_left(in), in->at);
+	node_record_get(in, &hello);
+	peer->has_greeted = true;
+	serving->greeted++;
+
+	const int result =
+		in->failed ? FAIL(serving->why, EPROTO,
+				  "a node has another version of gputrace: install one on all")
+			   : admit(serving, peer, &hello);
+
+	node_record_free(&hello);
+	return result;
+}
+
+static void take_clock(struct serving *serving, struct peer *peer, struct reader *in)
+{
+	struct node_record *record = record_of(&serving->link, peer);
+	const struct clock_sample sample = get_clock_sample(in);
+
+	if (in->failed)
+		return;
+	clock_track_add(&record->clock, sample);
+
+	const struct clock_estimate now =
+		clock_track_estimate(&record->clock, sample.at_ns, sample.at_ns);
+
+	record->alignment = ALIGNED_BY_ROUND_TRIPS;
+	record->shift_ns = now.shift_ns;
+	record->error_ns = MAX(record->block_error_ns, now.error_ns);
+	serving->awaited_clocks -= !peer->has_clock;
+	peer->has_clock = true;
+}
+
+static int take_frame(struct serving *serving, struct frame *frame)
+{
+	struct link *link = &serving->link;
+
+	if (frame->kind == RELAY_SIZE && !link->peer_count && frame->peer <= LIMIT_NODES) {
+		link->peers = must_calloc(frame->peer, sizeof(*link->peers));
+		link->peer_count = frame->peer;
+		return GO_ON;
+	}
+	if (frame->peer >= link->peer_count)
+		return FAIL(serving->why, EPROTO,
+			    "the relay is not understood, or has over %d nodes", LIMIT_NODES);
+
+	struct peer *peer = &link->peers[frame->peer];
+
+	if (frame->kind == RELAY_HELLO && !peer->has_greeted && link->phase == LINK_STARTING)
+		return take_hello(serving, peer, &frame->body);
+	if (frame->kind == RELAY_CLOCK && peer->is_member)
+		take_clock(serving, peer, &frame->body);
+	if (frame->kind == RELAY_ANSWER && peer->is_member)
+		link_take_answer(link, peer, &frame->body);
+	return GO_ON;
+}
+
+static int take_frames(struct serving *serving)
+{
+	struct link *link = &serving->link;
+	struct frame frame;
+
+	for (int count = 0; link->relay.fd >= 0 && count < FRAMES_PER_TURN; count++) {
+		const int got = channel_get(&link->relay, &frame);
+		const int result = got > 0 ? take_frame(serving, &frame) : GO_ON;
+
+		if (got < 0)
+			return FAIL(serving->why, ECONNRESET, "this node's relay has ended");
+		/* Only now is a node's silence its own, and not a backlog here. */
+		if (!got)
+			link_expire(link);
+		if (!got || result)
+			return result;
+	}
+	if (link->relay.fd >= 0)
+		eventfd_write(link->wake_fd, 1);
+	return GO_ON;
+}
+
+static void begin_running(struct serving *serving)
+{
+	struct link *link = &serving->link;
+	struct session *session = link->session;
+	const struct node_list *list = &session->nodes->list;
+	const bool has_exited = session_state(session) == SESSION_EXITED;
+	const int64_t now = monotonic_ns(), period = relay_period_ns(link->peer_count);
+	size_t members = 0;
+
+	for (size_t i = 0; i < list->count; i++)
+		list->records[i].is_dropped = true;
+	for (struct peer *peer = link->peers; peer < link->peers + link->peer_count; peer++) {
+		if (!peer->is_member)
+			continue;
+
+		struct node_record *record = record_of(link, peer);
+
+		record->state = NODE_LINKED;
+		record->is_dropped = false;
+		/* A node that was started by itself is not stopped just because the head is idle.
+		 */
+		peer->setup = has_exited ? OBEY_SETUP : OBEY_SETUP_IF_READY;
+		peer->refreshed_ns = now - period / (int64_t)link->peer_count * (int64_t)members++;
+	}
+	link->phase = LINK_RUNNING;
+	link_want(link, ASK_REPORT, PARTS_SHARED);
+	/* Before any block comes, so that a new daemon knows whose it is. */
+	nodes_save(session);
+	serving->saved_ns = now;
+	serving->members = members;
+}
+
+static int start(struct serving *serving)
+{
+	const struct link *link = &serving->link;
+
+	if (link->peer_count && serving->greeted + 1 >= link->peer_count &&
+	    !serving->awaited_clocks) {
+		begin_running(serving);
+		return GO_ON;
+	}
+	if (serving->is_told_to_finish)
+		return FAIL(serving->why, ECANCELED, "it was ended before the nodes had joined");
+	if (monotonic_ns() - serving->began_ns > START_PATIENCE_S * NS_PER_S)
+		return FAIL(
+			serving->why, ETIMEDOUT,
+			"the relays did not all join within %d s: check that mpirun reaches every host",
+			START_PATIENCE_S);
+	return GO_ON;
+}
+
+static bool are_commands_done(const struct link *link)
+{
+	for (const struct peer *peer = link->peers; peer < link->peers + link->peer_count; peer++)
+		if (peer->is_member && record_of(link, peer)->state == NODE_LINKED &&
+		    (peer->setup || record_of(link, peer)->is_behind || peer->commands.size ||
+		     peer->exchanges[ASK_COMMANDS].is_out))
+			return false;
+	return true;
+}
+
+/* The totals first and then the events, so that no total counts an event that is not here. */
+static int finish(struct serving *serving)
+{
+	struct link *link = &serving->link;
+
+	link->phase = LINK_FINISHING;
+	if (!serving->last_reports && are_commands_done(link))
+		serving->last_reports = link_want(link, ASK_REPORT, PARTS_SHARED);
+	if (serving->last_reports && !serving->last_blocks &&
+	    link_is_settled(link, ASK_REPORT, serving->last_reports))
+		serving->last_blocks = link_want(link, ASK_BLOCKS, 0);
+	return serving->last_blocks && link_is_settled(link, ASK_BLOCKS, serving->last_blocks)
+		       ? FINISHED
+		       : GO_ON;
+}
+
+static int run(struct serving *serving)
+{
+	struct link *link = &serving->link;
+	struct session *session = link->session;
+	const int64_t now = monotonic_ns();
+
+	if (serving->members != SIZE_MAX && are_commands_done(link)) {
+		link_say(link, "session %s spans %zu nodes", session->name, serving->members + 1);
+		serving->members = SIZE_MAX;
+	}
+	if (session->followers &&
+	    now - serving->followed_ns >= (int64_t)MAX(FOLLOW_MS, link->peer_count) * NS_PER_MS) {
+		link_want(link, ASK_BLOCKS, 0);
+		serving->followed_ns = now;
+	}
+	if (link->has_news &&
+	    now - serving->saved_ns >= PERIODS_PER_SAVE * relay_period_ns(link->peer_count)) {
+		nodes_save(session);
+		link->has_news = false;
+		serving->saved_ns = now;
+	}
+	return serving->is_told_to_finish || session->is_final ? finish(serving) : GO_ON;
+}
+
+static bool is_removed(struct session *session)
+{
+	session_lock(session);
+	const bool is_gone = session->is_removed;
+	session_unlock(session);
+	return is_gone;
+}
+
+static int take_turn(struct serving *serving)
+{
+	struct link *link = &serving->link;
+	struct frame frame;
+	eventfd_t wakes;
+
+	eventfd_read(link->wake_fd, &wakes);
+	if (!serving->is_told_to_finish && channel_get(&link->command, &frame))
+		serving->is_told_to_finish = true;
+	if (link->session->is_final && is_removed(link->session))
+		return FAIL(serving->why, ENOENT,
+			    "the session was removed; the other nodes keep theirs");
+
+	int result = take_frames(serving);
+
+	if (!result && link->phase == LINK_STARTING)
+		result = start(serving);
+	if (result || link->phase == LINK_STARTING)
+		return result;
+	result = run(serving);
+	link_ask(link);
+	return result;
+}
+
+static short interest(const struct channel *channel)
+{
+	return channel_has_output(channel) ? POLLIN | POLLOUT : POLLIN;
+}
+
+static int serve(struct serving *serving)
+{
+	struct link *link = &serving->link;
+	struct nodes *nodes = link->session->nodes;
+	int result;
+
+	while (!(result = take_turn(serving))) {
+		if (channel_flush(&link->command))
+			link->command.out.size = link->command.out_sent = 0;
+		channel_flush(&link->relay);
+
+		struct pollfd watched[] = {
+			{link->wake_fd, POLLIN, 0},
+			{link->relay.fd, interest(&link->relay), 0},
+			{serving->is_told_to_finish ? -1 : link->command.fd,
+			 interest(&link->command), 0},
+		};
+
+		pthread_cond_broadcast(&nodes->changed);
+		pthread_mutex_unlock(&nodes->lock);
+		poll(watched, COUNT_OF(watched), link->session->followers ? FOLLOW_MS : TICK_MS);
+		pthread_mutex_lock(&nodes->lock);
+	}
+	return result;
+}
+
+/* Returns how many nodes are left incomplete. */
+static size_t let_go(struct serving *serving, bool has_finished)
+{
+	struct link *link = &serving->link;
+	size_t incomplete = 0;
+
+	for (struct peer *peer = link->peers; peer < link->peers + link->peer_count; peer++) {
+		buffer_free(&peer->commands);
+		free(peer->refusal);
+		if (!peer->is_member || link->phase == LINK_STARTING)
+			continue;
+
+		struct node_record *record = record_of(link, peer);
+		const bool is_whole =
+			has_finished && record->state == NODE_LINKED && !peer->lacks_events;
+
+		incomplete += !is_whole;
+		record->is_behind |= peer->setup != OBEY_COMMANDS && !is_whole;
+		record->state = !is_whole				  ? NODE_STALE
+				: record->session_state == SESSION_EXITED ? NODE_EXITED
+									  : NODE_LEFT;
+	}
+	free(link->peers);
+	return incomplete;
+}
+
+static int conclude(struct serving *serving, int result, size_t known_before)
+{
+	struct link *link = &serving->link;
+	struct session *session = link->session;
+	struct node_list *list = &session->nodes->list;
+	const size_t incomplete = let_go(serving, result == FINISHED);
+
+	while (link->phase == LINK_STARTING && list->count > known_before)
+		node_record_free(&list->records[--list->count]);
+	if (link->phase != LINK_STARTING && nodes_save(session) && result == FINISHED)
+		result = FAIL(serving->why, EIO,
+			      "the other nodes' totals could not be saved: see `log`");
+	if (result == FINISHED && incomplete)
+		result =
+			FAIL(serving->why, EHOSTUNREACH, "not every node could be read to its end");
+	if (incomplete && result != -ENOENT)
+		failure_set(serving->why,
+			    "%s, so %zu %s stale: see `nodes`, and run `cluster` again to catch up",
+			    serving->why->text, incomplete,
+			    incomplete == 1 ? "node is" : "nodes are");
+	session_log(session, "cluster ended%s%s", result < 0 ? ": " : "",
+		    result < 0 ? serving->why->text : "");
+	return result < 0 ? result : 0;
+}
+
+static int host_link(struct serving *serving)
+{
+	struct link *link = &serving->link;
+	struct session *session = link->session;
+	struct nodes *nodes = session->nodes;
+	const size_t known_before = nodes->list.count;
+
+	if (nodes->link)
+		return FAIL(serving->why, EBUSY, "`cluster` already runs for session '%s'",
+			    session->name);
+	if (nodes_are_archived(nodes))
+		return FAIL(serving->why, EPERM, "session '%s' is an opened archive",
+			    session->name);
+
+	char *origin = must_format("%" PRIu64, session->origin);
+
+	channel_put(&link->command, CLUSTER_ORIGIN, 0, origin, strlen(origin));
+	free(origin);
+	nodes->link = link;
+
+	const int error = conclude(serving, serve(serving), known_before);
+
+	nodes->link = NULL;
+	nodes->links_ended++;
+	pthread_cond_broadcast(&nodes->changed);
+	return error;
+}
+
+int serve_cluster(struct request *request)
+{
+	struct serving serving = {.link = {.command.fd = request->socket, .relay.fd = -1},
+				  .why = &request->why,
+				  .began_ns = monotonic_ns()};
+	struct link *link = &serving.link;
+	int error = nodes_open_own(request);
+
+	if (error)
+		return error;
+	link->session = request->session;
+	link->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (link->wake_fd < 0)
+		return FAIL(&request->why, errno, "cannot start: %s", strerror(errno));
+	fcntl(request->socket, F_SETFL, O_NONBLOCK);
+	pthread_mutex_lock(&link->session->nodes->lock);
+	error = host_link(&serving);
+	pthread_mutex_unlock(&link->session->nodes->lock);
+	if (link->session->is_final && !error)
+		store_sync(link->session->store);
+	fcntl(request->socket, F_SETFL, 0);
+	channel_flush(&link->command);
+	channel_free(&link->command);
+	channel_free(&link->relay);
+	close(link->wake_fd);
+	return error;
+}
+
+/* It lends its connection to the thread that serves `cluster`, until that ends. */
+int serve_relay(struct request *request)
+{
+	struct nodes *nodes = request->session->nodes;
+	int error = session_check(request->session, &request->caller, RIGHT_OWN, &request->why);
+
+	if (error)
+		return error;
+	pthread_mutex_lock(&nodes->lock);
+	if (!nodes->link || nodes->link->relay.fd >= 0) {
+		error = FAIL(&request->why, ECANCELED, "no `cluster` is waiting for this relay");
+	} else {
+		const unsigned generation = nodes->links_ended;
+
+		fcntl(request->socket, F_SETFL, O_NONBLOCK);
+		nodes->link->relay.fd = request->socket;
+		eventfd_write(nodes->link->wake_fd, 1);
+		while (generation == nodes->links_ended)
+			pthread_cond_wait(&nodes->changed, &nodes->lock);
+	}
+	pthread_mutex_unlock(&nodes->lock);
+	return error;
+}

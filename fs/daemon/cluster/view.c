@@ -1,0 +1,168 @@
+/* What `nodes`, `status` and `hang` say of the nodes. */
+#include <inttypes.h>
+
+#include "fs/daemon/cluster/state.h"
+#include "lib/text/escape.h"
+#include "lib/text/table.h"
+
+static const char *state_of(const struct node_record *record)
+{
+	static const char *const names[NODE_STATE_COUNT] = {[NODE_STALE] = "stale",
+							    [NODE_LEFT] = "left",
+							    [NODE_EXITED] = "exited",
+							    [NODE_ARCHIVED] = "archived"};
+
+	return record->state == NODE_LINKED ? session_state_names[record->session_state]
+					    : names[record->state];
+}
+
+static void add_counts(struct table *table, const struct node_record *record)
+{
+	struct summary *summary = summary_new();
+	struct map ranks = {0};
+
+	summary_merge(summary, record->summary.data, record->summary.size, PART_PROCESSES, 0);
+	for (size_t i = 0; i < summary->processes.count; i++) {
+		const struct process_row *row = summary->processes.values[i];
+
+		map_get(&ranks, &row->info.rank, sizeof(row->info.rank), 1);
+	}
+	table_count(table, ranks.count);
+	table_count(table, summary->events);
+	map_free(&ranks);
+	summary_free(summary);
+}
+
+/* What the node's monotonic clock read at this session's ts 0. */
+static int64_t clock_at_epoch(const struct node_record *record)
+{
+	return record->epoch_monotonic_ns - record->shift_ns;
+}
+
+static void add_row(struct table *table, const struct node_record *record,
+		    const struct node_record *first)
+{
+	table_text(table, record->host);
+	table_text(table, state_of(record));
+	add_counts(table, record);
+	table_integer(table, clock_at_epoch(record) - clock_at_epoch(first));
+	if (record->alignment == ALIGNED_BY_WALL_CLOCK)
+		table_figure(table, "-");
+	else
+		table_integer(table, record->error_ns);
+}
+
+void nodes_render(struct session *session, struct buffer *out)
+{
+	struct nodes *nodes = session->nodes;
+	struct node_record self;
+	struct table table;
+
+	nodes_describe_self(session, &self, PART_PROCESSES, 0, 0);
+	nodes_refresh(session, PART_PROCESSES);
+	table_begin(&table, "HOST STATE RANKS EVENTS OFFSET_NS ERROR_NS");
+	pthread_mutex_lock(&nodes->lock);
+
+	const struct node_record *first = nodes_are_archived(nodes) ? nodes->list.records : &self;
+
+	if (first == &self)
+		add_row(&table, &self, &self);
+	for (size_t i = 0; i < nodes->list.count; i++)
+		add_row(&table, &nodes->list.records[i], first);
+	pthread_mutex_unlock(&nodes->lock);
+	table_finish(&table, out);
+	node_record_free(&self);
+}
+
+static void list_hosts(const struct node_list *list, unsigned states, struct buffer *out)
+{
+	for (size_t i = 0; i < list->count; i++) {
+		if (!(states >> list->records[i].state & 1))
+			continue;
+		if (out->size)
+			buffer_putc(out, ',');
+		escape_plain(out, list->records[i].host[0] ? list->records[i].host : "?");
+	}
+}
+
+static void add_alignments(const struct node_list *list, struct buffer *out)
+{
+	static const char *const names[ALIGNMENT_COUNT] = {NULL, "round-trips", "messages",
+							   "wall-clocks"};
+	const char *separator = " ";
+	unsigned used = 0;
+
+	for (size_t i = 0; i < list->count; i++)
+		used |= 1U << list->records[i].alignment;
+	buffer_puts(out, "aligned_by");
+	for (unsigned way = ALIGNED_BY_ROUND_TRIPS; way < ALIGNMENT_COUNT; way++) {
+		if (used >> way & 1) {
+			buffer_printf(out, "%s%s", separator, names[way]);
+			separator = ",";
+		}
+	}
+	buffer_puts(out, *separator == ' ' ? " -\n" : "\n");
+}
+
+static void add_status(const struct nodes *nodes, struct buffer *out)
+{
+	static const char *const phases[] = {"starting", "running", "finishing"};
+	const struct node_list *list = &nodes->list;
+	uint64_t unfetched = 0;
+	struct buffer stale = {0};
+
+	for (const struct node_record *node = list->records; node < list->records + list->count;
+	     node++) {
+		unfetched += node->sequence > node->fetched ? node->sequence - node->fetched : 0;
+	}
+	list_hosts(list, 1U << NODE_STALE, &stale);
+	buffer_printf(out, "cluster %s\nnodes %zu\nstale %s\n",
+		      nodes->link ? phases[nodes->link->phase] : "none",
+		      list->count + !nodes_are_archived(nodes),
+		      stale.size ? buffer_text(&stale) : "-");
+	buffer_printf(out, "unfetched %" PRIu64 "\n", unfetched);
+	add_alignments(list, out);
+	buffer_free(&stale);
+}
+
+void nodes_add_status(struct session *session, struct buffer *out)
+{
+	struct nodes *nodes = session->nodes;
+
+	pthread_mutex_lock(&nodes->lock);
+	if (nodes->list.count || nodes->link)
+		add_status(nodes, out);
+	pthread_mutex_unlock(&nodes->lock);
+}
+
+struct nodes_facts nodes_facts(struct session *session)
+{
+	struct nodes *nodes = session->nodes;
+
+	pthread_mutex_lock(&nodes->lock);
+
+	struct nodes_facts facts = {.trimmed = nodes->list.first_sequence};
+
+	for (size_t i = 0; i < nodes->list.count; i++) {
+		facts.apis_seen |= nodes->list.records[i].apis_seen;
+		facts.untold_loss += nodes->list.records[i].untold_loss;
+		facts.damaged += nodes->list.records[i].unreadable;
+	}
+	pthread_mutex_unlock(&nodes->lock);
+	return facts;
+}
+
+void nodes_add_caveat(struct session *session, struct buffer *out)
+{
+	struct nodes *nodes = session->nodes;
+	struct buffer hosts = {0};
+
+	pthread_mutex_lock(&nodes->lock);
+	list_hosts(&nodes->list, 1U << NODE_STALE | 1U << NODE_LEFT, &hosts);
+	pthread_mutex_unlock(&nodes->lock);
+	if (hosts.size)
+		buffer_printf(out,
+			      "The ranks on %s cannot be seen, and are left out: see `nodes`.\n",
+			      buffer_text(&hosts));
+	buffer_free(&hosts);
+}

@@ -1,0 +1,219 @@
+/* Runs gputrace-attach, so that the daemon itself never traces and never lends its own rights. */
+#include "fs/daemon/control/attach.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "fs/attach/protocol.h"
+#include "fs/daemon/control/await.h"
+#include "fs/daemon/ingest/process.h"
+#include "fs/daemon/session/daemon.h"
+#include "lib/abi/attach_mailbox.h"
+#include "lib/base/memory.h"
+#include "lib/client/client.h"
+
+#define LOOK_MS 100
+/* From when its caller leaves, for it to give back a thread. A kill is safe too, but less tidy. */
+#define GRACE_LOOKS 20
+
+struct attempt {
+	struct session *session;
+	const struct caller *caller;
+	pid_t injector;
+	int socket;
+	int thousandths;
+	pid_t *targets; /* so far; only the attempt's own thread changes them */
+	size_t target_count;
+	struct attempt *next;
+};
+
+/* Guards the list, and changes to the targets. No other lock is taken under it. */
+static pthread_mutex_t attempts_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct attempt *attempts;
+
+static bool has_target(const struct attempt *attempt, pid_t pid)
+{
+	for (size_t i = 0; i < attempt->target_count; i++)
+		if (attempt->targets[i] == pid)
+			return true;
+	return false;
+}
+
+bool attach_invites(const struct session *session, pid_t pid)
+{
+	bool is_invited = false;
+
+	pthread_mutex_lock(&attempts_lock);
+	for (const struct attempt *attempt = attempts; attempt; attempt = attempt->next)
+		is_invited |= attempt->session == session && has_target(attempt, pid);
+	pthread_mutex_unlock(&attempts_lock);
+	return is_invited;
+}
+
+static void invite(struct attempt *attempt, pid_t pid)
+{
+	pthread_mutex_lock(&attempts_lock);
+	if (!attempt->target_count) {
+		attempt->next = attempts;
+		attempts = attempt;
+	}
+	*ARRAY_PUSH(attempt->targets, attempt->target_count) = pid;
+	pthread_mutex_unlock(&attempts_lock);
+	send(attempt->socket, "", 1, MSG_NOSIGNAL);
+}
+
+static void end_invitations(const struct attempt *attempt)
+{
+	pthread_mutex_lock(&attempts_lock);
+	for (struct attempt **link = &attempts; *link; link = &(*link)->next) {
+		if (*link == attempt) {
+			*link = attempt->next;
+			break;
+		}
+	}
+	pthread_mutex_unlock(&attempts_lock);
+}
+
+static int start_injector(struct attempt *attempt, struct failure *why)
+{
+	posix_spawn_file_actions_t files;
+	int ends[2];
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
+		return FAIL(why, errno, "cannot attach: %s", strerror(errno));
+
+	char *path = installed_path(INJECTOR_PATH);
+
+	posix_spawn_file_actions_init(&files);
+	posix_spawn_file_actions_adddup2(&files, ends[1], STDIN_FILENO);
+
+	const int error = posix_spawn(&attempt->injector, path, &files, NULL,
+				      (char *[]){path, NULL}, environ);
+
+	posix_spawn_file_actions_destroy(&files);
+	close(ends[1]);
+	attempt->socket = ends[0];
+	if (error) {
+		close(ends[0]);
+		failure_set(why,
+			    "cannot run %s: %s; it is built where libdw's headers are (libdw-dev)",
+			    path, strerror(error));
+	}
+	free(path);
+	return -error;
+}
+
+static void send_request(const struct attempt *attempt, pid_t pid, bool only_checks)
+{
+	struct attach_request request = {*attempt->caller, pid, .only_checks = only_checks};
+	char *agent = installed_path("lib/" AGENT_FILE_NAME);
+
+	snprintf(request.session, sizeof(request.session), "%s", attempt->session->name);
+	snprintf(request.agent, sizeof(request.agent), "%s", agent);
+	snprintf(request.socket, sizeof(request.socket), "%s", this_daemon.place.socket);
+	free(agent);
+	send(attempt->socket, &request, sizeof(request), MSG_NOSIGNAL);
+}
+
+static bool caller_has_left(const struct attempt *attempt)
+{
+	const struct caller *caller = attempt->caller;
+
+	return caller->progress && !caller->progress(caller, attempt->thousandths);
+}
+
+static int follow_reports(struct attempt *attempt, struct failure *why)
+{
+	struct pollfd news = {.fd = attempt->socket, .events = POLLIN};
+	struct attach_report report;
+
+	for (int looks_alone = 0; looks_alone < GRACE_LOOKS;) {
+		if (poll(&news, 1, LOOK_MS) <= 0) {
+			if ((looks_alone || caller_has_left(attempt)) && !looks_alone++)
+				shutdown(attempt->socket, SHUT_WR);
+			continue;
+		}
+		if (recv(attempt->socket, &report, sizeof(report), 0) != sizeof(report))
+			return FAIL(why, EIO,
+				    "gputrace-attach was killed; the job runs on, untraced");
+		switch (report.kind) {
+		case REPORT_TARGET:
+			invite(attempt, report.value);
+			break;
+		case REPORT_PROGRESS:
+			attempt->thousandths = report.value;
+			break;
+		case REPORT_NOTE:
+			session_log(attempt->session, "%s", report.message.text);
+			break;
+		case REPORT_DONE:
+			*why = report.message;
+			if (!looks_alone)
+				return report.value;
+			looks_alone = GRACE_LOOKS;
+			break;
+		}
+	}
+	return FAIL(why, EINTR, "the attach was interrupted; the job runs on, untraced");
+}
+
+static int run_injector(struct attempt *attempt, pid_t pid, bool only_checks, struct failure *why)
+{
+	int error = start_injector(attempt, why);
+
+	if (error)
+		return error;
+	send_request(attempt, pid, only_checks);
+	error = follow_reports(attempt, why);
+	close(attempt->socket);
+	if (error == -EINTR)
+		kill(attempt->injector, SIGKILL);
+	while (waitpid(attempt->injector, NULL, 0) < 0 && errno == EINTR)
+		continue;
+	end_invitations(attempt);
+	return error;
+}
+
+int attach_check(struct session *session, const struct caller *caller, pid_t pid,
+		 struct failure *why)
+{
+	return run_injector(&(struct attempt){.session = session, .caller = caller}, pid, true,
+			    why);
+}
+
+/* A refused command changes nothing, so the ranks before the one that failed go too. */
+static void undo(const struct attempt *attempt)
+{
+	struct session *session = attempt->session;
+
+	for (size_t i = 0; i < session->process_count; i++)
+		if (has_target(attempt, session->processes[i]->caller.pid))
+			process_release(session, session->processes[i]);
+	await_released(session);
+}
+
+int attach_run(struct session *session, const struct caller *caller, pid_t pid, struct failure *why)
+{
+	struct attempt attempt = {.session = session, .caller = caller};
+	const int error = run_injector(&attempt, pid, false, why);
+
+	session_lock(session);
+	if (!error) {
+		processes_publish(session);
+		await_agents(session, AWAIT_RUNTIMES);
+		for (size_t i = 0; i < session->process_count; i++)
+			process_read_names(session, session->processes[i]); /* for their notes */
+	} else if (error != -EALREADY) { /* there another attach has won, and stands */
+		undo(&attempt);
+	}
+	session_unlock(session);
+	free(attempt.targets);
+	return error;
+}

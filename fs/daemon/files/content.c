@@ -1,0 +1,165 @@
+#include "fs/daemon/files/content.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "fs/daemon/cluster/nodes.h"
+#include "fs/daemon/session/quota.h"
+#include "lib/abi/clock.h"
+#include "lib/base/memory.h"
+
+/* About what each kind holds, with its codecs' buffers. */
+#define HANDLE_BYTES (64 * KIB)
+#define FOLLOWER_BYTES MIB
+#define EVENTS_BYTES (4 * MIB)
+#define GROWING_BYTES (2 * LIMIT_LOG_BYTES)
+#define SIZE_STEP_NS (100 * NS_PER_MS)
+
+struct content *content_open_empty(struct session *session)
+{
+	struct content *content = must_calloc(1, sizeof(*content));
+
+	content->session = session_hold(session);
+	content->fd = -1;
+	pthread_mutex_init(&content->lock, NULL);
+	return content;
+}
+
+static int open_exported(struct content *content, const struct exported *exported,
+			 struct failure *why)
+{
+	char *path = session_file(content->session, exported->path);
+	struct stat now;
+
+	content->fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	const int error = content->fd < 0 || fstat(content->fd, &now) ? errno
+			  : now.st_ino != exported->found.st_ino      ? ESTALE
+								      : 0;
+
+	free(path);
+	return error ? FAIL(why, error, "cannot open %s: %s", exported->path, strerror(error)) : 0;
+}
+
+/* Returns what to charge for it, or -errno. */
+static int64_t fill(struct content *content, const struct place *place, struct failure *why)
+{
+	struct session *session = content->session;
+
+	if (place->kind == PLACE_EXPORTED)
+		return open_exported(content, place->exported, why);
+	if (place_is(place, FILE_FOLLOW)) {
+		content->follower = follow_open(session);
+		return FOLLOWER_BYTES;
+	}
+	if (place_is(place, FILE_EVENTS)) {
+		session_sync(session);
+		nodes_fetch_events(session);
+		content->events = json_zst_open(session->store);
+		return EVENTS_BYTES;
+	}
+	file_render(place->file, session, place->rank, &content->text);
+	content->growing = place->file->grows ? place->file : NULL;
+	return (int64_t)(content->growing ? GROWING_BYTES : content->text.capacity);
+}
+
+int content_open(struct content **opened, const struct place *place, const struct caller *caller,
+		 struct failure *why)
+{
+	if (place_is_folder(place))
+		return FAIL(why, EISDIR, "that is a folder: `gputrace ls FOLDER` lists it");
+	if (session_check(place->session, caller, RIGHT_READ, why))
+		return -EACCES;
+
+	struct content *content = content_open_empty(place->session);
+	const int64_t bytes = fill(content, place, why);
+	const uint64_t charge = HANDLE_BYTES + (uint64_t)bytes;
+	const int error =
+		bytes < 0 ? (int)bytes : quota_take(caller->uid, QUOTA_OPEN_BYTES, charge, why);
+
+	if (error) {
+		content_close(content);
+		return error;
+	}
+	content->reader = caller->uid;
+	content->charge = charge;
+	*opened = content;
+	return 0;
+}
+
+void content_close(struct content *content)
+{
+	if (content->events)
+		json_zst_close(content->events);
+	if (content->follower)
+		follow_close(content->follower);
+	if (content->fd >= 0)
+		close(content->fd);
+	if (content->charge)
+		quota_return(content->reader, QUOTA_OPEN_BYTES, content->charge);
+	buffer_free(&content->text);
+	pthread_mutex_destroy(&content->lock);
+	session_release(content->session);
+	free(content);
+}
+
+/* For `tail -f`. Text that has lost its start is taken only by a reader who begins again. */
+static void catch_up(struct content *content, bool is_at_start)
+{
+	struct buffer *text = &content->text, fresh = {0};
+
+	file_render(content->growing, content->session, ALL_RANKS, &fresh);
+	if (is_at_start ||
+	    (fresh.size > text->size && !memcmp(fresh.data, buffer_text(text), text->size))) {
+		buffer_free(text);
+		*text = fresh;
+	} else {
+		buffer_free(&fresh);
+	}
+}
+
+static ssize_t read_text(struct content *content, void *bytes, size_t size, uint64_t offset)
+{
+	if (content->growing && (!offset || offset >= content->text.size))
+		catch_up(content, !offset);
+	if (offset >= content->text.size)
+		return 0;
+	if (size > content->text.size - offset)
+		size = content->text.size - offset;
+	memcpy(bytes, content->text.data + offset, size);
+	return (ssize_t)size;
+}
+
+ssize_t content_read(struct content *content, void *bytes, size_t size, uint64_t offset)
+{
+	if (content->fd >= 0) {
+		const ssize_t count = pread(content->fd, bytes, size, (off_t)offset);
+
+		return count < 0 ? -errno : count;
+	}
+	pthread_mutex_lock(&content->lock);
+	const ssize_t count = content->events ? json_zst_read(content->events, bytes, size, offset)
+					      : read_text(content, bytes, size, offset);
+	pthread_mutex_unlock(&content->lock);
+	return count;
+}
+
+int64_t content_size(struct content *content, const struct caller *caller)
+{
+	pthread_mutex_lock(&content->lock);
+	uint64_t size = content->text.size;
+	pthread_mutex_unlock(&content->lock);
+
+	int error = content->events ? -EAGAIN : 0;
+
+	while (error == -EAGAIN) {
+		pthread_mutex_lock(&content->lock);
+		error = json_zst_size(content->events, SIZE_STEP_NS, &size);
+		pthread_mutex_unlock(&content->lock);
+		if (error == -EAGAIN && caller->progress && !caller->progress(caller, 0))
+			error = -EINTR;
+	}
+	return error ? error : (int64_t)size;
+}

@@ -1,0 +1,99 @@
+#include "fs/daemon/files/files.h"
+
+#include "fs/daemon/cluster/nodes.h"
+#include "fs/daemon/files/status.h"
+#include "fs/daemon/session/rules.h"
+#include "fs/daemon/session/settings.h"
+#include "lib/base/memory.h"
+
+static void render_settings(struct session *session, struct buffer *out)
+{
+	session_lock(session);
+	settings_format(&session->settings, out);
+	session_unlock(session);
+}
+
+static void render_log(struct session *session, struct buffer *out)
+{
+	session_sync(session);
+	session_read_log(session, out);
+}
+
+static void render_last_arrivals(const struct view *view, struct buffer *out)
+{
+	render_stragglers(view->summary->stragglers, out);
+}
+
+static void render_help(struct session *session, struct buffer *out)
+{
+	(void)session;
+	buffer_puts(out, "Files:\n");
+	for (size_t i = 0; i < session_file_count; i++)
+		buffer_printf(out, "  %-11s %s\n", session_files[i].name, session_files[i].help);
+	buffer_puts(out, "\nCommands, as in `echo start > ctl`:\n");
+	commands_help(out);
+	buffer_puts(out, "\nDurations take ns, us, ms, s, m or h; sizes take K, M or G.\n"
+			 "A refused command fails the write, and `log` says why.\n");
+}
+
+/* clang-format off */
+const struct session_file session_files[] = {
+	{"ctl", "write commands; read the settings",
+	 .kind = FILE_CONTROL, .of_session = render_settings},
+	{"status", "state and counts", .of_session = status_render},
+	{"kernels", "device time by kernel",
+	 .of_totals = render_kernels, .parts = KERNELS_PARTS, .is_per_rank = true},
+	{"calls", "host time by API call",
+	 .of_totals = render_calls, .parts = CALLS_PARTS, .is_per_rank = true},
+	{"ranges", "time by the program's own ranges",
+	 .of_totals = render_ranges, .parts = RANGES_PARTS, .is_per_rank = true},
+	{"copies", "time and bytes by kind of copy",
+	 .of_totals = render_copies, .parts = COPIES_PARTS, .is_per_rank = true},
+	{"messages", "sends by pair of ranks", .of_totals = render_messages, .parts = MESSAGES_PARTS},
+	{"graph.dot", "who talks to whom, for Graphviz",
+	 .of_totals = render_graph, .parts = GRAPH_PARTS},
+	{"events.zst", "every event so far, as compressed JSON Lines", .kind = FILE_EVENTS},
+	{"follow", "the same lines from now on; it blocks, and ends at exit", .kind = FILE_FOLLOW},
+	{"ranks", "the traced processes", .of_totals = render_ranks, .parts = RANKS_PARTS},
+	{"rank", "N/kernels, calls, ranges and copies of one rank", .kind = FILE_RANK_FOLDER},
+	{"waits", "the calls in flight now, and whom they wait for", .of_live = render_waits},
+	{"waits.dot", "the same, for Graphviz", .of_live = render_waits_dot},
+	{"hang", "none, or who holds the job up and why", .of_live = render_hang},
+	{"stragglers", "who reaches collectives last",
+	 .of_totals = render_last_arrivals, .parts = PART_STRAGGLERS},
+	{"faults", "the delay and fail rules, and how often each fired", .of_session = rules_render},
+	{"nodes", "the job's hosts, and their clocks", .of_session = nodes_render},
+	{"metrics", "the totals, for Prometheus", .of_totals = render_metrics, .parts = METRICS_PARTS},
+	{"log", "what happened, and why a command was refused",
+	 .of_session = render_log, .grows = true},
+	{"help", "this text", .of_session = render_help},
+	{"export", "finished exports; rm deletes one", .kind = FILE_EXPORT_FOLDER},
+};
+/* clang-format on */
+const size_t session_file_count = COUNT_OF(session_files);
+
+void file_render(const struct session_file *file, struct session *session, int32_t rank,
+		 struct buffer *out)
+{
+	if (file->of_session) {
+		file->of_session(session, out);
+	} else if (file->of_live) {
+		struct live_state state = {0};
+
+		session_live(session, &state);
+		nodes_add_live(session, &state);
+		file->of_live(&state, out);
+		if (file->of_live == render_hang)
+			nodes_add_caveat(session, out);
+		live_free(&state);
+	} else {
+		const bool adds_up_ranks = file->is_per_rank && rank == ALL_RANKS;
+		struct summary *summary = session_summary(
+			session, file->parts | (adds_up_ranks ? PART_RANKS_TOGETHER : 0));
+		/* An opened archive's present is its last event. */
+		const int64_t now_ns = session->is_final ? summary->last_ns : session_now(session);
+
+		file->of_totals(&(struct view){session->name, summary, rank, now_ns}, out);
+		summary_free(summary);
+	}
+}

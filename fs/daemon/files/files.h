@@ -1,0 +1,34 @@
+/* A session's files. One table drives lookup, listing, `help` and `gputrace cat`. */
+#pragma once
+
+#include "fs/daemon/session/session.h"
+#include "lib/views/views.h"
+
+enum file_kind {
+	FILE_TEXT,
+	FILE_CONTROL, /* text that takes commands */
+	FILE_EVENTS,
+	FILE_FOLLOW,
+	FILE_RANK_FOLDER,
+	FILE_EXPORT_FOLDER,
+};
+
+struct session_file {
+	const char *name;
+	const char *help;
+	/* Text comes from one of these three. */
+	void (*of_session)(struct session *session, struct buffer *out);
+	void (*of_live)(const struct live_state *state, struct buffer *out);
+	void (*of_totals)(const struct view *view, struct buffer *out);
+	unsigned parts; /* those that of_totals reads */
+	enum file_kind kind;
+	bool is_per_rank; /* it is in rank/N/ too */
+	bool grows;	  /* lines are added at its end, and reach those who have it open */
+};
+
+extern const struct session_file session_files[];
+extern const size_t session_file_count;
+
+/* A text file's content as of now. `rank` may be ALL_RANKS. */
+void file_render(const struct session_file *file, struct session *session, int32_t rank,
+		 struct buffer *out);

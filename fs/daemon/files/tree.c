@@ -1,0 +1,335 @@
+#include "fs/daemon/files/tree.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "fs/daemon/control/exports.h"
+#include "fs/daemon/control/registry.h"
+#include "lib/abi/clock.h"
+#include "lib/base/io.h"
+#include "lib/base/memory.h"
+
+/* An inode is the session's serial, the kind, the file's row and a number, from the top down. */
+#define SERIAL_SHIFT 36
+#define KIND_SHIFT 33
+#define ROW_SHIFT 26
+#define NUMBER_MASK ((UINT32_C(1) << ROW_SHIFT) - 1)
+#define ROW_MASK ((UINT32_C(1) << (KIND_SHIFT - ROW_SHIFT)) - 1)
+#define KIND_MASK ((UINT32_C(1) << (SERIAL_SHIFT - KIND_SHIFT)) - 1)
+
+void place_release(struct place *place)
+{
+	if (place->session)
+		session_release(place->session);
+	*place = (struct place){0};
+}
+
+bool place_is(const struct place *place, enum file_kind kind)
+{
+	return place->kind == PLACE_FILE && place->file->kind == kind;
+}
+
+bool place_is_folder(const struct place *place)
+{
+	if (place->kind == PLACE_EXPORTED)
+		return S_ISDIR(place->exported->found.st_mode);
+	return place->kind != PLACE_FILE || place_is(place, FILE_RANK_FOLDER) ||
+	       place_is(place, FILE_EXPORT_FOLDER);
+}
+
+static uint64_t lasting_inode(const struct place *place)
+{
+	if (place->kind == PLACE_ROOT)
+		return ROOT_INODE;
+
+	const uint64_t row =
+		place->kind == PLACE_FILE ? (uint64_t)(place->file - session_files) : 0;
+	const uint32_t number = place->kind == PLACE_EXPORTED ? place->exported->number
+							      : (uint32_t)(place->rank + 1);
+
+	return (uint64_t)place->session->serial << SERIAL_SHIFT |
+	       (uint64_t)place->kind << KIND_SHIFT | row << ROW_SHIFT | number;
+}
+
+/*
+ * The kernel lets one write at a time into an inode. So `ctl` is a new one after each command has
+ * begun, and `stop` need not wait behind an export.
+ */
+uint64_t place_inode(const struct place *place)
+{
+	return lasting_inode(place) |
+	       (place_is(place, FILE_CONTROL) ? place->session->commands_begun & NUMBER_MASK : 0);
+}
+
+int place_from_inode(struct place *place, uint64_t inode)
+{
+	const uint32_t number = inode & NUMBER_MASK;
+
+	*place = (struct place){0};
+	if (inode == ROOT_INODE)
+		return 0;
+	place->session = registry_find_serial((uint32_t)(inode >> SERIAL_SHIFT));
+	if (!place->session)
+		return -ENOENT;
+	place->kind = (enum place_kind)(inode >> KIND_SHIFT & KIND_MASK);
+	place->file = &session_files[inode >> ROW_SHIFT & ROW_MASK];
+	place->rank = place_is(place, FILE_CONTROL) ? ALL_RANKS : (int32_t)number - 1;
+	if (place->kind == PLACE_EXPORTED) {
+		session_lock(place->session);
+		place->exported = place->session->export_entries.values[number];
+		session_unlock(place->session);
+	}
+	return 0;
+}
+
+/* Write bits on folders and exports spare users rm's questions, here and in their copies. */
+static mode_t mode_of(const struct place *place, mode_t session_mode)
+{
+	const mode_t readable = S_IRUSR | S_IRGRP | S_IROTH;
+	const bool is_writable = place_is(place, FILE_CONTROL) || place->kind == PLACE_EXPORTED;
+
+	if (place_is_folder(place))
+		return S_IFDIR | session_mode;
+	return S_IFREG | (session_mode & (is_writable ? DEFFILEMODE : readable));
+}
+
+struct stat place_attributes(const struct place *place)
+{
+	struct stat found = {
+		.st_ino = lasting_inode(place), .st_nlink = 1, .st_blksize = 128 * KIB};
+	int64_t changed_ns = clock_ns(CLOCK_REALTIME);
+
+	if (place->kind == PLACE_ROOT) {
+		found.st_mode = S_IFDIR | (geteuid() ? S_IRWXU : S_ISVTX | ACCESSPERMS);
+		found.st_uid = geteuid();
+		found.st_gid = getegid();
+	} else {
+		const struct session *session = place->session;
+
+		found.st_mode = mode_of(place, session->mode);
+		found.st_uid = session->owner;
+		found.st_gid = session->group;
+		/* It moves only with the content, or tar would say that a file changed as it read.
+		 */
+		changed_ns = session->changed_ns;
+	}
+	found.st_mtim = timespec_of(changed_ns);
+	if (place->kind == PLACE_EXPORTED) {
+		found.st_mtim = place->exported->found.st_mtim;
+		found.st_size = place_is_folder(place) ? 0 : place->exported->found.st_size;
+	}
+	found.st_atim = found.st_ctim = found.st_mtim;
+	return found;
+}
+
+static bool holds_exports(const struct place *place)
+{
+	return place->kind == PLACE_EXPORTED || place_is(place, FILE_EXPORT_FOLDER);
+}
+
+static const char *export_path(const struct place *place)
+{
+	return place->kind == PLACE_EXPORTED ? place->exported->path : EXPORT_FOLDER;
+}
+
+static const struct exported *find_exported(const struct place *folder, const char *name)
+{
+	struct session *session = folder->session;
+	struct exported entry = {0};
+
+	if (name[0] == '.' || snprintf(entry.path, sizeof(entry.path), "%s/%s", export_path(folder),
+				       name) >= (int)sizeof(entry.path))
+		return NULL;
+
+	char *path = session_file(session, entry.path);
+	const bool exists = !lstat(path, &entry.found);
+
+	free(path);
+	if (!exists)
+		return NULL;
+
+	/* A folder changes as it is emptied, and must keep its inode meanwhile. */
+	const struct timespec made =
+		S_ISDIR(entry.found.st_mode) ? (struct timespec){0} : entry.found.st_mtim;
+	char *key = must_format("%s %ju %jd %ld", entry.path, (uintmax_t)entry.found.st_ino,
+				(intmax_t)made.tv_sec, made.tv_nsec);
+
+	session_lock(session);
+	struct exported *known = map_find(&session->export_entries, key, strlen(key));
+
+	if (!known && session->export_entries.count <= NUMBER_MASK) {
+		entry.number = (uint32_t)session->export_entries.count;
+		known = map_add(&session->export_entries, key, strlen(key), sizeof(entry));
+		*known = entry;
+	}
+	session_unlock(session);
+	free(key);
+	return known;
+}
+
+static int by_rank(const void *a, const void *b)
+{
+	return ORDER(*(const int32_t *)a, *(const int32_t *)b);
+}
+
+static void list_ranks(const struct place *folder, place_visitor *visit, void *context)
+{
+	struct summary *summary = session_summary(folder->session, PART_PROCESSES);
+	int32_t *ranks = NULL;
+	size_t count = 0;
+
+	for (size_t i = 0; i < summary->processes.count; i++)
+		*ARRAY_PUSH(ranks, count) =
+			((const struct process_row *)summary->processes.values[i])->info.rank;
+	summary_free(summary);
+	ARRAY_SORT(ranks, count, by_rank);
+	for (size_t i = 0; i < count; i++) {
+		char name[16];
+
+		if (ranks[i] < 0 || (i && ranks[i] == ranks[i - 1]))
+			continue;
+		snprintf(name, sizeof(name), "%d", ranks[i]);
+		visit(context, name,
+		      &(struct place){PLACE_RANK, folder->session, .rank = ranks[i]});
+	}
+	free(ranks);
+}
+
+static void list_exports(const struct place *folder, place_visitor *visit, void *context)
+{
+	char *path = session_file(folder->session, export_path(folder));
+	struct listing listing;
+
+	list_folder(AT_FDCWD, path, &listing);
+	for (size_t i = 0; i < listing.count; i++) {
+		const struct place child = {PLACE_EXPORTED, folder->session,
+					    .exported = find_exported(folder, listing.names[i])};
+
+		if (child.exported)
+			visit(context, listing.names[i], &child);
+	}
+	listing_free(&listing);
+	free(path);
+}
+
+/* Of any folder within a session. */
+static void list_children(const struct place *folder, place_visitor *visit, void *context)
+{
+	if (holds_exports(folder)) {
+		list_exports(folder, visit, context);
+	} else if (place_is(folder, FILE_RANK_FOLDER)) {
+		list_ranks(folder, visit, context);
+	} else {
+		for (size_t i = 0; i < session_file_count; i++)
+			if (folder->kind == PLACE_SESSION || session_files[i].is_per_rank)
+				visit(context, session_files[i].name,
+				      &(struct place){PLACE_FILE, folder->session,
+						      &session_files[i], .rank = folder->rank});
+	}
+}
+
+static int check_folder(const struct place *folder, const struct caller *caller, enum right right,
+			struct failure *why)
+{
+	if (!place_is_folder(folder))
+		return FAIL(why, ENOTDIR, "that is a file, not a folder");
+	return folder->session ? session_check(folder->session, caller, right, why) : 0;
+}
+
+int place_list(const struct place *folder, const struct caller *caller, place_visitor *visit,
+	       void *context, struct failure *why)
+{
+	const int error = check_folder(folder, caller, RIGHT_READ, why);
+
+	if (error)
+		return error;
+	if (folder->kind != PLACE_ROOT) {
+		list_children(folder, visit, context);
+		return 0;
+	}
+
+	struct session_list list = registry_list();
+
+	for (size_t i = 0; i < list.count; i++)
+		visit(context, list.sessions[i]->name,
+		      &(struct place){PLACE_SESSION, list.sessions[i], .rank = ALL_RANKS});
+	session_list_free(&list);
+	return 0;
+}
+
+struct search {
+	const char *name;
+	struct place found;
+};
+
+static void match_name(void *context, const char *name, const struct place *child)
+{
+	struct search *search = context;
+
+	if (!strcmp(name, search->name))
+		search->found = *child;
+}
+
+int place_descend(struct place *place, const char *name, const struct caller *caller,
+		  struct failure *why)
+{
+	struct search search = {.name = name};
+	int error = check_folder(place, caller, RIGHT_ENTER, why);
+
+	if (error)
+		return error;
+	if (place->kind == PLACE_ROOT) {
+		search.found = (struct place){PLACE_SESSION, .rank = ALL_RANKS};
+		error = registry_open(&search.found.session, name, why);
+	} else if (holds_exports(place)) {
+		search.found = (struct place){PLACE_EXPORTED, place->session,
+					      .exported = find_exported(place, name)};
+		error = search.found.exported ? 0 : -ENOENT;
+	} else {
+		list_children(place, match_name, &search);
+		error = search.found.session ? 0 : -ENOENT;
+	}
+	if (error && place->kind != PLACE_ROOT)
+		failure_set(
+			why,
+			"session '%s' has no '%.100s' there: `gputrace cat help` lists its files",
+			place->session->name, name);
+	if (!error)
+		*place = search.found;
+	return error;
+}
+
+int place_walk(struct place *place, const char *path, const struct caller *caller,
+	       struct failure *why)
+{
+	char *names = must_strdup(path), *rest;
+	int error = 0;
+
+	for (char *name = strtok_r(names, "/", &rest); name && !error;
+	     name = strtok_r(NULL, "/", &rest))
+		if (strcmp(name, ".") != 0)
+			error = place_descend(place, name, caller, why);
+	free(names);
+	return error;
+}
+
+int place_remove(const struct place *place, const struct caller *caller, struct failure *why)
+{
+	if (place->kind == PLACE_SESSION)
+		return registry_remove(place->session, caller, why);
+	if (place->kind != PLACE_EXPORTED)
+		return FAIL(why, EPERM, "only sessions and exports can be removed");
+	if (session_check(place->session, caller, RIGHT_CONTROL, why))
+		return -EACCES;
+
+	char *path = session_file(place->session, place->exported->path);
+	const int error = remove(path) ? errno : 0;
+
+	free(path);
+	return error ? FAIL(why, error, "cannot remove %s: %s", place->exported->path,
+			    strerror(error))
+		     : 0;
+}

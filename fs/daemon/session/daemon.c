@@ -1,0 +1,89 @@
+#include "fs/daemon/session/daemon.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/abi/limits.h"
+#include "lib/base/io.h"
+#include "lib/base/memory.h"
+#include "lib/text/escape.h"
+
+#define THREAD_STACK_BYTES MIB
+
+struct daemon this_daemon;
+
+void daemon_learn_machine(void)
+{
+	const char *clock = environment_value("GPUTRACE_CLOCK");
+	struct buffer id = {0};
+
+	gethostname(this_daemon.host, sizeof(this_daemon.host) - 1);
+	read_file(AT_FDCWD, "/proc/sys/kernel/random/boot_id", 256, &id);
+	snprintf(this_daemon.boot_id, sizeof(this_daemon.boot_id), "%.36s",
+		 id.size ? buffer_text(&id) : "unknown");
+	buffer_free(&id);
+	this_daemon.uses_counter =
+		!(clock && !strcasecmp(clock, "monotonic")) && cycle_counter_is_steady();
+	this_daemon.started = read_both_clocks();
+}
+
+void daemon_say(const char *format, ...)
+{
+	struct buffer text = {0}, line = {0};
+	va_list arguments;
+
+	va_start(arguments, format);
+	buffer_vprintf(&text, format, arguments);
+	va_end(arguments);
+	buffer_puts(&line, "gputraced: ");
+	escape_plain(&line, buffer_text(&text));
+	buffer_putc(&line, '\n');
+	/* Any user can cause a line. */
+	if (this_daemon.has_own_log && lseek(STDERR_FILENO, 0, SEEK_END) > (off_t)LIMIT_LOG_BYTES)
+		(void)!ftruncate(STDERR_FILENO, 0);
+	write_all(STDERR_FILENO, line.data, line.size);
+	buffer_free(&text);
+	buffer_free(&line);
+}
+
+int daemon_spawn(void *(*run)(void *), void *argument)
+{
+	pthread_attr_t attributes;
+	pthread_t thread;
+
+	pthread_attr_init(&attributes);
+	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+	pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
+
+	const int error = pthread_create(&thread, &attributes, run, argument);
+
+	pthread_attr_destroy(&attributes);
+	return error;
+}
+
+static void *close_and_free(void *fd)
+{
+	close(*(int *)fd);
+	free(fd);
+	return NULL;
+}
+
+void daemon_close_foreign(int fd)
+{
+	if (fd < 0)
+		return;
+	/* Only shared memory has seals, and closing that never waits. */
+	if (fcntl(fd, F_GET_SEALS) >= 0) {
+		close(fd);
+		return;
+	}
+
+	int *held = must_calloc(1, sizeof(*held));
+
+	*held = fd;
+	if (daemon_spawn(close_and_free, held))
+		close_and_free(held);
+}
