@@ -1,7 +1,7 @@
 PACKAGES_build += liburcu-dev
 
 AGENT := $(B)/lib/libgputrace-agent.so
-AGENT_OBJECTS := $(call objects,$(wildcard agent/core/*.c agent/marks/*.c))
+AGENT_OBJECTS := $(call objects,$(wildcard agent/core/*.c agent/markers/*.c))
 # The parts of lib/ that are fit to run in a guest: they never abort, print or use zstd.
 AGENT_LIB_OBJECTS := $(call objects,lib/abi/wire.c lib/abi/paths.c)
 AGENT_LIBS := -lurcu-bp
@@ -20,5 +20,5 @@ $(AGENT): $(AGENT_OBJECTS) $(AGENT_LIB_OBJECTS)
 	$(LINK) -shared -Wl,-soname,$(@F) -Wl,-z,nodelete -Wl,-z,defs -Wl,-z,now -Wl,--exclude-libs,ALL \
 		-Wl,--as-needed $^ $(AGENT_LIBS) -ldl -o $@
 
-$(B)/include/gputrace.h: agent/marks/gputrace.h
+$(B)/include/gputrace.h: agent/markers/gputrace.h
 	install -D -m 644 $< $@

@@ -10,7 +10,7 @@ TEST_OBJECTS += $(call objects,$(UNIT_SOURCES) $(PLAIN_APP_SOURCES))
 INNER_DAEMON_OBJECTS := $(filter-out %/main.o,$(DAEMON_OBJECTS))
 
 # Programs include <gputrace.h> as users' programs do.
-$(B)/obj/tests/%: LOCAL_FLAGS += -Iagent/marks
+$(B)/obj/tests/%: LOCAL_FLAGS += -Iagent/markers
 
 include $(wildcard tests/*/build.mk tests/*/*/build.mk)
 

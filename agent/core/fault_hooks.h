@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/core/agent.h"
-#include "agent/marks/gputrace.h"
+#include "agent/markers/gputrace.h"
 
 /*
  * On the link thread: after each change of settings, before the command that made it returns;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/core/agent.h"
-#include "agent/marks/gputrace.h"
+#include "agent/markers/gputrace.h"
 
 extern AGENT_LOCAL _Atomic uint32_t agent_launch_subscribers;
 

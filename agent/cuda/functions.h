@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/cuda/library.h"
-#include "agent/marks/gputrace.h"
+#include "agent/markers/gputrace.h"
 
 enum cuda_trait {
 	CUDA_CALL = 1 << 0,    /* it is worth a `call` event */

@@ -2,7 +2,7 @@
  * The MPI symbols that the agent exports. Every argument of these functions is an integer or a
  * pointer in any ABI, so passing on whole words suits even a library that we know nothing of.
  */
-#include "agent/core/each.h"
+#include "agent/hook/each.h"
 #include "agent/mpi/doors.h"
 
 AGENT_INLINE mpi_function enter_door(enum mpi_function_id id, bool profiling)

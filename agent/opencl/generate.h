@@ -1,7 +1,7 @@
 /* What turns a row of functions.def into a signature, an argument list and a result. */
 #pragma once
 
-#include "agent/core/each.h"
+#include "agent/hook/each.h"
 
 #define APPLY(f, pair) f pair
 #define AS_PARAMETER(type, name) type name

@@ -5,8 +5,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "agent/core/range.h"
 #include "agent/core/runtime.h"
+#include "agent/markers/range.h"
 #include "agent/timing/call.h"
 
 #define SPAN_BUCKETS 4096

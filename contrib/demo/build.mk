@@ -11,7 +11,7 @@ DEMO_OBJECT := $(call objects,contrib/demo/heat.c)
 TEST_PROGRAMS += $(B)/demo/heat
 PRODUCT_OBJECTS += $(DEMO_OBJECT)
 
-$(B)/obj/contrib/demo/%: LOCAL_FLAGS += -Iagent/marks $(OPENMPI_FLAGS)
+$(B)/obj/contrib/demo/%: LOCAL_FLAGS += -Iagent/markers $(OPENMPI_FLAGS)
 
 $(B)/demo/heat: $(DEMO_OBJECT)
 	@mkdir -p $(@D)

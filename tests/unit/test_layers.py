@@ -10,7 +10,7 @@ from harness import SOURCE
 # A header that matches the key may be included only from these places, besides its own folder.
 USERS = {
     "agent/core/*": ["agent/*"],
-    "agent/marks/gputrace.h": ["agent/*"],
+    "agent/markers/gputrace.h": ["agent/*"],
     "agent/timing/*": ["agent/*"],
     "agent/faults/faults.h": ["agent/*"],
     "agent/cuda/cuda.h": ["agent/attach/*"],
@@ -54,7 +54,7 @@ def may_include(file, header):
         return True
     if file.startswith("agent/") and header.startswith("lib/"):
         return header.startswith("lib/abi/")
-    if file.startswith("agent/core/") and not header.startswith("agent/marks/"):
+    if file.startswith("agent/core/") and not header.startswith("agent/markers/"):
         return False
     return any(fnmatch(header, owned) and matches(file, users) for owned, users in USERS.items())
 

@@ -1,5 +1,5 @@
 /* Builds this ABI's wrappers from the function table. */
-#include "agent/core/each.h"
+#include "agent/hook/each.h"
 #include "agent/mpi/backend/collective.h"
 #include "agent/mpi/backend/completion.h"
 #include "agent/mpi/backend/life.h"

@@ -9,7 +9,7 @@ $(ATTACH_APPS)/host: APP_LIBS := -ldl
 
 $(ATTACH_APPS)/static: tests/apps/attach/workload.c tests/apps/attach/support.h
 	@mkdir -p $(@D)
-	$(CC) $(SOURCE_FLAGS) -Iagent/marks -pthread -static $< -lm -o $@
+	$(CC) $(SOURCE_FLAGS) -Iagent/markers -pthread -static $< -lm -o $@
 
 ifeq ($(ATTACH_ARCH),fs/attach/arch_x86_64.c)
 PACKAGES_lint += gcc-aarch64-linux-gnu libc6-dev-arm64-cross
@@ -23,7 +23,7 @@ $(ATTACH_APPS)/32-bit: tests/apps/attach/bare.c
 lint-installed: lint-aarch64
 lint-aarch64:
 	for file in fs/attach/arch_aarch64.c fs/attach/safe_point.c fs/attach/borrow.c \
-		agent/core/imports.c; do aarch64-linux-gnu-gcc $(SOURCE_FLAGS) $(WARNINGS) $(STRICT) \
+		agent/hook/imports.c; do aarch64-linux-gnu-gcc $(SOURCE_FLAGS) $(WARNINGS) $(STRICT) \
 		-O2 -c $$file -o /dev/null || exit; done
 endif
 

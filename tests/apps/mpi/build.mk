@@ -12,7 +12,7 @@ FORTRAN_BINDINGS := mpif use_mpi use_f08
 # $(1) is the library's name and $(2) the prefix of its variables. Its programs go in a folder of
 # that name. gcc takes MPICH's MPI_STATUSES_IGNORE for an array of size 0.
 define mpi_apps
-$(1)_COMPILE = $$(COMPILE) -Iagent/marks $$($(2)_FLAGS) -Wno-stringop-overflow $$(LDFLAGS)
+$(1)_COMPILE = $$(COMPILE) -Iagent/markers $$($(2)_FLAGS) -Wno-stringop-overflow $$(LDFLAGS)
 TEST_PROGRAMS += $$(addprefix $$(MPI_APPS)/$(1)/,$$(basename $$(notdir $$(MPI_APP_SOURCES))) \
 	basic.so tool.so $$(addprefix basic-,$$(FORTRAN_BINDINGS)))
 

@@ -2,9 +2,9 @@
 #include <string.h>
 
 #include "agent/core/names.h"
-#include "agent/core/range.h"
 #include "agent/core/runtime.h"
-#include "agent/marks/gputrace.h"
+#include "agent/markers/gputrace.h"
+#include "agent/markers/range.h"
 
 /* The calling thread, if its annotations are being recorded. */
 AGENT_INLINE struct agent_thread *recording_thread(void)

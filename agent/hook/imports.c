@@ -1,4 +1,4 @@
-#include "agent/core/imports.h"
+#include "agent/hook/imports.h"
 
 #include <linux/futex.h>
 #include <sys/mman.h>

@@ -1,5 +1,5 @@
 /* Open ranges live in the page, so that the daemon can close those of a process that dies. */
-#include "agent/core/range.h"
+#include "agent/markers/range.h"
 
 #include "agent/core/core.h"
 

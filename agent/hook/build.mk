@@ -1,0 +1,1 @@
+AGENT_OBJECTS += $(call objects,$(wildcard agent/hook/*.c))

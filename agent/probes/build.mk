@@ -1,1 +1,0 @@
-AGENT_OBJECTS += $(call objects,$(wildcard agent/probes/*.c))
