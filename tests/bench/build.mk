@@ -23,5 +23,5 @@ bench-programs: test-programs $(BENCH_PROGRAMS)
 bench:
 	@$(call install_packages,build test bench)
 	+@$(AGAIN) -s bench-programs
-	@GPUTRACE_BUILD=$(abspath $(B)) PYTHONPATH=tests/e2e $(PYTHON) -B tests/bench/bench.py \
+	@GPUTRACE_BUILD=$(abspath $(B)) PYTHONPATH=tests/support $(PYTHON) -B tests/bench/bench.py \
 		$(if $(ROUNDS),--rounds $(ROUNDS)) $(ONLY)

@@ -17,5 +17,5 @@ soak-programs: all $(B)/tests/apps/numbered $(B)/tests/soak/ranks
 soak:
 	@$(call install_packages,build test)
 	+@$(AGAIN) -s soak-programs
-	GPUTRACE_BUILD=$(abspath $(B)) PYTHONPATH=tests/e2e $(PYTHON) tests/soak/soak.py \
+	GPUTRACE_BUILD=$(abspath $(B)) PYTHONPATH=tests/support $(PYTHON) tests/soak/soak.py \
 		$(SOAK_SECONDS) $(SOAK_SEED)
