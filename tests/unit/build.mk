@@ -7,6 +7,6 @@ $(B)/tests/unit/test_loops: $(B)/obj/tests/unit/test_loops.o $(INNER_DAEMON_OBJE
 	$(LINK) $^ $(DAEMON_LIBS) $(LIB_LIBS) -lcmocka -o $@
 
 $(B)/tests/unit/test_ring: $(B)/obj/tests/unit/test_ring.o $(INNER_DAEMON_OBJECTS) \
-	$(call objects,$(wildcard agent/core/*.c agent/faults/*.c)) $(LIB_ARCHIVE)
+	$(call objects,$(wildcard agent/core/*.c agent/faults/*.c agent/markers/range.c)) $(LIB_ARCHIVE)
 	@mkdir -p $(@D)
 	$(LINK) $^ $(DAEMON_LIBS) $(LIB_LIBS) -lurcu-bp -lcmocka -o $@
