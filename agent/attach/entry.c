@@ -5,7 +5,7 @@
 #include "agent/attach/found.h"
 #include "agent/attach/hooks.h"
 #include "agent/attach/rebind.h"
-#include "agent/core/names.h"
+#include "agent/core/base/names.h"
 #include "agent/core/runtime.h"
 #include "agent/cuda/cuda.h"
 #include "lib/abi/futex.h"

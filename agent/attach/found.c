@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "agent/attach/hooks.h"
-#include "agent/core/names.h"
+#include "agent/core/base/names.h"
 #include "agent/core/runtime.h"
 #include "agent/core/wait.h"
 

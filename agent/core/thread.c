@@ -1,9 +1,9 @@
 /* Giving each thread a slot in the page. It keeps it until it ends, across detach and attach. */
 #include <string.h>
 
+#include "agent/core/base/names.h"
 #include "agent/core/core.h"
 #include "agent/core/lane.h"
-#include "agent/core/names.h"
 
 /* Lanes take tids that no thread can have, since pid_max is at most 2^22. */
 #define FIRST_LANE_TID (1U << 23)

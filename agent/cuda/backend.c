@@ -1,14 +1,14 @@
 /* Keeps CUPTI doing what the session and the program's subscribers need, and nothing more. */
 #include <errno.h>
 
-#include "agent/core/launch.h"
-#include "agent/core/names.h"
+#include "agent/core/base/names.h"
 #include "agent/core/runtime.h"
 #include "agent/cuda/activity.h"
 #include "agent/cuda/calls.h"
 #include "agent/cuda/entry.h"
 #include "agent/cuda/fences.h"
 #include "agent/cuda/functions.h"
+#include "agent/markers/launch.h"
 
 /* CUPTI_CB_DOMAIN_STATE and its fatal error, which the headers of early 12.x lack. */
 #define DOMAIN_STATE ((CUpti_CallbackDomain)6)

@@ -6,14 +6,14 @@
 
 #include <string.h>
 
-#include "agent/core/launch.h"
-#include "agent/core/map.h"
-#include "agent/core/names.h"
+#include "agent/core/base/map.h"
+#include "agent/core/base/names.h"
 #include "agent/core/wait.h"
 #include "agent/cuda/activity.h"
 #include "agent/cuda/fences.h"
 #include "agent/cuda/functions.h"
 #include "agent/cuda/origins.h"
+#include "agent/markers/launch.h"
 
 /* The outer call that this thread entered last. */
 struct call {

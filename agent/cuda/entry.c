@@ -5,7 +5,7 @@
 #include <link.h>
 #include <stdio.h>
 
-#include "agent/core/names.h"
+#include "agent/core/base/names.h"
 #include "agent/core/runtime.h"
 #include "agent/cuda/cuda.h"
 

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "agent/core/names.h"
+#include "agent/core/base/names.h"
 
 #define FUNCTION_IDS 2048U /* in each domain; CUDA 13's driver has 807 */
 #define NAME_BYTES 96

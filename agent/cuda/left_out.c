@@ -1,5 +1,5 @@
 /* Stands in for the backend, so that a CUDA job's empty tables come with a reason. */
-#include "agent/core/names.h"
+#include "agent/core/base/names.h"
 #include "agent/cuda/entry.h"
 #include "agent/cuda/follow.h"
 

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "agent/core/names.h"
+#include "agent/core/base/names.h"
 #include "agent/cuda/entry.h"
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))

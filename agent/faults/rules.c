@@ -2,7 +2,7 @@
 
 #include <sched.h>
 
-#include "agent/core/names.h"
+#include "agent/core/base/names.h"
 #include "lib/abi/futex.h"
 
 /* A daemon that was killed in mid-write must not hold the job for ever. */

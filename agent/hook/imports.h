@@ -1,7 +1,7 @@
 /* Finding and changing a loaded object's imports. Use them only inside dl_iterate_phdr. */
 #pragma once
 
-#include "agent/core/objects.h"
+#include "agent/hook/objects.h"
 
 /* A word that the loader fills with a symbol's address. */
 struct import {

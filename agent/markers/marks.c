@@ -1,7 +1,7 @@
 /* The annotations of gputrace.h. */
 #include <string.h>
 
-#include "agent/core/names.h"
+#include "agent/core/base/names.h"
 #include "agent/core/runtime.h"
 #include "agent/markers/gputrace.h"
 #include "agent/markers/range.h"

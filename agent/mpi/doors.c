@@ -5,7 +5,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "agent/core/names.h"
+#include "agent/core/base/names.h"
 #include "agent/core/runtime.h"
 
 #define SYMBOL_BYTES 40

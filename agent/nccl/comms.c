@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "agent/core/names.h"
+#include "agent/core/base/names.h"
 #include "agent/core/runtime.h"
 #include "agent/core/wait.h"
 #include "agent/nccl/abi.h"

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
+#include "agent/core/base/names.h"
 #include "agent/core/lane.h"
-#include "agent/core/names.h"
 #include "agent/core/wait.h"
 #include "agent/cuda/follow.h"
 

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "agent/core/names.h"
+#include "agent/core/base/names.h"
 #include "agent/core/runtime.h"
 #include "agent/cuda/follow.h"
 #include "agent/nccl/abi.h"

@@ -1,5 +1,5 @@
 /* NVTX's injection: each library that uses NVTX has tables of its own, and asks us to fill them. */
-#include "agent/core/names.h"
+#include "agent/core/base/names.h"
 #include "agent/core/runtime.h"
 #include "agent/markers/range.h"
 #include "agent/nvtx/spans.h"

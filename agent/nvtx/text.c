@@ -6,7 +6,7 @@
 #include <string.h>
 #include <wchar.h>
 
-#include "agent/core/names.h"
+#include "agent/core/base/names.h"
 
 #define UTF8_MAX 4
 #define REPLACEMENT_CHARACTER 0xfffdU

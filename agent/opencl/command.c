@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "agent/core/names.h"
+#include "agent/core/base/names.h"
 #include "agent/opencl/collect.h"
 #include "agent/opencl/waiting.h"
 

@@ -7,9 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "agent/core/launch.h"
-#include "agent/core/map.h"
-#include "agent/core/names.h"
+#include "agent/core/base/map.h"
+#include "agent/core/base/names.h"
+#include "agent/markers/launch.h"
 #include "agent/opencl/command_buffer.h"
 #include "agent/opencl/kernel.h"
 #include "agent/opencl/memory.h"

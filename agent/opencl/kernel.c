@@ -1,8 +1,8 @@
 #include <stdlib.h>
 
-#include "agent/core/launch.h"
-#include "agent/core/map.h"
-#include "agent/core/names.h"
+#include "agent/core/base/map.h"
+#include "agent/core/base/names.h"
+#include "agent/markers/launch.h"
 #include "agent/opencl/kernel.h"
 #include "agent/opencl/queue.h"
 

@@ -1,7 +1,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "agent/core/names.h"
+#include "agent/core/base/names.h"
 #include "agent/opencl/collect.h"
 #include "agent/opencl/profiling.h"
 

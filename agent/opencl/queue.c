@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
-#include "agent/core/map.h"
-#include "agent/core/names.h"
+#include "agent/core/base/map.h"
+#include "agent/core/base/names.h"
 #include "agent/opencl/collect.h"
 
 #define DEVICES_SEARCHED 64

@@ -1,7 +1,7 @@
 /* A wrapper for each row of functions.def. The layer, preloading and attach all lead here. */
 #include <errno.h>
 
-#include "agent/core/names.h"
+#include "agent/core/base/names.h"
 #include "agent/opencl/collect.h"
 #include "agent/opencl/command_buffer.h"
 #include "agent/opencl/generate.h"

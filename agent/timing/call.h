@@ -1,7 +1,7 @@
 /* The frame of an interposed HIP, HSA or CNRT function, and its `call` event. */
 #pragma once
 
-#include "agent/core/names.h"
+#include "agent/core/base/names.h"
 #include "agent/core/wait.h"
 
 struct gpu_api {

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
-#include "agent/core/map.h"
-#include "agent/core/names.h"
+#include "agent/core/base/map.h"
+#include "agent/core/base/names.h"
 #include "agent/core/runtime.h"
 
 struct kernel {

@@ -8,7 +8,7 @@
 
 #include <pthread.h>
 
-#include "agent/core/map.h"
+#include "agent/core/base/map.h"
 #include "agent/timing/call.h"
 
 #define GPU_MAX_DEVICES 128

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "agent/core/launch.h"
+#include "agent/markers/launch.h"
 #include "agent/timing/queue.h"
 
 static void recycle(struct gpu_runtime *runtime, struct gpu_device *device, struct gpu_pair *pair)

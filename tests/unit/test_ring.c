@@ -1,6 +1,6 @@
 /* The agent's writer against the daemon's drain, both as they ship, in one process. */
+#include "agent/core/base/names.h"
 #include "agent/core/core.h"
-#include "agent/core/names.h"
 #include "fs/daemon/socket/server.h"
 #include "tests/unit/inner_daemon.h"
 #include "tests/unit/made_program.h"

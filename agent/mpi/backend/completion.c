@@ -2,7 +2,7 @@
 
 #include <sched.h>
 
-#include "agent/core/names.h"
+#include "agent/core/base/names.h"
 
 /* A threaded Waitall lets other threads run once it has polled this often. */
 #define ROUNDS_BEFORE_YIELDING 64

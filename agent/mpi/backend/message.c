@@ -1,7 +1,7 @@
 /* Matched probes and persistent requests. */
 #include "agent/mpi/backend/message.h"
 
-#include "agent/core/names.h"
+#include "agent/core/base/names.h"
 
 void probe_end(struct call *call, const MPI_Message *message, const MPI_Status *status)
 {

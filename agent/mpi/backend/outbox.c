@@ -7,7 +7,7 @@
 
 #include <stdlib.h>
 
-#include "agent/core/names.h"
+#include "agent/core/base/names.h"
 #include "agent/core/runtime.h"
 #include "lib/abi/futex.h"
 

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "agent/core/core.h"
-#include "agent/core/objects.h"
+#include "agent/hook/objects.h"
 
 #ifdef __x86_64__
 #define FIRST_GLIBC "GLIBC_2.2.5"

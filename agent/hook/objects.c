@@ -1,4 +1,4 @@
-#include "agent/core/objects.h"
+#include "agent/hook/objects.h"
 
 #include <string.h>
 #include <sys/auxv.h>

@@ -3,9 +3,9 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "agent/core/base/names.h"
 #include "agent/core/core.h"
-#include "agent/core/descriptors.h"
-#include "agent/core/names.h"
+#include "agent/core/session/descriptors.h"
 
 /* A ring takes memory only as it is written. A busy one gets it ahead, in bulk, which is cheaper.
  */

@@ -7,10 +7,10 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
+#include "agent/core/base/names.h"
 #include "agent/core/core.h"
-#include "agent/core/descriptors.h"
 #include "agent/core/fault_hooks.h"
-#include "agent/core/names.h"
+#include "agent/core/session/descriptors.h"
 
 #define CHECK_NS (250 * NS_PER_MS)
 #define BUSY_RETRY_NS (2 * NS_PER_MS)

@@ -3,7 +3,7 @@
  * a new session gets them all by one copy. The index has a fixed size and only gains entries, so
  * lookups need no lock. Nothing here calls malloc: a signal handler may make a mark.
  */
-#include "agent/core/names.h"
+#include "agent/core/base/names.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -11,7 +11,7 @@
 #include <string.h>
 
 #include "agent/core/core.h"
-#include "agent/core/objects.h"
+#include "agent/hook/objects.h"
 #include "lib/abi/hash.h"
 
 #define INDEX_SLOTS (2 * LIMIT_NAMES)

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "agent/core/base/names.h"
 #include "agent/core/core.h"
-#include "agent/core/names.h"
 
 #define RUNTIMES_MAX 32
 #define LAST_ONE_CHECK_POLLS 10

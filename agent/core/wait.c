@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "agent/core/base/names.h"
 #include "agent/core/core.h"
-#include "agent/core/names.h"
 #include "agent/core/wait.h"
 
 #define RANK_DIGITS 12

@@ -2,7 +2,7 @@
  * Open addressing. A key keeps its slot when it is removed, so a reader never sees one slot change
  * keys; a table that runs out of slots is replaced by a fresh one of the live entries.
  */
-#include "agent/core/map.h"
+#include "agent/core/base/map.h"
 
 #include <stdlib.h>
 

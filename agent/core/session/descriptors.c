@@ -1,4 +1,4 @@
-#include "agent/core/descriptors.h"
+#include "agent/core/session/descriptors.h"
 
 #include <dirent.h>
 #include <fcntl.h>

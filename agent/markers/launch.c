@@ -1,5 +1,5 @@
 /* The program's launch callbacks. No lock is held while one runs, so it may do as it likes. */
-#include "agent/core/launch.h"
+#include "agent/markers/launch.h"
 
 #include "agent/core/core.h"
 #include "agent/core/fault_hooks.h"
