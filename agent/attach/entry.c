@@ -6,8 +6,8 @@
 #include "agent/attach/hooks.h"
 #include "agent/attach/rebind.h"
 #include "agent/core/base/names.h"
-#include "agent/core/runtime.h"
 #include "agent/cuda/cuda.h"
+#include "agent/hook/symbols.h"
 #include "lib/abi/futex.h"
 
 #define INJECTOR_PATIENCE_NS (30 * NS_PER_S)

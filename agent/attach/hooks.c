@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "agent/core/runtime.h"
+#include "agent/hook/symbols.h"
 
 /* Sorted by name. They are filled before any import leads to the agent, and never change. */
 static struct hook *hooks;

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "agent/hook/imports.h"
+#include "agent/hook/symbols.h"
 #include "lib/abi/event.h"
 
 /* Several threads may work out the atomic members at once, and they find the same. */

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "agent/cnrt/runtime.h"
-#include "agent/core/runtime.h"
+#include "agent/hook/symbols.h"
 
 static struct agent_map linked_statically; /* by the id of the function's name */
 

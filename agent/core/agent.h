@@ -235,3 +235,5 @@ void agent_fold_poll(struct agent_thread *thread, enum api api, uint32_t name, u
 
 /* A new `corr`, unique in the process, without an atomic operation on most calls. */
 int64_t agent_next_corr(void);
+
+struct agent_thread *agent_lane(struct agent_thread *lane);

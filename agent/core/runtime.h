@@ -1,4 +1,4 @@
-/* How a runtime's folder takes part in the agent's life, and finds the functions it wraps. */
+/* How a runtime's folder takes part in the agent's life. */
 #pragma once
 
 #include <errno.h>
@@ -51,41 +51,16 @@ void agent_saw_api(enum api api);
  */
 #define AGENT_LIBC_HAS_STARTED (*program_invocation_name != '\0')
 
-/* For code that a sanitizer or an allocator reaches, through dlsym, before it has started. */
-#define AGENT_RUNS_EARLY __attribute__((no_sanitize("address", "thread", "undefined")))
-
 /* False under GPUTRACE_DISABLE=1. It does not join the session. */
 bool agent_enabled(void);
 
 /* Whether the agent came into a process that was already running. */
 bool agent_was_attached(void);
 
-/* Whether it was preloaded; an attach loads it RTLD_LOCAL. It takes the loader's lock. */
-bool agent_is_global(void);
-
 /* What a runtime knows better than the launcher's variables. Both outlive a detach. */
 void agent_set_rank(int32_t rank, int32_t world_size);
 void agent_set_status(enum page_status_flag flag, bool value);
 int32_t agent_rank(void);
-
-/*
- * The definition of `symbol` that the program would reach without the agent: the next in the
- * search order, or else one in a library loaded with RTLD_LOCAL. NULL if there is none.
- * It takes the loader's lock, so keep the result.
- */
-void *agent_find_real(const char *symbol);
-
-/*
- * dlsym(RTLD_NEXT) of the C library itself. Through another tool's dlsym the search could start
- * from that tool, and find our own export. It is safe while a sanitizer starts.
- */
-void *agent_find_next(const char *symbol);
-
-/* The agent's own function of this name, or NULL. It takes the loader's lock. */
-void *agent_own_export(const char *symbol);
-
-/* The API, of those with these traits, that a function's name belongs to. It calls nothing. */
-enum api agent_api_of(const char *symbol, unsigned traits);
 
 /* Starts or stops the whole session, and returns once that is done or the daemon is silent. */
 void agent_set_recording(bool records);

@@ -3,7 +3,6 @@
 
 #include "agent/core/base/names.h"
 #include "agent/core/core.h"
-#include "agent/core/lane.h"
 
 /* Lanes take tids that no thread can have, since pid_max is at most 2^22. */
 #define FIRST_LANE_TID (1U << 23)

@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 #include "agent/core/base/names.h"
-#include "agent/core/lane.h"
 #include "agent/core/runtime.h"
 #include "agent/cuda/buffers.h"
 #include "agent/cuda/origins.h"

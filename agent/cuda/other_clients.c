@@ -2,9 +2,9 @@
  * CUPTI serves one client. If the program brings its own, as torch.profiler is, that one must
  * work as it does without us, so the calls with which a client begins make us leave first.
  */
-#include "agent/core/runtime.h"
 #include "agent/cuda/entry.h"
 #include "agent/cuda/library.h"
+#include "agent/hook/symbols.h"
 
 #define GIVE_WAY_AND_CALL(function, ...)                                 \
 	__extension__({                                                  \

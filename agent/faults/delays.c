@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "agent/core/fault_hooks.h"
-#include "agent/core/runtime.h"
 #include "agent/faults/failures.h"
 #include "agent/faults/rules.h"
+#include "agent/hook/symbols.h"
 #include "lib/abi/futex.h"
 
 typedef char *demangle_function(const char *name, char *buffer, size_t *size, int *status);

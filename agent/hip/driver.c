@@ -6,8 +6,8 @@
  * since; and in ROCm 7 it spoils any capture in global mode. hipEventElapsedTime does none of
  * that, and also says when an event is not ready.
  */
-#include "agent/core/runtime.h"
 #include "agent/hip/hip.h"
+#include "agent/hook/symbols.h"
 
 #define ROCM6_VERSION 60000000
 /* hipEventDisableSystemFence, which spares the kernels a flush of the caches. */

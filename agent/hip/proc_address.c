@@ -1,8 +1,8 @@
 /* hipGetProcAddress hands out the runtime's own functions, which would bypass the hooks. */
 #include <dlfcn.h>
 
-#include "agent/core/runtime.h"
 #include "agent/hip/hip.h"
+#include "agent/hook/symbols.h"
 
 /* The hook that passes calls on to `function`, or else `function`. */
 static void *hook_for(void *function)

@@ -12,7 +12,7 @@
 #include <errno.h>
 #include <link.h>
 
-#include "agent/core/runtime.h"
+#include "agent/hook/symbols.h"
 
 #if defined(__x86_64__)
 #define ROUTE_AND_JUMP                                                          \

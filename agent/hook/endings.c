@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "agent/core/core.h"
+#include "agent/hook/symbols.h"
 
 enum real_function {
 	REAL_EXIT,

@@ -1,10 +1,11 @@
-/* Finding the functions that the hooks stand in front of. */
+#include "agent/hook/symbols.h"
+
 #include <dlfcn.h>
+#include <limits.h>
 #include <link.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "agent/core/core.h"
 #include "agent/hook/objects.h"
 
 #ifdef __x86_64__

@@ -7,8 +7,8 @@
 #include <errno.h>
 #include <string.h>
 
-#include "agent/core/runtime.h"
 #include "agent/hook/imports.h"
+#include "agent/hook/symbols.h"
 
 #define OWN_PREFIX "gputrace_" /* those references are meant for the agent */
 

@@ -5,7 +5,7 @@
 #include <hsa/hsa_ext_amd.h>
 #include <stdio.h>
 
-#include "agent/core/runtime.h"
+#include "agent/hook/symbols.h"
 #include "agent/timing/call.h"
 
 #define AGENT_NAME_BYTES 64 /* of HSA_AGENT_INFO_NAME */

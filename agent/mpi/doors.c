@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "agent/core/base/names.h"
-#include "agent/core/runtime.h"
+#include "agent/hook/symbols.h"
 
 #define SYMBOL_BYTES 40
 /* Any value but 0 is an error, and this one is MPI_ERR_OTHER or its neighbour in every ABI. */

@@ -2,8 +2,8 @@
 #include <dlfcn.h>
 #include <errno.h>
 
-#include "agent/core/runtime.h"
 #include "agent/faults/faults.h"
+#include "agent/hook/symbols.h"
 
 static __attribute__((constructor)) void look_for_mpi(void)
 {

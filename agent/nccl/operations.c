@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "agent/core/base/names.h"
-#include "agent/core/lane.h"
 #include "agent/core/wait.h"
 #include "agent/cuda/follow.h"
 

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "agent/core/runtime.h"
+#include "agent/hook/symbols.h"
 #include "agent/opencl/api.h"
 
 #define SLOTS (sizeof(cl_icd_dispatch) / sizeof(void *))

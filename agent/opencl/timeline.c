@@ -1,6 +1,5 @@
 #include <stdlib.h>
 
-#include "agent/core/lane.h"
 #include "agent/opencl/timeline.h"
 
 /* Two clocks are taken to drift apart by less than one part in this many. */

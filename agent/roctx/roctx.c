@@ -5,7 +5,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "agent/core/runtime.h"
+#include "agent/hook/symbols.h"
 #include "agent/markers/range.h"
 #include "agent/timing/call.h"
 

@@ -11,7 +11,6 @@
  */
 #include <sys/param.h>
 
-#include "agent/core/lane.h"
 #include "agent/timing/timing.h"
 
 #define DRIFT_DIVISOR 10000 /* 100 ppm */
