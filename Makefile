@@ -1,4 +1,4 @@
-# Each folder's build.mk adds to the lists below; this file holds only the shared rules.
+# Each folder's build.mk adds to the lists below, and rules.mk makes what they name.
 #   make [PORTABLE=1] [SANITIZE=address,undefined] [B=build-folder]
 
 VERSION := 0.1.0
@@ -11,7 +11,6 @@ BASE_CPPFLAGS := -I. -D_GNU_SOURCE -DGPUTRACE_VERSION='"$(VERSION)"'
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2
 STRICT := -Wconversion -Werror
 SANITIZER_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-omit-frame-pointer)
-# A folder sets LOCAL_FLAGS on $(B)/obj/FOLDER/%, which reaches its compiles and its lint alike.
 SOURCE_FLAGS = -std=gnu11 $(BASE_CPPFLAGS) $(CPPFLAGS) $(LOCAL_FLAGS)
 COMPILE = $(CC) $(SOURCE_FLAGS) $(WARNINGS) -fPIC -fvisibility=hidden -pthread $(CFLAGS) \
 	$(SANITIZER_FLAGS)
@@ -41,14 +40,22 @@ AGAIN = $(MAKE) --no-print-directory -j$(JOBS)
 
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
-.SECONDARY:
 .SUFFIXES:
 
-include lib/build.mk agent/build.mk fs/build.mk $(wildcard contrib/*/build.mk) tests/build.mk
+include rules.mk lib/build.mk agent/build.mk fs/build.mk $(wildcard contrib/*/build.mk) tests/build.mk
 
-.PHONY: all deps clean format lint lint-installed lint-text
+OBJECTS := $(PRODUCT_OBJECTS) $(TEST_OBJECTS)
+# The products of parts that an earlier build had. Their records prove that make made them.
+STALE_PRODUCTS := $(filter-out $(PRODUCTS),$(foreach folder,$(B)/bin $(B)/lib $(B)/libexec, \
+	$(patsubst $(folder)/.%.cmd,$(folder)/%,$(wildcard $(folder)/.*.cmd))))
+
+# Named here, they are not intermediate files, which make would delete.
+$(OBJECTS):
+
+.PHONY: all deps clean compile_commands.json format lint lint-installed lint-text
 
 all: $(PRODUCTS)
+	@$(foreach file,$(STALE_PRODUCTS),rm -f $(file) $(call record_of,$(file));)
 	@echo 'included: $(strip $(INCLUDED))'
 	@for part in $(LEFT_OUT); do echo "left out: $$part"; done
 
@@ -58,17 +65,8 @@ deps:
 clean:
 	rm -rf $(B)
 
-$(B)/obj/%.o: %.c
-	@mkdir -p $(@D)
-	$(COMPILE) -MMD -MP -c $< -o $@
-
-$(B)/obj/%.tidy: %.c $(B)/obj/%.o .clang-tidy
-	@clang-tidy --quiet $< -- $(SOURCE_FLAGS) >$@.log 2>&1 || { cat $@.log; exit 1; }
-	@touch $@
-
-$(B)/obj/%.strict: %.c $(B)/obj/%.o
-	@$(COMPILE) $(STRICT) -fsyntax-only $<
-	@touch $@
+compile_commands.json: $(OBJECTS:.o=.json)
+	@{ echo '['; sed '$$!s/$$/,/' $^; echo ']'; } >$@
 
 sources_named = $(shell find lib agent fs tests contrib -name '$(1)')
 FORMATTED = $(foreach pattern,*.c *.h *.cpp *.cu,$(call sources_named,$(pattern)))
@@ -81,8 +79,7 @@ lint:
 	+@$(AGAIN) -s lint-installed
 	@echo 'lint: clean'
 
-lint-installed: lint-text $(PRODUCT_OBJECTS:.o=.strict) \
-	$(PRODUCT_OBJECTS:.o=.tidy) $(TEST_OBJECTS:.o=.tidy)
+lint-installed: lint-text $(PRODUCT_OBJECTS:.o=.strict) $(OBJECTS:.o=.tidy)
 
 lint-text:
 	clang-format --dry-run -Werror $(FORMATTED)

@@ -14,11 +14,10 @@ include $(wildcard agent/*/build.mk)
 PRODUCTS += $(AGENT) $(B)/include/gputrace.h
 PRODUCT_OBJECTS += $(AGENT_OBJECTS)
 
-# nodelete: the program's threads may be inside a hook when someone calls dlclose.
 $(AGENT): $(AGENT_OBJECTS) $(AGENT_LIB_OBJECTS)
-	@mkdir -p $(@D)
-	$(LINK) -shared -Wl,-soname,$(@F) -Wl,-z,nodelete -Wl,-z,defs -Wl,-z,now -Wl,--exclude-libs,ALL \
-		-Wl,--as-needed $^ $(AGENT_LIBS) -ldl -o $@
+# nodelete: the program's threads may be inside a hook when someone calls dlclose.
+$(AGENT): LOCAL_LIBS = -Wl,-soname,$(@F) -Wl,-z,nodelete -Wl,-z,defs -Wl,-z,now \
+	-Wl,--exclude-libs,ALL -Wl,--as-needed $(AGENT_LIBS) -ldl
 
 $(B)/include/gputrace.h: agent/markers/gputrace.h
-	install -D -m 644 $< $@
+$(B)/include/gputrace.h: COMMAND = install -m 644 agent/markers/gputrace.h $@

@@ -3,7 +3,7 @@ PACKAGES_build += libfuse3-dev fuse3
 DAEMON_OBJECTS := $(call objects,$(wildcard fs/daemon/*.c fs/daemon/*/*.c))
 DAEMON_LIBS := $(call package_libs,fuse3)
 CLI_OBJECTS := $(call objects,$(wildcard fs/cli/*.c))
-CLI_LIBS :=
+CLI_LIBS := -ldl
 
 # Before 3.12 libfuse has no limit on its workers, and no call to raise one.
 FUSE_API := $(if $(shell pkg-config --atleast-version=3.12 fuse3 2>/dev/null && echo new),312,35)
@@ -16,9 +16,9 @@ PRODUCTS += $(B)/bin/gputraced $(B)/bin/gputrace
 PRODUCT_OBJECTS += $(DAEMON_OBJECTS) $(CLI_OBJECTS)
 
 $(B)/bin/gputraced: $(DAEMON_OBJECTS) $(LIB_ARCHIVE)
-	@mkdir -p $(@D)
-	$(LINK) -Wl,--as-needed $^ $(DAEMON_LIBS) $(LIB_LIBS) -o $@
+$(B)/bin/gputraced: LOCAL_LIBS = $(call product_libs,$(DAEMON_LIBS))
 
 $(B)/bin/gputrace: $(CLI_OBJECTS) $(LIB_ARCHIVE)
-	@mkdir -p $(@D)
-	$(LINK) -Wl,--as-needed $^ $(CLI_LIBS) $(LIB_LIBS) -o $@
+$(B)/bin/gputrace: LOCAL_LIBS = $(call product_libs,$(CLI_LIBS))
+# `doctor` tells which runtimes this build traces.
+$(B)/obj/fs/cli/doctor_libraries.%: LOCAL_FLAGS += -DGPUTRACE_PARTS='"$(strip $(INCLUDED))"'

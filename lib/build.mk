@@ -8,5 +8,7 @@ PRODUCT_OBJECTS += $(LIB_OBJECTS)
 include $(wildcard lib/*/build.mk)
 
 $(LIB_ARCHIVE): $(LIB_OBJECTS)
-	@rm -f $@
-	$(AR) rcs $@ $^
+$(LIB_ARCHIVE): COMMAND = rm -f $@ && $(AR) rcs $@ $(inputs)
+
+# What a program that uses the archive is linked with, after the libraries $(1) of its own.
+product_libs = -Wl,--as-needed $(1) $(LIB_LIBS)

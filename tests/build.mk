@@ -14,18 +14,20 @@ $(B)/obj/tests/%: LOCAL_FLAGS += -Iagent/markers
 
 include $(wildcard tests/*/build.mk tests/*/*/build.mk)
 
-$(B)/tests/unit/%: $(B)/obj/tests/unit/%.o $(LIB_ARCHIVE)
-	@mkdir -p $(@D)
-	$(LINK) $^ $(LIB_LIBS) -lcmocka -o $@
+$(UNIT_TESTS): $(LIB_ARCHIVE)
+$(B)/tests/unit/%: LOCAL_LIBS += $(LIB_LIBS) -lcmocka
 
-# tests/apps/X.c becomes $(B)/tests/apps/X; a folder sets APP_LIBS on its own programs.
-$(B)/tests/apps/%: $(B)/obj/tests/apps/%.o
-	@mkdir -p $(@D)
-	$(LINK) $^ $(APP_LIBS) -o $@
+# $(B)/tests/X and $(B)/tests/X.so are linked from the object of tests/X.c.
+$(TEST_OBJECTS:$(B)/obj/%.o=$(B)/%): $(B)/%: $(B)/obj/%.o
+$(TEST_OBJECTS:$(B)/obj/%.o=$(B)/%.so): $(B)/%.so: $(B)/obj/%.o
 
-.PHONY: test test-programs
+.PHONY: test test-programs every-part
 
-test-programs: all $(TEST_PROGRAMS)
+test-programs: $(if $(filter true,$(CI)),every-part) all $(TEST_PROGRAMS)
+
+every-part:
+	@set -- $(LEFT_OUT); for part; do echo "CI must test every part. Left out: $$part" >&2; done; \
+		[ $$# = 0 ]
 
 # make test T='-k follow' passes options to pytest.
 test:

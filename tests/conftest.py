@@ -6,6 +6,8 @@ import pytest
 
 from harness import Node
 
+pytest_plugins = ["skips_in_ci"]
+
 
 @pytest.fixture
 def node():

@@ -13,18 +13,18 @@ NM ?= nm
 cnrt_hooks = $(NM) -g --defined-only $(CNRT_HOOKS) | sed -n 's/.* T //p'
 
 $(CNRT_WRAP_OPTIONS): $(CNRT_HOOKS)
-	@mkdir -p $(@D)
-	$(cnrt_hooks) | sed 's/^/--wrap=/' >$@
+$(CNRT_WRAP_OPTIONS): COMMAND = $(cnrt_hooks) | sed 's/^/--wrap=/' >$@
 
 # Each wrapper is a member of its own, so that a link needs only the functions that it uses.
 # It goes into other people's programs, so it is never built with a sanitizer.
+CNRT_MEMBERS := $(B)/obj/cnrt-wrap
+CNRT_WRAP_COMPILE = $(CC) $(SOURCE_FLAGS) $(WARNINGS) -fPIC -fvisibility=hidden $(CFLAGS) -c
+
 $(CNRT_WRAP): $(CNRT_HOOKS) $(wildcard agent/cnrt/wrap/*) agent/cnrt/cnrt.h
-	@rm -rf $@ $(B)/obj/cnrt-wrap && mkdir -p $(@D) $(B)/obj/cnrt-wrap
-	$(CNRT_WRAP_COMPILE) agent/cnrt/wrap/bind.c -o $(B)/obj/cnrt-wrap/bind.o
+$(CNRT_WRAP): COMMAND = rm -rf $@ $(CNRT_MEMBERS) && mkdir $(CNRT_MEMBERS) && \
+	$(CNRT_WRAP_COMPILE) agent/cnrt/wrap/bind.c -o $(CNRT_MEMBERS)/bind.o && \
 	for name in $$($(cnrt_hooks)); do \
 		$(CNRT_WRAP_COMPILE) -DFUNCTION=$$name agent/cnrt/wrap/wrapper.c \
-			-o $(B)/obj/cnrt-wrap/$$name.o || exit; \
-	done
-	$(AR) rcs $@ $(B)/obj/cnrt-wrap/*.o
-
-CNRT_WRAP_COMPILE = $(CC) $(SOURCE_FLAGS) $(WARNINGS) -fPIC -fvisibility=hidden $(CFLAGS) -c
+			-o $(CNRT_MEMBERS)/$$name.o || exit; \
+	done && \
+	$(AR) rcs $@ $(CNRT_MEMBERS)/*.o

@@ -33,19 +33,9 @@ INCLUDED += mpich
 MPICH_BACKEND := $(B)/obj/agent/mpi/mpich
 AGENT_OBJECTS += $(patsubst agent/mpi/backend/%.c,$(MPICH_BACKEND)/%.o,$(MPI_BACKEND_SOURCES))
 $(MPICH_BACKEND)/%: LOCAL_FLAGS += $(MPICH_FLAGS)
-
-$(MPICH_BACKEND)/%.o: agent/mpi/backend/%.c
-	@mkdir -p $(@D)
-	$(COMPILE) -MMD -MP -c $< -o $@
-
-$(MPICH_BACKEND)/%.strict: agent/mpi/backend/%.c $(MPICH_BACKEND)/%.o
-	@$(COMPILE) $(STRICT) -fsyntax-only $<
-	@touch $@
-
+$(MPICH_BACKEND)/%: SOURCE = agent/mpi/backend/$(basename $(@F)).c
 # clang-tidy reads these sources once, with Open MPI's header.
-$(MPICH_BACKEND)/%.tidy: $(B)/obj/agent/mpi/backend/%.tidy
-	@mkdir -p $(@D)
-	@touch $@
+$(MPICH_BACKEND)/%.tidy: COMMAND = touch $@
 else
 LEFT_OUT += 'MPICH tracing: no mpi.h from pkg-config mpich (libmpich-dev); see MPICH_FLAGS'
 endif

@@ -14,8 +14,7 @@ PRODUCT_OBJECTS += $(DEMO_OBJECT)
 $(B)/obj/contrib/demo/%: LOCAL_FLAGS += -Iagent/markers $(OPENMPI_FLAGS)
 
 $(B)/demo/heat: $(DEMO_OBJECT)
-	@mkdir -p $(@D)
-	$(LINK) $^ $(OPENMPI_LIBS) -lOpenCL -lm -o $@
+$(B)/demo/heat: LOCAL_LIBS = $(OPENMPI_LIBS) -lOpenCL -lm
 
 demo-installed: all $(B)/demo/heat
 	@contrib/demo/demo.sh $(B)

@@ -3,7 +3,7 @@
 PREFIX ?= /usr/local
 DEB_FOLDER ?= $(B)
 PACKAGES_deb := dpkg-dev
-PACKAGES_test += $(PACKAGES_deb) mandoc strace
+PACKAGES_test += $(PACKAGES_deb) mandoc strace systemd
 
 # sh and zsh pass PREFIX=~/.local on as it was typed.
 INSTALL_PREFIX = $(if $(filter ~ ~/%,$(PREFIX)),$(HOME)$(patsubst ~%,%,$(PREFIX)),$(PREFIX))

@@ -13,9 +13,7 @@ LIB_LIBS := $(call as_static,$(LIB_LIBS) -lurcu-common) -ldl -lm
 DAEMON_LIBS := $(call as_static,$(DAEMON_LIBS))
 CLI_LIBS := $(call as_static,$(CLI_LIBS))
 TOP_LIBS := $(call as_static,$(TOP_LIBS))
-$(INJECTOR): private LDFLAGS += -Wl,-Bstatic
-$(INJECTOR): private LIB_LIBS := -Wl,-Bdynamic $(call as_static,$(call package_libs,--static libdw)) \
-	$(LIB_LIBS)
+ATTACH_LIBS := $(call as_static,$(call package_libs,--static libdw))
 
 # Distributions compile liburcu-bp.a for programs only, so the agent's copy goes beside it.
 URCU_LIBRARY := $(shell $(CC) -print-file-name=liburcu-bp.so)
@@ -24,15 +22,5 @@ AGENT_LIBS += -Wl,-rpath,'$$ORIGIN'
 PRODUCTS += $(B)/lib/$(URCU_SONAME)
 
 $(B)/lib/$(URCU_SONAME): $(URCU_LIBRARY)
-	install -D -m 644 $< $@
+$(B)/lib/$(URCU_SONAME): COMMAND = install -m 644 $(URCU_LIBRARY) $@
 endif
-
-# Changing the setting links everything again.
-LINKAGE_STAMP := $(B)/obj/linkage-$(if $(filter 1,$(PORTABLE)),portable,shared)
-$(AGENT) $(filter $(B)/bin/% $(B)/libexec/%,$(PRODUCTS)): private .EXTRA_PREREQS := $(LINKAGE_STAMP)
-
-.PHONY: $(if $(wildcard $(LINKAGE_STAMP)),,$(LINKAGE_STAMP))
-$(LINKAGE_STAMP):
-	@mkdir -p $(@D)
-	@rm -f $(@D)/linkage-*
-	@touch $@

@@ -3,6 +3,7 @@ PACKAGES_build += libdw-dev
 ATTACH_ARCH := fs/attach/arch_$(firstword $(subst -, ,$(shell $(CC) -dumpmachine))).c
 ATTACH_SOURCES := $(filter-out fs/attach/arch_%,$(wildcard fs/attach/*.c)) $(ATTACH_ARCH)
 INJECTOR := $(B)/libexec/gputrace-attach
+ATTACH_LIBS := -ldw
 
 ifeq ($(wildcard $(ATTACH_ARCH)),)
 LEFT_OUT += 'attach: there is no $(ATTACH_ARCH)'
@@ -19,5 +20,4 @@ $(B)/obj/fs/attach/stub.o: override CFLAGS := -O1 -fno-builtin -fno-stack-protec
 $(B)/obj/fs/attach/stub.o: SANITIZER_FLAGS :=
 
 $(INJECTOR): $(call objects,$(ATTACH_SOURCES)) $(LIB_ARCHIVE)
-	@mkdir -p $(@D)
-	$(LINK) -Wl,--as-needed $^ -ldw $(LIB_LIBS) -o $@
+$(INJECTOR): LOCAL_LIBS = $(call product_libs,$(ATTACH_LIBS))

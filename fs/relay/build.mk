@@ -8,8 +8,7 @@ PRODUCT_OBJECTS += $(RELAY_OBJECTS)
 $(B)/obj/fs/relay/%: LOCAL_FLAGS += $(OPENMPI_FLAGS)
 
 $(B)/libexec/gputrace-relay: $(RELAY_OBJECTS) $(LIB_ARCHIVE)
-	@mkdir -p $(@D)
-	$(LINK) -Wl,--as-needed $^ $(OPENMPI_LIBS) $(LIB_LIBS) -o $@
+$(B)/libexec/gputrace-relay: LOCAL_LIBS = $(call product_libs,$(OPENMPI_LIBS))
 else
 LEFT_OUT += 'gputrace cluster: its relay needs Open MPI (libopenmpi-dev)'
 endif

@@ -16,5 +16,4 @@ $(B)/obj/fs/top/%: LOCAL_FLAGS += -DNCURSES_WIDECHAR=1 \
 	$(filter-out -D%,$(call package_flags,ncursesw))
 
 $(B)/libexec/gputrace-top: $(TOP_OBJECTS) $(LIB_ARCHIVE)
-	@mkdir -p $(@D)
-	$(LINK) -Wl,--as-needed $^ $(TOP_LIBS) $(LIB_LIBS) -o $@
+$(B)/libexec/gputrace-top: LOCAL_LIBS = $(call product_libs,$(TOP_LIBS))

@@ -4,15 +4,11 @@ PACKAGES_bench += lttng-tools liblttng-ust-dev babeltrace2 eztrace otf2-tools cl
 BENCH_PROGRAMS := $(B)/tests/bench/marks
 TEST_OBJECTS += $(B)/obj/tests/bench/marks.o
 
-$(B)/tests/bench/marks $(B)/tests/bench/lttng_marks: $(B)/%: $(B)/obj/%.o
-	@mkdir -p $(@D)
-	$(LINK) $^ $(APP_LIBS) -o $@
-
 ifneq ($(call package_libs,lttng-ust),)
 BENCH_PROGRAMS += $(B)/tests/bench/lttng_marks
 TEST_OBJECTS += $(B)/obj/tests/bench/lttng_marks.o
 $(B)/obj/tests/bench/lttng_marks.%: LOCAL_FLAGS += -D_LGPL_SOURCE
-$(B)/tests/bench/lttng_marks: APP_LIBS := $(call package_libs,lttng-ust)
+$(B)/tests/bench/lttng_marks: LOCAL_LIBS := $(call package_libs,lttng-ust)
 endif
 
 .PHONY: bench bench-programs

@@ -10,9 +10,8 @@ $(B)/fuzzers/agents $(B)/fuzzers/requests: $(B)/obj/tests/fuzz/inner_daemon.o \
 	$(filter-out %/attach.o,$(INNER_DAEMON_OBJECTS))
 $(B)/fuzzers/fault_files: $(B)/obj/fs/cli/fault_files.o $(B)/obj/fs/cli/cli.o
 
-$(B)/fuzzers/%: $(B)/obj/tests/fuzz/fuzz_%.o $(B)/obj/tests/fuzz/support.o $(LIB_ARCHIVE)
-	@mkdir -p $(@D)
-	$(LINK) -fsanitize=fuzzer $(filter %.o,$^) $(LIB_ARCHIVE) $(DAEMON_LIBS) $(LIB_LIBS) -ljansson -o $@
+$(FUZZERS): $(B)/fuzzers/%: $(B)/obj/tests/fuzz/fuzz_%.o $(B)/obj/tests/fuzz/support.o $(LIB_ARCHIVE)
+$(FUZZERS): LOCAL_LIBS = -fsanitize=fuzzer $(DAEMON_LIBS) $(LIB_LIBS) -ljansson
 
 .PHONY: fuzz fuzz-installed
 

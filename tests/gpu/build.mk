@@ -14,12 +14,11 @@ TEST_PROGRAMS += $(GPU_PROGRAM)
 gpu-programs: all $(GPU_PROGRAM)
 
 $(GPU_PROGRAM).o: tests/gpu/known.cu
-	@mkdir -p $(@D)
-	$(NVCC) $(NVCC_FLAGS) -c $< -o $@
+$(GPU_PROGRAM).o: COMMAND = $(NVCC) $(NVCC_FLAGS) -c $(inputs) -o $@
 
 # With the runtime linked statically, as nvcc does unless told otherwise.
 $(GPU_PROGRAM): $(GPU_PROGRAM).o
-	$(NVCC) $(NVCC_FLAGS) $< -ldl -o $@
+$(GPU_PROGRAM): COMMAND = $(NVCC) $(NVCC_FLAGS) $(inputs) -ldl -o $@
 else
 gpu-programs:
 	@echo 'gpu-programs needs nvcc and NVTX under $(CUDA_HOME); set CUDA_HOME' >&2; exit 1

@@ -26,4 +26,4 @@ def pytest_collection_modifyitems(items):
     for part, reason in LEFT_OUT[os.environ["GPUTRACE_SANITIZER"]].items():
         for item in items:
             if part in item.nodeid:
-                item.add_marker(pytest.mark.skip(reason=reason))
+                item.add_marker(pytest.mark.skip(reason=f"under this sanitizer: {reason}"))

@@ -5,10 +5,7 @@ ifeq ($(HAVE_OPENMPI),yes)
 TEST_OBJECTS += $(B)/obj/tests/soak/ranks.o
 endif
 $(B)/obj/tests/soak/%: LOCAL_FLAGS += $(OPENMPI_FLAGS)
-
-$(B)/tests/soak/ranks: $(B)/obj/tests/soak/ranks.o
-	@mkdir -p $(@D)
-	$(LINK) $^ $(OPENMPI_LIBS) -o $@
+$(B)/tests/soak/ranks: LOCAL_LIBS = $(OPENMPI_LIBS)
 
 .PHONY: soak soak-programs
 

@@ -4,20 +4,20 @@ ATTACH_APPS := $(B)/tests/apps/attach
 ATTACH_APP_SOURCES := $(addprefix tests/apps/attach/,workload.c host.c)
 TEST_PROGRAMS += $(ATTACH_APPS)/static
 
-$(ATTACH_APPS)/workload: APP_LIBS := -lm
-$(ATTACH_APPS)/host: APP_LIBS := -ldl
+$(ATTACH_APPS)/workload: LOCAL_LIBS := -lm
+$(ATTACH_APPS)/host: LOCAL_LIBS := -ldl
 
 $(ATTACH_APPS)/static: tests/apps/attach/workload.c tests/apps/attach/support.h
-	@mkdir -p $(@D)
-	$(CC) $(SOURCE_FLAGS) -Iagent/markers -pthread -static $< -lm -o $@
+$(ATTACH_APPS)/static: COMMAND = $(CC) $(SOURCE_FLAGS) -Iagent/markers -pthread -static $(inputs) \
+	-lm -o $@
 
 ifeq ($(ATTACH_ARCH),fs/attach/arch_x86_64.c)
 PACKAGES_lint += gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 TEST_PROGRAMS += $(ATTACH_APPS)/32-bit
 
 $(ATTACH_APPS)/32-bit: tests/apps/attach/bare.c
-	@mkdir -p $(@D)
-	$(CC) -m32 -O1 -fno-pie -no-pie -fno-stack-protector -static -nostdlib $< -o $@
+$(ATTACH_APPS)/32-bit: COMMAND = $(CC) -m32 -O1 -fno-pie -no-pie -fno-stack-protector -static \
+	-nostdlib $(inputs) -o $@
 
 .PHONY: lint-aarch64
 lint-installed: lint-aarch64
@@ -34,24 +34,20 @@ LINKED_relro := -Wl,-z,relro,-z,now -rdynamic
 LINKED_no-plt := -fno-plt $(LINKED_relro)
 LINKED_no-pie := -fno-pic -no-pie $(LINKED_lazy)
 LINKED_plugin := -shared -Wl,-z,relro
-TEST_PROGRAMS += $(addprefix $(ATTACH_APPS)/importer-,lazy relro no-plt no-pie plugin) \
-	$(B)/tests/bench/attach_pause
+IMPORTERS := $(addprefix $(ATTACH_APPS)/importer-,lazy relro no-plt no-pie plugin)
+TEST_PROGRAMS += $(IMPORTERS) $(B)/tests/bench/attach_pause
 TEST_OBJECTS += $(call objects,tests/apps/attach/importer.c tests/bench/attach_pause.c)
 
-$(ATTACH_APPS)/queue: APP_LIBS := -lOpenCL
+$(ATTACH_APPS)/queue $(B)/tests/bench/attach_pause: LOCAL_LIBS := -lOpenCL
 
-$(ATTACH_APPS)/importer-%: tests/apps/attach/importer.c tests/apps/attach/support.h
-	@mkdir -p $(@D)
-	$(COMPILE) $(LINKED_$*) $(LDFLAGS) $< -lOpenCL -ldl -o $@
-
-$(B)/tests/bench/attach_pause: $(B)/obj/tests/bench/attach_pause.o
-	@mkdir -p $(@D)
-	$(LINK) $^ -lOpenCL -o $@
+$(IMPORTERS): tests/apps/attach/importer.c tests/apps/attach/support.h
+$(IMPORTERS): COMMAND = $(COMPILE) $(LINKED_$(@F:importer-%=%)) $(LDFLAGS) $(inputs) -lOpenCL -ldl \
+	-o $@
 endif
 
 ifeq ($(HAVE_OPENMPI),yes)
 ATTACH_APP_SOURCES += tests/apps/attach/late.c
-$(ATTACH_APPS)/late: APP_LIBS = $(OPENMPI_LIBS)
+$(ATTACH_APPS)/late: LOCAL_LIBS = $(OPENMPI_LIBS)
 $(B)/obj/tests/apps/attach/late.%: LOCAL_FLAGS += $(OPENMPI_FLAGS)
 endif
 

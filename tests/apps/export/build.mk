@@ -6,16 +6,15 @@ EXPORT_TEST_PROGRAMS := $(B)/tests/apps/export/scripted $(B)/tests/bench/export_
 TEST_OBJECTS += $(EXPORT_TEST_OBJECTS)
 TEST_PROGRAMS += $(EXPORT_TEST_PROGRAMS) $(B)/tests/venv/ready
 
-$(EXPORT_TEST_PROGRAMS): $(B)/%: $(B)/obj/%.o $(B)/obj/tests/apps/export/made_store.o $(LIB_ARCHIVE)
-	@mkdir -p $(@D)
-	$(LINK) $^ $(LIB_LIBS) -o $@
+$(EXPORT_TEST_PROGRAMS): $(B)/obj/tests/apps/export/made_store.o $(LIB_ARCHIVE)
+$(EXPORT_TEST_PROGRAMS): LOCAL_LIBS = $(LIB_LIBS)
 
 $(B)/tests/venv/ready: tests/apps/export/make-venv.sh
-	$< $(PYTHON) $(@D)
+$(B)/tests/venv/ready: COMMAND = tests/apps/export/make-venv.sh $(PYTHON) $(@D)
 
 ifeq ($(HAVE_OPENMPI) $(HAVE_OPENCL_HEADERS),yes yes)
 TEST_PROGRAMS += $(B)/tests/apps/export/job
 TEST_OBJECTS += $(B)/obj/tests/apps/export/job.o
 $(B)/obj/tests/apps/export/job.%: LOCAL_FLAGS += $(OPENMPI_FLAGS)
-$(B)/tests/apps/export/job: APP_LIBS = $(OPENMPI_LIBS) -lOpenCL
+$(B)/tests/apps/export/job: LOCAL_LIBS = $(OPENMPI_LIBS) -lOpenCL
 endif

@@ -2,5 +2,5 @@
 ifeq ($(HAVE_OPENCL_HEADERS),yes)
 TEST_PROGRAMS += $(B)/tests/apps/faults/mangled
 TEST_OBJECTS += $(call objects,tests/apps/faults/mangled.c)
-$(B)/tests/apps/faults/mangled: APP_LIBS := -lOpenCL
+$(B)/tests/apps/faults/mangled: LOCAL_LIBS := -lOpenCL
 endif

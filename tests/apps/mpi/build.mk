@@ -12,33 +12,32 @@ FORTRAN_BINDINGS := mpif use_mpi use_f08
 # $(1) is the library's name and $(2) the prefix of its variables. Its programs go in a folder of
 # that name. gcc takes MPICH's MPI_STATUSES_IGNORE for an array of size 0.
 define mpi_apps
-$(1)_COMPILE = $$(COMPILE) -Iagent/markers $$($(2)_FLAGS) -Wno-stringop-overflow $$(LDFLAGS)
-TEST_PROGRAMS += $$(addprefix $$(MPI_APPS)/$(1)/,$$(basename $$(notdir $$(MPI_APP_SOURCES))) \
-	basic.so tool.so $$(addprefix basic-,$$(FORTRAN_BINDINGS)))
+$(1)_FORTRAN := $$(addprefix $$(MPI_APPS)/$(1)/basic-,$$(FORTRAN_BINDINGS))
+TEST_PROGRAMS += $$($(1)_FORTRAN)
+$$(foreach source,$$(MPI_APP_SOURCES),$$(eval $$(call mpi_app,$(1),$$(source))))
+$$(foreach name,basic tool,$$(eval $$(call mpi_app,$(1),tests/apps/mpi/$$(name).c,.so)))
 
-$$(foreach folder,apps/mpi apps/faults bench,$$(eval $$(call mpi_programs_in,$(1),$(2),$$(folder))))
+$$(MPI_APPS)/$(1)/%: COMMAND = $$(COMPILE) -Iagent/markers $$($(2)_FLAGS) -Wno-stringop-overflow \
+	$$(if $$(filter %.so,$$@),-fvisibility=default -shared) $$(LDFLAGS) $$(inputs) $$($(2)_LIBS) \
+	$$(LOCAL_LIBS) -o $$@
 
-$$(MPI_APPS)/$(1)/%.so: tests/apps/mpi/%.c tests/apps/mpi/support.h
-	@mkdir -p $$(@D)
-	$$($(1)_COMPILE) -fvisibility=default -shared $$< $$($(2)_LIBS) -o $$@
-
-$$(MPI_APPS)/$(1)/basic-%: tests/apps/mpi/basic.F90
-	@mkdir -p $$(@D)
-	mpifort.$(1) -w -fallow-argument-mismatch -DBINDING_$$* $$< -o $$@
+$$($(1)_FORTRAN): tests/apps/mpi/basic.F90
+$$($(1)_FORTRAN): COMMAND = mpifort.$(1) -w -fallow-argument-mismatch \
+	-DBINDING_$$(@F:basic-%=%) $$(inputs) -o $$@
 endef
 
-define mpi_programs_in
-$$(MPI_APPS)/$(1)/%: tests/$(3)/%.c tests/apps/mpi/support.h
-	@mkdir -p $$(@D)
-	$$($(1)_COMPILE) $$< $$($(2)_LIBS) $$(APP_LIBS) -o $$@
+# The program of the library $(1) that is made from the source $(2), with the suffix $(3).
+define mpi_app
+TEST_PROGRAMS += $(MPI_APPS)/$(1)/$(basename $(notdir $(2)))$(3)
+$(MPI_APPS)/$(1)/$(basename $(notdir $(2)))$(3): $(2) tests/apps/mpi/support.h
 endef
 
 ifeq ($(HAVE_OPENMPI),yes)
 $(eval $(call mpi_apps,openmpi,OPENMPI))
 MPI_APP_OBJECTS := $(call objects,$(MPI_APP_SOURCES) tests/apps/mpi/tool.c)
 TEST_OBJECTS += $(MPI_APP_OBJECTS)
-$(MPI_APP_OBJECTS) $(MPI_APP_OBJECTS:.o=.tidy): LOCAL_FLAGS += $(OPENMPI_FLAGS)
-$(MPI_APPS)/%/steps: APP_LIBS := -lOpenCL
+$(addsuffix .%,$(basename $(MPI_APP_OBJECTS))): LOCAL_FLAGS += $(OPENMPI_FLAGS)
+$(MPI_APPS)/%/steps: LOCAL_LIBS := -lOpenCL
 endif
 ifeq ($(HAVE_MPICH),yes)
 $(eval $(call mpi_apps,mpich,MPICH))
@@ -47,7 +46,4 @@ endif
 # These need no MPI library.
 TEST_PROGRAMS += $(addprefix $(MPI_APPS)/,host weak stranger.so)
 TEST_OBJECTS += $(call objects,$(addprefix tests/apps/mpi/,host.c weak.c stranger.c))
-
-$(MPI_APPS)/stranger.so: tests/apps/mpi/stranger.c
-	@mkdir -p $(@D)
-	$(COMPILE) -fvisibility=default -shared $< -o $@
+$(B)/obj/tests/apps/mpi/stranger.o: LOCAL_FLAGS += -fvisibility=default

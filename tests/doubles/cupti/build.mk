@@ -20,15 +20,14 @@ $(B)/obj/tests/doubles/cupti/%: LOCAL_FLAGS += $(CUDA_FLAGS) \
 $(DRIVER_DOUBLE_OBJECTS) $(CUPTI_DOUBLE_OBJECT): COMPILE += -fvisibility=default
 
 $(DRIVER_DOUBLE): $(DRIVER_DOUBLE_OBJECTS)
-	@mkdir -p $(@D)
-	$(LINK) -shared -Wl,-soname,$(@F) $^ -ldl -o $@
+$(DRIVER_DOUBLE): LOCAL_LIBS = -shared -Wl,-soname,$(@F) -ldl
 
 $(CUDA_DOUBLES)/libcupti-double.so: $(CUPTI_DOUBLE_OBJECT) $(DRIVER_DOUBLE)
-	$(LINK) -shared $^ -Wl,--no-as-needed $(REAL_CUPTI) \
-		-Wl,-rpath,'$$ORIGIN:$(dir $(REAL_CUPTI))' -o $@
+$(CUDA_DOUBLES)/libcupti-double.so: LOCAL_LIBS = -Wl,--no-as-needed $(REAL_CUPTI) \
+	-Wl,-rpath,'$$ORIGIN:$(dir $(REAL_CUPTI))'
 
 # The program of `make test-gpu`, so that its check is itself run by `make test`.
 TEST_PROGRAMS += $(if $(NVCC),$(GPU_PROGRAM)-on-double)
 $(GPU_PROGRAM)-on-double: $(GPU_PROGRAM).o $(DRIVER_DOUBLE)
-	$(LINK) $^ -lstdc++ -ldl -Wl,-rpath,'$$ORIGIN/../doubles/cupti' -o $@
+$(GPU_PROGRAM)-on-double: LOCAL_LIBS = -lstdc++ -ldl -Wl,-rpath,'$$ORIGIN/../doubles/cupti'
 endif

@@ -18,8 +18,7 @@ TEST_PROGRAMS += $(CNRT_WRAPPED)
 $(B)/tests/apps/cnrt/static: $(call objects,tests/doubles/cnrt/cnrt.c) $(DEVICE_DOUBLE)
 $(B)/tests/apps/cnrt/wrapped: $(DOUBLES)/cnrt/libcnrt.so
 $(CNRT_WRAPPED): $(call objects,tests/apps/cnrt/scenarios.c) $(CNRT_WRAP) $(CNRT_WRAP_OPTIONS)
-	@mkdir -p $(@D)
-	$(LINK) $(filter-out %.opt,$^) -Wl,@$(CNRT_WRAP_OPTIONS) $(ON_DOUBLES) -o $@
+$(CNRT_WRAPPED): LOCAL_LIBS = -Wl,@$(CNRT_WRAP_OPTIONS) $(ON_DOUBLES)
 
 ifeq ($(HAS_HSA),yes)
 DOUBLE_LIBRARIES += $(DOUBLES)/hsa/libhsa-double.so
@@ -46,32 +45,26 @@ COMPILED_HIP := $(B)/tests/apps/hip/compiled
 TEST_PROGRAMS += $(if $(HIPCC),$(COMPILED_HIP) $(COMPILED_HIP)-on-double)
 
 $(COMPILED_HIP).o: tests/apps/hip/compiled.cpp
-	@mkdir -p $(@D)
-	$(HIPCC) -x hip --offload-arch=gfx906 -fPIC -c $< -o $@
+$(COMPILED_HIP).o: COMMAND = $(HIPCC) -x hip --offload-arch=gfx906 -fPIC -c $(inputs) -o $@
 
 $(COMPILED_HIP): $(COMPILED_HIP).o
-	$(LINK) $^ $(foreach folder,$(wildcard $(ROCM_PATH)/lib),-L$(folder) -Wl,-rpath,$(folder)) \
-		-lamdhip64 -o $@
+$(COMPILED_HIP): LOCAL_LIBS = \
+	$(foreach folder,$(wildcard $(ROCM_PATH)/lib),-L$(folder) -Wl,-rpath,$(folder)) -lamdhip64
 
 $(COMPILED_HIP)-on-double: $(COMPILED_HIP).o $(HIP_DOUBLE)
-	$(LINK) $^ $(ON_DOUBLES) -o $@
+$(COMPILED_HIP)-on-double: LOCAL_LIBS = $(ON_DOUBLES)
 endif
 
 TEST_PROGRAMS += $(DOUBLE_APPS:%=$(B)/tests/apps/%) $(PROBE_LIBRARIES:%=$(B)/tests/apps/probes/%.so)
 TEST_OBJECTS += $(PROBE_LIBRARIES:%=$(B)/obj/tests/apps/probes/%.o)
 TEST_OBJECTS += $(DOUBLE_OBJECTS) $(DOUBLE_APPS:%=$(B)/obj/tests/apps/%.o)
-$(DOUBLE_APPS:%=$(B)/tests/apps/%): APP_LIBS := $(ON_DOUBLES) -ldl
+$(DOUBLE_APPS:%=$(B)/tests/apps/%): LOCAL_LIBS := $(ON_DOUBLES) -ldl
 $(foreach folder,doubles/hip doubles/hsa apps/hip apps/probes,$(B)/obj/tests/$(folder)/%): \
 	LOCAL_FLAGS += $(ROCM_FLAGS)
 # A double exports its functions, and the vendors fix their parameters.
 $(filter-out $(DEVICE_DOUBLE),$(DOUBLE_OBJECTS)): COMPILE += -fvisibility=default -Wno-unused-parameter
 
 # nodelete: their threads outlive a dlclose.
-$(DOUBLE_LIBRARIES):
-	@mkdir -p $(@D)
-	$(LINK) -shared -Wl,-soname,$(@F) -Wl,-z,nodelete $(filter %.o,$^) \
-		$(patsubst %,-Xlinker --version-script=%,$(filter %.map,$^)) -ldl -o $@
-
-$(B)/tests/apps/probes/%.so: $(B)/obj/tests/apps/probes/%.o
-	@mkdir -p $(@D)
-	$(LINK) -shared $^ $(ON_DOUBLES) -ldl -o $@
+$(DOUBLE_LIBRARIES): LOCAL_LIBS = -Wl,-soname,$(@F) -Wl,-z,nodelete \
+	$(patsubst %,-Xlinker --version-script=%,$(filter %.map,$^)) -ldl
+$(B)/tests/apps/probes/%.so: LOCAL_LIBS = $(ON_DOUBLES) -ldl

@@ -69,6 +69,13 @@ def test_a_home_installation_can_be_moved_and_removed(bare_node):
     assert "absolute" in make(bare_node, "install", "PREFIX=here", check=False).stderr
 
 
+def test_each_installation_names_its_own_prefix(bare_node):
+    for prefix in ("/one", "/two"):
+        make(bare_node, "install", f"DESTDIR={bare_node.dir}", f"PREFIX={prefix}")
+        unit = bare_node.dir / prefix[1:] / "lib/systemd/system/gputraced.service"
+        assert f'ExecStart="{prefix}/bin/gputraced"' in unit.read_text()
+
+
 @needs_namespaces
 def test_the_debian_package_runs_the_main_job(bare_node):
     make(bare_node, "deb", f"DEB_FOLDER={bare_node.dir}", f"AGAIN=make -o all B={BUILD}")

@@ -284,8 +284,10 @@ def test_the_real_library_gives_the_same_errors_and_exit_status(session):
                                                       ("hsa-runtime64", ("hsa_",), 30)])
 def test_each_hook_passes_the_real_librarys_refusal_on(session, library, prefixes, least):
     soname = ctypes.util.find_library(library)
-    if not soname or Path("/dev/kfd").exists():
-        pytest.skip(f"it needs lib{library} on a machine without an AMD GPU")
+    if not soname:
+        pytest.skip(f"it needs lib{library}")
+    if Path("/dev/kfd").exists():
+        pytest.skip("this machine has an AMD GPU")
     exports = session.node.run(["nm", "-D", "--defined-only", AGENT]).stdout.split()
     command = [APPS / "probes/call_each", soname, *(e for e in exports if e.startswith(prefixes))]
     bare = session.node.run(command).stdout
