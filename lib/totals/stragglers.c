@@ -1,4 +1,4 @@
-#include "lib/totals/stragglers.h"
+#include "lib/totals/meetings.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* The stored form of the stragglers: the names of kernels, the suspects, and the open meetings. */
 #include "lib/base/memory.h"
-#include "lib/totals/stragglers.h"
+#include "lib/totals/meetings.h"
 
 /* A job on several nodes completes no meeting on any of them, so only the latest are passed on. */
 #define MEETINGS_STORED 1024

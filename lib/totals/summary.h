@@ -3,7 +3,7 @@
 
 #include "lib/store/block.h"
 #include "lib/totals/histogram.h"
-#include "lib/waits/diagnosis.h"
+#include "lib/waits/render.h"
 
 /* Stored on disk: append, never reorder. The comments say what a key's `detail` is. */
 enum summary_table {

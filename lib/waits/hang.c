@@ -4,8 +4,8 @@
 #include "lib/base/memory.h"
 #include "lib/text/escape.h"
 #include "lib/text/units.h"
-#include "lib/waits/diagnosis.h"
 #include "lib/waits/rank_list.h"
+#include "lib/waits/render.h"
 
 #define SENTENCES_SHOWN 12
 #define LINKS_SHOWN 4

@@ -1,8 +1,8 @@
 /* The `waits` table. */
 #include "lib/base/memory.h"
 #include "lib/text/table.h"
-#include "lib/waits/diagnosis.h"
 #include "lib/waits/rank_list.h"
+#include "lib/waits/render.h"
 
 #define ON_ITEMS 64
 

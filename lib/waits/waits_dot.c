@@ -5,8 +5,8 @@
 #include "lib/base/memory.h"
 #include "lib/text/escape.h"
 #include "lib/text/units.h"
-#include "lib/waits/diagnosis.h"
 #include "lib/waits/rank_list.h"
+#include "lib/waits/render.h"
 
 #define SMALL_JOB_RANKS 8
 #define SMALL_JOB_ARROWS 16

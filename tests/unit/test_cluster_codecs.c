@@ -11,8 +11,8 @@
 #include "lib/archive/clock_track.h"
 #include "lib/archive/shift_bounds.h"
 #include "lib/base/memory.h"
-#include "lib/waits/diagnosis.h"
 #include "lib/waits/live_codec.h"
+#include "lib/waits/render.h"
 
 #define OFFSET_NS (7 * NS_PER_S)
 #define HOUR_NS (3600 * NS_PER_S)

@@ -14,7 +14,7 @@
 
 #include "lib/abi/clock.h"
 #include "lib/base/memory.h"
-#include "lib/waits/diagnosis.h"
+#include "lib/waits/render.h"
 
 #define LONG_NS (2 * NS_PER_S)
 #define LARGE_JOB 8192

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/totals/suspect.h"
-#include "lib/waits/diagnosis.h"
+#include "lib/waits/render.h"
 
 /* The arrivals at one collective so far. Those of several nodes add up. */
 struct meeting {
