@@ -12,6 +12,7 @@
 #include "lib/client/channel.h"
 #include "lib/client/client.h"
 #include "lib/text/units.h"
+#include "lib/totals/recount.h"
 
 struct opening {
 	struct archive *archives, *current;
@@ -203,9 +204,12 @@ int verb_open(struct invocation *invocation)
 	bool is_damaged = false;
 	int error = 0;
 
-	for (; opening.count < (size_t)invocation->argc && !error; opening.count++)
-		error = archive_open(&opening.archives[opening.count],
-				     invocation->argv[opening.count], &why);
+	for (; opening.count < (size_t)invocation->argc && !error; opening.count++) {
+		struct archive *archive = &opening.archives[opening.count];
+
+		error = archive_open(archive, invocation->argv[opening.count], &why)
+				?: recount_archive(archive, &why);
+	}
 	if (!error)
 		error = archives_align(opening.archives, opening.count, &why);
 	if (!error)

@@ -4,6 +4,11 @@
 enum api_trait {
 	TRAIT_KERNELS = 1,   /* it runs kernels */
 	TRAIT_LOOKED_UP = 2, /* it is traced by interposition alone, so dlsym must give the hooks */
+	TRAIT_COMMUNICATES = 4,
+	/* Its calls only queue the communication, as kernels whose names begin with the API's. */
+	TRAIT_ON_DEVICE = 8,
+	/* It numbers the job's ranks, and its communicator 0 holds them all. Only one API can. */
+	TRAIT_WORLD = 16,
 };
 
 /*
@@ -14,10 +19,10 @@ enum api_trait {
 /* clang-format off */
 #define APIS(ROW) \
 	ROW(NONE, "-", 0, "", "") \
-	ROW(MPI, "mpi", 0, "libmpi*", "MPI_", "PMPI_") \
+	ROW(MPI, "mpi", TRAIT_COMMUNICATES | TRAIT_WORLD, "libmpi*", "MPI_", "PMPI_") \
 	ROW(OPENCL, "opencl", TRAIT_KERNELS, "libOpenCL*", "cl") \
 	ROW(CUDA, "cuda", TRAIT_KERNELS, "libcuda.so*", "") \
-	ROW(NCCL, "nccl", 0, "", "") \
+	ROW(NCCL, "nccl", TRAIT_COMMUNICATES | TRAIT_ON_DEVICE, "", "") \
 	ROW(HIP, "hip", TRAIT_KERNELS | TRAIT_LOOKED_UP, "libamdhip64*", "hip", "__hip", "_Z24hip") \
 	ROW(HSA, "hsa", TRAIT_LOOKED_UP, "", "hsa_") \
 	ROW(CNRT, "cnrt", TRAIT_KERNELS | TRAIT_LOOKED_UP, "libcnrt*", "cnrt", "__bang") \

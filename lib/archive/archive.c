@@ -12,7 +12,6 @@
 #include "lib/base/memory.h"
 #include "lib/store/segments.h"
 #include "lib/text/lines.h"
-#include "lib/totals/summary.h"
 
 const char *const archive_file_names[ARCHIVE_FILE_COUNT] = {"blocks", "log", NODE_LIST_FILE,
 							    "manifest"};
@@ -125,68 +124,9 @@ static int read_nodes(struct archive *archive)
 		error = node_list_decode(bytes.data, bytes.size, &archive->nodes);
 	if (!error && !archive->nodes.count)
 		error = -EBADMSG;
-	for (size_t i = 0; !error && i < archive->nodes.count; i++)
-		error = node_record_check(&archive->nodes.records[i]);
 	if (error)
 		node_list_free(&archive->nodes);
 	buffer_free(&bytes);
-	return error;
-}
-
-struct recount {
-	struct node_list *nodes;
-	struct map summaries; /* of pointers, by origin, in the order of the records */
-	struct block_decoder decoder;
-};
-
-static int recount_block(void *context, const struct block_header *header, struct buffer *block,
-			 uint64_t missing, struct failure *why)
-{
-	struct recount *recount = context;
-	struct block_header unshifted = *header;
-
-	unshifted.shift_ns = 0;
-	if (missing || block_open(&recount->decoder, &unshifted, block->data + BLOCK_HEADER_BYTES))
-		return 0;
-
-	struct node_record *record = node_list_find(recount->nodes, header->origin);
-	struct summary **summary = map_get(&recount->summaries, &header->origin,
-					   sizeof(header->origin), sizeof(*summary));
-
-	if (!record) {
-		record = ARRAY_PUSH(recount->nodes->records, recount->nodes->count);
-		record->origin = header->origin;
-		record->state = NODE_ARCHIVED;
-		record->alignment = header->shift_ns ? ALIGNED_BY_WALL_CLOCK : ALIGNED_AS_REFERENCE;
-		*summary = summary_new();
-	}
-	if (!record->host[0] && recount->decoder.process_count)
-		snprintf(record->host, sizeof(record->host), "%s",
-			 recount->decoder.processes->host->text);
-	record->shift_ns = clock_clamp(header->shift_ns);
-	summary_add_block(*summary, &recount->decoder);
-	if (recount->nodes->count > LIMIT_NODES)
-		return FAIL(why, E2BIG, "a session takes at most %d nodes", LIMIT_NODES);
-	return 0;
-}
-
-static int recount_totals(struct archive *archive, struct failure *why)
-{
-	struct recount recount = {.nodes = &archive->nodes};
-	const int error = archive_walk(archive, NULL, recount_block, &recount, why);
-
-	for (size_t i = 0; i < recount.summaries.count; i++) {
-		struct summary *summary = *(struct summary **)recount.summaries.values[i];
-
-		summary_encode(summary, PARTS_ALL, &archive->nodes.records[i].summary);
-		summary_free(summary);
-	}
-	map_free(&recount.summaries);
-	block_decoder_free(&recount.decoder);
-	if (!error && !archive->nodes.count)
-		return FAIL(why, EBADMSG, "%s is damaged: %s, and no block is whole", archive->path,
-			    buffer_text(&archive->damage));
-	archive_note_damage(archive, "the tables were counted again from its whole blocks");
 	return error;
 }
 
@@ -215,11 +155,11 @@ int archive_open(struct archive *archive, const char *path, struct failure *why)
 
 	if (log_error)
 		note_unreadable(archive, ARCHIVE_LOG, log_error);
-	if (!nodes_error)
-		return 0;
-	note_unreadable(archive, ARCHIVE_NODES, nodes_error);
-	archive->nodes = fallback;
-	return recount_totals(archive, why);
+	if (nodes_error) {
+		note_unreadable(archive, ARCHIVE_NODES, nodes_error);
+		archive->nodes = fallback;
+	}
+	return 0;
 }
 
 void archive_close(struct archive *archive)
@@ -260,7 +200,10 @@ static int find_whole_block(struct walk *walk)
 			walk->offset += size;
 			return 1;
 		}
-		/* If bytes were cut out, the next block starts within this one. */
+		/*
+		 * If bytes were cut out, the next block starts within this one. But a file of false
+		 * headers would then be read over and over, so that is tried only so often.
+		 */
 		walk->wasted += size;
 		walk->offset += walk->wasted < 4 * walk->size + BLOCK_MAX_BYTES ? 1 : size;
 	}

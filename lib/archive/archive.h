@@ -20,7 +20,7 @@ extern const char *const archive_file_names[ARCHIVE_FILE_COUNT];
 
 struct archive {
 	const char *path;
-	struct node_list nodes; /* the first saved it */
+	struct node_list nodes; /* the first is the node that saved it */
 	struct buffer log;
 	struct buffer damage; /* what is wrong with it, or empty */
 	/* How it lies on the timeline of several; see archives_align. */
@@ -29,8 +29,8 @@ struct archive {
 };
 
 /*
- * Returns 0 if anything can be read, or -errno with the reason. Totals that are damaged are counted
- * again from the blocks. Close it either way.
+ * Returns 0 if anything can be read, or -errno with the reason. Close it either way. If `nodes` is
+ * lost its list is empty, and recount_archive must rebuild it.
  */
 int archive_open(struct archive *archive, const char *path, struct failure *why);
 void archive_close(struct archive *archive);

@@ -2,20 +2,20 @@
  * Aligning archives without a relay. No receive ends before its send began, and nobody leaves a
  * barrier before all have entered: each such fact bounds the difference of two archives' shifts.
  */
-#include <string.h>
 #include <sys/param.h>
 
 #include "lib/archive/archive.h"
 #include "lib/archive/shift_bounds.h"
 #include "lib/base/memory.h"
+#include "lib/base/runtime.h"
 
 /* These bound the memory. What is past them only goes unused. */
-#define MOST_STREAMS (256 * 1024)
-#define MOST_GATHERINGS (256 * 1024)
+#define MOST_ENVELOPES (256 * 1024)
+#define MOST_MEETINGS (256 * 1024)
 #define MOST_TIMES 256
 
 /* One end of the messages that share a sender, a receiver, a communicator and a tag. */
-struct stream_end {
+struct envelope_end {
 	size_t archive;
 	bool is_split; /* over several archives */
 	uint64_t count, bytes;
@@ -25,12 +25,12 @@ struct stream_end {
 	size_t time_count;
 };
 
-struct stream {
-	struct stream_end sends, receives;
+struct envelope {
+	struct envelope_end sends, receives;
 };
 
 /* A collective, in the first archive that has it. */
-struct gathering {
+struct meeting {
 	size_t archive;
 	int64_t last_entry_ns, first_exit_ns;
 };
@@ -38,9 +38,9 @@ struct gathering {
 struct evidence {
 	size_t archive;		       /* the one being read */
 	const struct node_list *nodes; /* its own */
-	int64_t error_ns; /* within it, of the block being read: times are eased by this */
+	int64_t error_ns; /* of the block's times within its archive; each span is widened by it */
 	struct block_decoder decoder;
-	struct map streams, gatherings;
+	struct map envelopes, meetings;
 	struct shift_bounds bounds;
 };
 
@@ -54,7 +54,7 @@ static int64_t latest_end(const struct evidence *evidence, const struct event *e
 	return clock_clamp(event->ts + event->dur + evidence->error_ns);
 }
 
-static void keep_time(struct stream_end *end, int64_t ns)
+static void keep_time(struct envelope_end *end, int64_t ns)
 {
 	if (end->count++ % (UINT64_C(1) << end->stride_log))
 		return;
@@ -67,7 +67,7 @@ static void keep_time(struct stream_end *end, int64_t ns)
 	*ARRAY_PUSH(end->times, end->time_count) = ns;
 }
 
-/* The nth receive to end cannot precede the nth send to begin, whichever belongs to which. */
+/* However they pair up, n receives cannot have ended before n sends have begun. */
 static void add_message(struct evidence *evidence, const struct event *event)
 {
 	const bool is_send = event->type == EVENT_SEND;
@@ -78,15 +78,15 @@ static void add_message(struct evidence *evidence, const struct event *event)
 			       event->field[MESSAGE_TAG].integer,
 			       is_send ? rank : peer,
 			       is_send ? peer : rank};
-	struct stream *stream =
-		evidence->streams.count < MOST_STREAMS
-			? map_get(&evidence->streams, key, sizeof(key), sizeof(*stream))
-			: map_find(&evidence->streams, key, sizeof(key));
+	struct envelope *envelope =
+		evidence->envelopes.count < MOST_ENVELOPES
+			? map_get(&evidence->envelopes, key, sizeof(key), sizeof(*envelope))
+			: map_find(&evidence->envelopes, key, sizeof(key));
 
-	if (!stream)
+	if (!envelope)
 		return;
 
-	struct stream_end *end = is_send ? &stream->sends : &stream->receives;
+	struct envelope_end *end = is_send ? &envelope->sends : &envelope->receives;
 	const int64_t ns = is_send ? earliest_start(evidence, event) : latest_end(evidence, event);
 
 	end->is_split |= end->count && end->archive != evidence->archive;
@@ -100,27 +100,24 @@ static void add_message(struct evidence *evidence, const struct event *event)
 
 static bool needs_every_member(const struct event *event)
 {
-	static const char *const with_data[] = {"MPI_Allreduce", "MPI_Allgather", "MPI_Alltoall"};
-
-	for (size_t i = 0; i < COUNT_OF(with_data); i++)
-		if (!strcmp(event->name->text, with_data[i]))
-			return event->field[COLL_BYTES].integer > 0;
-	return !strcmp(event->name->text, "MPI_Barrier");
+	return call_has_role(event->name, CALL_IS_BARRIER) ||
+	       (call_has_role(event->name, CALL_SHARES_ALL_DATA) &&
+		event->field[COLL_BYTES].integer > 0);
 }
 
 static void add_collective(struct evidence *evidence, const struct event *event)
 {
-	const int64_t key[] = {(int64_t)event->process->job, event->field[COLL_COMM].integer,
-			       event->field[COLL_SEQ].integer};
+	const int64_t key[] = {(int64_t)event->process->job, event->api,
+			       event->field[COLL_COMM].integer, event->field[COLL_SEQ].integer};
 	const int64_t entry_ns = earliest_start(evidence, event);
 	const int64_t exit_ns = latest_end(evidence, event);
-	struct gathering *first = map_find(&evidence->gatherings, key, sizeof(key));
+	struct meeting *first = map_find(&evidence->meetings, key, sizeof(key));
 
 	if (!first) {
-		if (evidence->gatherings.count >= MOST_GATHERINGS)
+		if (evidence->meetings.count >= MOST_MEETINGS)
 			return;
-		first = map_add(&evidence->gatherings, key, sizeof(key), sizeof(*first));
-		*first = (struct gathering){evidence->archive, entry_ns, exit_ns};
+		first = map_add(&evidence->meetings, key, sizeof(key), sizeof(*first));
+		*first = (struct meeting){evidence->archive, entry_ns, exit_ns};
 	} else if (first->archive == evidence->archive) {
 		first->last_entry_ns = MAX(first->last_entry_ns, entry_ns);
 		first->first_exit_ns = MIN(first->first_exit_ns, exit_ns);
@@ -144,8 +141,7 @@ static int add_block(void *context, const struct block_header *header, struct bu
 	if (block_open(&evidence->decoder, header, block->data + BLOCK_HEADER_BYTES))
 		return 0;
 	while (block_next_event(&evidence->decoder, &event) > 0) {
-		/* NCCL's calls return before their data moves. */
-		if (event.api != API_MPI || (event.flags & EVENT_UNFINISHED))
+		if (!api_communicates_on_host(event.api) || (event.flags & EVENT_UNFINISHED))
 			continue;
 		if (event.type == EVENT_SEND || event.type == EVENT_RECV)
 			add_message(evidence, &event);
@@ -156,10 +152,10 @@ static int add_block(void *context, const struct block_header *header, struct bu
 	return 0;
 }
 
-/* Unless both ends recorded the same messages, their places in the stream cannot be compared. */
-static void match_stream(struct shift_bounds *bounds, const struct stream *stream)
+/* Unless both ends recorded the same messages, their places in its order cannot be compared. */
+static void match_envelope(struct shift_bounds *bounds, const struct envelope *envelope)
 {
-	const struct stream_end *sends = &stream->sends, *receives = &stream->receives;
+	const struct envelope_end *sends = &envelope->sends, *receives = &envelope->receives;
 
 	if (sends->count != receives->count || sends->bytes != receives->bytes || sends->is_split ||
 	    receives->is_split)
@@ -228,12 +224,12 @@ int archives_align(struct archive *archives, size_t count, struct failure *why)
 		evidence.nodes = &archives[evidence.archive].nodes;
 		error = archive_walk(&archives[evidence.archive], &seen, add_block, &evidence, why);
 	}
-	for (size_t i = 0; i < evidence.streams.count; i++) {
-		struct stream *stream = evidence.streams.values[i];
+	for (size_t i = 0; i < evidence.envelopes.count; i++) {
+		struct envelope *envelope = evidence.envelopes.values[i];
 
-		match_stream(&evidence.bounds, stream);
-		free(stream->sends.times);
-		free(stream->receives.times);
+		match_envelope(&evidence.bounds, envelope);
+		free(envelope->sends.times);
+		free(envelope->receives.times);
 	}
 	tie_shared_nodes(&evidence.bounds, archives, count);
 	shift_bounds_solve(&evidence.bounds, ranges, count);
@@ -243,8 +239,8 @@ int archives_align(struct archive *archives, size_t count, struct failure *why)
 			     archives[i].nodes.epoch_ns - archives->nodes.epoch_ns);
 	free(ranges);
 	map_free(&seen);
-	map_free(&evidence.streams);
-	map_free(&evidence.gatherings);
+	map_free(&evidence.envelopes);
+	map_free(&evidence.meetings);
 	map_free(&evidence.bounds.pairs);
 	block_decoder_free(&evidence.decoder);
 	return error;

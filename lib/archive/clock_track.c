@@ -7,7 +7,7 @@
 
 #define MOST_SAMPLES 512
 
-/* A change of shift moves a thread's events against each other, so `wanted` stays if it can. */
+/* Keeps `wanted` if it fits, since a new shift moves a thread's blocks against each other. */
 static void choose_shift(struct clock_sample *sample, int64_t wanted)
 {
 	const bool fits = wanted >= sample->low_ns && wanted <= sample->high_ns;
@@ -15,7 +15,7 @@ static void choose_shift(struct clock_sample *sample, int64_t wanted)
 	sample->shift_ns = fits ? wanted : (sample->low_ns + sample->high_ns) / 2;
 }
 
-/* A slow round trip says little, and its neighbour may say more. */
+/* A slow round trip gives wide bounds. A neighbour's, plus the drift since, may be narrower. */
 static void tighten(struct clock_sample *sample, const struct clock_sample *neighbour)
 {
 	const double apart = (double)llabs(sample->at_ns - neighbour->at_ns);

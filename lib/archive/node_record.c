@@ -7,8 +7,6 @@
 #include "lib/abi/limits.h"
 #include "lib/base/memory.h"
 #include "lib/store/sealed.h"
-#include "lib/totals/summary.h"
-#include "lib/waits/live_codec.h"
 
 #define NODE_LIST_MAGIC "GTND"
 #define SESSION_STATES 4
@@ -81,20 +79,6 @@ void node_record_free(struct node_record *record)
 	buffer_free(&record->live);
 	buffer_free(&record->rules);
 	*record = (struct node_record){0};
-}
-
-int node_record_check(const struct node_record *record)
-{
-	const struct buffer *totals = &record->summary;
-	struct summary *summary = summary_new();
-	struct live_state live = {0};
-	int error = live_merge(&live, record->live.data, record->live.size);
-
-	if (!error && totals->size)
-		error = summary_merge(summary, totals->data, totals->size, PARTS_ALL, 0);
-	summary_free(summary);
-	live_free(&live);
-	return error;
 }
 
 void node_list_encode(const struct node_list *list, struct buffer *out)

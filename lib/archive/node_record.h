@@ -36,7 +36,7 @@ struct node_record {
 	bool is_dropped; /* a later `cluster` left it out, so commands need not reach it */
 	int64_t epoch_monotonic_ns;
 
-	uint64_t sequence;    /* where its store ended at that report */
+	uint64_t sequence;    /* where its store ended when it last answered */
 	uint64_t fetched;     /* how far its blocks have come to the head */
 	uint64_t unreadable;  /* events that its archive had lost */
 	uint64_t untold_loss; /* lost events that its summary does not count yet */
@@ -47,7 +47,8 @@ struct node_record {
 	int64_t error_ns;	/* that, or the latest shift's if larger */
 	struct clock_track clock;
 
-	struct buffer summary, live, rules; /* each in its stored form, or empty */
+	struct buffer summary, live,
+		rules; /* each in its stored form, which is opaque here, or empty */
 };
 
 void node_record_put(struct buffer *out, const struct node_record *record);
@@ -55,9 +56,6 @@ void node_record_put(struct buffer *out, const struct node_record *record);
 /* Bad bytes set in->failed. The record must be freed either way. */
 void node_record_get(struct reader *in, struct node_record *record);
 void node_record_free(struct node_record *record);
-
-/* Reads its summary and live state through. Returns 0 or -EBADMSG. */
-int node_record_check(const struct node_record *record);
 
 /* A session's nodes, and the range of the blocks that go with them. */
 struct node_list {

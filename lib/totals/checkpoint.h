@@ -1,5 +1,4 @@
-/* A summary in a file, with the place in the store that it reaches. docs/store.md has the format.
- */
+/* A summary in a file, with the place in the store that it reaches. See docs/store.md. */
 #pragma once
 
 #include "lib/store/store.h"

@@ -1,10 +1,11 @@
-/* The running totals behind `stragglers`, shared by their upkeep and their stored form. */
+/* The insides of `struct stragglers`, shared by its upkeep and its stored form. */
 #pragma once
 
+#include "lib/abi/limits.h"
+#include "lib/base/map.h"
 #include "lib/totals/suspect.h"
-#include "lib/waits/render.h"
 
-/* The arrivals at one collective so far. Those of several nodes add up. */
+/* The members that have entered one collective so far. Those of several nodes add up. */
 struct meeting {
 	uint64_t seq;
 	uint32_t count; /* 0 while the slot is free */
@@ -24,7 +25,7 @@ struct series_key {
 struct series {
 	struct meeting *slots; /* by seq, modulo the capacity */
 	size_t capacity;
-	uint64_t latest; /* seq */
+	uint64_t latest; /* the highest seq so far */
 };
 
 struct stragglers {
@@ -40,7 +41,7 @@ struct stragglers {
 struct suspect *stragglers_suspect(struct stragglers *stragglers, struct suspect_key key);
 
 void stragglers_meet(struct stragglers *stragglers, const struct series_key *key,
-		     const struct meeting *arrivals);
+		     const struct meeting *entered);
 
 /* Blames the last to arrive, if that is known. The meeting need not be complete. */
 void stragglers_settle(struct stragglers *stragglers, uint64_t job, const struct meeting *meeting);

@@ -1,5 +1,4 @@
-/* The `faults` file, added up over nodes. A rule is known by its text, as numbers are a node's own.
- */
+/* The `faults` file, added up over nodes. Rules match by text, as each node numbers its own. */
 #pragma once
 
 #include "lib/base/buffer.h"

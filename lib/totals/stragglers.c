@@ -1,9 +1,11 @@
-#include "lib/totals/meetings.h"
+#include "lib/totals/stragglers.h"
 
 #include <string.h>
 
 #include "lib/base/memory.h"
+#include "lib/base/runtime.h"
 #include "lib/text/table.h"
+#include "lib/totals/meetings.h"
 
 /* One rank's collectives may be drained this far ahead of another's. */
 #define SLOTS_PER_SERIES (128 * 1024)
@@ -148,18 +150,18 @@ static struct meeting combine(const struct meeting *a, const struct meeting *b)
 }
 
 void stragglers_meet(struct stragglers *stragglers, const struct series_key *key,
-		     const struct meeting *arrivals)
+		     const struct meeting *entered)
 {
 	struct series *series = series_of(stragglers, key);
-	struct meeting *slot = slot_for(stragglers, series, arrivals->seq);
+	struct meeting *slot = slot_for(stragglers, series, entered->seq);
 
-	if (arrivals->seq > series->latest)
-		series->latest = arrivals->seq;
-	if (slot->count && slot->seq == arrivals->seq) {
-		*slot = combine(slot, arrivals);
+	if (entered->seq > series->latest)
+		series->latest = entered->seq;
+	if (slot->count && slot->seq == entered->seq) {
+		*slot = combine(slot, entered);
 	} else {
 		stragglers_settle(stragglers, key->job, slot);
-		*slot = *arrivals;
+		*slot = *entered;
 	}
 	if (slot->count >= slot->size) {
 		stragglers_settle(stragglers, key->job, slot);
@@ -186,11 +188,6 @@ static void add_collective(struct stragglers *stragglers, struct suspect *suspec
 						.last_dur = (uint64_t)event->dur});
 }
 
-static bool is_nccls(const struct name *kernel)
-{
-	return kernel->length >= strlen("nccl") && !memcmp(kernel->text, "nccl", strlen("nccl"));
-}
-
 void stragglers_add(struct stragglers *stragglers, const struct event *event)
 {
 	struct suspect *suspect = stragglers_suspect(
@@ -200,8 +197,8 @@ void stragglers_add(struct stragglers *stragglers, const struct event *event)
 		return;
 	if (event->type == EVENT_COLL)
 		add_collective(stragglers, suspect, event);
-	/* NCCL's own kernels are the waiting, not its cause. */
-	else if (event->type == EVENT_KERNEL && !is_nccls(event->name))
+	/* A collective's own kernels are the waiting, not its cause. */
+	else if (event->type == EVENT_KERNEL && !kernel_communicates(event->name))
 		suspect_ran(suspect, event->name, event->ts, event->dur);
 }
 
@@ -230,7 +227,7 @@ void render_stragglers(struct stragglers *stragglers, struct buffer *out)
 		const struct suspect_key *key = map_key(suspect);
 		const struct name *kernel = suspect_close(suspect);
 
-		if (!suspect->step_count)
+		if (!suspect->interval_count)
 			continue;
 		table_integer(&table, key->rank);
 		table_count(&table, suspect->times_last);

@@ -1,6 +1,7 @@
 /* The stored form of the stragglers: the names of kernels, the suspects, and the open meetings. */
 #include "lib/base/memory.h"
 #include "lib/totals/meetings.h"
+#include "lib/totals/stragglers.h"
 
 /* A job on several nodes completes no meeting on any of them, so only the latest are passed on. */
 #define MEETINGS_STORED 1024
@@ -86,29 +87,29 @@ static void put_suspect(struct encoder *encoder, const struct suspect *suspect)
 		put_number(out, suspect->votes[i].caused);
 		put_number(out, suspect->votes[i].dur);
 	}
-	put_number(out, suspect->step_count - suspect_first_step(suspect));
-	for (uint64_t i = suspect_first_step(suspect); i < suspect->step_count; i++) {
-		const struct step *step = &suspect->steps[i % SUSPECT_STEPS];
+	put_number(out, suspect->interval_count - suspect_first_interval(suspect));
+	for (uint64_t i = suspect_first_interval(suspect); i < suspect->interval_count; i++) {
+		const struct interval *interval = &suspect->intervals[i % SUSPECT_INTERVALS];
 
-		put_signed(out, step->since);
-		put_signed(out, step->until);
-		put_number(out, step->caused);
-		put_run(encoder, &step->longest);
+		put_signed(out, interval->since);
+		put_signed(out, interval->until);
+		put_number(out, interval->caused);
+		put_run(encoder, &interval->longest);
 	}
 	for (size_t i = 0; i < SUSPECT_LOOSE_KERNELS; i++)
 		put_run(encoder, &suspect->loose[i]);
 }
 
-static void get_steps(struct decoder *decoder, struct suspect *suspect)
+static void get_intervals(struct decoder *decoder, struct suspect *suspect)
 {
-	for (uint64_t count = get_below(decoder->in, SUSPECT_STEPS + 1); count; count--) {
-		struct step step;
+	for (uint64_t count = get_below(decoder->in, SUSPECT_INTERVALS + 1); count; count--) {
+		struct interval interval;
 
-		step.since = get_time(decoder);
-		step.until = get_time(decoder);
-		step.caused = get_number(decoder->in);
-		step.longest = get_run(decoder);
-		suspect_add_step(suspect, &step);
+		interval.since = get_time(decoder);
+		interval.until = get_time(decoder);
+		interval.caused = get_number(decoder->in);
+		interval.longest = get_run(decoder);
+		suspect_add_interval(suspect, &interval);
 	}
 }
 
@@ -133,7 +134,7 @@ static void get_suspect(struct decoder *decoder, struct stragglers *stragglers)
 		vote.dur = get_number(in);
 		suspect_vote(suspect, vote);
 	}
-	get_steps(decoder, suspect);
+	get_intervals(decoder, suspect);
 	for (size_t i = 0; i < SUSPECT_LOOSE_KERNELS; i++) {
 		const struct kernel_run run = get_run(decoder);
 
@@ -197,7 +198,7 @@ static void get_series(struct decoder *decoder, struct stragglers *stragglers)
 	struct meeting meeting;
 
 	key.job = get_number(decoder->in);
-	key.api = get_below(decoder->in, API_COUNT);
+	key.api = get_number(decoder->in);
 	key.comm = get_number(decoder->in);
 	while (get_meeting(decoder, &meeting))
 		stragglers_meet(stragglers, &key, &meeting);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "lib/base/memory.h"
+#include "lib/base/runtime.h"
 
 struct summary *summary_new(void)
 {
@@ -50,7 +51,7 @@ struct row *summary_row(struct summary *summary, struct row_key key)
 	return row;
 }
 
-/* Member by member: reading a key that was just written in parts would stall the processor. */
+/* Not by memcmp with a new key: wide loads of bytes just stored one by one stall the processor. */
 ALWAYS_INLINE bool is_row_of(const struct row *row, enum summary_table table,
 			     const struct event *event, const struct name *name, int64_t detail)
 {
@@ -73,7 +74,7 @@ static struct row *cached_row(struct summary *summary, enum summary_table table,
 	return *cached;
 }
 
-/* The latest row's address is known before any hash is, so the processor can run ahead with it. */
+/* Most events go to the same row as the last of their type, which needs no hash to find. */
 ALWAYS_INLINE struct row *row_of(struct summary *summary, enum summary_table table,
 				 const struct event *event, const struct name *name, int64_t detail)
 {
@@ -92,7 +93,7 @@ static void begin_histogram(struct row *row)
 }
 
 /* Takes in a duration that is outside those seen so far. */
-static void stretch(struct row *row, uint64_t ns)
+static void widen_range(struct row *row, uint64_t ns)
 {
 	begin_histogram(row);
 	row->min_ns = !row->count || ns < row->min_ns ? ns : row->min_ns;
@@ -102,7 +103,7 @@ static void stretch(struct row *row, uint64_t ns)
 ALWAYS_INLINE void add_durations(struct row *row, uint64_t count, uint64_t each, uint64_t total)
 {
 	if (__builtin_expect(!row->count || each < row->min_ns || each > row->max_ns, 0))
-		stretch(row, each);
+		widen_range(row, each);
 	if (row->histogram.length)
 		histogram_add(&row->histogram, histogram_bucket(each), count);
 	row->count += count;
@@ -178,7 +179,7 @@ struct process_row *summary_process(struct summary *summary, const struct proces
 	return summary->last_process = row;
 }
 
-/* One that was given up as unseen may yet have its greeting on the way. */
+/* A detached process may rejoin, as may one that a new daemon gave up waiting for. */
 static bool may_come_back(const struct process_row *row)
 {
 	return row->state == STATE_RUNNING || row->state == STATE_DETACHED;
@@ -196,7 +197,10 @@ void summary_set_position(struct summary *summary, uint64_t process_key,
 		i++;
 	if (i == row->position_count)
 		(void)ARRAY_PUSH(row->positions, row->position_count);
-	/* After a restart, a loss can be told before the stream's latest ring is back. */
+	/*
+	 * A new daemon may store a loss before the agent has sent it the stream's latest ring.
+	 * That position names an older ring, so only its count of lost events is taken.
+	 */
 	if (position->generation >= row->positions[i].generation)
 		row->positions[i] = *position;
 	row->positions[i].lost = position->lost;
@@ -279,7 +283,7 @@ ALWAYS_INLINE void add_call(struct summary *summary, struct process_row *process
 	} else {
 		add_timed(summary, TABLE_CALLS, event, when);
 	}
-	if (event->api == API_MPI)
+	if (api_has(event->api, TRAIT_WORLD))
 		process->mpi_ns += total_ns;
 }
 
@@ -341,7 +345,7 @@ ALWAYS_INLINE void add_to_tables(struct summary *summary, struct process_row *pr
 	}
 }
 
-/* `process` is NULL for the daemon's own. */
+/* `process` is NULL for the daemon's own events. */
 static void add_bookkeeping(struct summary *summary, struct process_row *process,
 			    const struct event *event)
 {
@@ -407,6 +411,7 @@ void summary_add_loop(struct summary *summary, const struct event_loop *loop)
 		}
 		if (process)
 			add_to_tables(summary, process, &loop->events[i], when);
+		/* A row that was refused for the first round was refused for all. */
 		summary->rows_refused += (summary->rows_refused - refused) * (loop->rounds - 1);
 	}
 	if (process)

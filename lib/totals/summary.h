@@ -3,7 +3,8 @@
 
 #include "lib/store/block.h"
 #include "lib/totals/histogram.h"
-#include "lib/waits/render.h"
+#include "lib/totals/process_state.h"
+#include "lib/totals/stragglers.h"
 
 /* Stored on disk: append, never reorder. The comments say what a key's `detail` is. */
 enum summary_table {
@@ -48,10 +49,10 @@ struct row {
 struct process_row {
 	struct process_info info;
 	enum process_state state;
-	uint64_t events, lost; /* what its program emitted is the sum of these */
-	uint64_t mpi_ns;
-	uint64_t recorded_ns;	/* of its life, in the windows that have closed */
-	int64_t recorded_since; /* the start of the one that is open, or NOT_RECORDING */
+	uint64_t events, lost;	/* together, all that its program emitted */
+	uint64_t mpi_ns;	/* in the calls of the API with TRAIT_WORLD */
+	uint64_t recorded_ns;	/* of its life, in the recordings that have stopped */
+	int64_t recorded_since; /* the start of the one that goes on, or NOT_RECORDING */
 	struct stream_position *positions;
 	size_t position_count;
 };
@@ -63,7 +64,8 @@ struct summary {
 	struct name_pool names;
 	struct map tables[TABLE_COUNT]; /* of struct row */
 	struct map processes;		/* of struct process_row, by key */
-	struct map row_ranks; /* which ranks are in such a row: 64 bits, by row and rank / 64 */
+	/* For PART_RANKS_TOGETHER, the ranks in each row: a bit for each, by row and rank / 64. */
+	struct map row_ranks;
 	struct stragglers *stragglers;
 	uint64_t events, lost;
 	uint64_t processes_unlisted; /* ended ones whose rows made way for others */
@@ -72,6 +74,7 @@ struct summary {
 	bool is_recording;
 	size_t row_limit; /* of each table */
 
+	/* Shortcuts to the rows that were lately used. */
 	struct row *latest_rows[EVENT_TYPE_COUNT][TABLE_COUNT];
 	struct row *row_cache[ROW_CACHE_SIZE];
 	struct process_row *last_process;

@@ -1,14 +1,17 @@
 /*
- * A summary's stored form: the event counts, then sections of a part's bit and its bytes.
- * A reader passes over the sections that it does not know or want.
+ * A summary's stored form: the event counts, and then a section for each part. A section is a
+ * number and counted bytes; number N holds the part whose flag is 1 << N, so table N is in section
+ * N. A reader passes over the sections that it does not know or want.
  */
 #include <errno.h>
 
 #include "lib/base/memory.h"
+#include "lib/base/runtime.h"
 #include "lib/store/name_codec.h"
 #include "lib/totals/summary.h"
 
 #define LEADING_NUMBERS 7 /* before the sections */
+#define SECTION_NUMBERS 32
 
 static int64_t get_time(struct reader *in, int64_t shift_ns)
 {
@@ -56,7 +59,7 @@ static void merge_row(struct summary *summary, enum summary_table table, unsigne
 	row.key.name = get_name(in, names);
 	row.key.detail = get_signed(in);
 	row.key.rank = get_rank(in);
-	row.key.api = (uint16_t)get_below(in, API_COUNT);
+	row.key.api = (uint16_t)get_api(in);
 	row.count = get_number(in);
 	row.total_ns = get_number(in);
 	row.min_ns = get_number(in);
@@ -117,48 +120,52 @@ static void merge_position(struct summary *summary, struct reader *in)
 	summary_set_position(summary, entry.process_key, &entry.position);
 }
 
-static void put_section(const struct summary *summary, unsigned bit, struct buffer *out)
+static void put_section(const struct summary *summary, unsigned number, struct buffer *out)
 {
+	const unsigned part = 1U << number;
+	const struct map *processes = &summary->processes;
 	struct name_writer names = name_writer_for(&summary->names);
-	const struct map *rows = bit < TABLE_COUNT ? &summary->tables[bit] : &summary->processes;
 
-	if (1U << bit == PART_STRAGGLERS)
+	if (part == PART_STRAGGLERS)
 		stragglers_encode(summary->stragglers, out);
-	for (size_t i = 0; 1U << bit != PART_STRAGGLERS && i < rows->count; i++) {
-		if (bit < TABLE_COUNT)
-			put_row(out, &names, rows->values[i]);
-		else if (1U << bit == PART_PROCESSES)
-			put_process(out, &names, rows->values[i]);
-		else
-			put_positions(out, rows->values[i]);
-	}
+	else if (part == PART_PROCESSES)
+		for (size_t i = 0; i < processes->count; i++)
+			put_process(out, &names, processes->values[i]);
+	else if (part == PART_POSITIONS)
+		for (size_t i = 0; i < processes->count; i++)
+			put_positions(out, processes->values[i]);
+	else
+		for (size_t i = 0; i < summary->tables[number].count; i++)
+			put_row(out, &names, summary->tables[number].values[i]);
 	free(names.numbers);
 }
 
-static void merge_section(struct summary *summary, unsigned bit, unsigned parts, struct reader *in,
-			  int64_t shift_ns)
+static void merge_section(struct summary *summary, unsigned number, unsigned parts,
+			  struct reader *in, int64_t shift_ns)
 {
+	const unsigned part = 1U << number;
 	struct name_reader names = {.pool = &summary->names};
 
-	if (1U << bit == PART_STRAGGLERS)
+	if (part == PART_STRAGGLERS)
 		stragglers_merge(summary->stragglers, in, shift_ns);
-	while (1U << bit != PART_STRAGGLERS && reader_left(in)) {
-		if (bit < TABLE_COUNT)
-			merge_row(summary, (enum summary_table)bit, parts, in, &names);
-		else if (1U << bit == PART_PROCESSES)
+	else if (part == PART_PROCESSES)
+		while (reader_left(in))
 			merge_process(summary, in, &names, shift_ns);
-		else
+	else if (part == PART_POSITIONS)
+		while (reader_left(in))
 			merge_position(summary, in);
-	}
+	else
+		while (reader_left(in))
+			merge_row(summary, (enum summary_table)number, parts, in, &names);
 	free(names.names);
 }
 
-static bool is_wanted(unsigned parts, unsigned bit)
+static bool is_wanted(unsigned parts, unsigned number)
 {
 	const unsigned known =
 		(PART_TABLE(TABLE_COUNT) - 1) | PART_PROCESSES | PART_STRAGGLERS | PART_POSITIONS;
 
-	return (parts & known) >> bit & 1;
+	return (parts & known) >> number & 1;
 }
 
 void summary_encode(const struct summary *summary, unsigned parts, struct buffer *out)
@@ -172,12 +179,12 @@ void summary_encode(const struct summary *summary, unsigned parts, struct buffer
 	put_number(out, summary->names.refused);
 	put_signed(out, summary->last_ns);
 	put_number(out, summary->is_recording);
-	for (unsigned bit = 0; bit < 32; bit++) {
-		if (!is_wanted(parts, bit))
+	for (unsigned number = 0; number < SECTION_NUMBERS; number++) {
+		if (!is_wanted(parts, number))
 			continue;
 		section.size = 0;
-		put_section(summary, bit, &section);
-		put_number(out, bit);
+		put_section(summary, number, &section);
+		put_number(out, number);
 		put_bytes(out, section.data, section.size);
 	}
 	buffer_free(&section);
@@ -199,11 +206,11 @@ int summary_merge(struct summary *summary, const void *bytes, size_t size, unsig
 	summary->last_ns = last_ns > summary->last_ns ? last_ns : summary->last_ns;
 	summary->is_recording |= get_number(&in) != 0;
 	while (reader_left(&in)) {
-		const unsigned bit = (unsigned)get_below(&in, 32);
+		const unsigned number = (unsigned)get_below(&in, SECTION_NUMBERS);
 		struct reader section = get_bytes(&in);
 
-		if (is_wanted(parts, bit))
-			merge_section(summary, bit, parts, &section, shift_ns);
+		if (is_wanted(parts, number))
+			merge_section(summary, number, parts, &section, shift_ns);
 		if (section.failed)
 			reader_fail(&in);
 	}
@@ -225,17 +232,17 @@ int summary_complete(struct buffer *newer, const struct buffer *older)
 	uint32_t present = 0;
 
 	while (reader_left(&in)) {
-		present |= 1U << get_below(&in, 32);
+		present |= 1U << get_below(&in, SECTION_NUMBERS);
 		get_bytes(&in);
 	}
 	if (in.failed)
 		return -EBADMSG;
 	for (in = sections_of(older); reader_left(&in);) {
 		const uint8_t *start = in.at;
-		const uint64_t bit = get_below(&in, 32);
+		const uint64_t number = get_below(&in, SECTION_NUMBERS);
 
 		get_bytes(&in);
-		if (!in.failed && !(present >> bit & 1))
+		if (!in.failed && !(present >> number & 1))
 			buffer_append(newer, start, (size_t)(in.at - start));
 	}
 	return 0;

@@ -2,22 +2,23 @@
 
 #include <stddef.h>
 
-static struct step *step_holding(struct suspect *suspect, int64_t ts)
+static struct interval *interval_holding(struct suspect *suspect, int64_t ts)
 {
-	for (uint64_t number = suspect->step_count; number-- > suspect_first_step(suspect);) {
-		struct step *step = &suspect->steps[number % SUSPECT_STEPS];
+	for (uint64_t number = suspect->interval_count;
+	     number-- > suspect_first_interval(suspect);) {
+		struct interval *interval = &suspect->intervals[number % SUSPECT_INTERVALS];
 
-		if (ts > step->since)
-			return ts <= step->until ? step : NULL;
+		if (ts > interval->since)
+			return ts <= interval->until ? interval : NULL;
 	}
 	return NULL;
 }
 
 static int64_t latest_arrival(const struct suspect *suspect)
 {
-	if (!suspect->step_count)
+	if (!suspect->interval_count)
 		return -EVENT_TIME_LIMIT;
-	return suspect->steps[(suspect->step_count - 1) % SUSPECT_STEPS].until;
+	return suspect->intervals[(suspect->interval_count - 1) % SUSPECT_INTERVALS].until;
 }
 
 static bool is_longer(const struct kernel_run *a, const struct kernel_run *b)
@@ -31,9 +32,9 @@ void suspect_ran(struct suspect *suspect, const struct name *name, int64_t ts, i
 	struct kernel_run *place = &suspect->loose[0];
 
 	if (run.ts <= latest_arrival(suspect)) {
-		struct step *step = step_holding(suspect, run.ts);
+		struct interval *interval = interval_holding(suspect, run.ts);
 
-		place = step ? &step->longest : NULL;
+		place = interval ? &interval->longest : NULL;
 	} else if ((uint64_t)run.dur < suspect->loose_bar) {
 		return;
 	} else {
@@ -74,57 +75,58 @@ void suspect_vote(struct suspect *suspect, struct vote vote)
 	*lightest = vote;
 }
 
-static void close_step(struct suspect *suspect, struct step *step)
+static void close_interval(struct suspect *suspect, struct interval *interval)
 {
-	suspect_vote(suspect,
-		     (struct vote){step->longest.name, step->caused, (uint64_t)step->longest.dur});
-	step->longest.name = NULL;
+	suspect_vote(suspect, (struct vote){interval->longest.name, interval->caused,
+					    (uint64_t)interval->longest.dur});
+	interval->longest.name = NULL;
 }
 
-void suspect_add_step(struct suspect *suspect, const struct step *step)
+void suspect_add_interval(struct suspect *suspect, const struct interval *interval)
 {
-	struct step *place = &suspect->steps[suspect->step_count++ % SUSPECT_STEPS];
+	struct interval *place = &suspect->intervals[suspect->interval_count++ % SUSPECT_INTERVALS];
 
-	close_step(suspect, place);
-	*place = *step;
+	close_interval(suspect, place);
+	*place = *interval;
 }
 
 void suspect_arrived(struct suspect *suspect, int64_t ts)
 {
-	struct step step = {.since = latest_arrival(suspect), .until = ts};
+	struct interval interval = {.since = latest_arrival(suspect), .until = ts};
 
 	/* Non-blocking collectives can end in another order than they began. */
-	if (ts <= step.since)
+	if (ts <= interval.since)
 		return;
 	for (size_t i = 0; i < SUSPECT_LOOSE_KERNELS; i++) {
 		struct kernel_run *run = &suspect->loose[i];
 
 		if (!run->name || run->ts > ts)
 			continue;
-		if (is_longer(run, &step.longest))
-			step.longest = *run;
+		if (is_longer(run, &interval.longest))
+			interval.longest = *run;
 		run->name = NULL;
 	}
 	suspect->loose_bar = 0;
-	suspect_add_step(suspect, &step);
+	suspect_add_interval(suspect, &interval);
 }
 
 void suspect_was_last(struct suspect *suspect, int64_t ts, uint64_t caused)
 {
-	struct step *step = step_holding(suspect, ts);
+	struct interval *interval = interval_holding(suspect, ts);
 
 	suspect->times_last = add_capped(suspect->times_last, 1);
 	suspect->caused = add_capped(suspect->caused, caused);
-	if (step)
-		step->caused = add_capped(step->caused, caused);
+	if (interval)
+		interval->caused = add_capped(interval->caused, caused);
 }
 
 const struct name *suspect_close(struct suspect *suspect)
 {
 	const struct vote *best = &suspect->votes[0];
 
-	for (uint64_t number = suspect_first_step(suspect); number < suspect->step_count; number++)
-		close_step(suspect, &suspect->steps[number % SUSPECT_STEPS]);
+	for (uint64_t number = suspect_first_interval(suspect); number < suspect->interval_count;
+	     number++)
+		close_interval(suspect, &suspect->intervals[number % SUSPECT_INTERVALS]);
 	for (size_t i = 1; i < SUSPECT_VOTES; i++)
 		if (weighs_more(&suspect->votes[i], best))
 			best = &suspect->votes[i];

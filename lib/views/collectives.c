@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "lib/base/memory.h"
+#include "lib/base/runtime.h"
 #include "lib/text/escape.h"
 #include "lib/text/units.h"
 #include "lib/views/totals.h"
@@ -35,8 +36,8 @@ static void put_heading(struct buffer *out, const struct map *rows,
 			*ARRAY_PUSH(ranks, count) = row->key.rank;
 	}
 	ARRAY_SORT(ranks, count, compare_ranks);
-	if (communicator->api == API_MPI && !communicator->detail)
-		buffer_puts(out, "MPI_COMM_WORLD");
+	if (comm_is_world(communicator->api, (uint64_t)communicator->detail))
+		buffer_puts(out, WORLD_NAME);
 	else
 		buffer_printf(out, "%s comm %" PRId64, api_names[communicator->api],
 			      communicator->detail);

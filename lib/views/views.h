@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/totals/summary.h"
+#include "lib/waits/render.h"
 
 #define ALL_RANKS (-1)
 
@@ -9,7 +10,7 @@ struct view {
 	const char *session;
 	const struct summary *summary;
 	int32_t rank;	/* or ALL_RANKS */
-	int64_t now_ns; /* a ts; closes open recording windows */
+	int64_t now_ns; /* a ts; the end of a recording that has not stopped */
 };
 
 /* The parts of the summary that each reads. */

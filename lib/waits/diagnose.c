@@ -1,5 +1,4 @@
-/* From a snapshot to each job's graph. */
-#include "lib/waits/graph.h"
+#include "lib/waits/diagnose.h"
 
 #include <string.h>
 
@@ -11,46 +10,6 @@
 #define VISITS_PER_JOB (1024 * 1024)
 /* The call under which the agent shows the messages that `delay` rules hold back. */
 #define HELD_BACK_CALL "delayed_send"
-
-void node_link(struct node *from, struct node *to)
-{
-	*ARRAY_PUSH(from->next, from->next_count) = to;
-	*ARRAY_PUSH(to->previous, to->previous_count) = from;
-}
-
-void node_free(struct node *node)
-{
-	free(node->next);
-	free(node->previous);
-}
-
-static struct actor *add_actor(struct job *job, int32_t rank, const struct live_process *process,
-			       enum cause cause)
-{
-	struct actor *actor = must_calloc(1, sizeof(*actor));
-
-	*actor = (struct actor){.node.owner = actor,
-				.index = job->actor_count,
-				.rank = rank,
-				.process = process,
-				.cause = cause};
-	*ARRAY_PUSH(job->actors, job->actor_count) = actor;
-	return actor;
-}
-
-static struct actor **rank_place(struct job *job, int32_t rank)
-{
-	return map_get(&job->by_rank, &rank, sizeof(rank), sizeof(struct actor *));
-}
-
-struct actor *job_actor(struct job *job, int32_t rank)
-{
-	struct actor **place = rank_place(job, rank);
-
-	if (!*place)
-		*place = add_actor(job, rank, NULL, CAUSE_UNTRACED);
-	return *place;
-}
 
 static enum cause cause_of(const struct live_process *process)
 {
@@ -77,11 +36,6 @@ static int claim_to_rank(const struct live_process *process)
 	return 2 * communicates + (process->state == STATE_RUNNING);
 }
 
-static bool is_communication(const struct live_thread *thread)
-{
-	return thread->api == API_MPI || thread->api == API_NCCL;
-}
-
 static bool only_receives(const struct live_thread *thread, bool from_any)
 {
 	for (size_t i = 0; i < thread->target_count; i++)
@@ -91,16 +45,17 @@ static bool only_receives(const struct live_thread *thread, bool from_any)
 	return thread->target_count > 0;
 }
 
-/* A thread that listens while its process works on, or that looks for mail now and then. */
+/* A receive is no stall if it polls for any sender, or while other threads go on communicating. */
 static bool is_listener(const struct live_process *process, const struct live_thread *thread,
 			int64_t stall_ns)
 {
-	if (thread->api != API_MPI || !only_receives(thread, false))
+	if (!api_communicates_on_host(thread->api) || !only_receives(thread, false))
 		return false;
 	if (thread->flags & WAIT_POLLING && only_receives(thread, true))
 		return true;
 	for (size_t i = 0; i < process->thread_count; i++)
-		if (process->threads[i].api == API_MPI && process->threads[i].quiet_ns < stall_ns)
+		if (process->threads[i].api == thread->api &&
+		    process->threads[i].quiet_ns < stall_ns)
 			return true;
 	return false;
 }
@@ -115,29 +70,29 @@ static bool is_stalled(const struct live_process *process, const struct live_thr
 	       !is_listener(process, thread, stall_ns);
 }
 
-/* MPI_Sendrecv, its relatives and a group of NCCL calls show all their parts until they end. */
+/* An exchange, or a group of operations on a device, shows all its parts until it ends. */
 static bool hides_progress(const struct live_thread *thread)
 {
-	return thread->target_count > 1 &&
-	       (thread->api == API_NCCL || strstr(thread->call->text, "Sendrecv"));
+	return thread->target_count > 1 && (api_has(thread->api, TRAIT_ON_DEVICE) ||
+					    call_has_role(thread->call, CALL_EXCHANGES));
 }
 
 static void add_wait(struct actor *actor, const struct live_thread *thread)
 {
 	struct wait *wait = must_calloc(1, sizeof(*wait));
 
-	wait->node.owner = actor;
+	wait->vertex.owner = actor;
 	wait->thread = thread;
 	wait->hides_progress = hides_progress(thread);
 	for (size_t i = 0; i < thread->target_count && !is_finalize(thread->call); i++)
-		ARRAY_PUSH(wait->links, wait->link_count)->target = &thread->targets[i];
+		ARRAY_PUSH(wait->needs, wait->need_count)->target = &thread->targets[i];
 	*ARRAY_PUSH(actor->waits, actor->wait_count) = wait;
 }
 
 static void add_process(struct job *job, const struct live_process *process)
 {
-	struct actor *actor = add_actor(job, process->info.rank, process, cause_of(process));
-	struct actor **place = rank_place(job, actor->rank);
+	struct actor *actor = job_add_actor(job, process->info.rank, process, cause_of(process));
+	struct actor **place = job_speaker(job, actor->rank);
 
 	job->process_count++;
 	if (process->world_size > job->world_size)
@@ -151,61 +106,61 @@ static void add_process(struct job *job, const struct live_process *process)
 
 static void look_for_first_stall(struct job *job, struct wait *wait)
 {
-	if (is_stalled(wait->node.owner->process, wait->thread, STALL_NS))
+	if (is_stalled(wait->vertex.owner->process, wait->thread, STALL_NS))
 		job->stall_ns = STALL_FOLLOWING_NS;
 }
 
 static void mark_stall(struct job *job, struct wait *wait)
 {
-	wait->is_stalled = is_stalled(wait->node.owner->process, wait->thread, job->stall_ns);
+	wait->is_stalled = is_stalled(wait->vertex.owner->process, wait->thread, job->stall_ns);
 }
 
 static void resolve(struct job *job, struct wait *wait)
 {
 	const enum api api = wait->thread->api;
 
-	for (size_t i = 0; i < wait->link_count; i++) {
-		struct link *link = &wait->links[i];
-		const struct live_target *target = link->target;
+	for (size_t i = 0; i < wait->need_count; i++) {
+		struct need *need = &wait->needs[i];
+		const struct live_target *target = need->target;
 
 		if (target->kind == TARGET_KERNEL)
 			continue;
 		if (target->kind == TARGET_COLLECTIVE)
-			link->group = group_of_collective(job, wait->node.owner, api, target);
+			need->group = group_of_collective(job, wait->vertex.owner, api, target);
 		else if (target->peer == PEER_ANY)
-			link->group = group_of_senders(job, wait->node.owner, api, target->comm);
+			need->group = group_of_senders(job, wait->vertex.owner, api, target->comm);
 		else if (target->peer >= 0)
-			link->actor = job_actor(job, target->peer);
+			need->actor = job_actor(job, target->peer);
 	}
 	if (is_finalize(wait->thread->call))
-		ARRAY_PUSH(wait->links, wait->link_count)->group = group_of_unfinished(job);
+		ARRAY_PUSH(wait->needs, wait->need_count)->group = group_of_unfinished(job);
 }
 
-static bool receives(const struct link *link, const struct live_target *send, int32_t sender)
+static bool receives(const struct need *need, const struct live_target *send, int32_t sender)
 {
-	const struct live_target *target = link->target;
+	const struct live_target *target = need->target;
 
-	return target && !link->match && target->kind == TARGET_RECV &&
+	return target && !need->match && target->kind == TARGET_RECV &&
 	       target->comm == send->comm && (target->peer == sender || target->peer == PEER_ANY) &&
 	       (target->tag == send->tag || target->tag == TAG_ANY);
 }
 
-static void match_send(const struct wait *wait, struct link *send)
+static void match_send(const struct wait *wait, struct need *send)
 {
 	const bool is_held_back = !strcmp(wait->thread->call->text, HELD_BACK_CALL);
-	struct actor *sender = wait->node.owner, *receiver = send->actor;
+	struct actor *sender = wait->vertex.owner, *receiver = send->actor;
 
 	if (!receiver || send->target->kind != TARGET_SEND || sender->cause || receiver->cause)
 		return;
 	for (size_t i = 0; i < receiver->wait_count; i++) {
 		const struct wait *other = receiver->waits[i];
 
-		for (size_t j = 0; other->thread->api == wait->thread->api && j < other->link_count;
+		for (size_t j = 0; other->thread->api == wait->thread->api && j < other->need_count;
 		     j++) {
-			if (!receives(&other->links[j], send->target, sender->rank))
+			if (!receives(&other->needs[j], send->target, sender->rank))
 				continue;
 			if (!is_held_back)
-				send->match = other->links[j].match =
+				send->match = other->needs[j].match =
 					wait->hides_progress || other->hides_progress
 						? MATCH_POSSIBLE
 						: MATCH_CERTAIN;
@@ -219,76 +174,75 @@ static void match_send(const struct wait *wait, struct link *send)
 static void match_sends(struct job *job, struct wait *wait)
 {
 	(void)job;
-	for (size_t i = 0; i < wait->link_count; i++)
-		match_send(wait, &wait->links[i]);
+	for (size_t i = 0; i < wait->need_count; i++)
+		match_send(wait, &wait->needs[i]);
 }
 
-static struct node *awaited_node(const struct link *link)
+static struct vertex *awaited_vertex(const struct need *need)
 {
-	if (link->match == MATCH_CERTAIN)
+	if (need->match == MATCH_CERTAIN)
 		return NULL;
-	if (link->group)
-		return link->group->actor_count ? &link->group->node : NULL;
-	return link->actor ? &link->actor->node : NULL;
+	if (need->group)
+		return need->group->actor_count ? &need->group->vertex : NULL;
+	return need->actor ? &need->actor->vertex : NULL;
 }
 
-bool is_blind(const struct wait *wait)
-{
-	return wait->is_stalled && wait->thread->flags & WAIT_FOUND &&
-	       wait->thread->api == API_MPI && !is_finalize(wait->thread->call);
-}
-
-/* Whoever is not in such a call too is the likelier cause; but it is a guess, and no deadlock. */
-static void link_blind_wait(struct job *job, struct wait *wait)
+/* A rank that is in no blind wait is the likelier cause. That is a guess, so never a deadlock. */
+static void connect_blind_wait(struct job *job, struct wait *wait)
 {
 	struct group *others = group_of_unexcused(job);
 
 	if (others->actor_count)
-		node_link(&wait->node, &others->node);
-	wait->node.may_go_on = true;
+		add_edge(&wait->vertex, &others->vertex);
+	wait->vertex.may_go_on = true;
 }
 
-static void link_wait(struct job *job, struct wait *wait)
+static void connect_wait(struct job *job, struct wait *wait)
 {
 	const unsigned flags = wait->thread->flags;
 	const bool one_may_do = flags & WAIT_FOR_ANY || wait->hides_progress;
 
-	if (!wait->is_stalled || wait->node.owner->cause == CAUSE_SUSPENDED ||
-	    wait->node.owner->cause == CAUSE_FAILED)
+	if (!wait->is_stalled || wait->vertex.owner->cause == CAUSE_SUSPENDED ||
+	    wait->vertex.owner->cause == CAUSE_FAILED)
 		return;
 	if (is_blind(wait)) {
-		link_blind_wait(job, wait);
+		connect_blind_wait(job, wait);
 		return;
 	}
-	wait->node.needs_all = !one_may_do;
+	wait->vertex.needs_all = !one_may_do;
 	/* A thread that polls is free to give up. */
-	wait->node.may_go_on = flags & WAIT_POLLING || (one_may_do && flags & WAIT_TRUNCATED);
-	for (size_t i = 0; i < wait->link_count; i++) {
-		struct node *awaited = awaited_node(&wait->links[i]);
+	wait->vertex.may_go_on = flags & WAIT_POLLING || (one_may_do && flags & WAIT_TRUNCATED);
+	for (size_t i = 0; i < wait->need_count; i++) {
+		struct vertex *awaited = awaited_vertex(&wait->needs[i]);
 
 		if (awaited)
-			node_link(&wait->node, awaited);
-		if ((!awaited && one_may_do) || wait->links[i].match == MATCH_POSSIBLE)
-			wait->node.may_go_on = true;
+			add_edge(&wait->vertex, awaited);
+		if ((!awaited && one_may_do) || wait->needs[i].match == MATCH_POSSIBLE)
+			wait->vertex.may_go_on = true;
 	}
 }
 
-static bool has_stall(const struct actor *actor, enum api api)
+static bool communicates_on_device(enum api api)
+{
+	return api_has(api, TRAIT_ON_DEVICE);
+}
+
+static bool has_stall(const struct actor *actor, bool (*is_of_kind)(enum api))
 {
 	for (size_t i = 0; i < actor->wait_count; i++)
-		if (actor->waits[i]->is_stalled && actor->waits[i]->thread->api == api)
+		if (actor->waits[i]->is_stalled && is_of_kind(actor->waits[i]->thread->api))
 			return true;
 	return false;
 }
 
-/* Whether a thread that is not stalled could yet make the MPI call that others wait for. */
+/* Whether a thread that is not stalled could yet make the call that others wait for. */
 static bool has_free_thread(const struct job *job, const struct actor *actor)
 {
 	for (size_t i = 0; i < actor->process->thread_count; i++) {
 		const struct live_thread *thread = &actor->process->threads[i];
 		const bool is_active = thread->call->length && thread->quiet_ns < job->stall_ns;
 
-		if (is_active || (thread->api == API_MPI && !thread->flags))
+		if (is_active || (api_communicates_on_host(thread->api) && !thread->flags))
 			return true;
 	}
 	for (size_t i = 0; i < actor->wait_count; i++)
@@ -297,42 +251,43 @@ static bool has_free_thread(const struct job *job, const struct actor *actor)
 	return false;
 }
 
-static bool is_awaited_in_mpi(const struct actor *actor)
+static bool is_awaited_on_host(const struct actor *actor)
 {
-	for (size_t i = 0; i < actor->node.previous_count; i++) {
-		const struct node *node = actor->node.previous[i];
+	for (size_t i = 0; i < actor->vertex.previous_count; i++) {
+		const struct vertex *vertex = actor->vertex.previous[i];
+		const enum api api = vertex->owner ? ((const struct wait *)vertex)->thread->api
+						   : ((const struct group *)vertex)->api;
 
-		if (node->owner
-			    ? ((const struct wait *)node)->thread->api == API_MPI
-			    : node->previous_count && ((const struct group *)node)->api == API_MPI)
+		if ((vertex->owner || vertex->previous_count) && api_communicates_on_host(api))
 			return true;
 	}
 	return false;
 }
 
-static void link_actor(const struct job *job, struct actor *actor)
+static void connect_actor(const struct job *job, struct actor *actor)
 {
-	const bool in_nccl = has_stall(actor, API_NCCL);
+	const bool device_is_stalled = has_stall(actor, communicates_on_device);
 	bool host_is_stalled = false;
 
-	if (!actor->cause && actor_is_finalizing(actor) && is_awaited_in_mpi(actor))
+	if (!actor->cause && actor_is_finalizing(actor) && is_awaited_on_host(actor))
 		actor->cause = CAUSE_FINALIZING;
 	for (size_t i = 0; i < actor->wait_count; i++) {
 		struct wait *wait = actor->waits[i];
 
 		if (!wait->is_stalled)
 			continue;
-		host_is_stalled |= wait->thread->api != API_NCCL;
-		/* A device that is stuck in NCCL holds up whoever waits for it. */
-		if (in_nccl && !is_communication(wait->thread))
-			node_link(&wait->node, &actor->node);
+		host_is_stalled |= !communicates_on_device(wait->thread->api);
+		/* A device that is stuck in a collective holds up the threads that wait for that
+		 * device. */
+		if (device_is_stalled && !api_has(wait->thread->api, TRAIT_COMMUNICATES))
+			add_edge(&wait->vertex, &actor->vertex);
 		else if (!actor->cause)
-			node_link(&actor->node, &wait->node);
+			add_edge(&actor->vertex, &wait->vertex);
 	}
-	if (has_stall(actor, API_MPI))
-		actor->node.may_go_on = has_free_thread(job, actor);
-	else /* NCCL runs beside the host, which may still come to its MPI calls. */
-		actor->node.may_go_on = !host_is_stalled && is_awaited_in_mpi(actor);
+	if (has_stall(actor, api_communicates_on_host))
+		actor->vertex.may_go_on = has_free_thread(job, actor);
+	else /* The host runs beside a stalled device, and may still make the awaited call. */
+		actor->vertex.may_go_on = !host_is_stalled && is_awaited_on_host(actor);
 }
 
 static void for_each_wait(struct job *job, void (*visit)(struct job *, struct wait *))
@@ -362,9 +317,9 @@ void diagnose(const struct live_state *state, struct map *jobs)
 		for_each_wait(job, mark_stall);
 		for_each_wait(job, resolve);
 		for_each_wait(job, match_sends);
-		for_each_wait(job, link_wait);
+		for_each_wait(job, connect_wait);
 		for (size_t j = 0; j < job->process_count; j++)
-			link_actor(job, job->actors[j]);
+			connect_actor(job, job->actors[j]);
 		job_judge(job);
 	}
 }
@@ -372,11 +327,11 @@ void diagnose(const struct live_state *state, struct map *jobs)
 static void actor_free(struct actor *actor)
 {
 	for (size_t i = 0; i < actor->wait_count; i++) {
-		node_free(&actor->waits[i]->node);
-		free(actor->waits[i]->links);
+		vertex_free(&actor->waits[i]->vertex);
+		free(actor->waits[i]->needs);
 		free(actor->waits[i]);
 	}
-	node_free(&actor->node);
+	vertex_free(&actor->vertex);
 	free(actor->waits);
 	free(actor);
 }

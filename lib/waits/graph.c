@@ -1,12 +1,56 @@
-/* Questions about one actor. */
-#include <string.h>
+#include "lib/waits/graph.h"
 
 #include "lib/base/memory.h"
-#include "lib/waits/graph.h"
 
 bool is_finalize(const struct name *call)
 {
-	return !strcmp(call->text, "MPI_Finalize");
+	return call_has_role(call, CALL_CLOSES_WORLD);
+}
+
+void add_edge(struct vertex *from, struct vertex *to)
+{
+	*ARRAY_PUSH(from->next, from->next_count) = to;
+	*ARRAY_PUSH(to->previous, to->previous_count) = from;
+}
+
+void vertex_free(struct vertex *vertex)
+{
+	free(vertex->next);
+	free(vertex->previous);
+}
+
+struct actor *job_add_actor(struct job *job, int32_t rank, const struct live_process *process,
+			    enum cause cause)
+{
+	struct actor *actor = must_calloc(1, sizeof(*actor));
+
+	*actor = (struct actor){.vertex.owner = actor,
+				.index = job->actor_count,
+				.rank = rank,
+				.process = process,
+				.cause = cause};
+	*ARRAY_PUSH(job->actors, job->actor_count) = actor;
+	return actor;
+}
+
+struct actor **job_speaker(struct job *job, int32_t rank)
+{
+	return map_get(&job->by_rank, &rank, sizeof(rank), sizeof(struct actor *));
+}
+
+struct actor *job_actor(struct job *job, int32_t rank)
+{
+	struct actor **place = job_speaker(job, rank);
+
+	if (!*place)
+		*place = job_add_actor(job, rank, NULL, CAUSE_UNTRACED);
+	return *place;
+}
+
+bool is_blind(const struct wait *wait)
+{
+	return wait->is_stalled && wait->thread->flags & WAIT_FOUND &&
+	       api_communicates_on_host(wait->thread->api) && !is_finalize(wait->thread->call);
 }
 
 bool actor_is_finalizing(const struct actor *actor)

@@ -1,12 +1,12 @@
 /*
- * The wait-for graph of each job in a snapshot. A rank leads to its stalled calls, and a call to
+ * The wait-for graph of each job in a live state. A rank leads to its stalled calls, and a call to
  * the ranks that it waits for. Where many calls wait for the same many ranks, as in a collective,
  * a group stands between, so that the graph grows no faster than the job.
  */
 #pragma once
 
 #include "lib/abi/clock.h"
-#include "lib/base/buffer.h"
+#include "lib/base/runtime.h"
 #include "lib/waits/live.h"
 
 /* A call is stalled after this long without progress; one that waits for nothing known, later. */
@@ -15,15 +15,15 @@
 /* Ranks stall one after another. Once one has, the others need less, or they would be blamed. */
 #define STALL_FOLLOWING_NS (1000 * NS_PER_MS)
 
-struct node {
-	struct node **next, **previous;
+struct vertex {
+	struct vertex **next, **previous;
 	size_t next_count, previous_count;
 	struct actor *owner; /* NULL for a group */
 	bool needs_all;	     /* of `next`; otherwise any one can let it go on */
 	bool may_go_on;	     /* whatever `next` does */
-	/* For the searches in verdict.c. */
+	/* For verdict.c: how many of `next` must yet go on first, and the state of its search. */
 	size_t needed, order, low, followed;
-	struct node *component;
+	struct vertex *component;
 };
 
 /* Why a rank holds others up whatever it waits for itself. */
@@ -51,7 +51,7 @@ enum role {
 
 /* A process, or a rank that is not traced. */
 struct actor {
-	struct node node;
+	struct vertex vertex;
 	size_t index; /* in its job */
 	int32_t rank;
 	const struct live_process *process; /* NULL if it is not traced */
@@ -72,11 +72,11 @@ enum group_kind {
 	GROUP_UNKNOWN,	  /* the others have entered it, and nothing is known of these */
 	GROUP_UNDER_WAY,  /* nobody: all have entered it */
 	GROUP_UNFINISHED, /* those that have not reached MPI_Finalize */
-	GROUP_UNEXCUSED,  /* all but those in an MPI call that an attach found */
+	GROUP_UNEXCUSED,  /* all but those that are themselves in a blind wait; see is_blind */
 };
 
 struct group {
-	struct node node;
+	struct vertex vertex;
 	enum group_kind kind;
 	enum api api;
 	uint64_t comm;
@@ -95,7 +95,7 @@ enum match {
 };
 
 /* One thing that a call waits for. With neither an actor nor a group, it is not a rank. */
-struct link {
+struct need {
 	const struct live_target *target; /* NULL for MPI_Finalize */
 	struct actor *actor;
 	struct group *group;
@@ -104,12 +104,12 @@ struct link {
 
 /* A call in flight. */
 struct wait {
-	struct node node;
+	struct vertex vertex;
 	const struct live_thread *thread;
-	struct link *links;
-	size_t link_count;
+	struct need *needs;
+	size_t need_count;
 	bool is_stalled;
-	bool hides_progress; /* some of its links may be done, and nobody can tell which */
+	bool hides_progress; /* some of its needs may be done, and nobody can tell which */
 };
 
 struct job {
@@ -118,23 +118,26 @@ struct job {
 	size_t process_count; /* the first of `actors` */
 	int32_t world_size;
 	int64_t stall_ns;
-	struct map by_rank, comms, holders, groups;
-	/* Snapshots are not trusted, so the members that may be listed and visited are counted. */
+	struct map by_rank, groups;
+	struct map comms, holders; /* of struct members: as listed, and as seen to have a record */
+	/* The live state is not trusted, so these bound the memory and the time that it can take.
+	 */
 	size_t members_left, visits_left;
 	enum role verdict; /* the worst role */
 };
 
-/* Its values are the jobs, with their verdicts, in the order they joined. */
-void diagnose(const struct live_state *state, struct map *jobs);
-void diagnosis_free(struct map *jobs);
+struct actor *job_add_actor(struct job *job, int32_t rank, const struct live_process *process,
+			    enum cause cause);
 
-/* The process that speaks for a rank. */
+/* Of a rank's processes, one speaks for it: others wait for that one. This is where it is kept. */
+struct actor **job_speaker(struct job *job, int32_t rank);
+
+/* That process, or else an actor that stands for the untraced rank. */
 struct actor *job_actor(struct job *job, int32_t rank);
 
 bool is_finalize(const struct name *call);
 
-/* A stalled MPI call that began before an attach: it waits for some rank, but which is not known.
- */
+/* A stalled call that began before an attach: it waits for some rank, but which is not known. */
 bool is_blind(const struct wait *wait);
 
 bool actor_is_finalizing(const struct actor *actor);
@@ -146,5 +149,5 @@ const struct live_thread *actor_main_thread(const struct actor *actor);
 /* The kernel that a call waits for, or NULL. */
 const char *thread_kernel(const struct live_thread *thread);
 
-void node_link(struct node *from, struct node *to);
-void node_free(struct node *node);
+void add_edge(struct vertex *from, struct vertex *to);
+void vertex_free(struct vertex *vertex);

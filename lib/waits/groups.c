@@ -4,12 +4,10 @@
  */
 #include "lib/waits/groups.h"
 
-#include <string.h>
-
 #include "lib/base/memory.h"
 #include "lib/waits/members.h"
 
-/* Once a job's visits are spent, a group looks only at this many of the furthest behind. */
+/* Once `visits_left` is spent, a group looks only at this many of the furthest behind. */
 #define FEW_MEMBERS 16
 
 struct group_key {
@@ -43,7 +41,7 @@ static size_t open_group(struct job *job, const struct group_key *key, enum api 
 		count = FEW_MEMBERS;
 	*group = map_add(&job->groups, key, sizeof(*key), sizeof(**group));
 	**group = (struct group){
-		.node.may_go_on = key->members->is_partial || count < key->members->count,
+		.vertex.may_go_on = key->members->is_partial || count < key->members->count,
 		.kind = (enum group_kind)key->kind,
 		.api = api,
 		.comm = key->comm,
@@ -56,24 +54,15 @@ static size_t open_group(struct job *job, const struct group_key *key, enum api 
 static void add_to_group(struct group *group, struct actor *actor)
 {
 	*ARRAY_PUSH(group->actors, group->actor_count) = actor;
-	node_link(&group->node, &actor->node);
-}
-
-/* MPI_Bcast_c is MPI_Bcast with larger counts. */
-static size_t stem_length(const struct name *name)
-{
-	const size_t length = name->length;
-
-	return length > 2 && !strcmp(name->text + length - 2, "_c") ? length - 2 : length;
+	add_edge(&group->vertex, &actor->vertex);
 }
 
 static bool same_collective(const struct name *a, const struct name *b)
 {
-	return a == b || !a->length || !b->length ||
-	       (stem_length(a) == stem_length(b) && !memcmp(a->text, b->text, stem_length(a)));
+	return a == b || !a->length || !b->length || calls_are_alike(a, b);
 }
 
-/* After an attach the counts do not compare, and only the calls in flight tell. */
+/* After an attach, members number their collectives differently: only calls in flight tell. */
 static const struct name *collective_in_flight(const struct actor *actor, const struct group *group)
 {
 	for (size_t i = 0; i < actor->wait_count; i++) {
@@ -150,7 +139,7 @@ static void find_awaited(struct group *group, const struct member *members, size
 		tally[standing_of(&members[i], group)]++;
 	group->kind = kind_of(tally);
 	/* Without counts, a member that seems absent may have left the collective already. */
-	group->node.may_go_on |= tally[STANDING_UNKNOWN] || tally[STANDING_HALTED] || !group->seq;
+	group->vertex.may_go_on |= tally[STANDING_UNKNOWN] || tally[STANDING_HALTED] || !group->seq;
 
 	const bool is_majority =
 		tally[STANDING_ENTERED] + tally[STANDING_HALTED] > tally[STANDING_ELSEWHERE];
@@ -186,7 +175,7 @@ struct group *group_of_collective(struct job *job, const struct actor *waiter, e
 
 	if (count)
 		find_awaited(group, key.members->list, count);
-	if (group->kind == GROUP_UNDER_WAY && group->node.may_go_on && key.members->is_partial)
+	if (group->kind == GROUP_UNDER_WAY && group->vertex.may_go_on && key.members->is_partial)
 		group->kind = GROUP_UNKNOWN;
 	return group;
 }
@@ -223,7 +212,7 @@ struct group *group_of_unfinished(struct job *job)
 	const struct group_key key = {
 		.members = members_of_world(job), .name = &name_empty, .kind = GROUP_UNFINISHED};
 
-	return group_of_members(job, &key, API_MPI);
+	return group_of_members(job, &key, WORLD_API);
 }
 
 struct group *group_of_unexcused(struct job *job)
@@ -234,7 +223,7 @@ struct group *group_of_unexcused(struct job *job)
 
 	if (group)
 		return group;
-	open_group(job, &key, API_MPI, &group);
+	open_group(job, &key, WORLD_API, &group);
 	for (size_t i = 0; i < job->process_count; i++) {
 		struct actor *actor = job->actors[i];
 		bool is_excused = false;
@@ -252,7 +241,7 @@ void groups_free(struct job *job)
 	for (size_t i = 0; i < job->groups.count; i++) {
 		struct group *group = job->groups.values[i];
 
-		node_free(&group->node);
+		vertex_free(&group->vertex);
 		free(group->actors);
 		free(group->listed);
 	}

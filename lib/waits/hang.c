@@ -1,14 +1,16 @@
 /* The `hang` file: a verdict, and the reasons in sentences. */
+#include <ctype.h>
 #include <inttypes.h>
 
 #include "lib/base/memory.h"
 #include "lib/text/escape.h"
 #include "lib/text/units.h"
+#include "lib/waits/diagnose.h"
 #include "lib/waits/rank_list.h"
 #include "lib/waits/render.h"
 
 #define SENTENCES_SHOWN 12
-#define LINKS_SHOWN 4
+#define NEEDS_SHOWN 4
 #define NO_TIME (-1)
 
 /* "Ranks ... have VERB TIME REST." Ranks with the same words share a sentence. */
@@ -52,10 +54,16 @@ static void put_named(struct buffer *out, const char *lead, const char *name)
 
 static void put_comm(struct buffer *out, enum api api, uint64_t comm)
 {
-	if (api == API_MPI && comm == 0)
-		buffer_puts(out, "MPI_COMM_WORLD");
-	else
-		buffer_printf(out, "%scommunicator %" PRIu64, api == API_NCCL ? "NCCL " : "", comm);
+	if (comm_is_world(api, comm)) {
+		buffer_puts(out, WORLD_NAME);
+		return;
+	}
+	if (!api_has(api, TRAIT_WORLD)) {
+		for (const char *letter = api_names[api]; *letter; letter++)
+			buffer_putc(out, (char)toupper(*letter));
+		buffer_putc(out, ' ');
+	}
+	buffer_printf(out, "communicator %" PRIu64, comm);
 }
 
 static void put_collective(struct buffer *out, const struct group *group)
@@ -108,33 +116,33 @@ static const char *group_words(struct story *story, const struct group *group)
 	return buffer_text(words);
 }
 
-static void put_message(struct buffer *out, const struct link *link, enum api api)
+static void put_message(struct buffer *out, const struct need *need, enum api api)
 {
-	const struct live_target *target = link->target;
+	const struct live_target *target = need->target;
 
 	buffer_puts(out, target->kind == TARGET_RECV ? "a message from " : "");
-	if (link->actor)
-		buffer_printf(out, "rank %d", link->actor->rank);
+	if (need->actor)
+		buffer_printf(out, "rank %d", need->actor->rank);
 	else
-		buffer_puts(out, link->group ? "any rank" : "a process outside the job");
+		buffer_puts(out, need->group ? "any rank" : "a process outside the job");
 	buffer_puts(out, target->kind == TARGET_RECV ? "" : " to receive a message");
-	if (api == API_MPI && target->tag != TAG_ANY)
+	if (api_communicates_on_host(api) && target->tag != TAG_ANY)
 		buffer_printf(out, " with tag %d", target->tag);
-	if (api != API_MPI || target->comm) {
+	if (!comm_is_world(api, target->comm)) {
 		buffer_puts(out, " on ");
 		put_comm(out, api, target->comm);
 	}
-	buffer_puts(out, link->match == MATCH_CERTAIN ? ", which is under way" : "");
+	buffer_puts(out, need->match == MATCH_CERTAIN ? ", which is under way" : "");
 }
 
-static void put_link(struct story *story, const struct link *link, enum api api)
+static void put_need(struct story *story, const struct need *need, enum api api)
 {
-	if (link->group && link->group->kind != GROUP_ANY)
-		buffer_puts(&story->rest, group_words(story, link->group));
-	else if (link->target->kind != TARGET_KERNEL)
-		put_message(&story->rest, link, api);
-	else if (link->target->name->length)
-		put_named(&story->rest, "kernel ", link->target->name->text);
+	if (need->group && need->group->kind != GROUP_ANY)
+		buffer_puts(&story->rest, group_words(story, need->group));
+	else if (need->target->kind != TARGET_KERNEL)
+		put_message(&story->rest, need, api);
+	else if (need->target->name->length)
+		put_named(&story->rest, "kernel ", need->target->name->text);
 	else
 		buffer_puts(&story->rest, "the device");
 }
@@ -149,17 +157,17 @@ static void tell_wait(struct story *story, const struct wait *wait)
 	if (is_blind(wait))
 		buffer_puts(&story->rest,
 			    ", which began before the attach, so its peer is not known");
-	for (size_t i = 0; i < wait->link_count && i < LINKS_SHOWN; i++) {
+	for (size_t i = 0; i < wait->need_count && i < NEEDS_SHOWN; i++) {
 		buffer_puts(&story->rest, i ? joint : " for ");
-		put_link(story, &wait->links[i], thread->api);
+		put_need(story, &wait->needs[i], thread->api);
 	}
-	if (wait->link_count > LINKS_SHOWN)
+	if (wait->need_count > NEEDS_SHOWN)
 		buffer_printf(&story->rest, "%s%s%zu more", joint,
 			      thread->flags & WAIT_TRUNCATED ? "over " : "",
-			      wait->link_count - LINKS_SHOWN);
-	say(story, wait->node.owner,
+			      wait->need_count - NEEDS_SHOWN);
+	say(story, wait->vertex.owner,
 	    thread->flags & WAIT_POLLING ? "polled"
-	    : wait->link_count		 ? "waited"
+	    : wait->need_count		 ? "waited"
 					 : "spent",
 	    thread->age_ns);
 }
@@ -233,7 +241,7 @@ static void tell_culprit(struct story *story, const struct actor *actor)
 {
 	if (actor->cause)
 		tell_cause(story, actor);
-	else if (actor->node.next_count)
+	else if (actor->vertex.next_count)
 		tell_stalls(story, actor);
 	else
 		tell_activity(story, actor);

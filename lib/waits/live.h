@@ -3,20 +3,13 @@
 
 #include "lib/abi/page.h"
 #include "lib/store/name_pool.h"
+#include "lib/totals/process_state.h"
 
 /*
  * The daemon drains and looks at the pages this often, so ages that it has to observe can be this
  * short. A longer period would also thin out the votes in `stragglers`, and coarsen `keep`.
  */
 #define LIVE_SAMPLE_NS INT64_C(200000000)
-
-enum process_state {
-	STATE_RUNNING,
-	STATE_EXITED,
-	STATE_DIED,
-	STATE_DETACHED,
-	PROCESS_STATE_COUNT
-};
 
 struct live_target {
 	enum target_kind kind;

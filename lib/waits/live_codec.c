@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "lib/base/memory.h"
+#include "lib/base/runtime.h"
 #include "lib/store/name_codec.h"
 
 static void put_target(struct buffer *out, struct name_writer *names,
@@ -45,7 +46,7 @@ static void get_thread(struct reader *in, struct name_reader *names, struct live
 {
 	thread->tid = (int32_t)get_signed(in);
 	thread->flags = (unsigned)get_number(in);
-	thread->api = (enum api)get_below(in, API_COUNT);
+	thread->api = get_api(in);
 	thread->call = get_name(in, names);
 	thread->range = get_name(in, names);
 	thread->age_ns = get_between(in, -EVENT_TIME_LIMIT, EVENT_TIME_LIMIT);
@@ -68,7 +69,7 @@ static void put_comm(struct buffer *out, struct name_writer *names, const struct
 
 static void get_comm(struct reader *in, struct name_reader *names, struct live_comm *comm)
 {
-	comm->api = (enum api)get_below(in, API_COUNT);
+	comm->api = get_api(in);
 	comm->id = get_number(in);
 	comm->size = (uint32_t)get_below(in, LIMIT_RANK + 1);
 	comm->seq_unknown = get_number(in);

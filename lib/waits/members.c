@@ -102,7 +102,7 @@ static const struct members *members_by_key(struct job *job, const struct comm_k
 
 const struct members *members_of_world(struct job *job)
 {
-	return members_by_key(job, &(const struct comm_key){.api = API_MPI});
+	return members_by_key(job, &(const struct comm_key){.api = WORLD_API});
 }
 
 const struct members *members_of(struct job *job, const struct actor *actor, enum api api,
@@ -113,12 +113,12 @@ const struct members *members_of(struct job *job, const struct actor *actor, enu
 	struct comm_key key = {api, id, NULL};
 
 	if (!comm)
-		return api == API_MPI && id == 0 ? members_of_world(job) : &unknown;
+		return comm_is_world(api, id) ? members_of_world(job) : &unknown;
 	if (comm->members->length && comm->members != &name_overflow) {
 		key.listed = comm->members;
 		return members_by_key(job, &key);
 	}
-	/* NCCL does not say who the members are, but each of them has a record. */
+	/* Where a runtime does not list the members, they are those that have a record of it. */
 	if (!job->holders.count)
 		index_holders(job);
 	return must_have(map_find(&job->holders, &key, sizeof(key)));

@@ -6,120 +6,120 @@
 
 #include "lib/base/memory.h"
 
-struct nodes {
-	struct node **items;
+struct vertices {
+	struct vertex **items;
 	size_t count;
 };
 
 /* Tarjan's search for strongly connected components, without recursion: a chain can be long. */
 struct search {
-	struct nodes path, open;
+	struct vertices path, open;
 	size_t visited;
 	bool only_stuck;
-	void (*found)(struct node **component, size_t count);
+	void (*found)(struct vertex **component, size_t count);
 };
 
-static void list_nodes(const struct job *job, struct nodes *nodes)
+static void list_vertices(const struct job *job, struct vertices *vertices)
 {
 	for (size_t i = 0; i < job->actor_count; i++) {
 		struct actor *actor = job->actors[i];
 
-		*ARRAY_PUSH(nodes->items, nodes->count) = &actor->node;
+		*ARRAY_PUSH(vertices->items, vertices->count) = &actor->vertex;
 		for (size_t j = 0; j < actor->wait_count; j++)
-			*ARRAY_PUSH(nodes->items, nodes->count) = &actor->waits[j]->node;
+			*ARRAY_PUSH(vertices->items, vertices->count) = &actor->waits[j]->vertex;
 	}
 	for (size_t i = 0; i < job->groups.count; i++)
-		*ARRAY_PUSH(nodes->items, nodes->count) =
-			&((struct group *)job->groups.values[i])->node;
+		*ARRAY_PUSH(vertices->items, vertices->count) =
+			&((struct group *)job->groups.values[i])->vertex;
 }
 
-/* Leaves `needed` above 0 in the nodes that can never go on. */
-static void find_stuck(const struct nodes *nodes)
+/* Leaves `needed` above 0 in the vertices that can never go on. */
+static void find_stuck(const struct vertices *vertices)
 {
-	struct node **freed = must_calloc(nodes->count, sizeof(*freed));
+	struct vertex **freed = must_calloc(vertices->count, sizeof(*freed));
 	size_t count = 0;
 
-	for (size_t i = 0; i < nodes->count; i++) {
-		struct node *node = nodes->items[i];
+	for (size_t i = 0; i < vertices->count; i++) {
+		struct vertex *vertex = vertices->items[i];
 
-		node->needed = node->needs_all ? node->next_count : node->next_count > 0;
-		if (node->may_go_on)
-			node->needed = 0;
-		if (!node->needed)
-			freed[count++] = node;
+		vertex->needed = vertex->needs_all ? vertex->next_count : vertex->next_count > 0;
+		if (vertex->may_go_on)
+			vertex->needed = 0;
+		if (!vertex->needed)
+			freed[count++] = vertex;
 	}
 	while (count) {
-		const struct node *node = freed[--count];
+		const struct vertex *vertex = freed[--count];
 
-		for (size_t i = 0; i < node->previous_count; i++)
-			if (node->previous[i]->needed && !--node->previous[i]->needed)
-				freed[count++] = node->previous[i];
+		for (size_t i = 0; i < vertex->previous_count; i++)
+			if (vertex->previous[i]->needed && !--vertex->previous[i]->needed)
+				freed[count++] = vertex->previous[i];
 	}
 	free(freed);
 }
 
-static void enter(struct search *search, struct node *node)
+static void enter(struct search *search, struct vertex *vertex)
 {
-	node->order = node->low = ++search->visited;
-	search->path.items[search->path.count++] = node;
-	search->open.items[search->open.count++] = node;
+	vertex->order = vertex->low = ++search->visited;
+	search->path.items[search->path.count++] = vertex;
+	search->open.items[search->open.count++] = vertex;
 }
 
 static void leave(struct search *search)
 {
-	struct node *node = search->path.items[--search->path.count];
+	struct vertex *vertex = search->path.items[--search->path.count];
 	const size_t end = search->open.count;
 
-	if (search->path.count && node->low < search->path.items[search->path.count - 1]->low)
-		search->path.items[search->path.count - 1]->low = node->low;
-	if (node->low != node->order)
+	if (search->path.count && vertex->low < search->path.items[search->path.count - 1]->low)
+		search->path.items[search->path.count - 1]->low = vertex->low;
+	if (vertex->low != vertex->order)
 		return;
-	while (!node->component)
-		search->open.items[--search->open.count]->component = node;
+	while (!vertex->component)
+		search->open.items[--search->open.count]->component = vertex;
 	search->found(search->open.items + search->open.count, end - search->open.count);
 }
 
-static void search_from(struct search *search, struct node *start)
+static void search_from(struct search *search, struct vertex *start)
 {
 	if (!start->order && (start->needed || !search->only_stuck))
 		enter(search, start);
 	while (search->path.count) {
-		struct node *node = search->path.items[search->path.count - 1];
+		struct vertex *vertex = search->path.items[search->path.count - 1];
 
-		if (node->followed == node->next_count) {
+		if (vertex->followed == vertex->next_count) {
 			leave(search);
 			continue;
 		}
 
-		struct node *next = node->next[node->followed++];
+		struct vertex *next = vertex->next[vertex->followed++];
 
 		if (search->only_stuck && !next->needed)
 			continue;
 		if (!next->order)
 			enter(search, next);
-		else if (!next->component && next->order < node->low)
-			node->low = next->order;
+		else if (!next->component && next->order < vertex->low)
+			vertex->low = next->order;
 	}
 }
 
-static void search_from_stalls(const struct job *job, const struct nodes *nodes,
+static void search_from_stalls(const struct job *job, const struct vertices *vertices,
 			       struct search search)
 {
-	search.path.items = must_calloc(nodes->count, sizeof(*search.path.items));
-	search.open.items = must_calloc(nodes->count, sizeof(*search.open.items));
-	for (size_t i = 0; i < nodes->count; i++) {
-		nodes->items[i]->order = nodes->items[i]->followed = 0;
-		nodes->items[i]->component = NULL;
+	search.path.items = must_calloc(vertices->count, sizeof(*search.path.items));
+	search.open.items = must_calloc(vertices->count, sizeof(*search.open.items));
+	for (size_t i = 0; i < vertices->count; i++) {
+		vertices->items[i]->order = vertices->items[i]->followed = 0;
+		vertices->items[i]->component = NULL;
 	}
 	for (size_t i = 0; i < job->process_count; i++)
 		for (size_t j = 0; j < job->actors[i]->wait_count; j++)
 			if (job->actors[i]->waits[j]->is_stalled)
-				search_from(&search, &job->actors[i]->waits[j]->node);
+				search_from(&search, &job->actors[i]->waits[j]->vertex);
 	free(search.path.items);
 	free(search.open.items);
 }
 
-static void cast(struct node **component, size_t count, enum role role)
+static void cast(struct vertex **component, size_t count, enum role role)
 {
 	for (size_t i = 0; i < count; i++) {
 		struct actor *actor = component[i]->owner;
@@ -131,7 +131,7 @@ static void cast(struct node **component, size_t count, enum role role)
 	}
 }
 
-static void blame_if_last(struct node **component, size_t count)
+static void blame_if_last(struct vertex **component, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 		for (size_t j = 0; j < component[i]->next_count; j++)
@@ -140,7 +140,7 @@ static void blame_if_last(struct node **component, size_t count)
 	cast(component, count, ROLE_CULPRIT);
 }
 
-static void blame_if_cycle(struct node **component, size_t count)
+static void blame_if_cycle(struct vertex **component, size_t count)
 {
 	if (count > 1)
 		cast(component, count, ROLE_DEADLOCKED);
@@ -148,12 +148,12 @@ static void blame_if_cycle(struct node **component, size_t count)
 
 void job_judge(struct job *job)
 {
-	struct nodes nodes = {0};
+	struct vertices vertices = {0};
 
-	list_nodes(job, &nodes);
-	find_stuck(&nodes);
-	search_from_stalls(job, &nodes, (struct search){.found = blame_if_last});
-	search_from_stalls(job, &nodes,
+	list_vertices(job, &vertices);
+	find_stuck(&vertices);
+	search_from_stalls(job, &vertices, (struct search){.found = blame_if_last});
+	search_from_stalls(job, &vertices,
 			   (struct search){.found = blame_if_cycle, .only_stuck = true});
 	for (size_t i = 0; i < job->actor_count; i++) {
 		struct actor *actor = job->actors[i];
@@ -164,5 +164,5 @@ void job_judge(struct job *job)
 		if (actor->role > job->verdict)
 			job->verdict = actor->role;
 	}
-	free(nodes.items);
+	free(vertices.items);
 }

@@ -1,6 +1,7 @@
 /* The `waits` table. */
 #include "lib/base/memory.h"
 #include "lib/text/table.h"
+#include "lib/waits/diagnose.h"
 #include "lib/waits/rank_list.h"
 #include "lib/waits/render.h"
 
@@ -29,23 +30,23 @@ static void put_awaited(struct buffer *out, const struct wait *wait)
 		buffer_printf(out, "kernel:%s", kernel);
 		return;
 	}
-	for (size_t i = 0; i < wait->link_count; i++) {
-		if (wait->links[i].group && wait->links[i].group->kind == GROUP_ANY) {
+	for (size_t i = 0; i < wait->need_count; i++) {
+		if (wait->needs[i].group && wait->needs[i].group->kind == GROUP_ANY) {
 			buffer_puts(out, "any");
 			return;
 		}
 	}
-	if (wait->link_count == 1 && wait->links[0].group) {
-		buffer_puts(out, group_listed(wait->links[0].group));
+	if (wait->need_count == 1 && wait->needs[0].group) {
+		buffer_puts(out, group_listed(wait->needs[0].group));
 		return;
 	}
-	for (size_t i = 0; i < wait->link_count; i++) {
-		const struct link *link = &wait->links[i];
+	for (size_t i = 0; i < wait->need_count; i++) {
+		const struct need *need = &wait->needs[i];
 
-		if (link->actor)
-			rank_list_add(&list, link->actor->rank);
-		for (size_t j = 0; link->group && j < link->group->actor_count && j < ON_ITEMS; j++)
-			rank_list_add(&list, link->group->actors[j]->rank);
+		if (need->actor)
+			rank_list_add(&list, need->actor->rank);
+		for (size_t j = 0; need->group && j < need->group->actor_count && j < ON_ITEMS; j++)
+			rank_list_add(&list, need->group->actors[j]->rank);
 	}
 	rank_list_plain(out, &list, ON_ITEMS);
 }

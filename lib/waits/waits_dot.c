@@ -5,6 +5,7 @@
 #include "lib/base/memory.h"
 #include "lib/text/escape.h"
 #include "lib/text/units.h"
+#include "lib/waits/diagnose.h"
 #include "lib/waits/rank_list.h"
 #include "lib/waits/render.h"
 
@@ -90,7 +91,7 @@ static struct likeness likeness_of(const struct actor *actor)
 			continue;
 		likeness.call = thread->call;
 		likeness.kernel = thread_kernel(thread);
-		likeness.group = wait->link_count ? wait->links[0].group : NULL;
+		likeness.group = wait->need_count ? wait->needs[0].group : NULL;
 	}
 	return likeness;
 }
@@ -158,10 +159,10 @@ static void place_from(struct drawing *drawing, const struct actor *culprit)
 		return;
 	place(drawing, culprit, false);
 	for (size_t i = 0; i < count; i++) {
-		const struct node *node = &queue[i]->node;
+		const struct vertex *vertex = &queue[i]->vertex;
 
-		for (size_t j = 0; j < node->previous_count && count < MOST_BOXES; j++) {
-			const struct actor *waiter = node->previous[j]->owner;
+		for (size_t j = 0; j < vertex->previous_count && count < MOST_BOXES; j++) {
+			const struct actor *waiter = vertex->previous[j]->owner;
 
 			if (waiter && !drawing->box_of[waiter->index]) {
 				place(drawing, waiter, false);
@@ -179,8 +180,8 @@ static bool is_small_job(const struct job *job)
 		for (size_t j = 0; j < job->actors[i]->wait_count; j++) {
 			const struct wait *wait = job->actors[i]->waits[j];
 
-			for (size_t k = 0; k < wait->link_count; k++)
-				arrows += wait->links[k].group ? wait->links[k].group->actor_count
+			for (size_t k = 0; k < wait->need_count; k++)
+				arrows += wait->needs[k].group ? wait->needs[k].group->actor_count
 							       : 0;
 		}
 	}
@@ -190,7 +191,7 @@ static bool is_small_job(const struct job *job)
 /* Of those that are not running, only the ones that matter are drawn. */
 static bool is_drawn(const struct actor *actor)
 {
-	return actor->role || actor->node.previous_count || !actor->process ||
+	return actor->role || actor->vertex.previous_count || !actor->process ||
 	       actor->process->state == STATE_RUNNING;
 }
 
@@ -271,12 +272,12 @@ static void put_box(struct buffer *out, struct box *box)
 	buffer_printf(out, "\"];\n\t%s -> %s_kernel;\n", box->id, box->id);
 }
 
-static void add_arrow(struct drawing *drawing, const struct wait *wait, const struct link *link,
+static void add_arrow(struct drawing *drawing, const struct wait *wait, const struct need *need,
 		      const struct actor *to)
 {
-	const struct actor *from = wait->node.owner;
+	const struct actor *from = wait->vertex.owner;
 	const struct arrow_key key = {drawing->box_of[from->index], drawing->box_of[to->index]};
-	const bool is_wildcard = link->group && link->group->kind == GROUP_ANY;
+	const bool is_wildcard = need->group && need->group->kind == GROUP_ANY;
 
 	if (!key.to || (is_wildcard && from == to))
 		return;
@@ -290,18 +291,18 @@ static void add_arrow(struct drawing *drawing, const struct wait *wait, const st
 
 static void add_arrows(struct drawing *drawing, const struct wait *wait)
 {
-	for (size_t i = 0; i < wait->link_count; i++) {
-		const struct link *link = &wait->links[i];
-		const struct arrow_key key = {drawing->box_of[wait->node.owner->index],
-					      link->group};
+	for (size_t i = 0; i < wait->need_count; i++) {
+		const struct need *need = &wait->needs[i];
+		const struct arrow_key key = {drawing->box_of[wait->vertex.owner->index],
+					      need->group};
 
-		if (link->actor)
-			add_arrow(drawing, wait, link, link->actor);
-		if (!link->group || map_find(&drawing->followed, &key, sizeof(key)))
+		if (need->actor)
+			add_arrow(drawing, wait, need, need->actor);
+		if (!need->group || map_find(&drawing->followed, &key, sizeof(key)))
 			continue;
 		map_add(&drawing->followed, &key, sizeof(key), 1);
-		for (size_t j = 0; j < link->group->actor_count; j++)
-			add_arrow(drawing, wait, link, link->group->actors[j]);
+		for (size_t j = 0; j < need->group->actor_count; j++)
+			add_arrow(drawing, wait, need, need->group->actors[j]);
 	}
 }
 

@@ -71,7 +71,8 @@ void fuzz_one(struct reader in)
 	empty_scratch();
 	for (unsigned i = 0; i < ARCHIVES; i++) {
 		folders[i] = write_archive(i, files + i * ARCHIVE_FILE_COUNT);
-		error |= archive_open(&archives[i], folders[i], &why);
+		error |= archive_open(&archives[i], folders[i], &why)
+				 ?: recount_archive(&archives[i], &why);
 	}
 	if (!error)
 		error = archives_align(archives, ARCHIVES, &why);

@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "lib/waits/render.h"
+#include "lib/totals/stragglers.h"
 
 #define RANKS 4
 #define SLOW_RANK 2
