@@ -2,7 +2,7 @@ PACKAGES_build += libfuse3-dev fuse3
 
 DAEMON_OBJECTS := $(call objects,$(wildcard fs/daemon/*.c fs/daemon/*/*.c))
 DAEMON_LIBS := $(call package_libs,fuse3)
-CLI_OBJECTS := $(call objects,$(wildcard fs/cli/*.c))
+CLI_OBJECTS := $(call objects,$(wildcard fs/cli/*.c fs/cli/*/*.c))
 CLI_LIBS := -ldl
 
 # Before 3.12 libfuse has no limit on its workers, and no call to raise one.
@@ -21,4 +21,4 @@ $(B)/bin/gputraced: LOCAL_LIBS = $(call product_libs,$(DAEMON_LIBS))
 $(B)/bin/gputrace: $(CLI_OBJECTS) $(LIB_ARCHIVE)
 $(B)/bin/gputrace: LOCAL_LIBS = $(call product_libs,$(CLI_LIBS))
 # `doctor` tells which runtimes this build traces.
-$(B)/obj/fs/cli/doctor_libraries.%: LOCAL_FLAGS += -DGPUTRACE_PARTS='"$(strip $(INCLUDED))"'
+$(B)/obj/fs/cli/doctor/libraries.%: LOCAL_FLAGS += -DGPUTRACE_PARTS='"$(strip $(INCLUDED))"'

@@ -1,12 +1,15 @@
 PACKAGES_build += libdw-dev
 
-ATTACH_ARCH := fs/attach/arch_$(firstword $(subst -, ,$(shell $(CC) -dumpmachine))).c
-ATTACH_SOURCES := $(filter-out fs/attach/arch_%,$(wildcard fs/attach/*.c)) $(ATTACH_ARCH)
+ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
+# Each processor has files of its own, named arch_PROCESSOR.c.
+ATTACH_FILES := $(wildcard fs/inspect/*.c fs/attach/*.c fs/attach/*/*.c)
+ATTACH_SOURCES := $(filter %/arch_$(ARCH).c,$(ATTACH_FILES)) \
+	$(foreach file,$(ATTACH_FILES),$(if $(findstring /arch_,$(file)),,$(file)))
 INJECTOR := $(B)/libexec/gputrace-attach
 ATTACH_LIBS := -ldw
 
-ifeq ($(wildcard $(ATTACH_ARCH)),)
-LEFT_OUT += 'attach: there is no $(ATTACH_ARCH)'
+ifeq ($(wildcard fs/inspect/arch_$(ARCH).c),)
+LEFT_OUT += 'attach: there is no fs/inspect/arch_$(ARCH).c'
 else ifneq ($(call has_header,elfutils/libdwfl.h,$(CPPFLAGS)),yes)
 LEFT_OUT += 'attach: no elfutils/libdwfl.h (libdw-dev)'
 else

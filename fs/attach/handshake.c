@@ -7,7 +7,7 @@
 #include "fs/attach/refusals.h"
 #include "fs/attach/report.h"
 #include "fs/attach/stacks.h"
-#include "fs/attach/tracee.h"
+#include "fs/inspect/tracee.h"
 #include "lib/abi/clock.h"
 #include "lib/abi/event.h"
 #include "lib/base/io.h"

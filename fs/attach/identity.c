@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "fs/attach/procfs.h"
+#include "fs/inspect/procfs.h"
 #include "lib/base/memory.h"
 
 /* The caller's PID namespace, and how far below ours it is. */

@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "fs/attach/borrow.h"
+#include "fs/attach/borrow/borrow.h"
 #include "fs/attach/refusals.h"
 #include "fs/attach/safe_point.h"
 #include "fs/attach/stub.h"

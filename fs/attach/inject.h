@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fs/attach/protocol.h"
-#include "fs/attach/target.h"
+#include "fs/inspect/target.h"
 
 struct injection {
 	uint64_t mailbox; /* its address in the target */

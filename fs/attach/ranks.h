@@ -1,7 +1,7 @@
 /* Finding the ranks that a launcher has started on this node. */
 #pragma once
 
-#include "fs/attach/procfs.h"
+#include "fs/inspect/procfs.h"
 
 /* A rank that is a script gives the programs that it runs. The caller frees `pids`. */
 struct pid_list ranks_below(pid_t launcher);

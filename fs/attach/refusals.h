@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fs/attach/protocol.h"
-#include "fs/attach/target.h"
+#include "fs/inspect/target.h"
 
 /* That the PID which the caller gave is a process, and the caller's own. */
 int check_named_process(pid_t pid, pid_t as_given, struct failure *why);

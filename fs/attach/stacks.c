@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "fs/attach/report.h"
-#include "fs/attach/tracee.h"
+#include "fs/inspect/tracee.h"
 #include "lib/base/memory.h"
 
 #define STACK_BYTES_MAX (256 * KIB)

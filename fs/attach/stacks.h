@@ -1,7 +1,7 @@
 /* Finding, from their stacks, the calls that threads are in. */
 #pragma once
 
-#include "fs/attach/target.h"
+#include "fs/inspect/target.h"
 #include "lib/abi/attach_mailbox.h"
 
 /* Stops each thread in turn. The target must have been studied with the agent in it. */

@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "fs/cli/cli.h"
+#include "fs/cli/common/cli.h"
 #include "lib/archive/archive.h"
 #include "lib/base/memory.h"
 #include "lib/client/channel.h"

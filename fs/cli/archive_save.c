@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "fs/cli/cli.h"
+#include "fs/cli/common/cli.h"
 #include "lib/archive/archive.h"
 #include "lib/base/io.h"
 #include "lib/base/memory.h"

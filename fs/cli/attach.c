@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "fs/attach/protocol.h"
-#include "fs/cli/cli.h"
+#include "fs/cli/common/cli.h"
 #include "lib/abi/clock.h"
 #include "lib/base/memory.h"
 #include "lib/client/client.h"

@@ -9,8 +9,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "fs/cli/cli.h"
 #include "fs/cli/cluster_hosts.h"
+#include "fs/cli/common/cli.h"
 #include "lib/base/memory.h"
 #include "lib/client/channel.h"
 #include "lib/client/client.h"

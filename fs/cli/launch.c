@@ -1,6 +1,6 @@
 /* The verb that becomes the program, with the agent. */
-#include "fs/cli/cluster_launch.h"
-#include "fs/cli/job.h"
+#include "fs/cli/job/job.h"
+#include "fs/cli/job/other_nodes.h"
 
 int verb_launch(struct invocation *invocation)
 {

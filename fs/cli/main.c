@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "fs/cli/cli.h"
+#include "fs/cli/common/cli.h"
 #include "lib/base/memory.h"
 #include "lib/ctl/formats.h"
 

@@ -9,7 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "fs/cli/job.h"
+#include "fs/cli/job/job.h"
 #include "lib/abi/limits.h"
 #include "lib/base/memory.h"
 #include "lib/client/client.h"

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "fs/cli/cli.h"
+#include "fs/cli/common/cli.h"
 #include "lib/abi/clock.h"
 #include "lib/client/client.h"
 #include "lib/text/units.h"

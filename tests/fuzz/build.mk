@@ -8,7 +8,7 @@ TEST_OBJECTS += $(call objects,$(wildcard tests/fuzz/*.c))
 
 $(B)/fuzzers/agents $(B)/fuzzers/requests: $(B)/obj/tests/fuzz/inner_daemon.o \
 	$(filter-out %/attach.o,$(INNER_DAEMON_OBJECTS))
-$(B)/fuzzers/fault_files: $(B)/obj/fs/cli/fault_files.o $(B)/obj/fs/cli/cli.o
+$(B)/fuzzers/fault_files: $(call objects,fs/cli/job/fault_files.c fs/cli/common/cli.c)
 
 $(FUZZERS): $(B)/fuzzers/%: $(B)/obj/tests/fuzz/fuzz_%.o $(B)/obj/tests/fuzz/support.o $(LIB_ARCHIVE)
 $(FUZZERS): LOCAL_LIBS = -fsanitize=fuzzer $(DAEMON_LIBS) $(LIB_LIBS) -ljansson

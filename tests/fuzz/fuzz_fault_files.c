@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "fs/cli/fault_files.h"
+#include "fs/cli/job/fault_files.h"
 #include "lib/ctl/command.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -11,7 +11,7 @@ $(ATTACH_APPS)/static: tests/apps/attach/workload.c tests/apps/attach/support.h
 $(ATTACH_APPS)/static: COMMAND = $(CC) $(SOURCE_FLAGS) -Iagent/markers -pthread -static $(inputs) \
 	-lm -o $@
 
-ifeq ($(ATTACH_ARCH),fs/attach/arch_x86_64.c)
+ifeq ($(ARCH),x86_64)
 PACKAGES_lint += gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 TEST_PROGRAMS += $(ATTACH_APPS)/32-bit
 
@@ -22,7 +22,7 @@ $(ATTACH_APPS)/32-bit: COMMAND = $(CC) -m32 -O1 -fno-pie -no-pie -fno-stack-prot
 .PHONY: lint-aarch64
 lint-installed: lint-aarch64
 lint-aarch64:
-	for file in fs/attach/arch_aarch64.c fs/attach/safe_point.c fs/attach/borrow.c \
+	for file in $(filter %_aarch64.c,$(ATTACH_FILES)) fs/attach/safe_point.c fs/attach/borrow/borrow.c \
 		agent/hook/imports.c; do aarch64-linux-gnu-gcc $(SOURCE_FLAGS) $(WARNINGS) $(STRICT) \
 		-O2 -c $$file -o /dev/null || exit; done
 endif

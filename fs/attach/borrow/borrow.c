@@ -1,4 +1,4 @@
-#include "fs/attach/borrow.h"
+#include "fs/attach/borrow/borrow.h"
 
 #include <elf.h>
 #include <errno.h>

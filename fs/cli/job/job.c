@@ -1,4 +1,4 @@
-#include "fs/cli/job.h"
+#include "fs/cli/job/job.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "fs/cli/fault_files.h"
+#include "fs/cli/job/fault_files.h"
 #include "lib/base/memory.h"
 #include "lib/client/client.h"
 

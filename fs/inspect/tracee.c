@@ -1,4 +1,4 @@
-#include "fs/attach/tracee.h"
+#include "fs/inspect/tracee.h"
 
 #include <elf.h>
 #include <errno.h>
@@ -9,7 +9,7 @@
 #include <sys/uio.h>
 #include <sys/wait.h>
 
-#include "fs/attach/procfs.h"
+#include "fs/inspect/procfs.h"
 #include "lib/abi/clock.h"
 #include "lib/base/io.h"
 

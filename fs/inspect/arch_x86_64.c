@@ -1,4 +1,4 @@
-#include "fs/attach/arch.h"
+#include "fs/inspect/arch.h"
 
 #include <cpuid.h>
 #include <elf.h>
@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-#include "fs/attach/tracee.h"
+#include "fs/inspect/tracee.h"
 
 #define RED_ZONE 128
 #define SYSCALL_BYTES 2

@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "fs/cli/doctor.h"
+#include "fs/cli/doctor/doctor.h"
 #include "lib/base/memory.h"
 #include "lib/client/client.h"
 

@@ -4,8 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "fs/cli/cluster_launch.h"
-#include "fs/cli/job.h"
+#include "fs/cli/job/job.h"
+#include "fs/cli/job/other_nodes.h"
 #include "lib/base/memory.h"
 #include "lib/client/client.h"
 

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "fs/attach/tracee.h"
+#include "fs/inspect/tracee.h"
 
 struct loan {
 	/* The caller sets these. The addresses are those of the architecture's machine code. */

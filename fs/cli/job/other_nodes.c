@@ -1,10 +1,10 @@
-#include "fs/cli/cluster_launch.h"
+#include "fs/cli/job/other_nodes.h"
 
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "fs/cli/job.h"
+#include "fs/cli/job/job.h"
 #include "lib/base/memory.h"
 #include "lib/client/client.h"
 #include "lib/client/relay.h"

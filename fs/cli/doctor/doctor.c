@@ -1,5 +1,5 @@
 /* What works on this machine, and how to fix the rest. */
-#include "fs/cli/doctor.h"
+#include "fs/cli/doctor/doctor.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "fs/cli/cli.h"
+#include "fs/cli/common/cli.h"
 #include "lib/abi/limits.h"
 #include "lib/base/io.h"
 #include "lib/base/memory.h"

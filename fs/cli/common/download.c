@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "fs/cli/cli.h"
+#include "fs/cli/common/cli.h"
 #include "lib/abi/limits.h"
 #include "lib/base/io.h"
 #include "lib/base/memory.h"

@@ -1,5 +1,5 @@
 /* Options and messages. */
-#include "fs/cli/cli.h"
+#include "fs/cli/common/cli.h"
 
 #include <stdio.h>
 #include <stdlib.h>

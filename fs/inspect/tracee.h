@@ -1,7 +1,7 @@
 /* Stopping one thread of another process, and its registers and memory. Errors are -errno. */
 #pragma once
 
-#include "fs/attach/arch.h"
+#include "fs/inspect/arch.h"
 
 /* An invalid pair of flags, which rt_sigreturn passes over. */
 #define KEEP_SIGNAL_STACK (SS_ONSTACK | SS_DISABLE)

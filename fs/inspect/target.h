@@ -1,7 +1,7 @@
 /* A process to attach to: its memory, its libraries and its threads' stacks. */
 #pragma once
 
-#include "fs/attach/procfs.h"
+#include "fs/inspect/procfs.h"
 #include "lib/abi/attach_mailbox.h"
 #include "lib/base/failure.h"
 

@@ -1,9 +1,9 @@
-#include "fs/cli/fault_files.h"
+#include "fs/cli/job/fault_files.h"
 
 #include <fcntl.h>
 #include <string.h>
 
-#include "fs/cli/cli.h"
+#include "fs/cli/common/cli.h"
 #include "lib/abi/limits.h"
 #include "lib/base/io.h"
 #include "lib/base/memory.h"

@@ -1,4 +1,4 @@
-#include "fs/attach/procfs.h"
+#include "fs/inspect/procfs.h"
 
 #include <fcntl.h>
 #include <fnmatch.h>

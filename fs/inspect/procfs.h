@@ -1,7 +1,7 @@
 /* What attach needs of /proc: a process's ids, threads, calls in progress and mappings. */
 #pragma once
 
-#include "fs/attach/arch.h"
+#include "fs/inspect/arch.h"
 #include "lib/base/proc.h"
 
 /* The call that a thread is blocked in. */

@@ -1,4 +1,4 @@
-#include "fs/attach/arch.h"
+#include "fs/inspect/arch.h"
 
 #include <elf.h>
 #include <errno.h>
@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-#include "fs/attach/tracee.h"
+#include "fs/inspect/tracee.h"
 
 #define INSTRUCTION_BYTES 4
 #define SVC 0xd4000001U

@@ -1,7 +1,7 @@
 /* Getting a program ready to run with the agent. Each gives an exit status, having said why. */
 #pragma once
 
-#include "fs/cli/cli.h"
+#include "fs/cli/common/cli.h"
 
 /* As in a shell. */
 #define EXIT_CANNOT_RUN 126

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "fs/cli/cli.h"
+#include "fs/cli/common/cli.h"
 
 #define FROM_HEAD_OPTION "from-head"
 

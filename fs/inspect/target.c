@@ -1,4 +1,4 @@
-#include "fs/attach/target.h"
+#include "fs/inspect/target.h"
 
 #include <elfutils/libdwfl.h>
 #include <errno.h>
@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "fs/attach/tracee.h"
+#include "fs/inspect/tracee.h"
 #include "lib/base/io.h"
 #include "lib/base/memory.h"
 
