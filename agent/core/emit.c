@@ -1,7 +1,8 @@
 /* What the hot path leaves over: a ring that is missing or full, losses, and folded polls. */
-#include "agent/core/core.h"
+#include "agent/core/emit.h"
 
-#define BLOCKED_RETRY_NS (200 * NS_PER_US)
+#include "agent/core/session/link.h"
+
 #define CORR_BATCH 1024
 
 enum put_result {
@@ -15,20 +16,6 @@ struct record {
 	uint64_t header, start, end;
 	const int64_t *fields;
 };
-
-_Atomic uint32_t waits_for_room;
-
-void agent_count_lost(uint64_t count)
-{
-	if (agent_state == AGENT_TRACED)
-		agent_page->status.lost += count;
-}
-
-void agent_cancel_events(int64_t count)
-{
-	if (agent_state == AGENT_TRACED)
-		agent_page->status.events_due -= count;
-}
 
 /* A call that began under an earlier session, or in the parent of a fork, belongs to none. */
 static bool is_current(const struct agent_thread *thread)
@@ -73,16 +60,8 @@ static enum put_result try_put(struct agent_thread *thread, struct agent_ring *r
 	return ring->head - tail >= stride ? PUT_DONE_FILLING : PUT_DONE;
 }
 
-static bool may_wait_for_room(void)
-{
-	return agent_control->blocks_when_full && link_is_connected() && !agent_self.is_link &&
-	       agent_control->membership == MEMBERSHIP_JOINED;
-}
-
 static void put(struct agent_thread *thread, const struct record *record)
 {
-	static _Atomic uint32_t never_changes;
-
 	while (is_current(thread)) {
 		urcu_bp_read_lock();
 		const enum put_result result =
@@ -93,18 +72,15 @@ static void put(struct agent_thread *thread, const struct record *record)
 			link_nudge();
 		if (result == PUT_DONE || result == PUT_DONE_FILLING)
 			return;
-		if (result == PUT_NO_RING && rings_request(thread))
+		if (result == PUT_NO_RING && rings_request(thread->ring))
 			continue;
-		if (result == PUT_NO_RING || !may_wait_for_room()) {
-			/* Only this thread writes it; the daemon reads it once the ring is empty.
-			 */
+		if (result == PUT_NO_RING || !link_await_room()) {
+			/* Release: after the events that came before the loss. */
 			atomic_store_explicit(&thread->shared->lost, thread->shared->lost + 1,
 					      memory_order_release);
 			thread->has_untold_loss = true;
 			return;
 		}
-		waits_for_room++;
-		futex_wait(&never_changes, 0, BLOCKED_RETRY_NS);
 	}
 }
 

@@ -1,8 +1,12 @@
-/* Giving each thread a slot in the page. It keeps it until it ends, across detach and attach. */
+#include "agent/core/thread.h"
+
 #include <string.h>
 
+#include "agent/core/base/listener.h"
+#include "agent/core/base/memory.h"
 #include "agent/core/base/names.h"
-#include "agent/core/core.h"
+#include "agent/core/session/join.h"
+#include "agent/core/session/worker.h"
 
 /* Lanes take tids that no thread can have, since pid_max is at most 2^22. */
 #define FIRST_LANE_TID (1U << 23)
@@ -31,14 +35,16 @@ static void thread_ends(void *unused)
 	(void)unused;
 	if (thread->is_traced && thread->epoch == agent_epoch) {
 		emit_folds(thread);
-		ranges_abandon(thread);
+		for (const struct agent_listener *one = listeners; one < listeners_end; one++)
+			if (one->thread_ends)
+				one->thread_ends(thread);
 		thread->shared->wait.flags = 0;
 		thread->shared->tid = 0;
 	}
 	if (tid == (uint32_t)getpid())
 		worker_note_main_ended();
-	/* The link thread is awaited by whoever holds the lock to join again. */
-	if (thread->is_link ? pthread_mutex_trylock(&state_lock) : pthread_mutex_lock(&state_lock))
+	/* A thread that joins again holds the lock while it waits for the old link thread's end. */
+	if (is_link_thread ? pthread_mutex_trylock(&state_lock) : pthread_mutex_lock(&state_lock))
 		return;
 	for (uint32_t slot = 0; slot < slot_count; slot++)
 		if (slot_tids[slot] == tid)
@@ -123,7 +129,7 @@ struct agent_thread *agent_thread_slow(void)
 	int cancel_state;
 
 	/* Until the join is through, the joining thread holds the lock and waits for the link. */
-	if (thread->is_joining || (thread->is_link && agent_state != AGENT_TRACED))
+	if (thread->is_joining || (is_link_thread && agent_state != AGENT_TRACED))
 		return NULL;
 	thread->is_joining = true;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
@@ -132,6 +138,7 @@ struct agent_thread *agent_thread_slow(void)
 	join_once();
 	thread->tid = own_tid();
 	refresh(thread);
+	urcu_bp_register_thread();
 	pthread_mutex_unlock(&state_lock);
 	pthread_setcancelstate(cancel_state, NULL);
 	thread->is_joining = false;

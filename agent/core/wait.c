@@ -1,15 +1,15 @@
 /* The page's table of communicators. */
+#include "agent/core/wait.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "agent/core/base/names.h"
-#include "agent/core/core.h"
-#include "agent/core/wait.h"
 
 #define RANK_DIGITS 12
 
-/* Claimed here, not in the page, which a detach zeroes under the runtimes' feet. */
-static _Atomic bool is_taken[LIMIT_COMMUNICATORS];
+/* By entry, the agent_epoch in which it was taken: a detach or a fork frees them all. */
+static _Atomic uint32_t taken_in[LIMIT_COMMUNICATORS];
 static struct shared_comm unread;
 
 static uint32_t name_members(const int32_t *members, uint32_t size)
@@ -37,6 +37,13 @@ static uint32_t name_members(const int32_t *members, uint32_t size)
 	return name == NAME_OVERFLOW ? NAME_NONE : name;
 }
 
+static bool take(uint32_t at)
+{
+	const uint32_t epoch = agent_epoch;
+
+	return taken_in[at] != epoch && atomic_exchange(&taken_in[at], epoch) != epoch;
+}
+
 struct shared_comm *agent_comm_open(enum api api, uint64_t id, const int32_t *members,
 				    uint32_t size, bool seq_unknown)
 {
@@ -44,7 +51,7 @@ struct shared_comm *agent_comm_open(enum api api, uint64_t id, const int32_t *me
 
 	if (agent_state != AGENT_TRACED)
 		return &unread;
-	while (at < LIMIT_COMMUNICATORS && (is_taken[at] || atomic_exchange(&is_taken[at], true)))
+	while (at < LIMIT_COMMUNICATORS && !take(at))
 		at++;
 	if (at == LIMIT_COMMUNICATORS) {
 		agent_log("more than %d communicators at once: `hang` does not see the others",
@@ -73,12 +80,5 @@ void agent_comm_close(struct shared_comm *comm)
 	if (!comm || comm == &unread)
 		return;
 	comm->api = API_NONE;
-	is_taken[comm - agent_page->comms] = false;
-}
-
-void comms_forget(void)
-{
-	for (uint32_t at = 0;
-	     agent_page && at < agent_page->status.comms_used && at < LIMIT_COMMUNICATORS; at++)
-		is_taken[at] = false;
+	taken_in[comm - agent_page->comms] = 0;
 }

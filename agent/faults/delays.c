@@ -1,13 +1,12 @@
-/* `delay` and `delay kernel`. */
+#include "agent/faults/delays.h"
+
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "agent/core/fault_hooks.h"
 #include "agent/faults/failures.h"
 #include "agent/faults/rules.h"
 #include "agent/hook/symbols.h"
-#include "lib/abi/futex.h"
 
 typedef char *demangle_function(const char *name, char *buffer, size_t *size, int *status);
 
@@ -126,13 +125,13 @@ static void delay_launch(const char *name)
 	}
 }
 
-void faults_before_launch(const struct gputrace_launch *launch)
+void faults_before_launch(const char *kernel)
 {
 	const int saved = errno;
 	struct match match;
 
 	failures_before_launch();
 	if (rules_find(0, delays_rank, NULL, &match))
-		delay_launch(launch->name ? launch->name : "");
+		delay_launch(kernel ? kernel : "");
 	errno = saved;
 }

@@ -7,10 +7,10 @@
 #include <signal.h>
 #include <stdlib.h>
 
-#include "agent/core/core.h"
-#include "agent/core/fault_hooks.h"
+#include "agent/core/base/identity.h"
+#include "agent/core/base/listener.h"
+#include "agent/core/session/link.h"
 #include "agent/faults/rules.h"
-#include "lib/abi/futex.h"
 
 #define NEVER INT64_MAX
 
@@ -45,10 +45,13 @@ void faults_mpi_started(void)
 
 	atomic_compare_exchange_strong(&mpi_started_at, &unset, clock_ns(CLOCK_REALTIME));
 	if (faults_armed())
-		futex_bump(&agent_control->doorbell); /* the link thread sets its alarm anew */
+		agent_ring_bell(); /* the link thread sets its alarm anew */
 }
 
-/* Not every program that links MPI starts it, so only a rule that predates the process waits. */
+/*
+ * When a rule's time starts to run. A rule that is older than the process waits for MPI_Init if
+ * the program links MPI. A newer one does not, since the program may never call it.
+ */
 static int64_t counts_from(const struct match *rule)
 {
 	if (mpi_started_at)
@@ -86,7 +89,7 @@ static void fire_once(const struct match *rule)
 	rules_fire(rule, API_NONE, event_names[rule->kind], -1, 0);
 	if (rule->kind == FAULT_FAIL_KILL) {
 		/* The event's ring may be new, and not yet with the daemon. */
-		(agent_self.is_link ? link_announce_rings : link_flush)();
+		link_flush();
 		kill(getpid(), SIGKILL);
 	}
 }
@@ -117,7 +120,7 @@ static struct fate fire_due_failures(void)
 	return fate;
 }
 
-int64_t faults_tick(void)
+static int64_t tick(void)
 {
 	rules_announce();
 	if (!joined_at)
@@ -133,6 +136,8 @@ int64_t faults_tick(void)
 			 fate.falls_silent || faults_armed() & FAULTS_FELL_SILENT);
 	return fate.next_ns;
 }
+
+AGENT_LISTENER = {.tick = tick};
 
 bool faults_checkpoint(void)
 {

@@ -3,7 +3,6 @@
 #include <sched.h>
 
 #include "agent/core/base/names.h"
-#include "lib/abi/futex.h"
 
 /* A daemon that was killed in mid-write must not hold the job for ever. */
 #define READ_ATTEMPTS 1000

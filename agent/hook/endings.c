@@ -2,7 +2,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
-#include "agent/core/core.h"
+#include "agent/core/session/link.h"
 #include "agent/hook/symbols.h"
 
 enum real_function {

@@ -1,9 +1,6 @@
 #include "agent/hook/objects.h"
 
 #include <string.h>
-#include <sys/auxv.h>
-
-#define SMALLEST_PAGE 4096
 
 struct gnu_hash {
 	uint32_t bucket_count, first_hashed, filter_words, filter_shift;
@@ -20,38 +17,6 @@ bool object_holds(const struct dl_phdr_info *object, const void *address, unsign
 			return (segment->p_flags & flags) == flags;
 	}
 	return false;
-}
-
-/* Its segments come in order of address, and its headers are in the first. */
-static size_t constant_bytes_from(const Elf64_Phdr *headers, size_t count)
-{
-	uint64_t start = UINT64_MAX, end = 0;
-
-	for (const Elf64_Phdr *header = headers; header < headers + count; header++) {
-		if (header->p_type == PT_PHDR)
-			start = header->p_vaddr;
-		if (header->p_type != PT_LOAD)
-			continue;
-		/* Anything may be mapped into a gap of a page or more. */
-		if (header->p_flags & PF_W || (end && header->p_vaddr - end >= SMALLEST_PAGE))
-			break;
-		end = header->p_vaddr + header->p_memsz;
-	}
-	return end > start ? end - start : 0;
-}
-
-bool is_programs_constant(const void *address)
-{
-	/* Racing threads store the same values; `start` goes last, and publishes the size. */
-	static _Atomic uintptr_t start, size;
-
-	if (!start) {
-		const uintptr_t headers = getauxval(AT_PHDR);
-
-		size = constant_bytes_from((const Elf64_Phdr *)headers, getauxval(AT_PHNUM));
-		start = headers;
-	}
-	return (uintptr_t)address - start < size;
 }
 
 bool is_agent(const struct dl_phdr_info *object)

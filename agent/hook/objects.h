@@ -19,9 +19,6 @@ struct object_tables object_tables(const struct dl_phdr_info *object);
 /* Whether `address` is in one of the object's segments that has all these PF_ flags. */
 bool object_holds(const struct dl_phdr_info *object, const void *address, unsigned flags);
 
-/* Whether it is in the executable's read-only part. Fit for a signal handler, and any time. */
-bool is_programs_constant(const void *address);
-
 bool is_agent(const struct dl_phdr_info *object);
 
 /* The object's own definition of a symbol that it exports, or NULL. */

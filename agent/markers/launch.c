@@ -1,14 +1,15 @@
 /* The program's launch callbacks. No lock is held while one runs, so it may do as it likes. */
 #include "agent/markers/launch.h"
 
-#include "agent/core/core.h"
-#include "agent/core/fault_hooks.h"
+#include "agent/core/base/listener.h"
+#include "agent/core/runtime.h"
+#include "agent/faults/faults.h"
 
 #define SUBSCRIPTIONS 16
 #define BEING_CHANGED (-1)
 
 struct subscription {
-	/* 0 while free. Its store publishes the next two, which then stay while `running`. */
+	/* 0 while free. Its store publishes the callback, which is not replaced while it runs. */
 	_Atomic int id;
 	gputrace_launch_callback callback;
 	void *user_data;
@@ -28,7 +29,7 @@ static void call_subscribers(const struct gputrace_launch *launch)
 	for (struct subscription *one = subscriptions; one < subscriptions + SUBSCRIPTIONS; one++) {
 		if (one->id <= 0)
 			continue;
-		/* Sequentially consistent: either this sees the id go, or its remover sees this. */
+		/* Sequentially consistent: unsubscribe sees `running`, or this sees the id go. */
 		one->running++;
 		if (one->id > 0)
 			one->callback(launch, one->user_data);
@@ -43,7 +44,7 @@ void agent_before_launch(const struct gputrace_launch *launch)
 	if (agent_launch_subscribers && !is_in_callback)
 		call_subscribers(launch);
 	if (agent_control->rule_count && agent_thread())
-		faults_before_launch(launch);
+		faults_before_launch(launch->name);
 }
 
 AGENT_EXPORT int gputrace_agent_subscribe(gputrace_launch_callback callback, void *user_data)
@@ -89,8 +90,10 @@ AGENT_EXPORT const char *gputrace_agent_kernel_name(const void *kernel)
 	return kernel && agent_enabled() ? runtimes_kernel_name(kernel) : NULL;
 }
 
-void subscriptions_forked(void)
+static void forked(void)
 {
 	for (int i = 0; i < SUBSCRIPTIONS && !is_in_callback; i++)
 		subscriptions[i].running = 0;
 }
+
+AGENT_LISTENER = {.forked = forked};

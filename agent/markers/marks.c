@@ -2,36 +2,49 @@
 #include <string.h>
 
 #include "agent/core/base/names.h"
-#include "agent/core/runtime.h"
+#include "agent/core/session/link.h"
 #include "agent/markers/gputrace.h"
-#include "agent/markers/range.h"
-
-/* The calling thread, if its annotations are being recorded. */
-AGENT_INLINE struct agent_thread *recording_thread(void)
-{
-	struct agent_thread *thread = agent_thread();
-
-	return thread && agent_records(API_USER) ? thread : NULL;
-}
+#include "agent/markers/ranges.h"
 
 static __attribute__((noinline)) void any_mark(const char *name)
 {
-	struct agent_thread *thread = recording_thread();
+	struct agent_thread *thread = agent_annotator(API_USER);
 
 	if (thread)
-		agent_emit(thread, EVENT_MARK, API_USER, 0, agent_name_cached(name), agent_ticks(),
-			   0, NULL);
+		agent_mark(thread, API_USER, agent_name_cached(name));
+}
+
+/*
+ * A mark in the usual case. It reads the slow cycle counter last, while the way to the ring is
+ * still being found. False if it did nothing.
+ */
+AGENT_INLINE bool try_mark(const char *text)
+{
+	const struct page_control *control = agent_control;
+
+	if (agent_self.epoch != atomic_load_explicit(&agent_epoch, memory_order_relaxed) ||
+	    !agent_self.is_traced ||
+	    !(atomic_load_explicit(&control->sources, memory_order_relaxed) &
+	      SOURCE_OF(API_USER)) ||
+	    !atomic_load_explicit(&control->uses_counter, memory_order_relaxed))
+		return false;
+
+	const uint32_t name = agent_name_if_recent(text);
+
+	return name && agent_put(&agent_self, EVENT_MARK,
+				 record_header(EVENT_MARK, API_USER, 0, name, agent_self.tid), true,
+				 0, 0, NULL);
 }
 
 AGENT_EXPORT void gputrace_agent_mark(const char *name)
 {
-	if (!agent_try_mark(API_USER, agent_name_of_literal(name)))
+	if (caa_unlikely(!try_mark(name)))
 		any_mark(name);
 }
 
 AGENT_EXPORT void gputrace_agent_counter(const char *name, double value)
 {
-	struct agent_thread *thread = recording_thread();
+	struct agent_thread *thread = agent_annotator(API_USER);
 	int64_t fields[COUNTER_FIELDS];
 
 	if (!thread)
@@ -59,12 +72,22 @@ AGENT_EXPORT void gputrace_agent_range_pop(void)
 		agent_range_pop(thread, API_USER, 0);
 }
 
+static void set_recording(bool records)
+{
+	struct agent_thread *thread = agent_thread();
+
+	if (thread) {
+		emit_folds(thread);
+		link_set_recording(records);
+	}
+}
+
 AGENT_EXPORT void gputrace_agent_start(void)
 {
-	agent_set_recording(true);
+	set_recording(true);
 }
 
 AGENT_EXPORT void gputrace_agent_stop(void)
 {
-	agent_set_recording(false);
+	set_recording(false);
 }

@@ -1,24 +1,24 @@
 /* NVTX's injection: each library that uses NVTX has tables of its own, and asks us to fill them. */
 #include "agent/core/base/names.h"
 #include "agent/core/runtime.h"
-#include "agent/markers/range.h"
-#include "agent/nvtx/spans.h"
+#include "agent/markers/ranges.h"
 #include "agent/nvtx/text.h"
 
 AGENT_EXPORT int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_table);
 
-/* The calling thread, if NVTX is being recorded. */
-static struct agent_thread *recorder(void)
+static nvtxRangeId_t put_start(struct agent_thread *thread, uint32_t name)
 {
-	struct agent_thread *thread = agent_thread();
+	static _Atomic nvtxRangeId_t last_id;
+	const nvtxRangeId_t id = ++last_id;
 
-	return thread && agent_records(API_NVTX) ? thread : NULL;
+	if (thread)
+		agent_range_start(thread, API_NVTX, id, name);
+	return id;
 }
 
-static void put_mark(struct agent_thread *thread, uint32_t name)
+static void end(nvtxRangeId_t id)
 {
-	if (thread)
-		agent_emit(thread, EVENT_MARK, API_NVTX, 0, name, agent_ticks(), 0, NULL);
+	agent_range_end(API_NVTX, id);
 }
 
 static int put_push(uint16_t domain, bool recorded, uint32_t name)
@@ -55,18 +55,19 @@ static int pop(void)
 #define DEFINE_HOOKS(suffix, domain, naming, ...)                                                  \
 	static void mark_##suffix(__VA_ARGS__)                                                     \
 	{                                                                                          \
-		struct agent_thread *thread = recorder();                                          \
-		put_mark(thread, thread ? naming(domain, message) : NAME_NONE);                    \
+		struct agent_thread *thread = agent_annotator(API_NVTX);                           \
+		if (thread)                                                                        \
+			agent_mark(thread, API_NVTX, naming(domain, message));                     \
 	}                                                                                          \
 	static int push_##suffix(__VA_ARGS__)                                                      \
 	{                                                                                          \
-		const bool recorded = recorder();                                                  \
+		const bool recorded = agent_annotator(API_NVTX);                                   \
 		return put_push(domain, recorded, recorded ? naming(domain, message) : NAME_NONE); \
 	}                                                                                          \
 	static nvtxRangeId_t start_##suffix(__VA_ARGS__)                                           \
 	{                                                                                          \
-		struct agent_thread *thread = recorder();                                          \
-		return nvtx_span_start(thread, thread ? naming(domain, message) : NAME_NONE);      \
+		struct agent_thread *thread = agent_annotator(API_NVTX);                           \
+		return put_start(thread, thread ? naming(domain, message) : NAME_NONE);            \
 	}
 
 DEFINE_HOOKS(ascii, 0, nvtx_name, const char *message)
@@ -78,7 +79,7 @@ DEFINE_HOOKS(in_domain, nvtx_domain_of(handle), nvtx_event_name, nvtxDomainHandl
 static void end_in_domain(nvtxDomainHandle_t handle, nvtxRangeId_t id)
 {
 	(void)handle;
-	nvtx_span_end(id);
+	end(id);
 }
 
 static nvtxStringHandle_t register_ascii(nvtxDomainHandle_t handle, const char *text)
@@ -123,7 +124,7 @@ static const struct {
 	HOOK(CORE, RangeStartA, start_ascii),
 	HOOK(CORE, RangeStartW, start_wide),
 	HOOK(CORE, RangeStartEx, start_event),
-	HOOK(CORE, RangeEnd, nvtx_span_end),
+	HOOK(CORE, RangeEnd, end),
 	HOOK(CORE2, DomainMarkEx, mark_in_domain),
 	HOOK(CORE2, DomainRangePushEx, push_in_domain),
 	HOOK(CORE2, DomainRangePop, domain_pop),
@@ -137,12 +138,10 @@ static const struct {
 
 int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_table)
 {
-	static const struct agent_runtime runtime = {.finish = nvtx_spans_finish};
 	const NvtxExportTableCallbacks *tables = get_table(NVTX_ETID_CALLBACKS);
 
 	if (!agent_enabled() || !tables || tables->struct_size < sizeof(*tables))
 		return 0;
-	agent_add_runtime(&runtime);
 	agent_saw_api(API_NVTX);
 	for (size_t i = 0; i < sizeof(hooks) / sizeof(*hooks); i++) {
 		NvtxFunctionTable table = NULL;

@@ -6,5 +6,5 @@ $(B)/tests/unit/test_loops: $(INNER_DAEMON_OBJECTS)
 $(B)/tests/unit/test_loops: LOCAL_LIBS += $(DAEMON_LIBS)
 
 $(B)/tests/unit/test_ring: $(INNER_DAEMON_OBJECTS) \
-	$(call objects,$(wildcard agent/core/*.c agent/faults/*.c agent/markers/range.c))
+	$(call objects,$(wildcard agent/core/*.c agent/core/*/*.c) agent/markers/ranges.c)
 $(B)/tests/unit/test_ring: LOCAL_LIBS += $(DAEMON_LIBS) -lurcu-bp

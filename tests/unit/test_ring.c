@@ -1,6 +1,7 @@
 /* The agent's writer against the daemon's drain, both as they ship, in one process. */
 #include "agent/core/base/names.h"
-#include "agent/core/core.h"
+#include "agent/core/runtime.h"
+#include "agent/core/session/link.h"
 #include "fs/daemon/socket/server.h"
 #include "tests/unit/inner_daemon.h"
 #include "tests/unit/made_program.h"
@@ -128,25 +129,16 @@ TEST(a_blocking_ring_loses_nothing)
 	assert_int_equal(balance(), 0);
 }
 
-TEST(only_text_that_cannot_change_is_known_by_its_address)
+TEST(text_that_changes_at_one_address_gets_its_own_name)
 {
-	static const struct {
-		char first[1U << RECENT_NAME_BITS], second[2 * SHORT_NAME_BYTES];
-	} sharing_an_entry = {"first", "second"};
-	static char writable[] = "data";
-	char local[] = "stack";
-	const char *const changeable[] = {writable, local, strerror(ENOENT)};
+	const char *const texts[] = {"a",	  "ab",	       "a",	  "12345678",
+				     "123456789", "12345678x", "1234567", ""};
+	char buffer[16];
 
-	for (size_t i = 0; i < COUNT_OF(changeable); i++) {
-		assert_string_equal(agent_name_text(agent_name_cached(changeable[i])),
-				    changeable[i]);
-		assert_int_equal(agent_name_of_literal(changeable[i]), NAME_NONE);
+	for (size_t i = 0; i < 2 * COUNT_OF(texts); i++) {
+		snprintf(buffer, sizeof(buffer), "%s", texts[i / 2]);
+		assert_string_equal(agent_name_text(agent_name_cached(buffer)), buffer);
 	}
-	agent_name_cached(sharing_an_entry.first);
-	assert_string_equal(agent_name_text(agent_name_of_literal(sharing_an_entry.first)),
-			    "first");
-	assert_string_equal(agent_name_text(agent_name_cached(sharing_an_entry.second)), "second");
-	assert_string_equal(agent_name_text(agent_name_cached(sharing_an_entry.first)), "first");
 	assert_int_equal(agent_name_cached(NULL), NAME_NONE);
 }
 
@@ -162,7 +154,7 @@ int main(void)
 		cmocka_unit_test(bursts_that_fit_come_through_at_every_offset_of_the_smallest_ring),
 		cmocka_unit_test(recorded_and_lost_add_up_as_tiny_rings_overflow_and_are_swapped),
 		cmocka_unit_test(a_blocking_ring_loses_nothing),
-		cmocka_unit_test(only_text_that_cannot_change_is_known_by_its_address),
+		cmocka_unit_test(text_that_changes_at_one_address_gets_its_own_name),
 	};
 	struct daemon_place *place = &this_daemon.place;
 	struct failure why;

@@ -1,13 +1,13 @@
-/* Who this process is: its rank, its job and its command. */
+#include "agent/core/base/identity.h"
+
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
 #include <sys/socket.h>
 
-#include "agent/core/core.h"
+#include "agent/core/base/environment.h"
 #include "lib/abi/hash.h"
-#include "lib/abi/paths.h"
 
 struct launcher {
 	const char *only_if; /* a variable that must be set, or NULL */

@@ -6,8 +6,6 @@
 
 #include <stdlib.h>
 
-#include "agent/core/core.h"
-
 #define FIRST_SLOTS 64
 
 struct agent_map_table {
@@ -19,7 +17,7 @@ struct agent_map_table {
 	} slots[];
 };
 
-pthread_mutex_t maps_lock = PTHREAD_MUTEX_INITIALIZER; /* serialises every map's writers */
+pthread_mutex_t maps_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static inline struct slot *probe(struct agent_map_table *table, uintptr_t key, bool *is_found)
 {

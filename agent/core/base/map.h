@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "agent/core/agent.h"
+#include "agent/core/base/state.h"
 
-struct agent_map_table;
+extern AGENT_LOCAL pthread_mutex_t maps_lock; /* serialises every map's writers */
 
 struct agent_map {
 	struct agent_map_table *table;

@@ -10,8 +10,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "agent/core/core.h"
-#include "agent/hook/objects.h"
+#include "agent/core/base/environment.h"
+#include "agent/core/base/memory.h"
 #include "lib/abi/hash.h"
 
 #define INDEX_SLOTS (2 * LIMIT_NAMES)
@@ -27,7 +27,6 @@ struct name_store {
 };
 
 _Atomic uint64_t agent_recent_names[1U << RECENT_NAME_BITS];
-_Atomic uint64_t agent_literal_names[1U << RECENT_NAME_BITS];
 const char *agent_name_log;
 
 static struct name_store *_Atomic store;
@@ -171,17 +170,14 @@ uint32_t agent_name(const char *text)
 	return id ? id : define(&name);
 }
 
-uint32_t agent_name_remember(const char *text, _Atomic uint64_t *slot)
+uint32_t agent_name_remember(const char *text)
 {
 	const uint32_t id = agent_name(text);
-	const uint64_t address = (uintptr_t)text, high_bits = address >> RECENT_NAME_BITS;
 
-	if (id < NAME_FIRST)
-		return id;
-	atomic_store_explicit(slot, (uint64_t)store->offsets[id] << 32 | id, memory_order_release);
-	if (is_programs_constant(text) && !(high_bits >> (64 - NAME_ID_BITS)))
-		atomic_store_explicit(&agent_literal_names[address % (1U << RECENT_NAME_BITS)],
-				      high_bits << NAME_ID_BITS | id, memory_order_release);
+	if (id >= NAME_FIRST)
+		atomic_store_explicit(recent_name_slot(text),
+				      (uint64_t)store->offsets[id] << 32 | id,
+				      memory_order_release);
 	return id;
 }
 

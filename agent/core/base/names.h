@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "agent/core/agent.h"
+#include "agent/core/base/state.h"
 
 /* Hashes the text. NULL is NAME_NONE; past the limits every new name is NAME_OVERFLOW. */
 uint32_t agent_name(const char *text);
@@ -15,27 +15,7 @@ uint32_t agent_name(const char *text);
 extern AGENT_LOCAL _Atomic uint64_t agent_recent_names[1U << RECENT_NAME_BITS];
 extern AGENT_LOCAL const char *agent_name_log; /* set before the first guess */
 
-/*
- * The program's own string literals can neither change nor be unloaded, so their address is enough.
- * Its low bits choose the entry, which holds the others above the id.
- */
-extern AGENT_LOCAL _Atomic uint64_t agent_literal_names[1U << RECENT_NAME_BITS];
-#define NAME_ID_BITS 24
-
-/* The id if the text is a literal that has been seen, or else NAME_NONE. */
-AGENT_INLINE uint32_t agent_name_of_literal(const char *text)
-{
-	const uintptr_t address = (uintptr_t)text;
-	/* Acquire: pairs with the release that publishes the text along with the entry. */
-	const uint64_t entry = atomic_load_explicit(
-		&agent_literal_names[address % (1U << RECENT_NAME_BITS)], memory_order_acquire);
-
-	return caa_likely(entry >> NAME_ID_BITS == address >> RECENT_NAME_BITS)
-		       ? entry % (1U << NAME_ID_BITS)
-		       : NAME_NONE;
-}
-
-uint32_t agent_name_remember(const char *text, _Atomic uint64_t *slot);
+uint32_t agent_name_remember(const char *text);
 
 /* For a short name, a call to strcmp would cost more than the comparison. */
 AGENT_INLINE bool is_same_name(const char *text, const char *known)
@@ -50,23 +30,29 @@ AGENT_INLINE bool is_same_name(const char *text, const char *known)
 	return !strcmp(text + SHORT_NAME_BYTES, known + SHORT_NAME_BYTES);
 }
 
-/* As agent_name, but fast when the same text lately came from the same address. */
+AGENT_INLINE _Atomic uint64_t *recent_name_slot(const char *text)
+{
+	return &agent_recent_names[(uintptr_t)text * UINT64_C(0x9e3779b97f4a7c15) >>
+				   (64 - RECENT_NAME_BITS)];
+}
+
+/* The id if the same text lately came from the same address, or else NAME_NONE. */
+AGENT_INLINE uint32_t agent_name_if_recent(const char *text)
+{
+	/* Acquire: pairs with the release that publishes the text along with the guess. */
+	const uint64_t guess = atomic_load_explicit(recent_name_slot(text), memory_order_acquire);
+
+	return caa_likely(guess && text && is_same_name(text, agent_name_log + (guess >> 32)))
+		       ? (uint32_t)guess
+		       : NAME_NONE;
+}
+
+/* As agent_name, but fast for recent text. */
 AGENT_INLINE uint32_t agent_name_cached(const char *text)
 {
-	const uint32_t literal = agent_name_of_literal(text);
+	const uint32_t id = agent_name_if_recent(text);
 
-	if (literal)
-		return literal;
-
-	_Atomic uint64_t *slot =
-		&agent_recent_names[(uintptr_t)text * UINT64_C(0x9e3779b97f4a7c15) >>
-				    (64 - RECENT_NAME_BITS)];
-	/* Acquire: pairs with the release that publishes the text along with the guess. */
-	const uint64_t guess = atomic_load_explicit(slot, memory_order_acquire);
-
-	if (caa_likely(guess && text && is_same_name(text, agent_name_log + (guess >> 32))))
-		return (uint32_t)guess;
-	return agent_name_remember(text, slot);
+	return caa_likely(id) ? id : agent_name_remember(text);
 }
 
 /* The text of an id, which stays valid for ever. */
@@ -93,3 +79,7 @@ AGENT_INLINE uint32_t agent_name_once(_Atomic uint32_t *cache, const char *text)
 
 /* Adds a line to the session's `log`, now or when the process joins. Repeats are left out. */
 void agent_log(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+extern AGENT_LOCAL pthread_mutex_t names_lock;
+void names_publish_to(struct page *page); /* NULL stops it */
+void names_forked(void);

@@ -1,7 +1,7 @@
+#include "agent/core/base/spawn.h"
+
 #include <signal.h>
 #include <stdlib.h>
-
-#include "agent/core/core.h"
 
 struct errand {
 	const char *name;

@@ -1,19 +1,18 @@
-/*
- * The link thread: the only one that holds descriptors or talks to the daemon. It has a descriptor
- * table of its own, so the program can neither see, close nor inherit them, and the socket closes
- * exactly when the process ends or execs.
- */
-#include <poll.h>
-#include <stdio.h>
-#include <sys/mman.h>
+#include "agent/core/session/link.h"
 
+#include <poll.h>
+
+#include "agent/core/base/environment.h"
+#include "agent/core/base/identity.h"
+#include "agent/core/base/listener.h"
 #include "agent/core/base/names.h"
-#include "agent/core/core.h"
-#include "agent/core/fault_hooks.h"
-#include "agent/core/session/descriptors.h"
+#include "agent/core/base/spawn.h"
+#include "agent/core/session/pages.h"
+#include "agent/core/session/rings.h"
 
 #define CHECK_NS (250 * NS_PER_MS)
 #define BUSY_RETRY_NS (2 * NS_PER_MS)
+#define BLOCKED_RETRY_NS (200 * NS_PER_US)
 #define COMMAND_PATIENCE_NS (10 * NS_PER_S)
 
 enum outcome {
@@ -23,9 +22,11 @@ enum outcome {
 	OUTCOME_FAILED,
 };
 
+_Atomic uint32_t link_waits_for_room;
+
 /* The link thread's own, once it runs. */
 static struct link {
-	const char *socket_path;
+	void (*leave)(void);
 	struct wire_hello hello;
 	struct descriptor socket, page;
 	bool is_welcomed;
@@ -39,35 +40,32 @@ static pthread_mutex_t command_lock = PTHREAD_MUTEX_INITIALIZER; /* one command 
 static pthread_t thread;
 static bool has_thread;
 
-bool link_is_connected(void)
+bool link_await_room(void)
 {
-	return is_connected;
-}
+	static _Atomic uint32_t never_changes;
 
-void link_ring_bell(void)
-{
-	futex_bump(&agent_control->doorbell);
+	if (!agent_control->blocks_when_full || !is_connected || is_link_thread ||
+	    agent_control->membership != MEMBERSHIP_JOINED)
+		return false;
+	link_waits_for_room++;
+	futex_wait(&never_changes, 0, BLOCKED_RETRY_NS);
+	return true;
 }
 
 void link_nudge(void)
 {
 	if (!atomic_exchange(&wants_nudge, true))
-		link_ring_bell();
+		agent_ring_bell();
 }
 
-void agent_set_recording(bool records)
+void link_set_recording(bool records)
 {
-	struct agent_thread *caller = agent_thread();
-
-	if (!caller)
-		return;
-	emit_folds(caller);
 	pthread_mutex_lock(&command_lock);
 
 	const uint32_t done = agent_control->commands_done, epoch = agent_epoch;
 
 	command_asked = records ? WIRE_START : WIRE_STOP;
-	link_ring_bell();
+	agent_ring_bell();
 	for (int64_t waited = 0; waited < COMMAND_PATIENCE_NS; waited += CHECK_NS)
 		if (await_change(&agent_control->commands_done, done, CHECK_NS) || !is_connected ||
 		    epoch != agent_epoch)
@@ -78,12 +76,17 @@ void agent_set_recording(bool records)
 
 void link_flush(void)
 {
+	if (is_link_thread) {
+		rings_announce();
+		return;
+	}
+
 	const uint32_t ticket = ++flushes_asked;
 	uint32_t done;
 
-	link_ring_bell();
+	agent_ring_bell();
 	while ((int32_t)((done = flushes_done) - ticket) < 0 && agent_state == AGENT_TRACED)
-		if (!await_change(&flushes_done, done, PATIENCE_NS / 3))
+		if (!await_change(&flushes_done, done, AGENT_PATIENCE_NS / 3))
 			break;
 }
 
@@ -93,12 +96,12 @@ static void disconnect(int error)
 	self.is_welcomed = false;
 	is_connected = false;
 	self.error = error;
-	rings_forget_announcements();
+	rings_announce_to(NULL);
 }
 
 static void connect_to_daemon(void)
 {
-	const int fd = wire_connect(self.socket_path, false);
+	const int fd = wire_connect(agent_target.socket, false);
 	int error = descriptor_keep(&self.socket, fd);
 
 	self.hello.clock_gap_ns = clock_ns(CLOCK_REALTIME) - monotonic_ns();
@@ -109,8 +112,10 @@ static void connect_to_daemon(void)
 				  self.page.fd);
 	if (error)
 		disconnect(error);
+	else
+		rings_announce_to(&self.socket);
 	/* Ahead of the welcome, since the process may be killed before that comes. */
-	link_announce_rings();
+	rings_announce();
 }
 
 static void take_welcome(int refusal, int rules_fd)
@@ -121,8 +126,7 @@ static void take_welcome(int refusal, int rules_fd)
 		return;
 	}
 	if (rules_fd >= 0)
-		(void)mmap(agent_rules, sizeof(*agent_rules), PROT_READ | PROT_WRITE,
-			   MAP_SHARED | MAP_FIXED, rules_fd, 0);
+		pages_share_rules(rules_fd);
 	self.hello.is_rejoin = true;
 	self.is_welcomed = true;
 	is_connected = true;
@@ -150,7 +154,7 @@ static bool speak_to_daemon(void)
 {
 	const int fd = self.socket.fd;
 
-	if (rings_announce(fd))
+	if (rings_announce())
 		return false;
 	if (atomic_exchange(&wants_nudge, false)) {
 		/* Unread nudges would fill the socket, and leave a new ring no room. */
@@ -185,6 +189,19 @@ static void answer(_Atomic uint32_t *word, uint32_t value)
 		futex_wake(word);
 }
 
+/* Returns the ns until they are due again. */
+static int64_t tick_listeners(void)
+{
+	int64_t soonest = CHECK_NS;
+
+	for (const struct agent_listener *one = listeners; one < listeners_end; one++) {
+		const int64_t ns = one->tick ? one->tick() : CHECK_NS;
+
+		soonest = ns < soonest ? ns : soonest;
+	}
+	return soonest;
+}
+
 /* Does all that is asked, and returns how long to sleep. */
 static int64_t serve(bool is_check_due)
 {
@@ -197,14 +214,14 @@ static int64_t serve(bool is_check_due)
 	rings_serve(is_check_due);
 
 	const bool is_behind = self.is_welcomed ? !speak_to_daemon() : self.socket.fd >= 0;
-	const int64_t faults_ns = faults_tick();
+	const int64_t sleep_ns = tick_listeners();
 
 	answer(&agent_page->status.link_applied, generation);
 	if (!is_behind)
 		answer(&flushes_done, flushes);
 	if (self.is_welcomed)
 		settle(OUTCOME_WELCOMED);
-	return is_behind ? BUSY_RETRY_NS : faults_ns < CHECK_NS ? faults_ns : CHECK_NS;
+	return is_behind ? BUSY_RETRY_NS : sleep_ns;
 }
 
 static void serve_until_released(void)
@@ -227,21 +244,15 @@ static void serve_until_released(void)
 	}
 }
 
-void link_announce_rings(void)
-{
-	if (self.socket.fd >= 0)
-		rings_announce(descriptor_use(&self.socket));
-}
-
 static void *run_link(void *unused)
 {
 	const bool has_own_files = descriptors_make_private();
 
-	agent_self.is_link = true;
+	is_link_thread = true;
 	self.error =
 		descriptor_keep(&self.page, wire_make_memory("gputrace-page", sizeof(struct page)));
 	if (!self.error)
-		self.error = map_page(self.page.fd);
+		self.error = pages_share(self.page.fd);
 	if (!self.error) {
 		agent_page->status.flags |= has_own_files ? STATUS_OWN_FILES : 0;
 		has_page = true;
@@ -249,8 +260,8 @@ static void *run_link(void *unused)
 		serve_until_released();
 	}
 	if (!settle(OUTCOME_FAILED)) {
-		leave_session();
-		faults_tick();
+		self.leave();
+		tick_listeners();
 	}
 	disconnect(self.error);
 	descriptor_close(&self.page);
@@ -258,13 +269,13 @@ static void *run_link(void *unused)
 	return unused;
 }
 
-int link_start(const char *socket_path, const char *session)
+int link_start(void (*leave)(void))
 {
-	/* An earlier link has given up the lock for the last time, and is ending. */
+	/* The link thread of an earlier session is ending, and needs state_lock no more. */
 	if (has_thread)
 		pthread_join(thread, NULL);
-	self = (struct link){.socket_path = socket_path, .socket.fd = -1, .page.fd = -1};
-	snprintf(self.hello.session, sizeof(self.hello.session), "%s", session);
+	self = (struct link){.leave = leave, .socket.fd = -1, .page.fd = -1};
+	copy_text(self.hello.session, sizeof(self.hello.session), agent_target.session);
 	identity_describe(&self.hello);
 	outcome = OUTCOME_OPEN;
 	has_page = false;
@@ -275,7 +286,7 @@ int link_start(const char *socket_path, const char *session)
 	if (error)
 		return -error;
 	/* It goes on without the daemon's answer, but not without the page. */
-	while (!await_change(&outcome, OUTCOME_OPEN, PATIENCE_NS))
+	while (!await_change(&outcome, OUTCOME_OPEN, AGENT_PATIENCE_NS))
 		if (has_page)
 			settle(OUTCOME_GIVEN_UP_ON);
 	if (outcome == OUTCOME_GIVEN_UP_ON)

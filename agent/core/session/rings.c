@@ -1,14 +1,12 @@
-/* Making, swapping and freeing the threads' rings. */
+#include "agent/core/session/rings.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
 #include "agent/core/base/names.h"
-#include "agent/core/core.h"
-#include "agent/core/session/descriptors.h"
+#include "lib/abi/wire.h"
 
-/* A ring takes memory only as it is written. A busy one gets it ahead, in bulk, which is cheaper.
- */
 #define POPULATE_STEP_BYTES (256 * KIB)
 #define POPULATE_AHEAD_BYTES (4 * MIB)
 #define BUSY_RING_BYTES POPULATE_STEP_BYTES
@@ -29,7 +27,7 @@ struct stream {
 };
 
 struct owned_ring {
-	/* A line of its own, since its thread writes it at every event. */
+	/* A cache line of its own, since its thread writes it at every event. */
 	_Alignas(128) struct agent_ring writer;
 	_Alignas(128) struct owned_ring *next;
 	struct wire_ring description;
@@ -39,12 +37,13 @@ struct owned_ring {
 };
 
 struct agent_ring no_ring;
+pthread_mutex_t rings_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static struct stream streams[LIMIT_THREADS];
 static _Atomic uint32_t stream_count;
 static _Atomic bool has_requests;
-/* Oldest first. names_lock guards the links, only so that a fork's child finds them whole. */
-static struct owned_ring *rings;
+static struct owned_ring *rings; /* oldest first */
+static const struct descriptor *daemon_socket;
 static uint64_t capacity_in_use;
 
 struct agent_ring **rings_of_slot(uint32_t slot)
@@ -56,20 +55,20 @@ struct agent_ring **rings_of_slot(uint32_t slot)
 	return &streams[slot].ring;
 }
 
-bool rings_request(struct agent_thread *thread)
+bool rings_request(struct agent_ring **published)
 {
-	struct stream *stream = caa_container_of(thread->ring, struct stream, ring);
+	struct stream *stream = caa_container_of(published, struct stream, ring);
 	uint32_t none = REQUEST_NONE;
 
 	/* A request that was refused, or is still unanswered, costs later events no wait. */
 	if (!atomic_compare_exchange_strong(&stream->request, &none, REQUEST_OPEN))
 		return false;
 	has_requests = true;
-	if (agent_self.is_link)
+	if (is_link_thread)
 		rings_serve(false);
 	else
-		link_ring_bell();
-	return await_change(&stream->request, REQUEST_OPEN, PATIENCE_NS) &&
+		agent_ring_bell();
+	return await_change(&stream->request, REQUEST_OPEN, AGENT_PATIENCE_NS) &&
 	       stream->request == REQUEST_NONE;
 }
 
@@ -120,13 +119,13 @@ static bool give_ring(uint32_t slot)
 		free_ring(ring, false);
 		return false;
 	}
-	pthread_mutex_lock(&names_lock);
+	pthread_mutex_lock(&rings_lock);
 	while (*end)
 		end = &(*end)->next;
 	*end = ring;
-	pthread_mutex_unlock(&names_lock);
+	pthread_mutex_unlock(&rings_lock);
 	/* The daemon is sent a ring before it is written, so that a SIGKILL cannot lose it. */
-	link_announce_rings();
+	rings_announce();
 	agent_page->threads[slot].ring_generation = ring->description.generation;
 	rcu_assign_pointer(streams[slot].ring, &ring->writer);
 	return true;
@@ -156,9 +155,9 @@ static void free_drained(void)
 			link = &ring->next;
 			continue;
 		}
-		pthread_mutex_lock(&names_lock);
+		pthread_mutex_lock(&rings_lock);
 		*link = ring->next;
-		pthread_mutex_unlock(&names_lock);
+		pthread_mutex_unlock(&rings_lock);
 		free_ring(ring, false);
 	}
 }
@@ -212,15 +211,15 @@ void rings_populate(void)
 	}
 }
 
-int rings_announce(int socket)
+int rings_announce(void)
 {
-	for (struct owned_ring *ring = rings; ring; ring = ring->next) {
+	for (struct owned_ring *ring = rings; ring && daemon_socket; ring = ring->next) {
 		if (ring->is_announced)
 			continue;
 
-		/* One that the program has closed goes without: the daemon may still have it. */
+		/* If the program has closed its descriptor, the daemon may still have it mapped. */
 		const int error =
-			wire_send(socket, WIRE_RING, 0, &ring->description,
+			wire_send(descriptor_use(daemon_socket), WIRE_RING, 0, &ring->description,
 				  sizeof(ring->description), descriptor_use(&ring->memory));
 
 		if (error)
@@ -230,8 +229,9 @@ int rings_announce(int socket)
 	return 0;
 }
 
-void rings_forget_announcements(void)
+void rings_announce_to(const struct descriptor *socket)
 {
+	daemon_socket = socket;
 	for (struct owned_ring *ring = rings; ring; ring = ring->next)
 		ring->is_announced = false;
 }

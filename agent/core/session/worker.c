@@ -1,10 +1,14 @@
-/* The registered runtimes, and the worker thread on which they do what cannot wait for a hook. */
+#include "agent/core/session/worker.h"
+
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "agent/core/base/environment.h"
 #include "agent/core/base/names.h"
-#include "agent/core/core.h"
+#include "agent/core/base/spawn.h"
+#include "agent/core/session/link.h"
+#include "agent/core/session/rings.h"
 
 #define RUNTIMES_MAX 32
 #define LAST_ONE_CHECK_POLLS 10
@@ -18,7 +22,7 @@ struct entry {
 static struct entry entries[RUNTIMES_MAX];
 static _Atomic unsigned entry_count;
 static _Atomic bool has_worker;
-static uint32_t workers_awaited; /* workers_ended, as it is until this one ends */
+static uint32_t workers_awaited; /* the value of workers_ended while the worker runs */
 
 /* Held around `apply` and `poll`, so that neither runs during or after `finish`. */
 static pthread_mutex_t call_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -87,7 +91,7 @@ static void *run_worker(void *unused)
 		if (monotonic_ns() >= next_poll) {
 			call_runtimes(false, 0);
 			next_poll = monotonic_ns() + AGENT_POLL_NS;
-			/* libc would have called exit as the last thread ended, but for ours. */
+			/* Without the agent's threads, libc would have called exit by now. */
 			if (++polls % LAST_ONE_CHECK_POLLS == 0 &&
 			    (main_may_be_gone || agent_was_attached()) && only_our_threads_remain())
 				exit(EXIT_SUCCESS);
@@ -112,7 +116,7 @@ void worker_start_if_needed(void)
 		return;
 	needs_apply = true;
 	if (has_worker) {
-		link_ring_bell();
+		agent_ring_bell();
 		return;
 	}
 	workers_awaited = workers_ended;
@@ -135,7 +139,7 @@ void worker_note_main_ended(void)
 
 void worker_stop(void)
 {
-	const int64_t deadline = monotonic_ns() + PATIENCE_NS;
+	const int64_t deadline = monotonic_ns() + AGENT_PATIENCE_NS;
 
 	/* The joining thread holds the lock until it has seen the welcome through. */
 	pthread_mutex_lock(&state_lock);
@@ -145,11 +149,14 @@ void worker_stop(void)
 	agent_control->membership = MEMBERSHIP_RELEASED;
 	has_worker = false;
 	pthread_mutex_unlock(&state_lock);
-	link_ring_bell();
+	agent_ring_bell();
 	/* Its last `apply` may need a ring. */
 	while (had_worker && !await_change(&workers_ended, awaited, NS_PER_MS) &&
 	       monotonic_ns() < deadline)
 		rings_serve(false);
+	for (struct entry *entry = entries; entry < entries + entry_count; entry++)
+		if (entry->runtime->released)
+			entry->runtime->released();
 }
 
 bool worker_collect(void)
@@ -159,14 +166,14 @@ bool worker_collect(void)
 
 	if (is_worker || !has_worker)
 		return true;
-	link_ring_bell();
+	agent_ring_bell();
 	for (uint32_t done; (int32_t)((done = collections_done) - ticket) < 0 && has_worker;) {
-		const uint32_t waits =
-			waits_for_room; /* waiting for the daemon is not being stuck */
+		/* A worker that waits for room in its ring is not stuck. */
+		const uint32_t waits = link_waits_for_room;
 
 		if ((int32_t)(done - timed_out) < 0 ||
-		    (!await_change(&collections_done, done, PATIENCE_NS) &&
-		     waits == waits_for_room)) {
+		    (!await_change(&collections_done, done, AGENT_PATIENCE_NS) &&
+		     waits == link_waits_for_room)) {
 			timed_out = ticket;
 			return false;
 		}
@@ -176,7 +183,7 @@ bool worker_collect(void)
 
 static bool await_calls(void)
 {
-	const struct timespec deadline = timespec_of(clock_ns(CLOCK_REALTIME) + PATIENCE_NS);
+	const struct timespec deadline = timespec_of(clock_ns(CLOCK_REALTIME) + AGENT_PATIENCE_NS);
 
 	return !pthread_mutex_timedlock(&call_lock, &deadline) && !pthread_mutex_unlock(&call_lock);
 }
@@ -221,13 +228,6 @@ void agent_add_runtime(const struct agent_runtime *runtime)
 	errno = saved;
 }
 
-void runtimes_released(void)
-{
-	for (struct entry *entry = entries; entry < entries + entry_count; entry++)
-		if (entry->runtime->released)
-			entry->runtime->released();
-}
-
 void runtimes_subscribed(void)
 {
 	for (struct entry *entry = entries; entry < entries + entry_count; entry++)
@@ -235,7 +235,7 @@ void runtimes_subscribed(void)
 			entry->runtime->subscribed();
 }
 
-void runtimes_forked(void)
+void worker_forked(void)
 {
 	pthread_mutex_init(&call_lock, NULL);
 	has_worker = false;

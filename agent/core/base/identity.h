@@ -1,0 +1,17 @@
+/* Who this process is: its rank, its job, its command, and what `status` says of it. */
+#pragma once
+
+#include "agent/core/base/state.h"
+#include "lib/abi/wire.h"
+
+/* Notes for `status` that the program uses this API. */
+void agent_saw_api(enum api api);
+
+/* What a runtime knows better than the launcher's variables. Both outlive a detach. */
+void agent_set_rank(int32_t rank, int32_t world_size);
+void agent_set_status(enum page_status_flag flag, bool value);
+int32_t agent_rank(void);
+
+void identity_describe(struct wire_hello *hello);
+void identity_publish(struct page_status *status);
+void identity_forked(void);
