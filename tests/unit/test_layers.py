@@ -10,7 +10,8 @@ from harness import SOURCE
 # A header that matches the key may be included only from these places, besides its own folder.
 USERS = {
     "agent/core/*": ["agent/*"],
-    "agent/markers/gputrace.h": ["agent/*"],
+    "agent/hook/*": ["agent/*"],
+    "agent/markers/*": ["agent/*"],
     "agent/timing/*": ["agent/*"],
     "agent/faults/faults.h": ["agent/*"],
     "agent/cuda/cuda.h": ["agent/attach/*"],
