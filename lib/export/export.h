@@ -1,8 +1,8 @@
 /* Turning a store into other tools' formats. */
 #pragma once
 
-#include "lib/export/task.h"
 #include "lib/store/store.h"
+#include "lib/timeline/task.h"
 
 /*
  * Writes each format that the task asks for into its folder, from one snapshot of the store.

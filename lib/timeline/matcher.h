@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "lib/timeline/channels.h"
+#include "lib/timeline/envelopes.h"
 #include "lib/timeline/timeline.h"
 
 struct arrival {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "lib/base/varint.h"
-#include "lib/export/output.h"
 #include "lib/timeline/heap.h"
+#include "lib/timeline/output.h"
 
 #define SORTER_RECORD_MAX 255
 #define SORTER_RUN_RECORDS (256 * KIB)

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "lib/abi/event.h"
-#include "lib/export/output.h"
 #include "lib/export/rocpd/schema.h"
+#include "lib/timeline/output.h"
 
 /* A failed export is thrown away whole, so there is nothing for a journal to protect. */
 static const char settings[] = "PRAGMA page_size = 16384; PRAGMA journal_mode = OFF;"

@@ -5,7 +5,7 @@
 
 #include "lib/base/buffer.h"
 #include "lib/base/memory.h"
-#include "lib/export/task.h"
+#include "lib/timeline/task.h"
 
 /* A kind for each table. rocpd_database.c says which numbers it takes, and then which text. */
 enum rocpd_row {

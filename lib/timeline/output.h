@@ -3,7 +3,7 @@
 
 #include "lib/abi/limits.h"
 #include "lib/base/buffer.h"
-#include "lib/export/task.h"
+#include "lib/timeline/task.h"
 
 #define OUTPUT_CHUNK_BYTES (256 * KIB)
 

@@ -1,4 +1,4 @@
-#include "lib/export/task.h"
+#include "lib/timeline/task.h"
 
 #include <errno.h>
 

@@ -1,4 +1,4 @@
-#include "lib/timeline/channels.h"
+#include "lib/timeline/envelopes.h"
 
 #include "lib/base/memory.h"
 

@@ -1,4 +1,4 @@
-#include "lib/export/output.h"
+#include "lib/timeline/output.h"
 
 #include <errno.h>
 #include <fcntl.h>
