@@ -170,27 +170,26 @@ static int parse_detach(struct words *words, struct command *command, struct fai
 
 static int parse_export(struct words *words, struct command *command, struct failure *why)
 {
-	struct export_request *request = &command->export;
+	struct window *window = &command->export.window;
 	const char *formats = words_take_list(words);
-	int error = export_parse_formats(formats ? formats : "", &request->formats, why);
+	int error = export_parse_formats(formats ? formats : "", &command->export.formats, why);
 
-	request->from_ns = INT64_MIN;
-	request->to_ns = INT64_MAX;
+	*window = WHOLE_SESSION;
 	while (!error) {
 		if (words_accept(words, "from"))
-			error = take_duration(words, &request->from_ns, why);
+			error = take_duration(words, &window->from_ns, why);
 		else if (words_accept(words, "to"))
-			error = take_duration(words, &request->to_ns, why);
+			error = take_duration(words, &window->to_ns, why);
 		else if (words_accept(words, "last"))
-			error = take_positive_duration(words, &request->last_ns, why);
+			error = take_positive_duration(words, &window->last_ns, why);
 		else if (words_accept(words, "ranks"))
-			error = take_ranks(words, &request->ranks, why);
+			error = take_ranks(words, &window->ranks, why);
 		else
 			break;
 	}
-	if (!error && request->from_ns > request->to_ns)
+	if (!error && window->from_ns > window->to_ns)
 		return FAIL(why, EINVAL, "'from' is later than 'to'");
-	if (!error && request->last_ns && request->from_ns != INT64_MIN)
+	if (!error && window->last_ns && window->from_ns != INT64_MIN)
 		return FAIL(why, EINVAL, "'from' and 'last' both set the start: give one");
 	return error;
 }

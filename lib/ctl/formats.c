@@ -6,7 +6,7 @@
 
 #include "lib/base/memory.h"
 
-#define FORMAT_ROW(name, result, effort) {#name, result, effort},
+#define FORMAT_ROW(name, result, ...) {#name, result},
 const struct export_format export_formats[] = {EXPORT_FORMATS(FORMAT_ROW)};
 const unsigned export_format_count = COUNT_OF(export_formats);
 

@@ -1,79 +1,63 @@
 #include "lib/export/export.h"
 
 #include <errno.h>
-#include <string.h>
 
+#include "lib/export/writer.h"
 #include "lib/timeline/selection.h"
 
 #define SELECTION_EFFORT 1
 
-#define NUMBER_ROW(name, result, effort) ROW_OF_##name,
-enum {
-	EXPORT_FORMATS(NUMBER_ROW)
-};
+#define DECLARE_WRITER(name, ...) extern const struct export_writer name##_writer;
+EXPORT_FORMATS(DECLARE_WRITER)
 
-#define WRITER_ROW(name, result, effort) name##_write,
-static export_write_fn *const writers[] = {EXPORT_FORMATS(WRITER_ROW)};
-
-static int explain(int error, const char *what, const struct failure *detail, struct failure *why)
-{
-	if (error == -ECANCELED)
-		return FAIL(why, ECANCELED, "the export was cancelled");
-	if (error == -ENOSPC)
-		return FAIL(why, ENOSPC,
-			    "no space for %s beside the store; free some, or export less with "
-			    "'last', 'from', 'to' or 'ranks'",
-			    what);
-	return FAIL(why, -error, "cannot make %s: %s", what,
-		    detail->text[0] ? detail->text : strerror(-error));
-}
+#define WRITER_ROW(name, ...) &name##_writer,
+static const struct export_writer *const writers[] = {EXPORT_FORMATS(WRITER_ROW)};
 
 static int write_format(struct timeline *timeline, unsigned row, struct failure *why)
 {
-	const struct export_format *format = &export_formats[row];
-	char *path = must_format("%s/%s", timeline->task->folder, format->result);
-	struct failure detail = {""};
+	char *path = must_format("%s/%s", timeline->task->folder, export_formats[row].result);
 
-	task_begin_stage(timeline->task, format->effort);
+	task_begin_stage(timeline->task, writers[row]->effort);
 
-	int error = writers[row](timeline, path, &detail);
+	const int error = writers[row]->write(timeline, path, why);
 
-	if (!error)
-		error = task_advance(timeline->task, 1, 1);
 	free(path);
-	return error ? explain(error, format->result, &detail, why) : 0;
+	if (error)
+		return error;
+	return task_room(timeline->task) ? task_advance(timeline->task, 1, 1) : -ENOSPC;
 }
 
-static int fill_timeline(struct timeline *timeline, struct export_task *task, struct store *store,
-			 struct failure *why)
+int export_store(struct task *task, const struct export_request *request, struct failure *why)
 {
-	struct store_snapshot snapshot;
-	int error = timeline_open(timeline, task);
-
-	task_begin_stage(task, SELECTION_EFFORT);
-	store_snapshot(store, 0, SIZE_MAX, &snapshot);
-	if (!error)
-		error = select_events(timeline, &snapshot,
-				      task->request->formats >> ROW_OF_perfetto & 1);
-	store_snapshot_free(&snapshot);
-	return error ? explain(error, "the export", &(struct failure){""}, why) : 0;
-}
-
-int export_store(struct export_task *task, struct store *store, struct failure *why)
-{
-	const uint32_t formats = task->request->formats;
+	const char *what = "the export";
 	unsigned effort = SELECTION_EFFORT;
+	bool wants_history = false;
 	struct timeline timeline;
 
-	for (unsigned row = 0; row < export_format_count; row++)
-		effort += formats >> row & 1 ? export_formats[row].effort : 0;
+	for (unsigned row = 0; row < export_format_count; row++) {
+		if (request->formats >> row & 1) {
+			effort += writers[row]->effort;
+			wants_history |= writers[row]->pairs_messages;
+		}
+	}
+	why->text[0] = '\0';
 	task_begin(task, effort);
+	task_begin_stage(task, SELECTION_EFFORT);
 
-	int error = fill_timeline(&timeline, task, store, why);
+	int error = timeline_open(&timeline, task, &request->window, wants_history);
 
-	for (unsigned row = 0; row < export_format_count && !error; row++)
-		if (formats >> row & 1)
-			error = write_format(&timeline, row, why);
+	timeline_avoid_negative_times(&timeline); /* The formats' readers drop them. */
+	for (unsigned row = 0; row < export_format_count && !error; row++) {
+		if (request->formats >> row & 1 && (error = write_format(&timeline, row, why)) &&
+		    error != -ECANCELED)
+			what = export_formats[row].result;
+	}
 	timeline_close(&timeline);
+	if (error)
+		task_explain(task, error, what, why);
+	if (error == -ENOSPC)
+		failure_set(why,
+			    "%s; free some, or export less with 'last', 'from', 'to' or 'ranks'",
+			    why->text);
 	return error;
 }

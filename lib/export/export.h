@@ -1,11 +1,11 @@
 /* Turning a store into other tools' formats. */
 #pragma once
 
-#include "lib/store/store.h"
+#include "lib/ctl/formats.h"
 #include "lib/timeline/task.h"
 
 /*
- * Writes each format that the task asks for into its folder, from one snapshot of the store.
+ * Writes each format into the task's folder, which is empty, from one snapshot of its store.
  * Returns 0, or -errno with the reason; the caller then discards the folder.
  */
-int export_store(struct export_task *task, struct store *store, struct failure *why);
+int export_store(struct task *task, const struct export_request *request, struct failure *why);

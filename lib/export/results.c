@@ -11,6 +11,19 @@
 #include "lib/abi/wire.h"
 #include "lib/base/io.h"
 #include "lib/base/memory.h"
+#include "lib/export/ctf/ctf.h"
+
+bool results_may_replace(const char *path, unsigned row)
+{
+#define RECOGNISER_ROW(name, result, is_own_folder) is_own_folder,
+	static bool (*const is_own_folder[])(const char *) = {EXPORT_FORMATS(RECOGNISER_ROW)};
+	struct stat found;
+
+	if (lstat(path, &found))
+		return true;
+	return is_own_folder[row] ? S_ISDIR(found.st_mode) && is_own_folder[row](path)
+				  : S_ISREG(found.st_mode);
+}
 
 /* rename replaces no folder that holds files, and NFS cannot exchange two. */
 static int replace_folder(const char *from, const char *to)

@@ -7,6 +7,9 @@
 
 /* Unless they say otherwise, these return 0 or -errno. */
 
+/* Whether `path`, where a format's result goes, is free or holds what may be an earlier one. */
+bool results_may_replace(const char *path, unsigned row);
+
 /* Moves the results into `folder`. Folders that they replace end up in the draft. */
 int results_publish(const char *draft, const char *folder, uint32_t formats);
 

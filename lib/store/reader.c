@@ -70,7 +70,7 @@ static int open_segment(struct store_reader *reader, uint64_t name)
 	return reader->fd < 0 ? -errno : 0;
 }
 
-/* Returns 1 with the cursor's offset at a whole block that it has not passed, 0, or -errno. */
+/* Moves the cursor's offset to a block that it has not passed. Returns its item, 0, or -errno. */
 static int load_next_block(struct store_reader *reader, const struct snapshot_segment *part)
 {
 	struct block_header *header = &reader->header;
@@ -85,6 +85,10 @@ static int load_next_block(struct store_reader *reader, const struct snapshot_se
 		    header->sequence + header->event_count > part->end_sequence)
 			continue;
 		reader->payload.size = 0;
+		if (reader->wants && !reader->wants(reader->context, header)) {
+			reader->has_skipped = true;
+			return STORE_SKIPPED;
+		}
 
 		char *payload = buffer_reserve(&reader->payload, header->payload_size);
 		const int error = read_all_at(reader->fd, payload, header->payload_size,
@@ -94,7 +98,7 @@ static int load_next_block(struct store_reader *reader, const struct snapshot_se
 			return error;
 		if (!error && block_payload_is_whole(header, payload)) {
 			reader->payload.size = header->payload_size;
-			return 1;
+			return STORE_BLOCK;
 		}
 	}
 	return found;
@@ -104,7 +108,8 @@ static int pass_gap(struct store_reader *reader, enum store_item item, uint64_t 
 		    uint64_t *missing)
 {
 	*missing = end_sequence - reader->cursor.sequence;
-	if (item == STORE_DAMAGED)
+	/* Past a block that was not checked, a run of damage may be longer than it seems. */
+	if (item == STORE_DAMAGED && !reader->has_skipped)
 		store_report_damage(reader->snapshot->store, reader->cursor.sequence, *missing);
 	reader->cursor.sequence = end_sequence;
 	return (int)item;
@@ -142,7 +147,7 @@ int store_read(struct store_reader *reader, uint64_t *missing)
 		return pass_gap(reader, STORE_DAMAGED, reader->header.sequence, missing);
 	cursor->offset += BLOCK_HEADER_BYTES + reader->header.payload_size;
 	cursor->sequence += reader->header.event_count;
-	return STORE_BLOCK;
+	return found;
 }
 
 struct event store_gap_event(enum store_item item, uint64_t missing, int64_t after_ns)

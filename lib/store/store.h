@@ -91,6 +91,10 @@ struct store_reader {
 	struct store_cursor cursor;
 	struct block_header header;
 	struct buffer payload;
+	/* May be set: the payload of a block that it refuses is neither read nor checked. */
+	bool (*wants)(const void *context, const struct block_header *header);
+	const void *context;
+	bool has_skipped;
 	int fd;
 	uint64_t fd_segment;
 };
@@ -98,6 +102,7 @@ struct store_reader {
 enum store_item {
 	STORE_END,
 	STORE_BLOCK,   /* in `header` and `payload`, with its checksums right */
+	STORE_SKIPPED, /* in `header` alone, as `wants` refused it */
 	STORE_DAMAGED, /* `missing` events cannot be read here */
 	STORE_TRIMMED, /* `missing` events were trimmed before the cursor reached them */
 };

@@ -4,15 +4,15 @@
 
 #define SLOTS_MIN 1024
 
-static bool is_idle(const struct channel *channel)
+static bool is_idle(const struct envelope *envelope)
 {
-	return !channel->first && !channel->unseen && !channel->surplus;
+	return !envelope->first && !envelope->unseen && !envelope->surplus;
 }
 
-static struct channel *slot_of(const struct channels *channels, uint64_t key)
+static struct envelope *slot_of(const struct envelopes *envelopes, uint64_t key)
 {
 	for (uint64_t at = key;; at++) {
-		struct channel *slot = &channels->slots[at & (channels->slot_count - 1)];
+		struct envelope *slot = &envelopes->slots[at & (envelopes->slot_count - 1)];
 
 		if (!slot->key || slot->key == key)
 			return slot;
@@ -20,89 +20,89 @@ static struct channel *slot_of(const struct channels *channels, uint64_t key)
 }
 
 /* Programs that give each message a new tag would fill any table that never forgets. */
-static bool forget_idle(struct channels *channels)
+static bool forget_idle(struct envelopes *envelopes)
 {
-	struct channel *const old = channels->slots;
-	const size_t old_count = channels->slot_count;
+	struct envelope *const old = envelopes->slots;
+	const size_t old_count = envelopes->slot_count;
 	size_t busy = 0;
 
 	for (size_t i = 0; i < old_count; i++)
 		busy += !is_idle(&old[i]);
-	if (busy > CHANNELS_LIMIT)
+	if (busy > ENVELOPES_LIMIT)
 		return false;
-	channels->slot_count = SLOTS_MIN;
-	while (channels->slot_count < 2 * busy)
-		channels->slot_count *= 2;
-	channels->slots = must_calloc(channels->slot_count, sizeof(*old));
-	channels->used = busy;
+	envelopes->slot_count = SLOTS_MIN;
+	while (envelopes->slot_count < 2 * busy)
+		envelopes->slot_count *= 2;
+	envelopes->slots = must_calloc(envelopes->slot_count, sizeof(*old));
+	envelopes->used = busy;
 	for (size_t i = 0; i < old_count; i++)
 		if (!is_idle(&old[i]))
-			*slot_of(channels, old[i].key) = old[i];
+			*slot_of(envelopes, old[i].key) = old[i];
 	free(old);
 	return true;
 }
 
-struct channel *channels_get(struct channels *channels, uint64_t key)
+struct envelope *envelopes_get(struct envelopes *envelopes, uint64_t key)
 {
-	if (4 * channels->used >= 3 * channels->slot_count && !forget_idle(channels))
+	if (4 * envelopes->used >= 3 * envelopes->slot_count && !forget_idle(envelopes))
 		return NULL;
 
-	struct channel *channel = slot_of(channels, key);
+	struct envelope *envelope = slot_of(envelopes, key);
 
-	channels->used += !channel->key;
-	channel->key = key;
-	return channel;
+	envelopes->used += !envelope->key;
+	envelope->key = key;
+	return envelope;
 }
 
-static uint32_t new_flight(struct channels *channels)
+static uint32_t new_flight(struct envelopes *envelopes)
 {
-	const uint32_t index = channels->free_flight;
+	const uint32_t index = envelopes->free_flight;
 
 	if (index) {
-		channels->free_flight = channels->flights[index].next;
+		envelopes->free_flight = envelopes->flights[index].next;
 		return index;
 	}
-	if (channels->flight_count > CHANNELS_LIMIT)
+	if (envelopes->flight_count > ENVELOPES_LIMIT)
 		return 0;
 	do
-		(void)ARRAY_PUSH(channels->flights, channels->flight_count);
-	while (channels->flight_count == 1); /* Index 0 means none. */
-	return (uint32_t)channels->flight_count - 1;
+		(void)ARRAY_PUSH(envelopes->flights, envelopes->flight_count);
+	while (envelopes->flight_count == 1); /* Index 0 means none. */
+	return (uint32_t)envelopes->flight_count - 1;
 }
 
-bool channel_push(struct channels *channels, struct channel *channel, struct flight flight)
+bool envelope_push(struct envelopes *envelopes, struct envelope *envelope, struct flight flight)
 {
-	const uint32_t index = new_flight(channels);
+	const uint32_t index = new_flight(envelopes);
 
 	if (!index)
 		return false;
 	flight.next = 0;
-	channels->flights[index] = flight;
-	*(channel->first ? &channels->flights[channel->last].next : &channel->first) = index;
-	channel->last = index;
+	envelopes->flights[index] = flight;
+	*(envelope->first ? &envelopes->flights[envelope->last].next : &envelope->first) = index;
+	envelope->last = index;
 	return true;
 }
 
-struct flight channel_pop(struct channels *channels, struct channel *channel)
+struct flight envelope_pop(struct envelopes *envelopes, struct envelope *envelope)
 {
-	const uint32_t index = channel->first;
-	const struct flight flight = channels->flights[index];
+	const uint32_t index = envelope->first;
+	const struct flight flight = envelopes->flights[index];
 
-	channel->first = flight.next;
-	channels->flights[index].next = channels->free_flight;
-	channels->free_flight = index;
+	envelope->first = flight.next;
+	envelopes->flights[index].next = envelopes->free_flight;
+	envelopes->free_flight = index;
 	return flight;
 }
 
-void channels_drop_flights(struct channels *channels)
+void envelopes_drop_flights(struct envelopes *envelopes)
 {
-	for (size_t i = 0; i < channels->slot_count; i++)
-		channels->slots[i].first = 0;
-	channels->flight_count = channels->free_flight = 0;
+	for (size_t i = 0; i < envelopes->slot_count; i++)
+		envelopes->slots[i].first = 0;
+	envelopes->flight_count = envelopes->free_flight = 0;
 }
 
-void channels_free(struct channels *channels)
+void envelopes_free(struct envelopes *envelopes)
 {
-	free(channels->slots);
-	free(channels->flights);
+	free(envelopes->slots);
+	free(envelopes->flights);
 }

@@ -5,15 +5,15 @@
 #include "lib/abi/hash.h"
 
 struct rank_state {
-	uint64_t stretch;     /* changes where some of its messages may be missing */
+	uint64_t era;	      /* changes wherever this rank may have missed events */
 	uint64_t losses_left; /* `lost` events still to come */
-	/* The window in which it began MPI, if it has lost nothing since; else 0. */
+	/* The recording in which it opened the world, if it has lost nothing since; else 0. */
 	uint64_t whole_in;
 };
 
 struct route {
-	struct channel *channel; /* NULL if the message cannot be paired */
-	bool is_whole;		 /* every message that the channel ever carried is here */
+	struct envelope *envelope; /* NULL if the message cannot be paired */
+	bool is_whole;		   /* every message that the envelope ever carried is here */
 	bool sender_loses_later;
 };
 
@@ -32,20 +32,21 @@ static struct route route_of(struct matcher *matcher, const struct event *event,
 	const struct rank_state *to = event->type == EVENT_SEND ? peer : own;
 	const uint64_t identity[] = {
 		(uintptr_t)from,
-		from->stretch,
+		from->era,
 		(uintptr_t)to,
-		to->stretch,
-		matcher->window,
+		to->era,
+		matcher->recording,
 		event->api,
 		(uint64_t)field[MESSAGE_COMM].integer,
 		(uint64_t)field[MESSAGE_TAG].integer,
 	};
 	const uint64_t key = hash_quickly(identity, sizeof(identity), 0) | UINT64_C(1) << 63;
-	struct channel *channel = channels_get(&matcher->channels, key);
+	struct envelope *envelope = envelopes_get(&matcher->envelopes, key);
 
-	matcher->is_overwhelmed = !channel;
-	return (struct route){channel,
-			      from->whole_in == matcher->window && to->whole_in == matcher->window,
+	matcher->is_overwhelmed = !envelope;
+	return (struct route){envelope,
+			      from->whole_in == matcher->recording &&
+				      to->whole_in == matcher->recording,
 			      from->losses_left > 0};
 }
 
@@ -55,35 +56,39 @@ static uint64_t add_send(struct matcher *matcher, const struct event *send,
 	const struct route route = route_of(matcher, send, thread);
 	const uint64_t arrow = send->flags & EVENT_HISTORY ? 0 : ++matcher->serial;
 	const struct flight flight = {arrow, send->field[MESSAGE_BYTES].integer, 0};
-	struct channel *channel = route.channel;
+	struct envelope *envelope = route.envelope;
 
-	if (!channel)
+	if (!envelope)
 		return 0;
-	if (route.is_whole && channel->surplus) {
-		/* Its receive seemed to end first: the two nodes' clocks disagree. */
-		channel->surplus--;
+	if (route.is_whole && envelope->surplus) {
+		/* No send is missing, so by a clock's error its receive has already gone by. */
+		envelope->surplus--;
 		return 0;
 	}
 	if (matcher->is_rehearsing) {
-		channel->unseen += channel->surplus;
-		channel->surplus = 0;
+		/* Sends are being recorded, so earlier receives that found none had unseen ones. */
+		envelope->unseen += envelope->surplus;
+		envelope->surplus = 0;
 	}
-	matcher->is_overwhelmed = !channel_push(&matcher->channels, channel, flight);
+	matcher->is_overwhelmed = !envelope_push(&matcher->envelopes, envelope, flight);
 	return matcher->is_overwhelmed ? 0 : flight.arrow;
 }
 
 /* Whether the rehearsal showed that this receive's send is not on the timeline. */
 static bool take_unseen(const struct route *route)
 {
-	struct channel *channel = route->channel;
+	struct envelope *envelope = route->envelope;
 
-	/* Receives left over at the end belong at the start, unless their sends were lost. */
+	/*
+	 * The rehearsal may have ended with a surplus, which no later send has explained. That too
+	 * is put down to unseen sends at the start, unless the sender is yet to lose events.
+	 */
 	if (!route->sender_loses_later)
-		channel->unseen += channel->surplus;
-	channel->surplus = 0;
-	if (!channel->unseen)
+		envelope->unseen += envelope->surplus;
+	envelope->surplus = 0;
+	if (!envelope->unseen)
 		return false;
-	channel->unseen--;
+	envelope->unseen--;
 	return true;
 }
 
@@ -91,14 +96,19 @@ static uint64_t pair_receive(struct matcher *matcher, const struct arrival *arri
 {
 	const struct route route = route_of(matcher, &arrival->recv, arrival->thread);
 
-	if (!route.channel || (!matcher->is_rehearsing && !route.is_whole && take_unseen(&route)))
+	if (!route.envelope || (!matcher->is_rehearsing && !route.is_whole && take_unseen(&route)))
 		return 0;
-	if (!route.channel->first) {
-		route.channel->surplus += matcher->is_rehearsing != route.is_whole;
+	if (!route.envelope->first) {
+		/*
+		 * The rehearsal counts these where a send may be missing. Where none can be, the
+		 * real pass does, so that add_send gives the late send no arrow.
+		 */
+		if (matcher->is_rehearsing ? !route.is_whole : route.is_whole)
+			route.envelope->surplus++;
 		return 0;
 	}
 
-	const struct flight flight = channel_pop(&matcher->channels, route.channel);
+	const struct flight flight = envelope_pop(&matcher->envelopes, route.envelope);
 
 	return flight.bytes == arrival->recv.field[MESSAGE_BYTES].integer ? flight.arrow : 0;
 }
@@ -126,6 +136,9 @@ static void add_receive(struct matcher *matcher, const struct event *recv,
 {
 	struct arrival *held = must_have(malloc(sizeof(*held)));
 
+	if (matcher->receiving.count == matcher->receiving.capacity)
+		task_charge(matcher->timeline->task,
+			    (matcher->receiving.count + 1) * sizeof(*held));
 	*held = (struct arrival){*recv, thread, 0};
 	heap_push(&matcher->receiving,
 		  (struct timed){recv->ts + recv->dur, ~++matcher->serial, (uintptr_t)held});
@@ -140,10 +153,10 @@ static bool may_pause_recording(const char *command)
 static void add_loss(struct matcher *matcher, const struct event *event, struct rank_state *rank)
 {
 	if (event->process->rank < 0) {
-		matcher->window++;
+		matcher->recording++;
 		return;
 	}
-	rank->stretch++;
+	rank->era++;
 	rank->whole_in = 0;
 	if (matcher->is_rehearsing)
 		rank->losses_left++;
@@ -163,15 +176,15 @@ uint64_t matcher_add(struct matcher *matcher, const struct event *event,
 		add_receive(matcher, event, thread);
 		break;
 	case EVENT_CALL:
-		if (event_begins_mpi(event))
-			rank->whole_in = matcher->window;
+		if (event_opens_world(event))
+			rank->whole_in = matcher->recording;
 		break;
 	case EVENT_PROCESS:
-		rank->stretch += event->field[PROCESS_ACTION].integer == PROCESS_JOIN &&
-				 rank->whole_in != matcher->window;
+		rank->era += event->field[PROCESS_ACTION].integer == PROCESS_JOIN &&
+			     rank->whole_in != matcher->recording;
 		break;
 	case EVENT_CONTROL:
-		matcher->window += may_pause_recording(event->name->text);
+		matcher->recording += may_pause_recording(event->name->text);
 		break;
 	case EVENT_LOST:
 		add_loss(matcher, event, rank);
@@ -187,16 +200,16 @@ static void begin_pass(struct matcher *matcher, bool is_rehearsing)
 	matcher->is_rehearsing = is_rehearsing;
 	matcher->is_overwhelmed = false;
 	matcher->serial = 0;
-	matcher->window = 1;
-	channels_drop_flights(&matcher->channels);
+	matcher->recording = 1;
+	envelopes_drop_flights(&matcher->envelopes);
 	for (size_t i = 0; i < matcher->ranks.count; i++) {
 		struct rank_state *rank = matcher->ranks.values[i];
 
-		rank->stretch = rank->whole_in = 0;
+		rank->era = rank->whole_in = 0;
 	}
 }
 
-/* Finds how many messages each channel had in flight when its recording began. */
+/* Sets each envelope's `unseen`. */
 static int rehearse(struct matcher *matcher, struct timeline *timeline)
 {
 	const struct timeline_thread *thread;
@@ -244,5 +257,5 @@ void matcher_close(struct matcher *matcher)
 	free(matcher->receiving.items);
 	free(matcher->rank_of);
 	map_free(&matcher->ranks);
-	channels_free(&matcher->channels);
+	envelopes_free(&matcher->envelopes);
 }

@@ -1,7 +1,8 @@
 /*
- * Pairs each send with its receive. Messages of one channel (job, API, communicator, source,
- * destination and tag) arrive in order, so it is a matter of counting; docs/exports.md says how
- * the count survives a recording's edges.
+ * Pairs each send with its receive. Messages with one envelope arrive in order, so the nth send
+ * goes with the nth receive. But a recording may begin with messages in flight, whose receives must
+ * be passed over. A first pass, the rehearsal, counts them: they are the receives that end while no
+ * send is in flight. The counts start afresh wherever events may be missing. See docs/exports.md.
  */
 #pragma once
 
@@ -21,10 +22,10 @@ struct matcher {
 	bool is_rehearsing;
 	struct map ranks;
 	struct rank_state **rank_of; /* by a process's index */
-	struct channels channels;
+	struct envelopes envelopes;
 	struct heap receiving; /* by their ends; a value is a struct arrival's address */
 	uint64_t serial;
-	uint64_t window; /* changes whenever recording may have paused */
+	uint64_t recording; /* from 1; it changes wherever all ranks may have missed events */
 };
 
 /* Makes a pass over the timeline. Returns 0 or -errno; close it either way. */

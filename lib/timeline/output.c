@@ -5,8 +5,9 @@
 #include <unistd.h>
 
 #include "lib/base/io.h"
+#include "lib/base/memory.h"
 
-int output_open(struct output *output, const struct export_task *task, const char *path)
+int output_open(struct output *output, const struct task *task, const char *path)
 {
 	const int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
@@ -14,11 +15,21 @@ int output_open(struct output *output, const struct export_task *task, const cha
 	return output->error;
 }
 
+int output_open_scratch(struct output *output, const struct task *task)
+{
+	char *path = must_format("%s/.scratch-%jx", task->folder, (uintmax_t)random_id());
+
+	if (!output_open(output, task, path))
+		unlink(path);
+	free(path);
+	return output->error;
+}
+
 int output_flush(struct output *output)
 {
 	struct buffer *pending = &output->pending;
 
-	if (!output->error && pending->size > task_room(output->task))
+	if (!output->error && pending->size && pending->size > task_room(output->task))
 		output->error = -ENOSPC;
 	if (!output->error)
 		output->error = write_all(output->fd, pending->data, pending->size);

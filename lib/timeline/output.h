@@ -1,4 +1,4 @@
-/* A file that an export writes through a buffer. The first error sticks. */
+/* A file that a task writes through a buffer. The first error sticks. */
 #pragma once
 
 #include "lib/abi/limits.h"
@@ -8,7 +8,7 @@
 #define OUTPUT_CHUNK_BYTES (256 * KIB)
 
 struct output {
-	const struct export_task *task;
+	const struct task *task;
 	int fd;
 	int error;
 	uint64_t written;
@@ -16,7 +16,8 @@ struct output {
 };
 
 /* Makes a new private file. Close it even if this fails. Each returns 0 or -errno. */
-int output_open(struct output *output, const struct export_task *task, const char *path);
+int output_open(struct output *output, const struct task *task, const char *path);
+int output_open_scratch(struct output *output, const struct task *task); /* it has no name */
 int output_flush(struct output *output);
 int output_close(struct output *output);
 

@@ -2,6 +2,9 @@
 
 #include "lib/store/segments.h"
 
+/* Telling of progress costs more than skipping a block. */
+#define SKIPS_PER_ADVANCE 1024
+
 struct selection {
 	struct timeline *timeline;
 	const struct rank_set *ranks;
@@ -9,9 +12,9 @@ struct selection {
 	bool is_history; /* it now takes what came before the window */
 	struct store_reader reader;
 	struct block_decoder decoder;
+	unsigned skipped;
 	int64_t reached_ns; /* the end of the last block */
-	/* The timeline's equals of the open block's names and processes, each found on first use.
-	 */
+	/* The timeline's copies of the open block's names and processes, made on first use. */
 	const struct name **names;
 	struct timeline_process **processes;
 };
@@ -28,9 +31,12 @@ static int64_t shifted(const struct block_header *header, int64_t ns)
 		     EVENT_TIME_LIMIT);
 }
 
-/* The main pass fills the stage. Those before and after it only ask whether to go on. */
-static int report_progress(const struct selection *selection, bool is_advancing)
+/* Only the pass over the window counts as progress. The others just ask whether to go on. */
+static int tell_progress(struct selection *selection, bool is_advancing)
 {
+	if (!selection->reader.payload.size && selection->skipped++ % SKIPS_PER_ADVANCE)
+		return 0;
+
 	const struct store_snapshot *snapshot = selection->reader.snapshot;
 	const uint64_t first = store_snapshot_start(snapshot).sequence;
 	const uint64_t total = snapshot->segments[snapshot->count - 1].end_sequence - first;
@@ -53,7 +59,13 @@ static int64_t end_of_activity(struct selection *selection, int64_t latest_ns)
 	return latest_ns;
 }
 
-/* Where `last` counts back from. Going backwards, all but a few blocks need no decoding. */
+static bool wants_none(const void *context, const struct block_header *header)
+{
+	(void)context, (void)header;
+	return false;
+}
+
+/* Where `last` counts back from. Going backwards, all but a few blocks need no reading. */
 static int find_last_activity(struct selection *selection, int64_t *latest_ns)
 {
 	struct store_reader *reader = &selection->reader;
@@ -65,14 +77,17 @@ static int find_last_activity(struct selection *selection, int64_t *latest_ns)
 	uint64_t missing;
 	int result;
 
+	reader->wants = wants_none;
 	for (struct store_cursor at = reader->cursor; (result = store_read(reader, &missing)) > 0;
 	     at = reader->cursor) {
-		if (result == STORE_BLOCK)
+		if (result == STORE_SKIPPED)
 			*ARRAY_PUSH(blocks, count) = (struct block_place){
 				at, shifted(&reader->header, reader->header.last_ns)};
-		if ((result = report_progress(selection, false)))
+		task_charge(selection->timeline->task, sizeof(*blocks));
+		if ((result = tell_progress(selection, false)))
 			break;
 	}
+	reader->wants = NULL;
 	*latest_ns = -EVENT_TIME_LIMIT;
 	while (result >= 0 && count--) {
 		if (blocks[count].last_ns <= *latest_ns)
@@ -81,23 +96,25 @@ static int find_last_activity(struct selection *selection, int64_t *latest_ns)
 		result = store_read(reader, &missing);
 		if (result == STORE_BLOCK)
 			*latest_ns = end_of_activity(selection, *latest_ns);
+		if (result >= 0)
+			result = tell_progress(selection, false);
 	}
 	free(blocks);
 	return result < 0 ? result : 0;
 }
 
-static int choose_window(struct selection *selection, const struct export_request *request)
+static int choose_window(struct selection *selection, const struct window *window)
 {
 	int64_t end_ns = selection->to_ns =
-		clamp(request->to_ns, -EVENT_TIME_LIMIT, EVENT_TIME_LIMIT);
+		clamp(window->to_ns, -EVENT_TIME_LIMIT, EVENT_TIME_LIMIT);
 	int error = 0;
 
-	selection->from_ns = clamp(request->from_ns, -EVENT_TIME_LIMIT, EVENT_TIME_LIMIT);
-	if (!request->last_ns)
+	selection->from_ns = clamp(window->from_ns, -EVENT_TIME_LIMIT, EVENT_TIME_LIMIT);
+	if (!window->last_ns)
 		return 0;
-	if (request->to_ns == INT64_MAX)
+	if (window->to_ns == INT64_MAX)
 		error = find_last_activity(selection, &end_ns);
-	selection->from_ns = end_ns - clamp(request->last_ns, 0, EVENT_TIME_LIMIT);
+	selection->from_ns = end_ns - clamp(window->last_ns, 0, EVENT_TIME_LIMIT);
 	return error;
 }
 
@@ -126,7 +143,7 @@ static int add_event(struct selection *selection, struct event *event)
 	return timeline_add(selection->timeline, *process, event);
 }
 
-/* Nobody knows when or whose the missing events were, so every export tells of them. */
+/* Nobody knows when or whose the missing events were, so every window tells of them. */
 static int add_gap(struct selection *selection, enum store_item item, uint64_t missing)
 {
 	struct timeline *timeline = selection->timeline;
@@ -149,11 +166,12 @@ static bool is_wanted(const struct selection *selection, const struct event *eve
 	if (!selection->is_history)
 		return !is_before && event->ts <= selection->to_ns;
 	return is_before && type_bears_on_pairing(event->type) &&
-	       (event->type != EVENT_CALL || event_begins_mpi(event));
+	       (event->type != EVENT_CALL || event_opens_world(event));
 }
 
-static bool may_hold_wanted(const struct selection *selection, const struct block_header *header)
+static bool may_hold_wanted(const void *context, const struct block_header *header)
 {
+	const struct selection *selection = context;
 	const int64_t first_ns = shifted(header, header->first_ns);
 
 	if (selection->is_history)
@@ -169,10 +187,6 @@ static int add_block(struct selection *selection)
 	struct block_decoder *decoder = &selection->decoder;
 	struct event event;
 	int error = 0;
-
-	selection->reached_ns = shifted(header, header->last_ns);
-	if (!may_hold_wanted(selection, header))
-		return 0;
 
 	/* If this fails, so does the first event below. */
 	block_open(decoder, header, reader->payload.data);
@@ -192,30 +206,39 @@ static int add_block(struct selection *selection)
 
 static int add_all(struct selection *selection)
 {
+	struct store_reader *reader = &selection->reader;
 	uint64_t missing;
 	int result = 0;
 
-	selection->reader.cursor = store_snapshot_start(selection->reader.snapshot);
+	reader->cursor = store_snapshot_start(reader->snapshot);
+	reader->wants = may_hold_wanted;
+	reader->context = selection;
 	selection->reached_ns = 0;
-	while (!result && (result = store_read(&selection->reader, &missing)) > 0) {
-		result = result == STORE_BLOCK
-				 ? add_block(selection)
-				 : add_gap(selection, (enum store_item)result, missing);
+	while (!result && (result = store_read(reader, &missing)) > 0) {
+		if (result == STORE_BLOCK || result == STORE_SKIPPED) {
+			selection->reached_ns = shifted(&reader->header, reader->header.last_ns);
+			result = result == STORE_BLOCK ? add_block(selection) : 0;
+		} else {
+			result = add_gap(selection, (enum store_item)result, missing);
+		}
 		if (!result)
-			result = report_progress(selection, true);
+			result = tell_progress(selection, true);
 	}
 	return result;
 }
 
-int select_events(struct timeline *timeline, const struct store_snapshot *snapshot,
+int timeline_open(struct timeline *timeline, struct task *task, const struct window *window,
 		  bool wants_history)
 {
-	struct selection selection = {.timeline = timeline,
-				      .ranks = &timeline->task->request->ranks};
+	struct selection selection = {.timeline = timeline, .ranks = &window->ranks};
+	struct store_snapshot snapshot;
 
-	store_reader_open(&selection.reader, snapshot, store_snapshot_start(snapshot));
+	*timeline = (struct timeline){.task = task, .epoch_ns = task->epoch_ns};
+	sorter_open(&timeline->sorter, task);
+	store_snapshot(task->store, 0, SIZE_MAX, &snapshot);
+	store_reader_open(&selection.reader, &snapshot, store_snapshot_start(&snapshot));
 
-	int error = choose_window(&selection, timeline->task->request);
+	int error = choose_window(&selection, window);
 
 	if (!error)
 		error = add_all(&selection);
@@ -223,8 +246,9 @@ int select_events(struct timeline *timeline, const struct store_snapshot *snapsh
 	if (!error && wants_history && selection.from_ns > -EVENT_TIME_LIMIT &&
 	    timeline->type_counts[EVENT_RECV])
 		error = add_all(&selection);
+	timeline->to_ns = selection.to_ns;
 	store_reader_close(&selection.reader);
+	store_snapshot_free(&snapshot);
 	block_decoder_free(&selection.decoder);
-	timeline_end_filling(timeline, selection.to_ns);
 	return error;
 }

@@ -1,9 +1,13 @@
-/* Choosing an export's events from the store, by window and by rank. */
+/* Choosing a timeline's events from the store. */
 #pragma once
 
-#include "lib/store/store.h"
+#include "lib/ctl/window.h"
 #include "lib/timeline/timeline.h"
 
-/* Fills an open timeline with what its task asks for. Returns 0 or -errno. */
-int select_events(struct timeline *timeline, const struct store_snapshot *snapshot,
+/*
+ * Opens a timeline of what overlaps the window in the task's store, as that is now. Of the blocks
+ * outside the window it reads only the headers, unless it `wants_history` for a matcher.
+ * Returns 0 or -errno; close it either way.
+ */
+int timeline_open(struct timeline *timeline, struct task *task, const struct window *window,
 		  bool wants_history);

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "lib/abi/event.h"
 #include "lib/base/io.h"
@@ -11,39 +10,33 @@
 #define STORED_MAX (3 * VARINT_MAX_BYTES + SORTER_RECORD_MAX)
 #define SIZE_BITS 8
 #define INSERTION_MAX 32
-/* All the runs' windows together; but each stays within the bounds below. */
-#define WINDOW_BUDGET (32 * MIB)
-#define WINDOW_MIN (2 * KIB)
-#define WINDOW_MAX (64 * KIB)
+/* All the runs' caches together; but each stays within the bounds below. */
+#define CACHE_BUDGET (32 * MIB)
+#define CACHE_MIN (2 * KIB)
+#define CACHE_MAX (64 * KIB)
 
 struct run {
 	uint64_t start, end; /* in the file */
-	uint64_t offset;     /* of the first byte not yet in the window */
-	uint8_t *window;
+	uint64_t offset;     /* of the first byte not yet in the cache */
+	uint8_t *cache;
 	struct reader unread, record;
 };
 
-int sorter_open(struct sorter *sorter, const struct export_task *task)
+void sorter_open(struct sorter *sorter, struct task *task)
 {
-	char *path = must_format("%s/.scratch", task->folder);
-
-	/* The second half is for merging. */
+	/* The last third is for merging. */
 	*sorter = (struct sorter){
+		.task = task,
+		.scratch.fd = -1,
 		.items = must_calloc(SORTER_RUN_RECORDS * 3 / 2, sizeof(struct timed))};
-
-	const int error = output_open(&sorter->scratch, task, path);
-
-	if (!error)
-		unlink(path);
-	free(path);
-	return error;
 }
 
 void sorter_close(struct sorter *sorter)
 {
+	sorter->scratch.pending.size = 0;
 	output_close(&sorter->scratch);
 	for (size_t i = 0; i < sorter->run_count; i++)
-		free(sorter->runs[i].window);
+		free(sorter->runs[i].cache);
 	free(sorter->runs);
 	free(sorter->items);
 	free(sorter->heads.items);
@@ -62,7 +55,7 @@ static void insertion_sort(struct timed *items, size_t count)
 	}
 }
 
-/* Events come in long stretches that are nearly in order, which qsort makes no use of. */
+/* Events come in long series that are nearly in order, which qsort makes no use of. */
 static void merge_sort(struct timed *items, size_t count, struct timed *spare)
 {
 	if (count <= INSERTION_MAX) {
@@ -88,15 +81,21 @@ static void merge_sort(struct timed *items, size_t count, struct timed *spare)
 		*to++ = right < end && timed_precedes(right, left) ? *right++ : *left++;
 }
 
-static int write_run(struct sorter *sorter)
+/* If `is_all`, no other run comes, so this one stays in memory: a small task needs no disk. */
+static int end_run(struct sorter *sorter, bool is_all)
 {
 	struct output *scratch = &sorter->scratch;
-	struct run *run = ARRAY_PUSH(sorter->runs, sorter->run_count);
 	uint64_t previous_ts = 0;
 
+	if (!is_all && !sorter->run_count && output_open_scratch(scratch, sorter->task))
+		return scratch->error;
+
+	struct run *run = ARRAY_PUSH(sorter->runs, sorter->run_count);
+
+	task_charge(sorter->task, sizeof(*run) + CACHE_MIN);
 	merge_sort(sorter->items, sorter->count, sorter->items + SORTER_RUN_RECORDS);
 	run->start = scratch->written;
-	for (size_t i = 0; i < sorter->count && !output_flush_if_full(scratch); i++) {
+	for (size_t i = 0; i < sorter->count && (is_all || !output_flush_if_full(scratch)); i++) {
 		const struct timed *item = &sorter->items[i];
 		const size_t size = item->value & SORTER_RECORD_MAX;
 		uint8_t *const start = (uint8_t *)buffer_reserve(&scratch->pending, STORED_MAX);
@@ -107,7 +106,8 @@ static int write_run(struct sorter *sorter)
 		scratch->pending.size += (size_t)(at - start) + size;
 		previous_ts = (uint64_t)item->ts;
 	}
-	output_flush(scratch);
+	if (!is_all)
+		output_flush(scratch);
 	run->end = scratch->written;
 	sorter->count = sorter->records.size = 0;
 	return scratch->error;
@@ -120,25 +120,23 @@ int sorter_add(struct sorter *sorter, int64_t ts, uint64_t weight, const uint8_t
 	sorter->records.size = (size_t)((const char *)end - sorter->records.data);
 	sorter->items[sorter->count++] =
 		(struct timed){ts, weight, offset << SIZE_BITS | (sorter->records.size - offset)};
-	return sorter->count < SORTER_RUN_RECORDS ? 0 : write_run(sorter);
+	return sorter->count < SORTER_RUN_RECORDS ? 0 : end_run(sorter, false);
 }
 
-static int fill_window(const struct sorter *sorter, struct run *run)
+static int fill_cache(const struct sorter *sorter, struct run *run)
 {
-	const size_t share = WINDOW_BUDGET / sorter->run_count;
-	const size_t size = share < WINDOW_MIN	 ? WINDOW_MIN
-			    : share < WINDOW_MAX ? share
-						 : WINDOW_MAX;
+	const size_t share = CACHE_BUDGET / sorter->run_count;
+	const size_t size = share < CACHE_MIN ? CACHE_MIN : share < CACHE_MAX ? share : CACHE_MAX;
 	const size_t kept = reader_left(&run->unread);
 	const uint64_t left = run->end - run->offset;
 	const size_t added = left < size - kept ? left : size - kept;
 
-	if (!run->window)
-		run->window = must_calloc(size, 1);
-	memmove(run->window, run->unread.at, kept);
-	run->unread = reader_of(run->window, kept + added);
+	if (!run->cache)
+		run->cache = must_calloc(size, 1);
+	memmove(run->cache, run->unread.at, kept);
+	run->unread = reader_of(run->cache, kept + added);
 	run->offset += added;
-	return read_all_at(sorter->scratch.fd, run->window + kept, added, run->offset - added);
+	return read_all_at(sorter->scratch.fd, run->cache + kept, added, run->offset - added);
 }
 
 /* Moves `head` on to its run's next record. Returns 1, 0 at the run's end, or -errno. */
@@ -147,7 +145,7 @@ ALWAYS_INLINE int advance(struct sorter *sorter, struct timed *head)
 	struct run *run = &sorter->runs[head->value];
 
 	if (reader_left(&run->unread) < STORED_MAX) {
-		const int error = run->offset < run->end ? fill_window(sorter, run) : 0;
+		const int error = run->offset < run->end ? fill_cache(sorter, run) : 0;
 
 		if (error || !reader_left(&run->unread))
 			return error;
@@ -164,7 +162,8 @@ ALWAYS_INLINE int advance(struct sorter *sorter, struct timed *head)
 
 int sorter_rewind(struct sorter *sorter)
 {
-	int result = sorter->count ? write_run(sorter) : 0;
+	const struct buffer *unwritten = &sorter->scratch.pending; /* a lone run, or empty */
+	int result = sorter->count ? end_run(sorter, !sorter->run_count) : 0;
 
 	free(sorter->items);
 	sorter->items = NULL;
@@ -175,7 +174,7 @@ int sorter_rewind(struct sorter *sorter)
 		struct timed head = {.value = i};
 
 		sorter->runs[i].offset = sorter->runs[i].start;
-		sorter->runs[i].unread = reader_of(NULL, 0);
+		sorter->runs[i].unread = reader_of(unwritten->data, unwritten->size);
 		result = advance(sorter, &head);
 		if (result > 0)
 			heap_push(&sorter->heads, head);

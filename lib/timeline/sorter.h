@@ -9,6 +9,7 @@
 #define SORTER_RUN_RECORDS (256 * KIB)
 
 struct sorter {
+	struct task *task;
 	struct output scratch;
 	struct timed *items; /* of the run being gathered; a value locates a record in `records` */
 	size_t count;
@@ -19,8 +20,7 @@ struct sorter {
 	bool first_is_taken;
 };
 
-/* Close it even if this fails. Unless they say otherwise, these return 0 or -errno. */
-int sorter_open(struct sorter *sorter, const struct export_task *task);
+void sorter_open(struct sorter *sorter, struct task *task);
 void sorter_close(struct sorter *sorter);
 
 /* Where to write the next record. */
@@ -29,10 +29,10 @@ static inline uint8_t *sorter_reserve(struct sorter *sorter)
 	return (uint8_t *)buffer_reserve(&sorter->records, SORTER_RECORD_MAX);
 }
 
-/* Adds that record, up to `end`. Records of equal time and weight keep their order. */
+/* Adds that record, up to `end`; of equal ones, the first stays first. Returns 0 or -errno. */
 int sorter_add(struct sorter *sorter, int64_t ts, uint64_t weight, const uint8_t *end);
 
-/* Ends the adding, and starts reading from the first record; it may be called again. */
+/* Ends the adding, and starts or restarts the reading. Returns 0 or -errno. */
 int sorter_rewind(struct sorter *sorter);
 
 /* Returns 1 with a record that holds until the next call, 0 at the end, or -errno. */

@@ -1,27 +1,47 @@
-/* One export: what was asked, where it goes, how far it has come and how much disk it may take. */
+/*
+ * One piece of slow work on a session, such as an export or a report: what it reads, how far it has
+ * come, and how much time, memory and disk it may take.
+ */
 #pragma once
 
-#include "lib/ctl/formats.h"
+#include "lib/store/store.h"
 
-struct export_task {
-	const struct export_request *request;
+#define TASK_MEMORY_BYTES GIB
+
+struct task {
+	struct store *store;
 	const char *session; /* a valid session name */
 	int64_t epoch_ns;    /* Unix time of ts 0 */
-	const char *folder;  /* empty at first; it takes the results and the scratch file */
-	/* May be NULL. False cancels the export. */
+	const char *folder;  /* for its scratch files, and any results */
+	int64_t limit_ns;    /* how long it may run, or 0 for ever */
+	/* May be NULL. False cancels the task. */
 	bool (*progress)(const void *context, int thousandths);
 	const void *context;
 
-	/* The rest is the export's own. */
+	/* The rest is its own. */
+	int64_t began_ns;
 	unsigned effort_done, effort_now, effort_total;
-	uint64_t spare_bytes;
+	uint64_t spare_bytes, memory_bytes;
 };
 
-void task_begin(struct export_task *task, unsigned effort_total);
-void task_begin_stage(struct export_task *task, unsigned effort);
+/* Starts its clock. It has stages, whose efforts add up to the total and share out the progress. */
+void task_begin(struct task *task, unsigned effort_total);
+void task_begin_stage(struct task *task, unsigned effort);
 
-/* Reports how much of the stage is done. Returns 0, -ECANCELED or -ENOSPC. */
-int task_advance(const struct export_task *task, uint64_t done, uint64_t total);
+/*
+ * Tells how much of the stage is done. Call it many times a second, as only here can a task be
+ * stopped. Returns 0, -ECANCELED, -ETIME or -ENOMEM.
+ */
+int task_advance(const struct task *task, uint64_t done, uint64_t total);
 
-/* How many more bytes the export may write. */
-uint64_t task_room(const struct export_task *task);
+/* Counts memory that grows with what is read. Past TASK_MEMORY_BYTES, task_advance fails. */
+static inline void task_charge(struct task *task, size_t bytes)
+{
+	task->memory_bytes += bytes;
+}
+
+/* How many more bytes it may write. */
+uint64_t task_room(const struct task *task);
+
+/* Makes a sentence of an error in making `what`, and returns it. `why` is empty, or has details. */
+int task_explain(const struct task *task, int error, const char *what, struct failure *why);

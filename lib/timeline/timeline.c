@@ -5,7 +5,9 @@
 #include "lib/abi/page.h"
 #include "lib/text/escape.h"
 
-#define EVENTS_PER_REPORT 16384
+#define EVENTS_PER_ADVANCE 16384
+/* What a process or a thread is taken to cost, with what readers keep for it. */
+#define SOURCE_BYTES 256
 /* A record's weight is its duration, and then these bits: what encloses another comes first. */
 #define DEPTH_BITS 2
 
@@ -14,12 +16,6 @@
 
 _Static_assert(FIXED_BYTES + (2 + EVENT_MAX_FIELDS) * VARINT_MAX_BYTES <= SORTER_RECORD_MAX,
 	       "an event must fit in a record");
-
-int timeline_open(struct timeline *timeline, struct export_task *task)
-{
-	*timeline = (struct timeline){.task = task};
-	return sorter_open(&timeline->sorter, task);
-}
 
 void timeline_close(struct timeline *timeline)
 {
@@ -61,6 +57,7 @@ struct timeline_process *timeline_process(struct timeline *timeline,
 
 	if (!process) {
 		process = map_add(processes, &info->key, sizeof(info->key), sizeof(*process));
+		task_charge(timeline->task, SOURCE_BYTES);
 		process->index = (uint32_t)processes->count - 1;
 		process->first_ns = INT64_MAX;
 		process->last_ns = INT64_MIN;
@@ -80,9 +77,11 @@ static const struct timeline_thread *thread_of(struct timeline *timeline,
 	if (thread && thread->process == process && thread->tid == tid)
 		return thread;
 	thread = map_get(&timeline->threads, key, sizeof(key), sizeof(*thread));
-	if (!thread->process)
+	if (!thread->process) {
+		task_charge(timeline->task, SOURCE_BYTES);
 		*thread = (struct timeline_thread){process, tid,
 						   (uint32_t)timeline->threads.count - 1};
+	}
 	return timeline->last_thread = thread;
 }
 
@@ -125,12 +124,11 @@ int timeline_add(struct timeline *timeline, struct timeline_process *process,
 			  (uint64_t)event->dur << DEPTH_BITS | outerness, at);
 }
 
-void timeline_end_filling(struct timeline *timeline, int64_t to_ns)
+void timeline_avoid_negative_times(struct timeline *timeline)
 {
 	const struct map *processes = &timeline->processes;
 	int64_t shift_ns = 0;
 
-	/* Another node's events may precede the epoch, and readers drop negative times. */
 	for (size_t i = 0; i < processes->count; i++) {
 		const struct timeline_process *process = processes->values[i];
 
@@ -144,8 +142,8 @@ void timeline_end_filling(struct timeline *timeline, int64_t to_ns)
 		process->last_ns += shift_ns;
 	}
 	timeline->shift_ns = shift_ns;
-	timeline->epoch_ns = (int64_t)((uint64_t)timeline->task->epoch_ns - (uint64_t)shift_ns);
-	timeline->to_ns = to_ns + shift_ns;
+	timeline->epoch_ns = (int64_t)((uint64_t)timeline->epoch_ns - (uint64_t)shift_ns);
+	timeline->to_ns += shift_ns;
 }
 
 int timeline_rewind(struct timeline *timeline, enum timeline_pass pass)
@@ -167,7 +165,7 @@ static inline int next_record(struct timeline *timeline, struct timed *key, stru
 {
 	int error = 0;
 
-	if (++timeline->taken % EVENTS_PER_REPORT == 0)
+	if (++timeline->taken % EVENTS_PER_ADVANCE == 0)
 		error = task_advance(timeline->task,
 				     timeline->pass == PASS_PAIRING ? 0 : timeline->taken,
 				     timeline->count);

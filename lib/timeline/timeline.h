@@ -1,13 +1,11 @@
 /*
- * The event iterator that every exporter reads: the chosen events, in the order in which they
- * began. Of spans that begin together the outer comes first. No time is negative, and every name
- * is valid UTF-8. Names, processes and threads have dense indexes, and last as long as it does.
+ * The ordered reader of events: a window's events in the order in which they began, as often as
+ * needed. Of spans that begin together the outer comes first. Every name is valid UTF-8. Names,
+ * processes and threads have dense indexes, and last as long as it does. selection.h opens one.
  */
 #pragma once
 
-#include <string.h>
-
-#include "lib/abi/hash.h"
+#include "lib/base/runtime.h"
 #include "lib/store/name_pool.h"
 #include "lib/timeline/sorter.h"
 
@@ -32,12 +30,12 @@ struct timeline_thread {
 enum timeline_pass {
 	PASS_PLAIN,
 	PASS_WITH_HISTORY,
-	/* Before an exporter's real pass: only the types that bear on pairing, with history. */
+	/* The matcher's rehearsal: only the types that bear on pairing, with history. */
 	PASS_PAIRING,
 };
 
 struct timeline {
-	struct export_task *task;
+	struct task *task;
 	int64_t epoch_ns; /* Unix time of this timeline's time 0 */
 	int64_t to_ns;	  /* the window's end; a span that crosses an edge is whole */
 	uint64_t count;
@@ -53,8 +51,6 @@ struct timeline {
 	enum timeline_pass pass;
 };
 
-/* Close it even if this fails. Unless they say otherwise, these return 0 or -errno. */
-int timeline_open(struct timeline *timeline, struct export_task *task);
 void timeline_close(struct timeline *timeline);
 
 /* Filling. An added event's names must be from timeline_name. */
@@ -63,15 +59,17 @@ struct timeline_process *timeline_process(struct timeline *timeline,
 					  const struct process_info *info);
 int timeline_add(struct timeline *timeline, struct timeline_process *process,
 		 const struct event *event);
-void timeline_end_filling(struct timeline *timeline, int64_t to_ns);
+
+/* Another node's events may precede the epoch. This moves it back, so that no time is negative. */
+void timeline_avoid_negative_times(struct timeline *timeline);
 
 /* Above every name's index. */
 size_t timeline_name_count(const struct timeline *timeline);
 
-/* Starts a pass over the events. */
+/* Starts a pass over the events. Returns 0 or -errno. */
 int timeline_rewind(struct timeline *timeline, enum timeline_pass pass);
 
-/* Returns 1 with the next event and its thread, 0 at the end, or -errno. */
+/* Returns 1 with the next event and its thread, 0 at the end, or -errno, also if the task ends. */
 int timeline_next(struct timeline *timeline, struct event *event,
 		  const struct timeline_thread **thread);
 
@@ -85,47 +83,15 @@ static inline int64_t event_corr(const struct event *event)
 	return event->type == EVENT_CALL ? event->field[CALL_CORR].integer : 0;
 }
 
-/* The same, but unique in the export: from 2^62 and below 2^63, or 0. */
-static inline uint64_t event_launch_id(const struct event *event,
-				       const struct timeline_thread *thread)
+static inline bool event_opens_world(const struct event *event)
 {
-	const int64_t key[] = {event_corr(event), event->api, thread->process->index};
-
-	return key[0] ? hash_quickly(key, sizeof(key), 0) >> 2 | UINT64_C(1) << 62 : 0;
+	return event->type == EVENT_CALL && api_has(event->api, TRAIT_WORLD) &&
+	       call_has_role(event->name, CALL_OPENS_WORLD);
 }
 
-static inline bool event_shows_field(const struct event *event, unsigned field)
-{
-	const struct field_schema *schema = &event_schemas[event->type].fields[field];
-	const union field value = event->field[field];
-
-	return !schema->optional ||
-	       (schema->kind == FIELD_TEXT ? value.text->length : value.integer);
-}
-
-static inline bool event_begins_mpi(const struct event *event)
-{
-	return event->type == EVENT_CALL && event->api == API_MPI &&
-	       (!strcmp(event->name->text, "MPI_Init") ||
-		!strcmp(event->name->text, "MPI_Init_thread"));
-}
-
-/* Of calls, only those that begin MPI do. */
+/* Of calls, only those that open the world do. */
 static inline bool type_bears_on_pairing(enum event_type type)
 {
 	return type == EVENT_SEND || type == EVENT_RECV || type == EVENT_CALL ||
 	       type == EVENT_PROCESS || type == EVENT_CONTROL || type == EVENT_LOST;
 }
-
-/* Such a message only borrows the span of its call, which may hold hundreds of them. */
-static inline bool event_is_nested_message(const struct event *event)
-{
-	return event->flags & EVENT_NESTED &&
-	       (event->type == EVENT_SEND || event->type == EVENT_RECV);
-}
-
-/* Writes a format's file or folder at `path`. It may give a reason better than the errno's. */
-typedef int export_write_fn(struct timeline *timeline, const char *path, struct failure *why);
-
-#define DECLARE_WRITER(name, result, effort) export_write_fn name##_write;
-EXPORT_FORMATS(DECLARE_WRITER)

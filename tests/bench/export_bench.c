@@ -106,9 +106,8 @@ static void measure(struct made_store *made, const char *folder, const char *for
 	const pid_t child = fork();
 
 	if (!child) {
-		made_store_export(
-			made, must_format("export %s", format),
-			(struct export_task){.folder = must_format("%s/%s", folder, format)});
+		made_store_export(made, must_format("export %s", format),
+				  (struct task){.folder = must_format("%s/%s", folder, format)});
 		_exit(0);
 	}
 	if (child < 0 || wait4(child, &status, 0, &usage) < 0 || status)

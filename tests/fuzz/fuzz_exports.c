@@ -17,9 +17,8 @@ void fuzz_one(struct reader in)
 {
 	static struct buffer block;
 	const struct export_request request = {.formats = 1U << get_below(&in, export_format_count),
-					       .from_ns = INT64_MIN,
-					       .to_ns = INT64_MAX};
-	struct export_task task = {&request, "s", INT64_C(1) << 60, .folder = scratch_folder()};
+					       .window = WHOLE_SESSION};
+	struct task task = {NULL, "s", INT64_C(1) << 60, .folder = scratch_folder()};
 	struct failure why;
 
 	if (!make_block(in, &block))
@@ -29,7 +28,8 @@ void fuzz_one(struct reader in)
 	struct store *store = open_scratch_store((struct store_cursor){0}, NULL);
 
 	REQUIRE(!store_append(store, &block));
-	if (export_store(&task, store, &why)) {
+	task.store = store;
+	if (export_store(&task, &request, &why)) {
 		puts(why.text);
 		abort();
 	}

@@ -21,7 +21,8 @@
 struct export_job {
 	struct session *session;
 	const struct caller *caller;
-	struct export_task task;
+	const struct export_request *request;
+	struct task task;
 	struct failure *why;
 	int error;
 };
@@ -64,7 +65,7 @@ static void *export_gently(void *context)
 	struct export_job *job = context;
 
 	setpriority(PRIO_PROCESS, (id_t)gettid(), EXPORT_NICENESS);
-	job->error = export_store(&job->task, job->session->store, job->why);
+	job->error = export_store(&job->task, job->request, job->why);
 	return NULL;
 }
 
@@ -93,7 +94,7 @@ static int send_to_caller(const void *context, const void *bytes, size_t size)
 
 static int hand_over(const struct export_job *job, const char *folder)
 {
-	const uint32_t formats = job->task.request->formats;
+	const uint32_t formats = job->request->formats;
 	const char *draft = job->task.folder;
 	int error = 0;
 
@@ -116,14 +117,14 @@ int exports_run(struct session *session, const struct caller *caller,
 {
 	char *folder = session_file(session, EXPORT_FOLDER);
 	char *draft = must_format("%s/.draft-XXXXXX", folder);
-	struct export_job job = {session, caller, .why = why};
+	struct export_job job = {session, caller, request, .why = why};
 	int error;
 
-	job.task = (struct export_task){.request = request,
-					.session = session->name,
-					.folder = draft,
-					.progress = is_still_wanted,
-					.context = &job};
+	job.task = (struct task){.store = session->store,
+				 .session = session->name,
+				 .folder = draft,
+				 .progress = is_still_wanted,
+				 .context = &job};
 	session_lock(session);
 	job.task.epoch_ns = session->epoch_ns;
 	session_unlock(session);

@@ -9,7 +9,7 @@
 
 #include "lib/abi/clock.h"
 #include "lib/base/io.h"
-#include "lib/timeline/timeline.h"
+#include "lib/export/writer.h"
 
 #define PACKET_MAGIC 0xc1fc1fc1
 #define METADATA_OPENING "/* CTF 1.8 */\n\nenv {\n\ttracer_name = \"gputrace\";\n"
@@ -88,7 +88,7 @@ struct stream {
 };
 
 struct ctf {
-	const struct export_task *task;
+	const struct task *task;
 	const char *folder;
 	struct stream streams[SOURCE_COUNT];
 };
@@ -292,7 +292,7 @@ static int write_event(struct ctf *ctf, const struct event *event, uint32_t proc
 	return stream->output.error;
 }
 
-int ctf_write(struct timeline *timeline, const char *path, struct failure *why)
+static int ctf_write(struct timeline *timeline, const char *path, struct failure *why)
 {
 	struct ctf ctf = {.task = timeline->task, .folder = path};
 	const struct timeline_thread *thread;
@@ -315,3 +315,5 @@ int ctf_write(struct timeline *timeline, const char *path, struct failure *why)
 	}
 	return result;
 }
+
+const struct export_writer ctf_writer = {ctf_write, .effort = 1};

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "lib/base/varint.h"
-#include "lib/timeline/timeline.h"
+#include "lib/export/writer.h"
 
 /* Field numbers, by message. */
 enum {

@@ -3,6 +3,7 @@
 
 #include "lib/export/perfetto/packets.h"
 #include "lib/export/perfetto/tracks.h"
+#include "lib/export/writer.h"
 #include "lib/timeline/matcher.h"
 
 /* What belongs to a process, not to a thread, gets a track where it stands out. */
@@ -176,7 +177,7 @@ static int write_events(struct perfetto *perfetto, struct timeline *timeline)
 	return result;
 }
 
-int perfetto_write(struct timeline *timeline, const char *path, struct failure *why)
+static int perfetto_write(struct timeline *timeline, const char *path, struct failure *why)
 {
 	struct perfetto perfetto;
 	int error = matcher_open(&perfetto.matcher, timeline);
@@ -196,3 +197,5 @@ int perfetto_write(struct timeline *timeline, const char *path, struct failure *
 
 	return error ? error : output_error;
 }
+
+const struct export_writer perfetto_writer = {perfetto_write, .effort = 2, .pairs_messages = true};

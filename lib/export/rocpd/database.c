@@ -115,7 +115,7 @@ static sqlite3_stmt *prepare(struct rocpd_database *database, const struct inser
 	return statement;
 }
 
-int rocpd_open(struct rocpd_database *database, const struct export_task *task, const char *path,
+int rocpd_open(struct rocpd_database *database, const struct task *task, const char *path,
 	       struct failure *why)
 {
 	const struct rocpd_identity identity = rocpd_new_identity();

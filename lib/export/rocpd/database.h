@@ -46,7 +46,7 @@ struct rocpd_database {
 };
 
 /* Close it even if this fails. Both return 0, or -errno with the reason. */
-int rocpd_open(struct rocpd_database *database, const struct export_task *task, const char *path,
+int rocpd_open(struct rocpd_database *database, const struct task *task, const char *path,
 	       struct failure *why);
 int rocpd_close(struct rocpd_database *database);
 

@@ -1,12 +1,14 @@
 /* rocpd: which rows each event becomes. */
 #include <ctype.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
 #include "lib/export/rocpd/database.h"
+#include "lib/export/writer.h"
 #include "lib/text/escape.h"
-#include "lib/timeline/timeline.h"
 
+#define EVENTS_PER_ROOM_CHECK 16384
 #define ROWS_REMEMBERED 262144
 #define WORD_BYTES 64
 
@@ -330,7 +332,7 @@ static int add_event(struct rocpd *rocpd, const struct event *event,
 	return rocpd->database.error;
 }
 
-int rocpd_write(struct timeline *timeline, const char *path, struct failure *why)
+static int rocpd_write(struct timeline *timeline, const char *path, struct failure *why)
 {
 	struct rocpd rocpd = {
 		.processes = must_calloc(timeline->processes.count, sizeof(*rocpd.processes))};
@@ -343,8 +345,12 @@ int rocpd_write(struct timeline *timeline, const char *path, struct failure *why
 
 	int result = timeline_rewind(timeline, PASS_PLAIN);
 
-	while (!result && (result = timeline_next(timeline, &event, &thread)) > 0)
-		result = add_event(&rocpd, &event, thread);
+	/* SQLite writes by itself, so the disk has to be watched. */
+	for (uint64_t i = 0; !result && (result = timeline_next(timeline, &event, &thread)) > 0;
+	     i++)
+		result = i % EVENTS_PER_ROOM_CHECK || task_room(timeline->task)
+				 ? add_event(&rocpd, &event, thread)
+				 : -ENOSPC;
 	free(rocpd.processes);
 	free(rocpd.strings);
 	map_free(&rocpd.described);
@@ -354,3 +360,5 @@ int rocpd_write(struct timeline *timeline, const char *path, struct failure *why
 
 	return result ? result : database_error;
 }
+
+const struct export_writer rocpd_writer = {rocpd_write, .effort = 12};

@@ -51,7 +51,7 @@ void made_store_close(struct made_store *made)
 	buffer_free(&made->block);
 }
 
-void made_store_export(struct made_store *made, const char *line, struct export_task task)
+void made_store_export(struct made_store *made, const char *line, struct task task)
 {
 	struct command_list list;
 	struct failure why;
@@ -60,10 +60,10 @@ void made_store_export(struct made_store *made, const char *line, struct export_
 	require(make_folders(task.folder, 0700), task.folder);
 	if (commands_parse(line, strlen(line), &list, &why))
 		errx(2, "%s", why.text);
-	task.request = &list.commands[0].export;
+	task.store = made->store;
 	task.session = "made";
 	task.epoch_ns = MADE_EPOCH_NS;
-	if (export_store(&task, made->store, &why))
+	if (export_store(&task, &list.commands[0].export, &why))
 		errx(1, "%s", why.text);
 	commands_free(&list);
 }

@@ -20,4 +20,4 @@ void made_store_end_block(struct made_store *made);
 void made_store_close(struct made_store *made);
 
 /* Carries out an `export` line of `ctl`. `task` gives the folder, and perhaps `progress`. */
-void made_store_export(struct made_store *made, const char *line, struct export_task task);
+void made_store_export(struct made_store *made, const char *line, struct task task);

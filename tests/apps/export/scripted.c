@@ -88,10 +88,9 @@ int main(int argc, char **argv)
 			add_line(&made, line);
 	}
 	free(line);
-	made_store_export(&made, argv[3],
-			  (struct export_task){.folder = argv[2],
-					       .progress = print_progress,
-					       .context = argv[4]});
+	made_store_export(
+		&made, argv[3],
+		(struct task){.folder = argv[2], .progress = print_progress, .context = argv[4]});
 	made_store_close(&made);
 	return 0;
 }

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "lib/abi/rank_set.h"
+
+/* A part of a session, by time and by rank. Times are ns since the session's epoch. */
+struct window {
+	int64_t from_ns; /* INT64_MIN for no bound */
+	int64_t to_ns;	 /* INT64_MAX for no bound */
+	int64_t last_ns; /* its length, in place of from_ns, or 0 */
+	struct rank_set ranks;
+};
+
+#define WHOLE_SESSION ((struct window){.from_ns = INT64_MIN, .to_ns = INT64_MAX})
