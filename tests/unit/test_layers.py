@@ -71,7 +71,7 @@ def test_the_product_keeps_to_the_rules():
 
 
 @pytest.mark.parametrize("file, header", [
-    ("agent/hook/symbols.c", '"agent/timing/call.h"'),
+    ("agent/core/emit.c", '"agent/timing/call.h"'),
     ("agent/hip/copy.c", '"agent/attach/hooks.h"'),
     ("agent/hip/copy.c", '"lib/base/buffer.h"'),
     ("lib/base/io.c", '"fs/cli/common/cli.h"'),
