@@ -10,6 +10,7 @@
 
 #include "agent/core/base/names.h"
 #include "agent/core/runtime.h"
+#include "agent/core/work.h"
 #include "agent/cuda/buffers.h"
 #include "agent/cuda/origins.h"
 
@@ -17,11 +18,8 @@
 #define OVERDUE_POLLS (2 * NS_PER_S / AGENT_POLL_NS)
 
 struct work {
-	enum event_type type;
-	uint32_t name;
-	uint32_t corr;
-	uint64_t start, end; /* monotonic ns; 0 where the device gave none */
-	int64_t fields[EVENT_MAX_FIELDS];
+	struct agent_work what;
+	struct work_run run; /* its times are monotonic ns, or 0 where the device gave none */
 };
 
 static const struct {
@@ -63,27 +61,26 @@ void cuda_activity_expect_kernel(void)
 
 static bool has_times(const struct work *work)
 {
-	return work->start && work->end >= work->start;
+	return work->run.start && work->run.end >= work->run.start;
 }
 
 static void emit_work(struct agent_thread *thread, struct work *work, uint32_t pid)
 {
-	struct cuda_origin *origin = cuda_origin_of(work->corr);
-	const bool is_kernel = work->type == EVENT_KERNEL;
+	struct cuda_origin *origin = cuda_origin_of((uint32_t)work->run.corr);
+	const bool is_kernel = work->what.type == EVENT_KERNEL;
 	unsigned flags = RECORD_IN_NS;
 
-	work->fields[is_kernel ? (int)KERNEL_CORR : (int)COPY_CORR] = work->corr;
+	work->run.tid = origin ? origin->tid : pid;
 	if (!has_times(work)) {
-		work->fields[is_kernel ? (int)KERNEL_TIMING : (int)COPY_TIMING] = TIMING_HOST;
-		work->start = work->end = origin ? origin->ticks : agent_ticks();
+		work->run.timing = TIMING_HOST;
+		work->run.start = work->run.end = origin ? origin->ticks : agent_ticks();
 		flags = atomic_load(&closing) ? EVENT_UNFINISHED : 0;
 	} else if (origin && is_kernel) {
-		atomic_store_explicit(&origin->start, work->start, memory_order_relaxed);
-		atomic_store_explicit(&origin->end, work->end, memory_order_release);
+		atomic_store_explicit(&origin->start, work->run.start, memory_order_relaxed);
+		atomic_store_explicit(&origin->end, work->run.end, memory_order_release);
 	}
-	agent_emit_as(thread, origin ? origin->tid : pid, work->type, API_CUDA, flags, work->name,
-		      work->start, work->end, work->fields);
-	if (is_kernel && !work->fields[KERNEL_GRAPH])
+	agent_emit_work(thread, API_CUDA, flags, &work->what, &work->run);
+	if (is_kernel && !work->run.graph)
 		agent_expect_events(thread, -1);
 }
 
@@ -91,9 +88,9 @@ static int by_end(const void *left, const void *right)
 {
 	const struct work *a = left, *b = right;
 
-	if (a->end != b->end)
-		return a->end - 1 < b->end - 1 ? -1 : 1; /* so that 0, no end, sorts last */
-	return (a->corr > b->corr) - (a->corr < b->corr);
+	if (a->run.end != b->run.end)
+		return a->run.end - 1 < b->run.end - 1 ? -1 : 1; /* so that 0, no end, sorts last */
+	return (a->run.corr > b->run.corr) - (a->run.corr < b->run.corr);
 }
 
 /* The caller holds batch_lock. */
@@ -118,25 +115,28 @@ static void emit_waiting(void)
 	pthread_mutex_unlock(&batch_lock);
 }
 
+/* Every kind of record names these members alike, but puts them in different places. */
+#define RUN_OF(record, its_graph)                           \
+	((struct work_run){.device = (record)->deviceId,    \
+			   .queue = (record)->streamId,     \
+			   .corr = (record)->correlationId, \
+			   .graph = (its_graph),            \
+			   .start = (record)->start,        \
+			   .end = (record)->end})
+
 static struct work kernel_work(const CUpti_ActivityKernel9 *kernel)
 {
 	if (!kernel->graphId)
 		atomic_fetch_sub_explicit(&kernels_due, 1, memory_order_relaxed);
 	return (struct work){
-		.type = EVENT_KERNEL,
-		.name = agent_name_cached(kernel->name ? kernel->name : "(unnamed kernel)"),
-		.corr = kernel->correlationId,
-		.start = kernel->start,
-		.end = kernel->end,
-		.fields = {[KERNEL_DEVICE] = kernel->deviceId,
-			   [KERNEL_QUEUE] = kernel->streamId,
-			   [KERNEL_GRID_X] = kernel->gridX,
-			   [KERNEL_GRID_Y] = kernel->gridY,
-			   [KERNEL_GRID_Z] = kernel->gridZ,
-			   [KERNEL_BLOCK_X] = kernel->blockX,
-			   [KERNEL_BLOCK_Y] = kernel->blockY,
-			   [KERNEL_BLOCK_Z] = kernel->blockZ,
-			   [KERNEL_GRAPH] = kernel->graphId},
+		.what = {.type = EVENT_KERNEL,
+			 .name = agent_name_cached(kernel->name ? kernel->name
+								: "(unnamed kernel)"),
+			 .grid = {(size_t)kernel->gridX, (size_t)kernel->gridY,
+				  (size_t)kernel->gridZ},
+			 .block = {(size_t)kernel->blockX, (size_t)kernel->blockY,
+				   (size_t)kernel->blockZ}},
+		.run = RUN_OF(kernel, kernel->graphId),
 	};
 }
 
@@ -156,17 +156,12 @@ static enum copy_kind copy_kind_of(CUpti_ActivityMemcpyKind kind)
 	}
 }
 
-/* The three kinds of record name these members alike, but put them in different places. */
-#define COPY_WORK(record, text, kind)                                      \
-	((struct work){.type = EVENT_COPY,                                 \
-		       .name = AGENT_NAME(text),                           \
-		       .corr = (record)->correlationId,                    \
-		       .start = (record)->start,                           \
-		       .end = (record)->end,                               \
-		       .fields = {[COPY_KIND] = (kind),                    \
-				  [COPY_BYTES] = (int64_t)(record)->bytes, \
-				  [COPY_DEVICE] = (record)->deviceId,      \
-				  [COPY_QUEUE] = (record)->streamId}})
+#define COPY_WORK(record, text, its_kind)          \
+	((struct work){{.type = EVENT_COPY,        \
+			.name = AGENT_NAME(text),  \
+			.kind = (its_kind),        \
+			.bytes = (record)->bytes}, \
+		       RUN_OF(record, 0)})
 
 static bool read_record(const void *record, struct work *work)
 {
@@ -217,8 +212,8 @@ static void buffer_completed(CUcontext context, uint32_t stream, uint8_t *record
 		add_to_batch(&work);
 		if (has_times(&work)) {
 			timed++;
-			first = work.start < first ? work.start : first;
-			last = work.end > last ? work.end : last;
+			first = work.run.start < first ? work.run.start : first;
+			last = work.run.end > last ? work.run.end : last;
 		}
 	}
 	if (result != CUPTI_ERROR_MAX_LIMIT_REACHED)

@@ -2,6 +2,7 @@
 #include "agent/markers/launch.h"
 
 #include "agent/core/base/listener.h"
+#include "agent/core/base/names.h"
 #include "agent/core/runtime.h"
 #include "agent/faults/faults.h"
 
@@ -45,6 +46,19 @@ void agent_before_launch(const struct gputrace_launch *launch)
 		call_subscribers(launch);
 	if (agent_control->rule_count && agent_thread())
 		faults_before_launch(launch->name);
+}
+
+void agent_before_kernel(const char *api, const struct agent_work *work, const void *kernel,
+			 const void *queue)
+{
+	agent_before_launch(&(const struct gputrace_launch){
+		.api = api,
+		.name = agent_name_text(work->name),
+		.kernel = kernel,
+		.queue = queue,
+		.grid = {work->grid[0], work->grid[1], work->grid[2]},
+		.block = {work->block[0], work->block[1], work->block[2]},
+	});
 }
 
 AGENT_EXPORT int gputrace_agent_subscribe(gputrace_launch_callback callback, void *user_data)

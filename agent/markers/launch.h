@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/core/agent.h"
+#include "agent/core/work.h"
 #include "agent/markers/gputrace.h"
 
 extern AGENT_LOCAL _Atomic uint32_t agent_launch_subscribers;
@@ -15,3 +16,7 @@ AGENT_INLINE bool agent_launch_watched(void)
 
 /* Call it on the launching thread, holding no lock, before the launch's start time is read. */
 void agent_before_launch(const struct gputrace_launch *launch);
+
+/* The same, for a kernel as its event will show it. */
+void agent_before_kernel(const char *api, const struct agent_work *work, const void *kernel,
+			 const void *queue);

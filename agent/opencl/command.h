@@ -1,29 +1,15 @@
 /* A kernel, copy or command buffer, from its launch until it is collected. */
 #pragma once
 
+#include "agent/core/work.h"
 #include "agent/opencl/call.h"
-
-/* What one event will say. */
-struct opencl_work {
-	enum event_type type; /* EVENT_KERNEL or EVENT_COPY */
-	uint32_t name;
-	union {
-		struct {
-			size_t grid[3], block[3];
-		};
-		struct {
-			enum copy_kind kind;
-			size_t bytes;
-		};
-	};
-};
 
 /* The work in a command buffer. It no longer changes once the buffer can be enqueued. */
 struct opencl_batch {
 	_Atomic size_t users; /* the buffer and its replays; the last one frees it */
 	int64_t id;
 	size_t count, capacity;
-	struct opencl_work *work;
+	struct agent_work *work;
 };
 
 struct opencl_command {
@@ -38,7 +24,7 @@ struct opencl_command {
 	bool on_host;
 	_Atomic int64_t *host_end;  /* where a callback puts the time, without profiling */
 	struct opencl_batch *batch; /* if set, `work` only names its first kernel */
-	struct opencl_work work;
+	struct agent_work work;
 };
 
 /* Makes the call ask for an event, through `event`, which is the wrapper's own parameter. */

@@ -129,7 +129,7 @@ static void release_buffer(const void *handle)
 	free(buffer);
 }
 
-static void add_work(struct buffer *buffer, struct opencl_work work)
+static void add_work(struct buffer *buffer, struct agent_work work)
 {
 	if (!buffer)
 		return;
@@ -139,7 +139,7 @@ static void add_work(struct buffer *buffer, struct opencl_work work)
 	pthread_mutex_lock(&buffer->lock);
 	if (batch->count == batch->capacity) {
 		const size_t capacity = 2 * batch->capacity + 4;
-		struct opencl_work *grown = realloc(batch->work, capacity * sizeof(*grown));
+		struct agent_work *grown = realloc(batch->work, capacity * sizeof(*grown));
 
 		if (grown) {
 			batch->work = grown;
@@ -156,7 +156,7 @@ static void add_work(struct buffer *buffer, struct opencl_work work)
 static void add_kernel(const void *handle, cl_kernel kernel, cl_uint dimensions,
 		       const size_t *global, const size_t *local)
 {
-	struct opencl_work work;
+	struct agent_work work;
 
 	opencl_describe_kernel(&work, opencl_kernel_name(kernel), dimensions, global, local);
 	add_work(buffer_of(handle), work);
@@ -165,7 +165,7 @@ static void add_kernel(const void *handle, cl_kernel kernel, cl_uint dimensions,
 static void add_copy(uint32_t name, struct copy_layout layout, void *const *words)
 {
 	struct buffer *buffer = buffer_of(words[0]);
-	struct opencl_work work = {.type = EVENT_COPY, .name = name, .kind = layout.kind};
+	struct agent_work work = {.type = EVENT_COPY, .name = name, .kind = layout.kind};
 
 	if (!buffer || !buffer->version) {
 		agent_log("OpenCL: the device gives no version of cl_khr_command_buffer, so copies "
@@ -191,7 +191,7 @@ static void replay_prepare(struct opencl_call *call, const struct buffer *buffer
 	queue = queue ? queue : buffer->queue;
 	for (size_t i = 0; agent_launch_watched() && i < buffer->batch->count; i++)
 		if (buffer->batch->work[i].type == EVENT_KERNEL)
-			opencl_announce_launch(&buffer->batch->work[i], NULL, queue);
+			agent_before_kernel("opencl", &buffer->batch->work[i], NULL, queue);
 	opencl_command_prepare(call, queue, event, false);
 }
 
@@ -200,7 +200,7 @@ static void replay_made(struct opencl_call *call, const struct buffer *buffer)
 	if (!buffer || !buffer->batch->count)
 		return;
 
-	const struct opencl_work *named = buffer->batch->work;
+	const struct agent_work *named = buffer->batch->work;
 
 	while (named->type != EVENT_KERNEL &&
 	       named < &buffer->batch->work[buffer->batch->count - 1])

@@ -73,11 +73,12 @@ cl_int opencl_create_kernels(cl_program program, cl_uint room, cl_kernel *kernel
 }
 
 /* The arguments may be wrong, since the runtime has not always seen them yet. */
-void opencl_describe_kernel(struct opencl_work *work, uint32_t name, cl_uint dimensions,
+void opencl_describe_kernel(struct agent_work *work, uint32_t name, cl_uint dimensions,
 			    const size_t *global, const size_t *local)
 {
 	work->type = EVENT_KERNEL;
 	work->name = name;
+	work->function_type = 0;
 	for (cl_uint i = 0; i < 3; i++) {
 		const bool used = i < dimensions && dimensions <= 3;
 		const size_t items = !used ? 1 : global ? global[i] : 0;
@@ -88,27 +89,14 @@ void opencl_describe_kernel(struct opencl_work *work, uint32_t name, cl_uint dim
 	}
 }
 
-void opencl_announce_launch(const struct opencl_work *work, cl_kernel kernel,
-			    cl_command_queue queue)
-{
-	agent_before_launch(&(const struct gputrace_launch){
-		.api = "opencl",
-		.name = agent_name_text(work->name),
-		.kernel = kernel,
-		.queue = queue,
-		.grid = {work->grid[0], work->grid[1], work->grid[2]},
-		.block = {work->block[0], work->block[1], work->block[2]},
-	});
-}
-
 static void prepare(struct opencl_call *call, cl_command_queue queue, cl_event **event,
 		    cl_kernel kernel, cl_uint dimensions, const size_t *global, const size_t *local)
 {
 	if (caa_unlikely(agent_launch_watched()) && call->kernel) {
-		struct opencl_work work;
+		struct agent_work work;
 
 		opencl_describe_kernel(&work, call->kernel, dimensions, global, local);
-		opencl_announce_launch(&work, kernel, queue);
+		agent_before_kernel("opencl", &work, kernel, queue);
 	}
 	opencl_command_prepare(call, queue, event, false);
 }

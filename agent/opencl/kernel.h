@@ -18,12 +18,8 @@ const char *opencl_known_kernel_name(const void *handle);
 cl_int opencl_create_kernels(cl_program program, cl_uint room, cl_kernel *kernels, cl_uint *count);
 
 /* In place: a copy of what has just been written would stall each launch. */
-void opencl_describe_kernel(struct opencl_work *work, uint32_t name, cl_uint dimensions,
+void opencl_describe_kernel(struct agent_work *work, uint32_t name, cl_uint dimensions,
 			    const size_t *global, const size_t *local);
-
-/* Tells subscribers and `delay kernel` of a launch. */
-void opencl_announce_launch(const struct opencl_work *work, cl_kernel kernel,
-			    cl_command_queue queue);
 
 void opencl_launch_prepare(struct opencl_call *call, cl_command_queue queue, cl_event **event,
 			   cl_kernel kernel, cl_uint dimensions, const size_t *global,

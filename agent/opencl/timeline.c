@@ -76,37 +76,18 @@ static struct span place(struct opencl_queue *queue, const struct opencl_command
 }
 
 static void emit(struct agent_thread *thread, const struct opencl_queue *queue,
-		 const struct opencl_command *command, const struct opencl_work *work,
+		 const struct opencl_command *command, const struct agent_work *work,
 		 struct span span)
 {
-	if (work->type == EVENT_COPY) {
-		agent_emit_as(thread, command->tid, EVENT_COPY, API_OPENCL, RECORD_IN_NS,
-			      work->name, (uint64_t)span.start, (uint64_t)span.end,
-			      (const int64_t[COPY_FIELDS]){
-				      [COPY_KIND] = work->kind,
-				      [COPY_BYTES] = (int64_t)work->bytes,
-				      [COPY_DEVICE] = queue->device->number,
-				      [COPY_QUEUE] = queue->id,
-				      [COPY_CORR] = command->corr,
-				      [COPY_TIMING] = span.timing,
-			      });
-		return;
-	}
-	agent_emit_as(thread, command->tid, EVENT_KERNEL, API_OPENCL, RECORD_IN_NS, work->name,
-		      (uint64_t)span.start, (uint64_t)span.end,
-		      (const int64_t[KERNEL_FIELDS]){
-			      [KERNEL_DEVICE] = queue->device->number,
-			      [KERNEL_QUEUE] = queue->id,
-			      [KERNEL_GRID_X] = (int64_t)work->grid[0],
-			      [KERNEL_GRID_Y] = (int64_t)work->grid[1],
-			      [KERNEL_GRID_Z] = (int64_t)work->grid[2],
-			      [KERNEL_BLOCK_X] = (int64_t)work->block[0],
-			      [KERNEL_BLOCK_Y] = (int64_t)work->block[1],
-			      [KERNEL_BLOCK_Z] = (int64_t)work->block[2],
-			      [KERNEL_CORR] = command->corr,
-			      [KERNEL_TIMING] = span.timing,
-			      [KERNEL_GRAPH] = command->batch ? command->batch->id : 0,
-		      });
+	agent_emit_work(thread, API_OPENCL, RECORD_IN_NS, work,
+			&(const struct work_run){.tid = command->tid,
+						 .timing = span.timing,
+						 .device = queue->device->number,
+						 .queue = queue->id,
+						 .corr = command->corr,
+						 .graph = command->batch ? command->batch->id : 0,
+						 .start = (uint64_t)span.start,
+						 .end = (uint64_t)span.end});
 }
 
 /* OpenCL has no times for the commands in a buffer, so they share the buffer's evenly. */

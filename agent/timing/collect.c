@@ -26,9 +26,10 @@ struct batch {
 static void emit(const struct gpu_runtime *runtime, struct agent_thread *thread,
 		 struct gpu_record *record, enum timing timing, int64_t start, int64_t end)
 {
-	record->fields[record->type == EVENT_KERNEL ? KERNEL_TIMING : COPY_TIMING] = timing;
-	agent_emit_as(thread, record->tid, record->type, runtime->api->id, RECORD_IN_NS,
-		      record->name, (uint64_t)start, (uint64_t)end, record->fields);
+	record->run.timing = timing;
+	record->run.start = (uint64_t)start;
+	record->run.end = (uint64_t)end;
+	agent_emit_work(thread, runtime->api->id, RECORD_IN_NS, &record->work, &record->run);
 }
 
 void gpu_emit_host_timed(const struct gpu_runtime *runtime, struct agent_thread *thread,

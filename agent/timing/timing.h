@@ -9,6 +9,7 @@
 #include <pthread.h>
 
 #include "agent/core/base/map.h"
+#include "agent/core/work.h"
 #include "agent/timing/call.h"
 
 #define GPU_MAX_DEVICES 128
@@ -38,12 +39,10 @@ struct gpu_driver {
 
 /* A kernel or a copy, as its event will show it. */
 struct gpu_record {
-	enum event_type type;
-	uint32_t name;
-	uint32_t tid;
+	struct agent_work work;
+	struct work_run run;	       /* but for its times */
 	int64_t began_ns, returned_ns; /* of its call */
 	bool call_blocks; /* so it is over, even if the marker that follows it is not reached */
-	int64_t fields[EVENT_MAX_FIELDS];
 };
 
 /* A pair of markers, and the work that they enclose. */

@@ -106,15 +106,6 @@ static void load_once(struct gpu_runtime *runtime, const struct gpu_kernel *kern
 		kernel->load(kernel->handle);
 }
 
-static void set_origin(struct gpu_record *record, int device, int64_t queue, int64_t corr)
-{
-	const bool kernel = record->type == EVENT_KERNEL;
-
-	record->fields[kernel ? KERNEL_DEVICE : COPY_DEVICE] = device;
-	record->fields[kernel ? KERNEL_QUEUE : COPY_QUEUE] = queue;
-	record->fields[kernel ? KERNEL_CORR : COPY_CORR] = corr;
-}
-
 /* `kernel` is NULL for other work. */
 static void begin_recorded(struct gpu_runtime *runtime, struct gpu_call *call,
 			   struct gpu_work *work, const struct gpu_kernel *kernel, bool queued)
@@ -133,9 +124,10 @@ static void begin_recorded(struct gpu_runtime *runtime, struct gpu_call *call,
 		if (!call->corr)
 			call->corr = agent_next_corr();
 		work->queue = valid ? gpu_queue_of(runtime, work->stream, device) : NULL;
-		set_origin(&work->record, device, work->queue ? work->queue->number : 0,
-			   call->corr);
-		work->record.tid = call->thread->tid;
+		work->record.run.tid = call->thread->tid;
+		work->record.run.device = device;
+		work->record.run.queue = work->queue ? work->queue->number : 0;
+		work->record.run.corr = call->corr;
 		if (queued && work->queue) {
 			if (kernel && kernel->load)
 				load_once(runtime, kernel, device);
@@ -150,23 +142,7 @@ static void begin_recorded(struct gpu_runtime *runtime, struct gpu_call *call,
 static void start_work(struct gpu_work *work, enum event_type type, uint32_t name, void *stream)
 {
 	*work = (struct gpu_work){
-		.runs = true, .stream = stream, .record = {.type = type, .name = name}};
-}
-
-static void announce(const struct gpu_call *call, const struct gpu_kernel *kernel, uint32_t name)
-{
-	const struct gputrace_launch launch = {
-		.api = call->api->name,
-		.name = agent_name_text(name),
-		.kernel = kernel->handle,
-		.queue = kernel->stream,
-		.grid = {kernel->grid[0], kernel->grid[1], kernel->grid[2]},
-		.block = {kernel->block[0], kernel->block[1], kernel->block[2]},
-	};
-
-	gpu_muted = call->outer_muted; /* a subscriber's calls are the program's */
-	agent_before_launch(&launch);
-	gpu_muted = GPU_MUTE_ALL;
+		.runs = true, .stream = stream, .record.work = {.type = type, .name = name}};
 }
 
 void gpu_kernel_begin(struct gpu_runtime *runtime, struct gpu_call *call, struct gpu_work *work,
@@ -174,19 +150,21 @@ void gpu_kernel_begin(struct gpu_runtime *runtime, struct gpu_call *call, struct
 {
 	const uint32_t name =
 		kernel->name != NAME_NONE ? kernel->name : AGENT_NAME(GPU_UNKNOWN_KERNEL);
-	int64_t *fields = work->record.fields;
+	struct agent_work *what = &work->record.work;
 
-	if (agent_launch_watched())
-		announce(call, kernel, name);
 	start_work(work, EVENT_KERNEL, name, kernel->stream);
-	if (!gpu_call_stamp(call))
-		return;
 	for (unsigned axis = 0; axis < 3; axis++) {
-		fields[KERNEL_GRID_X + axis] = kernel->grid[axis];
-		fields[KERNEL_BLOCK_X + axis] = kernel->block[axis];
+		what->grid[axis] = kernel->grid[axis];
+		what->block[axis] = kernel->block[axis];
 	}
-	fields[KERNEL_FUNCTION_TYPE] = kernel->function_type;
-	begin_recorded(runtime, call, work, kernel, true);
+	what->function_type = kernel->function_type;
+	if (agent_launch_watched()) {
+		gpu_muted = call->outer_muted; /* a subscriber's calls are the program's */
+		agent_before_kernel(call->api->name, what, kernel->handle, kernel->stream);
+		gpu_muted = GPU_MUTE_ALL;
+	}
+	if (gpu_call_stamp(call))
+		begin_recorded(runtime, call, work, kernel, true);
 }
 
 static uint32_t graph_number(struct gpu_runtime *runtime, const void *graph)
@@ -206,7 +184,7 @@ void gpu_graph_begin(struct gpu_runtime *runtime, struct gpu_call *call, struct 
 	start_work(work, EVENT_KERNEL, AGENT_NAME("(graph)"), stream);
 	if (!graph || !gpu_call_stamp(call))
 		return;
-	work->record.fields[KERNEL_GRAPH] = graph_number(runtime, graph);
+	work->record.run.graph = graph_number(runtime, graph);
 	begin_recorded(runtime, call, work, NULL, true);
 }
 
@@ -230,8 +208,8 @@ void gpu_copy_begin(struct gpu_runtime *runtime, struct gpu_call *call, struct g
 	if (!gpu_call_stamp(call) || !copy.bytes)
 		return;
 	call->bytes += (int64_t)copy.bytes;
-	work->record.fields[COPY_KIND] = copy.kind;
-	work->record.fields[COPY_BYTES] = (int64_t)copy.bytes;
+	work->record.work.kind = copy.kind;
+	work->record.work.bytes = copy.bytes;
 	begin_recorded(runtime, call, work, NULL, queued);
 }
 
@@ -286,10 +264,10 @@ void gpu_work_end(struct gpu_runtime *runtime, struct gpu_call *call, struct gpu
 		else if (call->thread->shared)
 			gpu_emit_host_timed(runtime, call->thread, &work->record);
 	}
-	if (work->record.type != EVENT_KERNEL)
+	if (work->record.work.type != EVENT_KERNEL)
 		return;
 	if (work->queue)
-		gpu_queue_note_kernel(work->queue, work->record.name);
+		gpu_queue_note_kernel(work->queue, work->record.work.name);
 	else
-		gpu_kernel_queued(runtime, work->stream, work->record.name);
+		gpu_kernel_queued(runtime, work->stream, work->record.work.name);
 }
