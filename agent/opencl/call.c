@@ -1,5 +1,5 @@
 #include "agent/opencl/call.h"
-#include "agent/opencl/collect.h"
+#include "agent/opencl/device/collect.h"
 #include "agent/opencl/waiting.h"
 
 static void finish_empty_poll(const struct opencl_call *call)

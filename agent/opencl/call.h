@@ -4,7 +4,7 @@
 #include <errno.h>
 
 #include "agent/core/wait.h"
-#include "agent/opencl/api.h"
+#include "agent/opencl/device/api.h"
 
 struct opencl_queue;
 

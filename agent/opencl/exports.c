@@ -1,5 +1,5 @@
 /* The OpenCL functions that the agent exports, for a loader without layers and for attach. */
-#include "agent/opencl/api.h"
+#include "agent/opencl/device/api.h"
 #include "agent/opencl/generate.h"
 
 /* A program that probes with dlsym can find an export that its loader lacks. */

@@ -1,7 +1,7 @@
 /* Kernels' names and launches. */
 #pragma once
 
-#include "agent/opencl/command.h"
+#include "agent/opencl/device/command.h"
 
 /* The sizes of a launch of a single item. */
 extern AGENT_LOCAL const size_t opencl_one_item;

@@ -9,7 +9,7 @@
 #include <string.h>
 
 #include "agent/hook/symbols.h"
-#include "agent/opencl/api.h"
+#include "agent/opencl/device/api.h"
 
 #define SLOTS (sizeof(cl_icd_dispatch) / sizeof(void *))
 

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "agent/core/base/names.h"
-#include "agent/opencl/collect.h"
+#include "agent/opencl/device/collect.h"
 #include "agent/opencl/profiling.h"
 
 #define PROFILING ((cl_command_queue_properties)CL_QUEUE_PROFILING_ENABLE)

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "agent/opencl/api.h"
+#include "agent/opencl/device/api.h"
 
 cl_command_queue opencl_create_queue(cl_context context, cl_device_id device,
 				     cl_command_queue_properties properties, cl_int *error);

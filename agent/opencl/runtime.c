@@ -1,9 +1,9 @@
 /* OpenCL's part in the agent's life. */
 #include "agent/core/runtime.h"
-#include "agent/opencl/collect.h"
+#include "agent/opencl/device/collect.h"
+#include "agent/opencl/device/timeline.h"
 #include "agent/opencl/kernel.h"
 #include "agent/opencl/memory.h"
-#include "agent/opencl/timeline.h"
 #include "agent/opencl/waiting.h"
 
 _Atomic uint32_t opencl_registered = UINT32_MAX;

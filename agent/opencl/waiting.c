@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "agent/opencl/collect.h"
+#include "agent/opencl/device/collect.h"
 #include "agent/opencl/waiting.h"
 
 static bool holds_up_more(const struct opencl_oldest *a, const struct opencl_oldest *b)

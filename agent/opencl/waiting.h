@@ -1,7 +1,7 @@
 /* The calls in which a program waits for a device, and the kernel that `waits` names for them. */
 #pragma once
 
-#include "agent/opencl/queue.h"
+#include "agent/opencl/device/queue.h"
 
 /* Fills the thread's wait target for `queue`, which may be NULL. */
 void opencl_target_queue(struct agent_thread *thread, const struct opencl_queue *queue);

@@ -2,8 +2,8 @@
 #include <errno.h>
 
 #include "agent/core/base/names.h"
-#include "agent/opencl/collect.h"
 #include "agent/opencl/command_buffer.h"
+#include "agent/opencl/device/collect.h"
 #include "agent/opencl/generate.h"
 #include "agent/opencl/kernel.h"
 #include "agent/opencl/memory.h"

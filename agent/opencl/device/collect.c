@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "agent/core/base/names.h"
-#include "agent/opencl/collect.h"
-#include "agent/opencl/timeline.h"
+#include "agent/opencl/device/collect.h"
+#include "agent/opencl/device/timeline.h"
 
 #define COLLECT_EVERY 32
 /* Longer lists are not searched at each wait of the program's, nor kept once they are empty. */

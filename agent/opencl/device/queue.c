@@ -2,7 +2,7 @@
 
 #include "agent/core/base/map.h"
 #include "agent/core/base/names.h"
-#include "agent/opencl/collect.h"
+#include "agent/opencl/device/collect.h"
 
 #define DEVICES_SEARCHED 64
 

@@ -6,7 +6,7 @@
 
 #include <pthread.h>
 
-#include "agent/opencl/command.h"
+#include "agent/opencl/device/command.h"
 
 struct opencl_device {
 	struct opencl_device *next;

@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
 #include "agent/core/base/names.h"
-#include "agent/opencl/collect.h"
+#include "agent/opencl/device/collect.h"
 #include "agent/opencl/waiting.h"
 
 /* The callback and the collector each swap a value into `host_end`; the second frees it. */

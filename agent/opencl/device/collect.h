@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "agent/opencl/queue.h"
+#include "agent/opencl/device/queue.h"
 
 enum opencl_effort {
 	COLLECT_IF_FREE,  /* as the next, unless another thread is at it; fit for a callback */
