@@ -1,12 +1,8 @@
 /* One call of the program's, from before the real function until its event. */
 #pragma once
 
-#include <errno.h>
-
 #include "agent/core/wait.h"
-#include "agent/opencl/device/api.h"
-
-struct opencl_queue;
+#include "agent/opencl/device/discover.h"
 
 struct opencl_call {
 	struct agent_thread *thread; /* NULL if it is not traced */
@@ -22,22 +18,6 @@ struct opencl_call {
 	bool blocks;	 /* until `queue` has come far enough */
 	bool is_poll;	 /* cleared once it turns out to have found something */
 };
-
-/* The agent_epoch for which the runtime is registered. */
-extern AGENT_LOCAL _Atomic uint32_t opencl_registered;
-
-void opencl_register(void);
-void opencl_call_finish(struct opencl_call *call, cl_int status);
-
-AGENT_INLINE struct opencl_call opencl_call_new(uint32_t name)
-{
-	struct agent_thread *thread = agent_thread();
-
-	if (caa_unlikely(atomic_load_explicit(&opencl_registered, memory_order_relaxed) !=
-			 atomic_load_explicit(&agent_epoch, memory_order_relaxed)))
-		opencl_register();
-	return (struct opencl_call){.thread = thread, .name = name};
-}
 
 /* Every call shows in `waits`: a build or an allocation can hold a rank up as well. */
 AGENT_INLINE void opencl_call_begin(struct opencl_call *call)
@@ -58,24 +38,21 @@ AGENT_INLINE void opencl_call_begin(struct opencl_call *call)
 				 call->blocks);
 }
 
-/* The body of a wrapper. The statements may use `call`; only `invocation` may change errno. */
-#define OPENCL_TRACE(name, before, invocation, outcome, after)                            \
-	do {                                                                              \
-		struct opencl_call traced = opencl_call_new(name), *const call = &traced; \
-		int saved_errno = errno;                                                  \
-                                                                                          \
-		before;                                                                   \
-		opencl_call_begin(call);                                                  \
-		errno = saved_errno;                                                      \
-		invocation;                                                               \
-		saved_errno = errno;                                                      \
-		call->end = call->start ? agent_ticks() : 0;                              \
-                                                                                          \
-		const cl_int call_status = (outcome);                                     \
-                                                                                          \
-		if (call_status == CL_SUCCESS)                                            \
-			after;                                                            \
-		if (call->thread)                                                         \
-			opencl_call_finish(call, call_status);                            \
-		errno = saved_errno;                                                      \
-	} while (0)
+void opencl_call_finish(struct opencl_call *call, cl_int status);
+
+/* Makes the call ask for an event, through `event`, which is the wrapper's own parameter. */
+void opencl_command_prepare(struct opencl_call *call, cl_command_queue queue, cl_event **event,
+			    bool blocks);
+
+/* Follows what the call has enqueued, if it is traced. `command` has only its work and batch. */
+void opencl_command_follow(struct opencl_call *call, struct opencl_command *command);
+
+/* Before a call that blocks. */
+void opencl_wait_for_queue(struct opencl_call *call, cl_command_queue queue);
+void opencl_wait_for_events(struct opencl_call *call, cl_uint count, const cl_event *events);
+
+/* The program has learnt that these are complete. */
+void opencl_events_finished(cl_uint count, const cl_event *events);
+
+/* After clGetEventInfo, which left `value`. */
+void opencl_event_polled(struct opencl_call *call, cl_event event, const void *value);

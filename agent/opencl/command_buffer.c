@@ -11,9 +11,9 @@
 #include "agent/core/base/names.h"
 #include "agent/markers/launch.h"
 #include "agent/opencl/command_buffer.h"
-#include "agent/opencl/device/queue.h"
 #include "agent/opencl/kernel.h"
 #include "agent/opencl/memory.h"
+#include "agent/opencl/runtime.h"
 
 #define VERSION_WITH_PROPERTIES CL_MAKE_VERSION(0, 9, 5)
 

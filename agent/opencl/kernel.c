@@ -1,10 +1,10 @@
+#include "agent/opencl/kernel.h"
+
 #include <stdlib.h>
 
 #include "agent/core/base/map.h"
 #include "agent/core/base/names.h"
 #include "agent/markers/launch.h"
-#include "agent/opencl/device/queue.h"
-#include "agent/opencl/kernel.h"
 
 const size_t opencl_one_item = 1;
 

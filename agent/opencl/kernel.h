@@ -1,7 +1,7 @@
 /* Kernels' names and launches. */
 #pragma once
 
-#include "agent/opencl/device/command.h"
+#include "agent/opencl/call.h"
 
 /* The sizes of a launch of a single item. */
 extern AGENT_LOCAL const size_t opencl_one_item;
@@ -17,7 +17,7 @@ const char *opencl_known_kernel_name(const void *handle);
 
 cl_int opencl_create_kernels(cl_program program, cl_uint room, cl_kernel *kernels, cl_uint *count);
 
-/* In place: a copy of what has just been written would stall each launch. */
+/* It fills `work` in place, since copying a struct that has just been written stalls the CPU. */
 void opencl_describe_kernel(struct agent_work *work, uint32_t name, cl_uint dimensions,
 			    const size_t *global, const size_t *local);
 

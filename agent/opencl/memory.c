@@ -1,8 +1,9 @@
+#include "agent/opencl/memory.h"
+
 #include <search.h>
 #include <stdlib.h>
 
 #include "agent/core/base/map.h"
-#include "agent/opencl/memory.h"
 
 /* An address can be mapped several times at once. An unmap is taken for that of the latest. */
 struct mapping {

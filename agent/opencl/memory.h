@@ -1,7 +1,7 @@
 /* The direction and size of copies, maps and migrations. */
 #pragma once
 
-#include "agent/opencl/device/command.h"
+#include "agent/opencl/call.h"
 
 /* These follow the command that the call has enqueued, if it moves data. */
 void opencl_copy_made(struct opencl_call *call, enum copy_kind kind, size_t bytes);

@@ -1,9 +1,11 @@
+#include "agent/opencl/profiling.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 #include "agent/core/base/names.h"
 #include "agent/opencl/device/collect.h"
-#include "agent/opencl/profiling.h"
+#include "agent/opencl/device/discover.h"
 
 #define PROFILING ((cl_command_queue_properties)CL_QUEUE_PROFILING_ENABLE)
 #define LIST_WORDS 64

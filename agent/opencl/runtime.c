@@ -1,10 +1,11 @@
-/* OpenCL's part in the agent's life. */
+#include "agent/opencl/runtime.h"
+
 #include "agent/core/runtime.h"
+#include "agent/opencl/device/awaited.h"
 #include "agent/opencl/device/collect.h"
 #include "agent/opencl/device/timeline.h"
 #include "agent/opencl/kernel.h"
 #include "agent/opencl/memory.h"
-#include "agent/opencl/waiting.h"
 
 _Atomic uint32_t opencl_registered = UINT32_MAX;
 

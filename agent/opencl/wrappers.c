@@ -8,7 +8,7 @@
 #include "agent/opencl/kernel.h"
 #include "agent/opencl/memory.h"
 #include "agent/opencl/profiling.h"
-#include "agent/opencl/waiting.h"
+#include "agent/opencl/runtime.h"
 
 #define BODY_STATUS(type, name, before, invocation, after)                           \
 	type result;                                                                 \

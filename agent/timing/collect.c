@@ -9,9 +9,9 @@
  * none ended before a poll found it unfinished. It sinks slowly, in case the clocks drift apart,
  * and each launch on an idle queue lifts it back to within the launch latency.
  */
-#include <sys/param.h>
+#include "agent/timing/collect.h"
 
-#include "agent/timing/timing.h"
+#include <sys/param.h>
 
 #define DRIFT_DIVISOR 10000 /* 100 ppm */
 
@@ -98,7 +98,7 @@ static void read_queue(struct gpu_runtime *runtime, int device, struct gpu_queue
 
 	pthread_mutex_lock(&runtime->lock);
 	struct gpu_pair *pair = queue->device == device ? queue->first : NULL;
-	const struct gpu_pair *last = queue->last; /* launches change only its link */
+	const struct gpu_pair *last = queue->last; /* a launch changes only its `next` */
 
 	pthread_mutex_unlock(&runtime->lock);
 	while (pair && read_pair(runtime, &runtime->devices[device], pair, batch)) {
@@ -183,7 +183,7 @@ static void collect_device(struct gpu_runtime *runtime, int index)
 
 	align(device, &batch, now);
 	for (struct gpu_pair *pair = batch.first; pair; pair = pair->next) {
-		if (!thread || pair->session != runtime->session)
+		if (!thread || pair->detaches != runtime->detaches)
 			continue;
 		emit_pair(runtime, thread, device, pair, now);
 		agent_expect_events(thread, -1);
@@ -204,7 +204,7 @@ static void abandon_device(struct gpu_runtime *runtime, int index, const char *o
 			move_to_batch(queue, queue->last, &batch);
 	pthread_mutex_unlock(&runtime->lock);
 	for (struct gpu_pair *pair = batch.first; pair; pair = pair->next) {
-		if (!thread || pair->session != runtime->session)
+		if (!thread || pair->detaches != runtime->detaches)
 			continue;
 		if (pair->record.call_blocks)
 			gpu_emit_host_timed(runtime, thread, &pair->record);
@@ -229,7 +229,7 @@ static bool has_pairs_out(struct gpu_runtime *runtime, int index)
 	return out;
 }
 
-/* The agent's own thread stays on the device: going back would start an unused one. */
+/* The worker does not go back to its earlier device: that would make a context on device 0. */
 static void visit_device(struct gpu_runtime *runtime, int index, bool own_thread)
 {
 	const struct gpu_driver *driver = runtime->driver;

@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include "agent/timing/collect.h"
+#include "agent/timing/lifecycle.h"
 #include "agent/timing/queue.h"
 #include "agent/timing/work.h"
 

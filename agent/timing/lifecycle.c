@@ -1,8 +1,9 @@
-/* Passes the turns of the agent's life on to the runtimes that use markers. */
+#include "agent/timing/lifecycle.h"
+
 #include <string.h>
 
 #include "agent/core/runtime.h"
-#include "agent/timing/timing.h"
+#include "agent/timing/collect.h"
 
 static struct gpu_runtime *_Atomic runtimes[API_COUNT];
 
@@ -37,7 +38,7 @@ static void start_afresh(struct gpu_runtime *runtime)
 
 static void leave_session(struct gpu_runtime *runtime)
 {
-	atomic_fetch_add(&runtime->session, 1);
+	atomic_fetch_add(&runtime->detaches, 1);
 }
 
 static void poll_all(void)

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "agent/timing/lifecycle.h"
+
 #define LAUNCH_COUNT_STEP (UINT64_C(1) << 32)
 #define ABOVE_NAME (~(uint64_t)UINT32_MAX) /* the bits of a word that its name id leaves */
 
@@ -34,7 +36,7 @@ static int device_of(const struct gpu_runtime *runtime, void *stream)
 	return device < GPU_MAX_DEVICES ? device : -1;
 }
 
-/* NULL for a stream that has had no work. The runtime is not shown a handle that may be stray. */
+/* NULL for a stream that has had no work. The runtime is not shown a handle that may be bad. */
 static struct gpu_queue *known_queue(const struct gpu_runtime *runtime, void *stream)
 {
 	if (!atomic_load_explicit(&runtime->queues, memory_order_relaxed))
@@ -112,7 +114,7 @@ struct gpu_queue *gpu_queue_of(struct gpu_runtime *runtime, void *stream, int de
 	const uintptr_t key = key_of(runtime, stream, device);
 	struct gpu_queue *queue = lookup(runtime, key);
 
-	/* Another device shows that the handle went, unseen, to a new stream. */
+	/* If the device differs, the runtime has given the handle to a new stream unseen. */
 	if (caa_likely(queue && queue->device == device))
 		return queue;
 	gpu_enlist(runtime);

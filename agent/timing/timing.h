@@ -6,8 +6,6 @@
  */
 #pragma once
 
-#include <pthread.h>
-
 #include "agent/core/base/map.h"
 #include "agent/core/work.h"
 #include "agent/timing/call.h"
@@ -42,7 +40,7 @@ struct gpu_record {
 	struct agent_work work;
 	struct work_run run;	       /* but for its times */
 	int64_t began_ns, returned_ns; /* of its call */
-	bool call_blocks; /* so it is over, even if the marker that follows it is not reached */
+	bool call_blocks;	       /* the work has then ended, even if its end marker has not */
 };
 
 /* A pair of markers, and the work that they enclose. */
@@ -50,7 +48,7 @@ struct gpu_pair {
 	struct gpu_pair *next;
 	void *begin, *end;
 	struct gpu_queue *queue;
-	uint32_t session;
+	uint32_t detaches; /* the runtime's, at the launch */
 	struct gpu_record record;
 	/* The rest belongs to whoever holds collect_lock. */
 	int64_t unfinished_at_ns;
@@ -61,7 +59,7 @@ struct gpu_pair {
 struct gpu_queue {
 	struct gpu_queue *next; /* queues are used again but never freed, so readers need no lock */
 	_Atomic int device;
-	/* A count of launches above the name of the latest, while that may still run. */
+	/* The high half counts launches. The low half names the latest, while it may still run. */
 	_Atomic uint64_t last_kernel;
 	uint32_t number;
 	/* Under `lock`. */
@@ -94,9 +92,9 @@ struct gpu_runtime {
 	pthread_mutex_t map_lock;     /* serialises new queues; taken before `lock` */
 	pthread_mutex_t lock;
 	_Atomic bool enlisted, collecting;
-	_Atomic uint32_t session; /* work from before a detach is not for the next session */
+	_Atomic uint32_t detaches; /* work from before one is not for the next session */
 	_Atomic uint32_t captures;
-	_Atomic bool was_refused; /* the latest marker that the agent tried to make */
+	_Atomic bool was_refused; /* the runtime would not make the latest marker */
 	bool finished;		  /* under `lock` */
 	uint32_t queues_made;
 	struct agent_map queue_by_key;
@@ -135,23 +133,3 @@ static inline void gpu_error_restore(const struct gpu_runtime *runtime, int save
 	if (!saved)
 		runtime->driver->clear_error();
 }
-
-/* lifecycle.c: has the runtime told of forks and detaches; and also polled, and read at exit. */
-void gpu_enlist(struct gpu_runtime *runtime);
-void gpu_start_collecting(struct gpu_runtime *runtime);
-
-enum gpu_occasion {
-	GPU_POLL,    /* on the agent's worker */
-	GPU_RELEASE, /* the same, as the session lets go of the process */
-	GPU_EXIT,    /* on the thread that exits */
-};
-
-/* collect.c: emits the work that is done. Unless it is a poll, the rest is counted as lost. */
-void gpu_collect(struct gpu_runtime *runtime, enum gpu_occasion occasion);
-
-/* Before the current device is reset, which takes its queues and markers with it. */
-void gpu_before_reset(struct gpu_runtime *runtime);
-
-/* Emits a record with the times of its call. */
-void gpu_emit_host_timed(const struct gpu_runtime *runtime, struct agent_thread *thread,
-			 struct gpu_record *record);

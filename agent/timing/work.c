@@ -3,6 +3,8 @@
 #include <stdlib.h>
 
 #include "agent/markers/launch.h"
+#include "agent/timing/collect.h"
+#include "agent/timing/lifecycle.h"
 #include "agent/timing/queue.h"
 
 static void recycle(struct gpu_runtime *runtime, struct gpu_device *device, struct gpu_pair *pair)
@@ -221,7 +223,7 @@ static bool hand_over(struct gpu_runtime *runtime, const struct gpu_work *work)
 
 	pair->next = NULL;
 	pair->queue = queue;
-	pair->session = atomic_load_explicit(&runtime->session, memory_order_relaxed);
+	pair->detaches = atomic_load_explicit(&runtime->detaches, memory_order_relaxed);
 	pair->record = work->record;
 	pair->unfinished_at_ns = 0;
 	pthread_mutex_lock(&runtime->lock);

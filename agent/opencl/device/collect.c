@@ -1,8 +1,9 @@
+#include "agent/opencl/device/collect.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 #include "agent/core/base/names.h"
-#include "agent/opencl/device/collect.h"
 #include "agent/opencl/device/timeline.h"
 
 #define COLLECT_EVERY 32
@@ -150,7 +151,10 @@ static size_t count_finished_prefix(struct opencl_commands *list)
 	return i - list->first;
 }
 
-/* Given the latest end that was seen, the one up to which no command can still be on its way. */
+/*
+ * Commands up to the end that this returns may be recorded: no enqueue that is still in flight
+ * can bring an earlier one. `seen` is the latest end that has been seen. -1 is none.
+ */
 static int64_t safe_horizon(struct opencl_queue *queue, int64_t seen, enum opencl_effort effort)
 {
 	struct opencl_hold *hold = &queue->hold;
@@ -234,7 +238,8 @@ static void collect_entered(struct opencl_queue *queue, enum opencl_effort effor
 	if (!length(list))
 		return;
 
-	/* Only now: a command that overtook another has marked the queue before it came here. */
+	/* Asked after admit_incoming, since overlapping enqueues set is_shared as they hand over.
+	 */
 	size_t finished = opencl_keeps_order(queue) ? count_finished_prefix(list)
 						    : gather_finished(queue, effort);
 

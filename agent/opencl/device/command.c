@@ -1,28 +1,11 @@
+#include "agent/opencl/device/command.h"
+
 #include <stdlib.h>
 
 #include "agent/core/base/names.h"
-#include "agent/opencl/device/collect.h"
-#include "agent/opencl/waiting.h"
 
 /* The callback and the collector each swap a value into `host_end`; the second frees it. */
 #define HOST_END_ABANDONED (-1)
-
-void opencl_command_prepare(struct opencl_call *call, cl_command_queue queue, cl_event **event,
-			    bool blocks)
-{
-	if (!call->thread)
-		return;
-	if (blocks)
-		opencl_wait_for_queue(call, queue);
-	else
-		call->queue = opencl_queue_of(queue);
-	if (!call->queue)
-		return;
-	if (!*event)
-		*event = &call->own_event;
-	call->event = *event;
-	call->ticket = opencl_enqueue_begins(call->queue);
-}
 
 static int64_t swap_host_end(_Atomic int64_t *host_end, int64_t value)
 {
@@ -40,16 +23,17 @@ static void note_host_end(cl_event event, cl_int status, void *host_end)
 	swap_host_end(host_end, monotonic_ns());
 }
 
-static _Atomic int64_t *watch_from_host(cl_event event)
+void opencl_command_watch_from_host(struct opencl_command *command)
 {
 	const cl_icd_dispatch *real = opencl_real();
 	_Atomic int64_t *host_end = calloc(1, sizeof(*host_end));
 
 	if (host_end && real->clSetEventCallback &&
-	    real->clSetEventCallback(event, CL_COMPLETE, note_host_end, host_end) == CL_SUCCESS)
-		return host_end;
-	free(host_end);
-	return NULL;
+	    real->clSetEventCallback(command->event, CL_COMPLETE, note_host_end, host_end) ==
+		    CL_SUCCESS)
+		command->host_end = host_end;
+	else
+		free(host_end);
 }
 
 /* When the callback ran, or 0 if it has not. */
@@ -59,32 +43,6 @@ static int64_t take_host_end(struct opencl_command *command)
 
 	command->host_end = NULL;
 	return host_end ? swap_host_end(host_end, HOST_END_ABANDONED) : 0;
-}
-
-void opencl_command_follow(struct opencl_call *call, struct opencl_command *command)
-{
-	if (!call->event)
-		return;
-	command->event = *call->event;
-	command->status = CL_QUEUED;
-	command->tid = call->thread->tid;
-	command->age = call->start ? call->start : agent_ticks();
-	command->launched = call->launched;
-	command->on_host = !call->queue->profiled;
-	if (call->own_event)
-		call->own_event = NULL;
-	else
-		opencl_real()->clRetainEvent(command->event);
-	if (command->batch)
-		command->batch->users++;
-	if (command->launched) {
-		call->corr = command->corr = agent_next_corr();
-		agent_expect_events(call->thread, (int64_t)opencl_command_events(command));
-		if (command->on_host)
-			command->host_end = watch_from_host(command->event);
-	}
-	opencl_enqueue_ends(call->queue, call->ticket, command);
-	call->ticket = 0;
 }
 
 static bool read_time(cl_event event, cl_profiling_info what, int64_t *ns)
@@ -119,6 +77,15 @@ static void read_times(struct opencl_command *command)
 
 	command->on_host = true;
 	command->end = seen ? seen : monotonic_ns();
+}
+
+cl_int opencl_event_status(cl_event event)
+{
+	cl_int status;
+	const cl_int error = opencl_real()->clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS,
+							   sizeof(status), &status, NULL);
+
+	return error ? error : status;
 }
 
 bool opencl_command_update(struct opencl_command *command)

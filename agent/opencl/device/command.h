@@ -1,8 +1,9 @@
 /* A kernel, copy or command buffer, from its launch until it is collected. */
 #pragma once
 
+#include "agent/core/agent.h"
 #include "agent/core/work.h"
-#include "agent/opencl/call.h"
+#include "agent/opencl/device/api.h"
 
 /* The work in a command buffer. It no longer changes once the buffer can be enqueued. */
 struct opencl_batch {
@@ -27,13 +28,11 @@ struct opencl_command {
 	struct agent_work work;
 };
 
-/* Makes the call ask for an event, through `event`, which is the wrapper's own parameter. */
-void opencl_command_prepare(struct opencl_call *call, cl_command_queue queue, cl_event **event,
-			    bool blocks);
+/* The execution status of an event's command, or the error in asking for it. */
+cl_int opencl_event_status(cl_event event);
 
-/* Follows what the call has enqueued, if it is traced. `command` is zeros but for work and batch.
- */
-void opencl_command_follow(struct opencl_call *call, struct opencl_command *command);
+/* For a queue without profiling: has a callback note when the command ends. */
+void opencl_command_watch_from_host(struct opencl_command *command);
 
 /* Looks at its event, and reads its times if it is complete. Returns whether it has ended. */
 bool opencl_command_update(struct opencl_command *command);

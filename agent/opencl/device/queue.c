@@ -1,8 +1,8 @@
+#include "agent/opencl/device/queue.h"
+
 #include <stdlib.h>
 
 #include "agent/core/base/map.h"
-#include "agent/core/base/names.h"
-#include "agent/opencl/device/collect.h"
 
 #define DEVICES_SEARCHED 64
 
@@ -10,7 +10,6 @@ struct opencl_queue *_Atomic opencl_queues;
 _Atomic uint32_t opencl_generation = 1;
 
 static struct agent_map queue_by_handle;
-static _Atomic int64_t queues_seen;
 
 /* Guards `devices`, and additions to the queues. It is never held across the runtime. */
 static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -87,64 +86,15 @@ static struct opencl_queue *queue_record(cl_command_queue handle)
 	return queue;
 }
 
-static void describe(struct opencl_queue *queue, struct opencl_device *device,
-		     cl_command_queue_properties properties, bool is_new)
+struct opencl_queue *opencl_add_queue(cl_command_queue handle, cl_device_id id,
+				      struct opencl_device **device)
 {
-	if (is_new || queue->device != device) {
-		queue->id = ++queues_seen;
-		queue->device = device;
-		queue->last_end = queue->last_device_end = 0;
-		queue->hides_profiling = false;
-		queue->is_shared = false;
-	}
-	queue->in_order = !(properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
-	queue->profiled = properties & CL_QUEUE_PROFILING_ENABLE;
-	queue->hides_profiling &= queue->profiled;
-	queue->generation = opencl_generation;
-}
-
-struct opencl_queue *opencl_learn_queue(cl_command_queue handle, bool is_new)
-{
-	const cl_icd_dispatch *real = opencl_real();
-	cl_command_queue_properties properties;
-	cl_device_id id;
-
-	if (!handle ||
-	    real->clGetCommandQueueInfo(handle, CL_QUEUE_DEVICE, sizeof(id), &id, NULL) ||
-	    real->clGetCommandQueueInfo(handle, CL_QUEUE_PROPERTIES, sizeof(properties),
-					&properties, NULL))
-		return NULL;
-
 	const int64_t place = place_in_platform(id);
 
 	pthread_mutex_lock(&registry_lock);
-	struct opencl_device *device = device_record(id, place);
-	struct opencl_queue *queue = device ? queue_record(handle) : NULL;
+	*device = device_record(id, place);
+	struct opencl_queue *queue = *device ? queue_record(handle) : NULL;
 	pthread_mutex_unlock(&registry_lock);
-
-	if (!queue) {
-		agent_log("OpenCL: out of memory, so a queue's commands are not traced");
-		return NULL;
-	}
-	/* What is left from the handle's past is recorded under the old description. */
-	opencl_collect(queue, COLLECT_ALL);
-	if (!opencl_collector_enter(queue, true))
-		return NULL;
-	describe(queue, device, properties, is_new);
-	opencl_collector_leave(queue);
-	return queue;
-}
-
-struct opencl_queue *opencl_queue_of(cl_command_queue handle)
-{
-	struct opencl_queue *queue = opencl_known_queue(handle);
-
-	if (caa_likely(queue && queue->generation == opencl_generation))
-		return queue;
-	queue = opencl_learn_queue(handle, false);
-	if (queue && !queue->profiled)
-		agent_log("OpenCL: a queue was made without profiling before tracing began, so its "
-			  "commands have host timing");
 	return queue;
 }
 
@@ -156,15 +106,6 @@ struct opencl_queue *opencl_queue_of_event(cl_event event)
 						    &handle, NULL))
 		return NULL;
 	return opencl_known_queue(handle);
-}
-
-cl_int opencl_event_status(cl_event event)
-{
-	cl_int status;
-	const cl_int error = opencl_real()->clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS,
-							   sizeof(status), &status, NULL);
-
-	return error ? error : status;
 }
 
 /* The lists are leaked, not freed: another thread may have been halfway through growing one. */

@@ -4,8 +4,6 @@
  */
 #pragma once
 
-#include <pthread.h>
-
 #include "agent/opencl/device/command.h"
 
 struct opencl_device {
@@ -77,16 +75,11 @@ extern AGENT_LOCAL _Atomic uint32_t opencl_generation;
 /* The record of a handle that has one, or NULL. */
 struct opencl_queue *opencl_known_queue(cl_command_queue handle);
 
-/* The record of a handle, learnt now if need be; NULL if it is not a queue. */
-struct opencl_queue *opencl_queue_of(cl_command_queue handle);
-
-/* Learns of a queue that has just been made or changed. `is_new` forgets its handle's past. */
-struct opencl_queue *opencl_learn_queue(cl_command_queue handle, bool is_new);
+/* Finds or makes the records of a queue and its device. NULL if memory ran out. */
+struct opencl_queue *opencl_add_queue(cl_command_queue handle, cl_device_id id,
+				      struct opencl_device **device);
 
 /* The record of an event's queue, or NULL. */
 struct opencl_queue *opencl_queue_of_event(cl_event event);
-
-/* The execution status of an event's command, or the error in asking for it. */
-cl_int opencl_event_status(cl_event event);
 
 void opencl_queues_forked(void);

@@ -1,6 +1,6 @@
-#include <stdlib.h>
-
 #include "agent/opencl/device/timeline.h"
+
+#include <stdlib.h>
 
 /* Two clocks are taken to drift apart by less than one part in this many. */
 #define DRIFT_PARTS 4096

@@ -1,7 +1,6 @@
-#include <string.h>
+#include "agent/opencl/device/awaited.h"
 
-#include "agent/opencl/device/collect.h"
-#include "agent/opencl/waiting.h"
+#include "agent/core/wait.h"
 
 static bool holds_up_more(const struct opencl_oldest *a, const struct opencl_oldest *b)
 {
@@ -30,57 +29,6 @@ void opencl_target_queue(struct agent_thread *thread, const struct opencl_queue 
 	};
 }
 
-static void wait_for(struct opencl_call *call, struct opencl_queue *queue)
-{
-	opencl_collect(queue, COLLECT_IF_FREE);
-	opencl_target_queue(call->thread, queue);
-	call->queue = queue;
-	call->blocks = true;
-}
-
-void opencl_wait_for_queue(struct opencl_call *call, cl_command_queue queue)
-{
-	if (call->thread)
-		wait_for(call, opencl_queue_of(queue));
-}
-
-void opencl_wait_for_events(struct opencl_call *call, cl_uint count, const cl_event *events)
-{
-	for (cl_uint i = 0; call->thread && events && i < count && events[i]; i++) {
-		if (opencl_event_status(events[i]) > CL_COMPLETE) {
-			wait_for(call, opencl_queue_of_event(events[i]));
-			return;
-		}
-	}
-}
-
-void opencl_events_finished(cl_uint count, const cl_event *events)
-{
-	const struct opencl_queue *previous = NULL;
-
-	for (cl_uint i = 0; i < count; i++) {
-		struct opencl_queue *queue = opencl_queue_of_event(events[i]);
-
-		if (queue != previous)
-			opencl_collect(queue, COLLECT_FINISHED);
-		previous = queue;
-	}
-}
-
-void opencl_event_polled(struct opencl_call *call, cl_event event, const void *value)
-{
-	cl_int status = CL_COMPLETE;
-
-	if (!call->is_poll || !call->thread)
-		return;
-	if (value)
-		memcpy(&status, value, sizeof(status));
-	call->queue = opencl_queue_of_event(event);
-	call->is_poll = status > CL_COMPLETE;
-	if (!call->is_poll)
-		opencl_collect(call->queue, COLLECT_IF_FREE);
-}
-
 static const struct opencl_queue *queue_at(uint64_t address)
 {
 	const struct opencl_queue *queue = opencl_queues;
@@ -91,8 +39,8 @@ static const struct opencl_queue *queue_at(uint64_t address)
 }
 
 /*
- * The waiting thread may move on at any moment. Whatever it then writes either fails the exchange
- * or comes after it, unless it waits for the same kernel again; the next refresh mends that.
+ * The waiting thread may begin another wait at any moment, so the name is replaced only if it has
+ * not changed. If the new wait is for a kernel of the same name, the next refresh corrects it.
  */
 static void refresh_wait(struct shared_wait *wait)
 {
