@@ -1,6 +1,6 @@
 PACKAGES_build += libfuse3-dev fuse3
 
-DAEMON_OBJECTS := $(call objects,$(wildcard fs/daemon/*.c fs/daemon/*/*.c))
+DAEMON_OBJECTS := $(call objects,$(wildcard fs/daemon/*.c fs/daemon/*/*.c fs/daemon/*/*/*.c))
 DAEMON_LIBS := $(call package_libs,fuse3)
 CLI_OBJECTS := $(call objects,$(wildcard fs/cli/*.c fs/cli/*/*.c))
 CLI_LIBS := -ldl

@@ -12,8 +12,8 @@
 #include <unistd.h>
 
 #include "fs/daemon/claim.h"
-#include "fs/daemon/control/registry.h"
 #include "fs/daemon/files/follow.h"
+#include "fs/daemon/files/registry.h"
 #include "fs/daemon/mount/mount.h"
 #include "fs/daemon/session/daemon.h"
 #include "fs/daemon/socket/server.h"

@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "fs/daemon/ingest/process.h"
+#include "fs/daemon/ingest/process/process.h"
 #include "fs/daemon/session/quota.h"
 #include "tests/fuzz/every_file.h"
 #include "tests/unit/inner_daemon.h"

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "fs/daemon/control/control.h"
-#include "fs/daemon/control/registry.h"
 #include "fs/daemon/files/follow.h"
+#include "fs/daemon/files/registry.h"
 #include "fs/daemon/session/daemon.h"
 #include "tests/unit/scratch.h"
 

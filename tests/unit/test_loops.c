@@ -1,5 +1,5 @@
 /* Following a loop gives the same block and totals, byte for byte, as reading each record. */
-#include "fs/daemon/ingest/loops.h"
+#include "fs/daemon/ingest/process/loops.h"
 #include "tests/unit/made_program.h"
 #include "tests/unit/unit.h"
 

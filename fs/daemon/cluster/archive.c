@@ -2,12 +2,12 @@
 #include <errno.h>
 #include <string.h>
 
-#include "fs/daemon/cluster/requests.h"
 #include "fs/daemon/cluster/state.h"
 #include "fs/daemon/control/control.h"
-#include "fs/daemon/control/registry.h"
+#include "fs/daemon/files/registry.h"
 #include "fs/daemon/ingest/recorder.h"
 #include "fs/daemon/session/settings.h"
+#include "fs/daemon/socket/node_requests.h"
 #include "lib/archive/archive.h"
 #include "lib/base/memory.h"
 

@@ -8,8 +8,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "fs/daemon/cluster/requests.h"
 #include "fs/daemon/cluster/state.h"
+#include "fs/daemon/socket/node_requests.h"
 #include "lib/base/memory.h"
 
 #define START_PATIENCE_S 120

@@ -13,7 +13,7 @@
 
 #include "fs/attach/protocol.h"
 #include "fs/daemon/control/await.h"
-#include "fs/daemon/ingest/process.h"
+#include "fs/daemon/ingest/process/process.h"
 #include "fs/daemon/session/daemon.h"
 #include "lib/abi/attach_mailbox.h"
 #include "lib/base/memory.h"

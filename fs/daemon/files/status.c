@@ -5,7 +5,7 @@
 #include <sys/param.h>
 
 #include "fs/daemon/cluster/nodes.h"
-#include "fs/daemon/ingest/process.h"
+#include "fs/daemon/ingest/process/process.h"
 
 #define OR_IF_DEVICE(id, name, traits, ...) | (TRAIT_KERNELS & (traits) ? SOURCE_OF(API_##id) : 0)
 #define DEVICE_SOURCES (0 APIS(OR_IF_DEVICE))

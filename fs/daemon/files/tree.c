@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "fs/daemon/control/exports.h"
-#include "fs/daemon/control/registry.h"
+#include "fs/daemon/files/registry.h"
 #include "lib/abi/clock.h"
 #include "lib/base/io.h"
 #include "lib/base/memory.h"

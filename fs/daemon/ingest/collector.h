@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "fs/daemon/ingest/process.h"
+#include "fs/daemon/ingest/process/process.h"
 
 /* Without the lock. For a moment after a restart, waits for the agents to come back. */
 void collector_await_rejoins(struct session *session);

@@ -3,8 +3,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "fs/daemon/ingest/loops.h"
-#include "fs/daemon/ingest/process.h"
+#include "fs/daemon/ingest/process/loops.h"
+#include "fs/daemon/ingest/process/process.h"
 #include "fs/daemon/ingest/recorder.h"
 #include "fs/daemon/session/quota.h"
 #include "lib/base/memory.h"

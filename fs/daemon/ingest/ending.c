@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 
 #include "fs/daemon/ingest/collector.h"
-#include "fs/daemon/ingest/process.h"
+#include "fs/daemon/ingest/process/process.h"
 #include "fs/daemon/ingest/recorder.h"
 #include "fs/daemon/session/quota.h"
 

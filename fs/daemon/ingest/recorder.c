@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "fs/daemon/files/follow.h"
-#include "fs/daemon/ingest/process.h"
+#include "fs/daemon/ingest/process/process.h"
 #include "fs/daemon/session/daemon.h"
 #include "lib/abi/clock.h"
 #include "lib/store/space.h"

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "fs/daemon/control/control.h"
-#include "fs/daemon/control/registry.h"
 #include "fs/daemon/files/content.h"
+#include "fs/daemon/files/registry.h"
 #include "fs/daemon/mount/mount.h"
 #include "fs/daemon/session/daemon.h"
 #include "fs/daemon/session/pid.h"

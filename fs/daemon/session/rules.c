@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "fs/daemon/cluster/nodes.h"
-#include "fs/daemon/ingest/process.h"
+#include "fs/daemon/ingest/process/process.h"
 #include "lib/abi/clock.h"
 #include "lib/abi/wire.h"
 #include "lib/base/memory.h"

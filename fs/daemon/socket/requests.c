@@ -6,12 +6,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "fs/daemon/cluster/requests.h"
 #include "fs/daemon/control/control.h"
-#include "fs/daemon/control/registry.h"
 #include "fs/daemon/files/content.h"
+#include "fs/daemon/files/registry.h"
 #include "fs/daemon/mount/mount.h"
 #include "fs/daemon/session/daemon.h"
+#include "fs/daemon/socket/node_requests.h"
 #include "fs/daemon/socket/server.h"
 #include "lib/abi/clock.h"
 #include "lib/abi/hash.h"

@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "fs/daemon/ingest/process.h"
+#include "fs/daemon/ingest/process/process.h"
 #include "fs/daemon/session/daemon.h"
 #include "fs/daemon/session/quota.h"
 #include "fs/daemon/socket/requests.h"

@@ -1,5 +1,5 @@
 /* The conversation with a joined process: its socket one way, and its control page the other. */
-#include "fs/daemon/ingest/process.h"
+#include "fs/daemon/ingest/process/process.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* Finding a program's tight loop in its ring, and following it. */
 #pragma once
 
-#include "fs/daemon/ingest/records.h"
+#include "fs/daemon/ingest/process/records.h"
 #include "lib/store/event_loop.h"
 
 #define LOOP_BATCH 512

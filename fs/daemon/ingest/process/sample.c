@@ -1,7 +1,7 @@
 /* Reading what each thread is doing from the pages alone, so that a stuck rank need not help. */
 #include <string.h>
 
-#include "fs/daemon/ingest/process.h"
+#include "fs/daemon/ingest/process/process.h"
 #include "lib/abi/clock.h"
 #include "lib/base/memory.h"
 

@@ -1,4 +1,4 @@
-#include "fs/daemon/ingest/records.h"
+#include "fs/daemon/ingest/process/records.h"
 
 /* A batch ends at a name longer than this, so that no batch can overfill a block. */
 #define SHORT_NAME_BYTES (4 * KIB)

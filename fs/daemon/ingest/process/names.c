@@ -1,7 +1,7 @@
 /* A process's name log: the names behind its ids, and its notes for `log`. */
 #include <string.h>
 
-#include "fs/daemon/ingest/process.h"
+#include "fs/daemon/ingest/process/process.h"
 #include "lib/base/memory.h"
 #include "lib/text/demangle.h"
 

@@ -11,7 +11,7 @@
 #include "fs/daemon/cluster/nodes.h"
 #include "fs/daemon/control/exports.h"
 #include "fs/daemon/ingest/collector.h"
-#include "fs/daemon/ingest/process.h"
+#include "fs/daemon/ingest/process/process.h"
 #include "fs/daemon/ingest/recorder.h"
 #include "fs/daemon/session/daemon.h"
 #include "fs/daemon/session/rules.h"

@@ -1,4 +1,4 @@
-#include "fs/daemon/control/registry.h"
+#include "fs/daemon/files/registry.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -10,9 +10,9 @@
 #include <unistd.h>
 
 #include "fs/daemon/control/attach.h"
-#include "fs/daemon/control/registry.h"
+#include "fs/daemon/files/registry.h"
 #include "fs/daemon/ingest/collector.h"
-#include "fs/daemon/ingest/process.h"
+#include "fs/daemon/ingest/process/process.h"
 #include "fs/daemon/ingest/recorder.h"
 #include "fs/daemon/session/daemon.h"
 #include "fs/daemon/session/quota.h"

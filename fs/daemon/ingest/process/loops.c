@@ -1,4 +1,4 @@
-#include "fs/daemon/ingest/loops.h"
+#include "fs/daemon/ingest/process/loops.h"
 
 static bool is_same_record(const struct record_batch *batch, size_t one, size_t other)
 {

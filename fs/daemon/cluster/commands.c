@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "fs/daemon/cluster/requests.h"
 #include "fs/daemon/cluster/state.h"
 #include "fs/daemon/control/control.h"
 #include "fs/daemon/session/settings.h"
+#include "fs/daemon/socket/node_requests.h"
 #include "lib/text/units.h"
 
 #define RULES_BEGIN "heal\n"

@@ -1,7 +1,7 @@
 /* A ring's records as events. */
 #pragma once
 
-#include "fs/daemon/ingest/process.h"
+#include "fs/daemon/ingest/process/process.h"
 
 /* Few enough to stay in the first-level cache until they are encoded and counted. */
 #define RECORD_BATCH 64

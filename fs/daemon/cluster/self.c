@@ -4,13 +4,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "fs/daemon/cluster/requests.h"
 #include "fs/daemon/cluster/state.h"
-#include "fs/daemon/control/registry.h"
+#include "fs/daemon/files/registry.h"
 #include "fs/daemon/files/status.h"
 #include "fs/daemon/ingest/collector.h"
 #include "fs/daemon/session/daemon.h"
 #include "fs/daemon/session/rules.h"
+#include "fs/daemon/socket/node_requests.h"
 #include "lib/waits/live_codec.h"
 
 #define BATCH_BYTES (2 * MIB)
