@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/totals/summary.h"
+#include "lib/waits/live.h"
 #include "tests/unit/scratch.h"
 
 /* Runs once, and adds the target's seeds. */

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "fs/daemon/ingest/admit.h"
 #include "fs/daemon/ingest/process/process.h"
 #include "fs/daemon/session/quota.h"
 #include "tests/fuzz/every_file.h"
@@ -123,7 +124,10 @@ static struct agent join(void)
 		agent.rings[i] = make_memory(RING_MAPPING, &agent.ring_fds[i]);
 	REQUIRE(!socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends));
 	REQUIRE(!quota_take(0, QUOTA_CONNECTIONS, 1, &why));
-	REQUIRE(process_join(ends[1], &(struct caller){0}, &hello, page_fd));
+	REQUIRE(!admit_process(agent.session,
+			       &(struct applicant){ends[1], &(struct caller){0}, &hello, page_fd},
+			       &(struct failure){0}));
+	close(page_fd);
 	agent.socket = ends[0];
 	return agent;
 }
@@ -161,7 +165,7 @@ static void take_step(const struct agent *agent, enum step step, uint64_t number
 		wire_send(agent->socket, (uint8_t)number, 0, bytes.at, reader_left(&bytes),
 			  agent->ring_fds[by_generation % RINGS]);
 	} else {
-		session_sync(agent->session);
+		collector_sync(agent->session->collector);
 	}
 }
 
@@ -176,11 +180,11 @@ void fuzz_one(struct reader in)
 
 		take_step(&agent, step, number, get_bytes(&in));
 	}
-	session_live(agent.session, &live);
+	collector_live(agent.session->collector, &live);
 	check_live_views(&live);
 	live_free(&live);
 	close(agent.socket);
-	session_sync(agent.session);
+	collector_sync(agent.session->collector);
 	check_every_file(agent.session);
 	REQUIRE(!store_totals(agent.session->store).damaged_events);
 	session_release(agent.session);

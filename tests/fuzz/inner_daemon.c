@@ -7,6 +7,7 @@
 #include <errno.h>
 
 #include "fs/daemon/control/attach.h"
+#include "fs/daemon/control/control.h"
 #include "tests/fuzz/fuzz.h"
 
 int attach_check(struct session *session, const struct caller *caller, pid_t pid,

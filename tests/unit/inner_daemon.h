@@ -3,9 +3,11 @@
 
 #include <string.h>
 
-#include "fs/daemon/control/control.h"
+#include "fs/daemon/cluster/commands.h"
 #include "fs/daemon/files/follow.h"
 #include "fs/daemon/files/registry.h"
+#include "fs/daemon/ingest/collector.h"
+#include "fs/daemon/session/access.h"
 #include "fs/daemon/session/daemon.h"
 #include "tests/unit/scratch.h"
 
@@ -18,10 +20,10 @@ static inline void start_inner_daemon(void)
 
 static inline void command(struct session *session, const char *text)
 {
-	const struct caller owner = {.uid = session->owner};
+	const struct caller owner = {.uid = access_get(session->access).owner};
 	struct failure why;
 
-	REQUIRE(!control_run(session, &owner, text, strlen(text), &why));
+	REQUIRE(!commands_run(session, &owner, text, strlen(text), &why));
 }
 
 static inline struct session *started_session(const char *name, uid_t owner)

@@ -1,5 +1,7 @@
 /* Following a loop gives the same block and totals, byte for byte, as reading each record. */
 #include "fs/daemon/ingest/process/loops.h"
+#include "lib/base/memory.h"
+#include "lib/totals/summary.h"
 #include "tests/unit/made_program.h"
 #include "tests/unit/unit.h"
 
@@ -41,17 +43,19 @@ static uint64_t write_records(uint64_t at)
 	return at;
 }
 
-static void begin(struct session *session, struct process *process)
+static void begin(struct summary *summary, struct process *process)
 {
-	*session = (struct session){.summary = summary_new(), .epoch_monotonic_ns = 77};
-	session->summary->row_limit = row_limit;
+	static struct timebase timebase;
+
+	process->timebase = &timebase;
+	process->epoch_ns = 77;
+	summary->row_limit = row_limit;
 	now = (struct clock_reading){0, 1000};
-	timebase_init(&session->timebase, read_made_clocks, now);
+	timebase_init(&timebase, read_made_clocks, now);
 	while (now.ticks < 2000 * EVENTS)
-		timebase_add_reading(&session->timebase);
+		timebase_add_reading(&timebase);
 	for (size_t i = 0; i < made_names.map.count; i++) {
-		const struct name *name =
-			name_pool_copy(&session->summary->names, made_names.map.values[i]);
+		const struct name *name = name_pool_copy(&summary->names, made_names.map.values[i]);
 
 		*ARRAY_PUSH(process->names, process->name_count) =
 			(struct logged_name){.plain = name, .demangled = name};
@@ -62,7 +66,7 @@ static void begin(struct session *session, struct process *process)
 static size_t drain(uint64_t tail, uint64_t head, bool uses_counter, bool follows_loops,
 		    struct buffer *out)
 {
-	static struct session session;
+	struct summary *summary = summary_new();
 	struct process process = {.info = {1, 1, 0, 1, &name_empty, &name_empty},
 				  .uses_counter = uses_counter};
 	struct block_encoder encoder = {0};
@@ -71,24 +75,24 @@ static size_t drain(uint64_t tail, uint64_t head, bool uses_counter, bool follow
 	bool is_looping = false;
 	size_t looped = 0;
 
-	begin(&session, &process);
+	begin(summary, &process);
 	for (ring.taken = tail; ring.taken != head;) {
-		if (is_looping && loop_follow(&loop, &session, &process, &ring, head)) {
+		if (is_looping && loop_follow(&loop, &process, &ring, head)) {
 			block_add_loop(&encoder, &loop.found);
-			summary_add_loop(session.summary, &loop.found);
+			summary_add_loop(summary, &loop.found);
 			looped += loop.found.rounds * loop.found.length;
 			continue;
 		}
-		assert_true(records_read(&session, &process, &ring, head, &batch));
+		assert_true(records_read(&process, &ring, head, &batch));
 		block_add_events(&encoder, batch.events, batch.count);
-		summary_add_events(session.summary, batch.events, batch.count);
+		summary_add_events(summary, batch.events, batch.count);
 		is_looping = follows_loops && loop_find(&loop, &batch);
 	}
-	assert_int_equal(session.summary->events, EVENTS);
+	assert_int_equal(summary->events, EVENTS);
 	block_finish(&encoder, 1, 0, out);
-	summary_encode(session.summary, PARTS_ALL, out);
+	summary_encode(summary, PARTS_ALL, out);
 	block_encoder_free(&encoder);
-	summary_free(session.summary);
+	summary_free(summary);
 	free(process.names);
 	return looped;
 }

@@ -29,7 +29,7 @@ static void emit_one(void)
 	event->ts = STEP_NS * (int64_t)emitted_count++;
 	memcpy(fields, event->field, sizeof(fields));
 
-	const uint64_t start = (uint64_t)(session->epoch_monotonic_ns + event->ts);
+	const uint64_t start = (uint64_t)(session->epoch.monotonic_ns + event->ts);
 
 	agent_emit_as(thread, (uint32_t)event->tid, event->type, event->api,
 		      event->flags | RECORD_IN_NS, agent_name(event->name->text), start,
@@ -69,7 +69,7 @@ static uint64_t balance(void)
 	uint64_t missing;
 
 	link_flush();
-	session_sync(session);
+	collector_sync(session->collector);
 	store_snapshot(session->store, 0, SIZE_MAX, &snapshot);
 	store_reader_open(&reader, &snapshot, checked_to);
 	while (store_read(&reader, &missing) == STORE_BLOCK) {
@@ -89,10 +89,10 @@ static uint64_t balance(void)
 /* Holding the session's lock is what a paused daemon looks like to the ring. */
 static void emit_undrained(uint64_t count)
 {
-	session_lock(session);
+	pthread_mutex_lock(&session->lock);
 	while (count-- && emitted_count < EVENTS)
 		emit_one();
-	session_unlock(session);
+	pthread_mutex_unlock(&session->lock);
 }
 
 TEST(bursts_that_fit_come_through_at_every_offset_of_the_smallest_ring)
@@ -103,7 +103,7 @@ TEST(bursts_that_fit_come_through_at_every_offset_of_the_smallest_ring)
 	while (emitted_count < EVENTS) {
 		emit_undrained(1 + below(most));
 		link_flush();
-		session_sync(session);
+		collector_sync(session->collector);
 	}
 	assert_int_equal(balance(), 0);
 }
@@ -116,7 +116,7 @@ TEST(recorded_and_lost_add_up_as_tiny_rings_overflow_and_are_swapped)
 		if (!below(8))
 			command(session, ONE_OF("buffer 4K", "buffer 8K", "buffer 16K"));
 		if (below(2))
-			session_sync(session);
+			collector_sync(session->collector);
 	}
 	assert_in_range(balance(), 1, EVENTS - 1);
 }

@@ -1,27 +1,30 @@
-/* The daemon's part of `save` and `open`. It sees frames on the socket, never the user's files. */
+#include "fs/daemon/cluster/archive.h"
+
 #include <errno.h>
 #include <string.h>
 
+#include "fs/daemon/cluster/nodes.h"
+#include "fs/daemon/cluster/self.h"
 #include "fs/daemon/cluster/state.h"
+#include "fs/daemon/cluster/view.h"
 #include "fs/daemon/control/control.h"
-#include "fs/daemon/files/registry.h"
 #include "fs/daemon/ingest/recorder.h"
+#include "fs/daemon/session/log.h"
 #include "fs/daemon/session/settings.h"
-#include "fs/daemon/socket/node_requests.h"
 #include "lib/archive/archive.h"
 #include "lib/base/memory.h"
 
-static int send_frame(struct request *request, struct channel *channel, enum archive_file file,
-		      const struct buffer *body)
+static int send_frame(struct channel *channel, enum archive_file file, const struct buffer *body,
+		      struct failure *why)
 {
 	channel_put(channel, file, 0, body->size ? body->data : "", body->size);
-	return channel_flush(channel) ? FAIL(&request->why, EPIPE, "the caller has left") : 0;
+	return channel_flush(channel) ? FAIL(why, EPIPE, "the caller has left") : 0;
 }
 
 /* It numbers the blocks afresh, without a gap: where the store has one, a `lost` event says so. */
-static int send_blocks(struct request *request, struct channel *channel, struct node_list *list)
+static int send_blocks(struct session *session, struct channel *channel, struct node_list *list,
+		       struct failure *why)
 {
-	struct session *session = request->session;
 	struct store_snapshot snapshot;
 	struct store_reader reader;
 	struct buffer block = {0};
@@ -30,20 +33,19 @@ static int send_blocks(struct request *request, struct channel *channel, struct 
 	store_snapshot(session->store, 0, SIZE_MAX, &snapshot);
 	store_reader_open(&reader, &snapshot, store_snapshot_start(&snapshot));
 	list->end_sequence = list->first_sequence += reader.cursor.sequence;
-	while (!error && (result = nodes_next_block(session, &reader, &block)) > 0) {
+	while (!error && (result = self_next_block(session, &reader, &block)) > 0) {
 		struct block_header header;
 
 		block_header_read(block.data, &header);
 		header.sequence = list->end_sequence;
 		list->end_sequence += header.event_count;
 		block_header_write(block.data, &header);
-		error = send_frame(request, channel, ARCHIVE_BLOCKS, &block);
+		error = send_frame(channel, ARCHIVE_BLOCKS, &block, why);
 	}
 	store_reader_close(&reader);
 	store_snapshot_free(&snapshot);
 	buffer_free(&block);
-	return result < 0 ? FAIL(&request->why, -result, "cannot read the store: %s",
-				 strerror(-result))
+	return result < 0 ? FAIL(why, -result, "cannot read the store: %s", strerror(-result))
 			  : error;
 }
 
@@ -71,32 +73,28 @@ static void encode_nodes(struct session *session, const struct node_record *self
 	free(list.records);
 }
 
-int serve_save(struct request *request)
+int archive_send(struct session *session, int socket, struct failure *why)
 {
-	struct session *session = request->session;
-	struct channel channel = {.fd = request->socket};
+	struct channel channel = {.fd = socket};
 	struct node_list list = {0};
 	struct buffer log = {0}, nodes = {0};
 	struct node_record self;
-	int error = session_check(session, &request->caller, RIGHT_READ, &request->why);
 
-	if (error)
-		return error;
-	nodes_refresh(session, PARTS_SHARED | PART_LIVE);
-	nodes_fetch_events(session);
-	nodes_describe_self(session, &self, PARTS_SHARED | PART_LIVE, 0, 0);
+	nodes_refresh(session->nodes, PARTS_SHARED | PART_LIVE);
+	nodes_fetch_events(session->nodes);
+	self_describe(session, &self, PARTS_SHARED | PART_LIVE, 0, 0);
 	self.fetched = self.sequence;
-	list.first_sequence = nodes_facts(session).trimmed;
-	session_lock(session);
-	list.epoch_ns = session->epoch_ns;
-	session_unlock(session);
-	error = send_blocks(request, &channel, &list);
-	session_read_log(session, &log);
+	list.first_sequence = nodes_facts(session->nodes).trimmed;
+	list.epoch_ns = session->epoch.wall_ns;
+
+	int error = send_blocks(session, &channel, &list, why);
+
+	log_read(session->log, &log);
 	encode_nodes(session, &self, list, &nodes);
 	if (!error)
-		error = send_frame(request, &channel, ARCHIVE_LOG, &log);
+		error = send_frame(&channel, ARCHIVE_LOG, &log, why);
 	if (!error)
-		error = send_frame(request, &channel, ARCHIVE_NODES, &nodes);
+		error = send_frame(&channel, ARCHIVE_NODES, &nodes, why);
 	node_record_free(&self);
 	buffer_free(&log);
 	buffer_free(&nodes);
@@ -114,9 +112,9 @@ static int take_block(struct session *session, const struct reader *body, struct
 	if (!error) {
 		header.flags |= BLOCK_IMPORTED;
 		block_header_write(block.data, &header);
-		session_lock(session);
-		error = recorder_import(session, &block);
-		session_unlock(session);
+		pthread_mutex_lock(&session->lock);
+		error = recorder_import(session->recorder, &block);
+		pthread_mutex_unlock(&session->lock);
 	}
 	buffer_free(&block);
 	return error ? FAIL(why, -error, "cannot store the archive's events: %s", strerror(-error))
@@ -128,7 +126,7 @@ static void take_log(struct session *session, struct reader in)
 	while (reader_left(&in)) {
 		const uint8_t *end = memchr(in.at, '\n', reader_left(&in)) ?: in.end;
 
-		session_log(session, "%.*s", (int)(end - in.at), in.at);
+		log_line(session->log, "%.*s", (int)(end - in.at), in.at);
 		in.at = end + (end < in.end);
 	}
 }
@@ -147,7 +145,7 @@ static int take_nodes(struct session *session, const struct reader *body, struct
 	for (size_t i = 0; i < list.count && !error; i++) {
 		if (!i || list.records[i].state == NODE_LINKED)
 			list.records[i].state = NODE_ARCHIVED;
-		error = nodes_charge(session, NULL, &list.records[i], why);
+		error = nodes_charge(session->nodes, NULL, &list.records[i], why);
 	}
 	if (!error && (nodes->link || nodes->list.count))
 		error = FAIL(why, EBUSY, "`cluster` has been run on session '%s'", session->name);
@@ -155,11 +153,11 @@ static int take_nodes(struct session *session, const struct reader *body, struct
 		node_list_free(&list);
 	} else {
 		nodes->list = list;
-		error = nodes_save(session);
-		session_lock(session);
-		session->epoch_ns = list.epoch_ns;
-		error = error ? error : settings_save(session);
-		session_unlock(session);
+		error = nodes_save(session->nodes);
+		pthread_mutex_lock(&session->lock);
+		session->epoch.wall_ns = list.epoch_ns;
+		error = error ? error : settings_save(session->settings);
+		pthread_mutex_unlock(&session->lock);
 		if (error)
 			failure_set(why, "cannot store the archive's totals: %s", strerror(-error));
 	}
@@ -188,28 +186,25 @@ static int take_frames(struct session *session, int socket, struct failure *why)
 	return error;
 }
 
-int serve_open(struct request *request)
+int archive_receive(struct session *session, int socket, struct failure *why)
 {
-	struct session *session;
-	struct failure ignored;
-	int error =
-		registry_create(&session, request->session_name, &request->caller, &request->why);
+	pthread_mutex_lock(&session->lock);
 
-	if (error == -EEXIST)
-		return FAIL(&request->why, EEXIST, "%s: choose another name with -s, or remove it",
-			    request->why.text);
-	if (error)
-		return error;
+	/* Anyone who knew its name may have used it since it was made. */
+	const bool is_used = recorder_progress(session->recorder)->sequence != 0;
+
 	/* Not by `exit`, whose event the saved session never had. */
-	session_lock(session);
-	session->state = SESSION_EXITED;
-	settings_save(session);
-	session_unlock(session);
-	error = take_frames(session, request->socket, &request->why);
-	if (error)
-		registry_remove(session, &request->caller, &ignored);
-	else
+	if (!is_used) {
+		settings_set_state(session->settings, SESSION_EXITED, 0);
+		settings_save(session->settings);
+	}
+	pthread_mutex_unlock(&session->lock);
+	if (is_used)
+		return FAIL(why, EEXIST, "session '%s' exists already", session->name);
+
+	const int error = take_frames(session, socket, why);
+
+	if (!error)
 		control_exit(session);
-	session_release(session);
 	return error;
 }

@@ -1,11 +1,12 @@
-/* The head's questions to its nodes, and what it does with their answers or their silence. */
+#include "fs/daemon/cluster/ask.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 
-#include "fs/daemon/cluster/state.h"
+#include "fs/daemon/cluster/self.h"
 #include "fs/daemon/ingest/recorder.h"
 #include "lib/base/memory.h"
 
@@ -103,7 +104,7 @@ static void ask_commands(struct link *link, struct peer *peer, struct buffer *se
 		peer->setup = OBEY_SETUP;
 	if (peer->setup) {
 		if (!setup->size)
-			nodes_format_setup(link->session, setup);
+			self_format_setup(link->session, setup);
 		send_ask(link, peer, ASK_COMMANDS, decimal(peer->setup).text, buffer_text(setup),
 			 NULL);
 		peer->is_setup_out = true;
@@ -196,7 +197,7 @@ static int take_report(struct link *link, struct peer *peer, struct reader *in, 
 
 	const int error = in->failed || summary_complete(&news.summary, &record->summary)
 				  ? FAIL(why, EBADMSG, "its report cannot be read")
-				  : nodes_charge(link->session, record, &news, why);
+				  : nodes_charge(link->nodes, record, &news, why);
 
 	if (!error) {
 		link->has_news |= news.sequence != record->sequence || (parts & PARTS_SHARED);
@@ -247,9 +248,9 @@ static int import_block(struct session *session, struct node_record *record, str
 	header.flags |= BLOCK_IMPORTED;
 	header.shift_ns = clock.shift_ns;
 	block_header_write(block->data, &header);
-	session_lock(session);
-	const int error = recorder_import(session, block);
-	session_unlock(session);
+	pthread_mutex_lock(&session->lock);
+	const int error = recorder_import(session->recorder, block);
+	pthread_mutex_unlock(&session->lock);
 	if (error)
 		return error;
 	record->fetched = header.origin_sequence + header.event_count;

@@ -1,65 +1,110 @@
-/* Making a node's session like the head's: its settings, its rules and its state. */
-#include <inttypes.h>
+#include "fs/daemon/cluster/commands.h"
+
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
-#include "fs/daemon/cluster/state.h"
+#include "fs/daemon/cluster/forward.h"
+#include "fs/daemon/cluster/nodes.h"
+#include "fs/daemon/cluster/self.h"
 #include "fs/daemon/control/control.h"
+#include "fs/daemon/session/access.h"
 #include "fs/daemon/session/settings.h"
-#include "fs/daemon/socket/node_requests.h"
-#include "lib/text/units.h"
 
-#define RULES_BEGIN "heal\n"
-#define STATE_BEGINS "# state\n"
-
-void nodes_put_date(struct buffer *out)
+/* A mark is one event, a PID means something on one node only, and an export is the head's. */
+static bool is_for_all_nodes(const struct command *command)
 {
-	buffer_printf(out, "#%" PRId64 "\n", clock_ns(CLOCK_REALTIME));
+	return command->kind != COMMAND_MARK && command->kind != COMMAND_ATTACH &&
+	       command->kind != COMMAND_EXPORT &&
+	       (command->kind != COMMAND_DETACH || !command->pid);
 }
 
-void nodes_format_setup(struct session *session, struct buffer *out)
+/* On the other nodes. It is told last, so that one out of reach keeps no line from the rest. */
+struct outcome {
+	int error;
+	struct failure why;
+};
+
+/* A command's turn keeps the other nodes to the order in which this one applied them. */
+static int run_one(struct batch *batch, const struct command *command, bool forwards,
+		   struct outcome *elsewhere)
 {
-	session_lock(session);
-	nodes_put_date(out);
-	settings_format(&session->settings, out);
-	buffer_puts(out, RULES_BEGIN);
-	for (size_t i = 0; i < session->rules.count; i++) {
-		format_rule_command(out, &session->rules.list[i]);
-		buffer_putc(out, '\n');
+	struct nodes *nodes = batch->session->nodes;
+
+	if (command->kind == COMMAND_EXPORT)
+		nodes_fetch_events(nodes);
+	if (forwards)
+		pthread_mutex_lock(&nodes->order_lock);
+
+	const int error = control_apply(batch, command);
+	const uint64_t turn = forwards && !error ? nodes->turns_taken++ : 0;
+
+	if (forwards)
+		pthread_mutex_unlock(&nodes->order_lock);
+	if (error)
+		return error;
+	control_await(batch->session, command);
+	if (forwards)
+		elsewhere->error = forward_command(nodes, turn, command->text, &elsewhere->why)
+					   ?: elsewhere->error;
+	if (command->kind == COMMAND_EXIT) {
+		/* `follow` ends once the store is final, so the others' last events come first. */
+		if (forwards)
+			nodes_fetch_events(nodes);
+		control_make_final(batch->session);
 	}
-	buffer_puts(out, STATE_BEGINS);
-
-	const int64_t left_ns = session->stop_at_ns - session_now(session);
-
-	if (session->state == SESSION_EXITED)
-		buffer_puts(out, "exit\n");
-	else if (session->state == SESSION_RECORDING && !session->stop_at_ns)
-		buffer_puts(out, "start\n");
-	else if (session->state == SESSION_RECORDING && left_ns > 0)
-		buffer_printf(out, "start for %s\n", exact_duration(left_ns).text);
-	else if (session->state != SESSION_READY)
-		buffer_puts(out, "stop\n");
-	session_unlock(session);
+	return 0;
 }
 
-int serve_setup(struct request *request)
+static int run(struct batch *batch, const char *bytes, size_t size, bool is_head)
 {
-	struct buffer answer = {0};
-	const int error =
-		session_check(request->session, &request->caller, RIGHT_READ, &request->why);
+	struct outcome elsewhere = {0};
+	int error = access_check(batch->session->access, batch->caller, RIGHT_CONTROL, batch->why);
 
 	if (error)
 		return error;
-	nodes_format_setup(request->session, &answer);
-	return request_send_and_free(request, &answer);
+	error = control_begin(batch, bytes, size);
+	for (size_t i = 0; i < batch->list.count && !error; i++) {
+		const struct command *command = &batch->list.commands[i];
+
+		error = run_one(batch, command, is_head && is_for_all_nodes(command), &elsewhere);
+		if (error && i)
+			failure_set(batch->why, "%s (the lines before it were applied)",
+				    batch->why->text);
+	}
+	if (!error && elsewhere.error)
+		error = FAIL(batch->why, -elsewhere.error, "%s", elsewhere.why.text);
+	return control_end(batch, error);
+}
+
+int commands_run(struct session *session, const struct caller *caller, const char *bytes,
+		 size_t size, struct failure *why)
+{
+	return run(&(struct batch){session, caller, .why = why}, bytes, size, true);
+}
+
+int commands_run_once(struct session *session, const struct caller *caller, const char *text,
+		      uint64_t key, struct failure *why)
+{
+	struct nodes *nodes = session->nodes;
+
+	pthread_mutex_lock(&nodes->launch_lock);
+
+	const int error =
+		key == nodes->once_key ? 0 : commands_run(session, caller, text, strlen(text), why);
+
+	if (!error)
+		nodes->once_key = key;
+	pthread_mutex_unlock(&nodes->launch_lock);
+	return error;
 }
 
 /* Leaves out what would change nothing, so that it leaves no event and restarts no rule. */
 static void keep_differences(const char *wanted, const char *own, struct buffer *out)
 {
-	const char *rules = strstr(wanted, RULES_BEGIN), *own_rules = strstr(own, RULES_BEGIN);
-	const char *state = rules ? strstr(rules, STATE_BEGINS) : NULL;
-	const size_t own_size = (size_t)(strstr(own_rules, STATE_BEGINS) - own_rules);
+	const char *rules = strstr(wanted, SETUP_RULES), *own_rules = strstr(own, SETUP_RULES);
+	const char *state = rules ? strstr(rules, SETUP_STATE) : NULL;
+	const size_t own_size = (size_t)(strstr(own_rules, SETUP_STATE) - own_rules);
 
 	if (!state) {
 		buffer_puts(out, wanted);
@@ -73,41 +118,43 @@ static void keep_differences(const char *wanted, const char *own, struct buffer 
 	buffer_puts(out, strncmp(rules, own_rules, own_size) ? rules : rules + own_size);
 }
 
-/* A script's later mpirun brings the setup of its `launch` again, which may be long out of date. */
-static bool is_news(struct nodes *nodes, const char *text)
+/* With launch_lock. */
+static void choose_commands(struct session *session, enum obedience obedience, const char *text,
+			    struct buffer *out)
 {
+	const enum session_state state = settings_values(session->settings)->state;
 	const int64_t date = *text == '#' ? strtoll(text + 1, NULL, 10) : 0;
+	struct nodes *nodes = session->nodes;
+	struct buffer own = {0};
 
-	pthread_mutex_lock(&nodes->lock);
-
-	const bool is_newer = date > nodes->obeyed_date;
-
-	nodes->obeyed_date = is_newer ? date : nodes->obeyed_date;
-	pthread_mutex_unlock(&nodes->lock);
-	return is_newer;
+	if ((obedience == OBEY_SETUP_IF_READY && state != SESSION_READY) ||
+	    (obedience == OBEY_SETUP && state == SESSION_EXITED))
+		return;
+	if (obedience == OBEY_COMMANDS) {
+		buffer_puts(out, text);
+	} else if (date > nodes->obeyed_date) {
+		/* Only a newer one: each mpirun of a script brings the setup of its `launch` again.
+		 */
+		self_format_setup(session, &own);
+		keep_differences(text, buffer_text(&own), out);
+		buffer_free(&own);
+	}
+	nodes->obeyed_date = MAX(date, nodes->obeyed_date);
 }
 
-int serve_node_commands(struct request *request)
+int commands_obey(struct session *session, const struct caller *caller, enum obedience obedience,
+		  const char *text, struct failure *why)
 {
-	struct session *session = request->session;
-	const enum obedience obedience = (enum obedience)strtoul(request->arguments[1], NULL, 10);
-	const enum session_state state = session_state(session);
-	struct buffer own = {0}, text = {0};
-	int error = nodes_check_origin(request, RIGHT_CONTROL);
+	struct buffer chosen = {0};
 
-	if (error || (obedience == OBEY_SETUP_IF_READY && state != SESSION_READY) ||
-	    (obedience == OBEY_SETUP && state == SESSION_EXITED))
-		return error;
-	if (!is_news(session->nodes, request->arguments[2]) && obedience != OBEY_COMMANDS)
-		return 0;
-	if (obedience == OBEY_COMMANDS) {
-		buffer_puts(&text, request->arguments[2]);
-	} else {
-		nodes_format_setup(session, &own);
-		keep_differences(request->arguments[2], buffer_text(&own), &text);
-	}
-	error = control_run_here(session, &request->caller, text.data, text.size, &request->why);
-	buffer_free(&own);
-	buffer_free(&text);
+	pthread_mutex_lock(&session->nodes->launch_lock);
+	choose_commands(session, obedience, text, &chosen);
+
+	const int error = chosen.size ? run(&(struct batch){session, caller, .why = why},
+					    chosen.data, chosen.size, false)
+				      : 0;
+
+	pthread_mutex_unlock(&session->nodes->launch_lock);
+	buffer_free(&chosen);
 	return error;
 }

@@ -1,82 +1,11 @@
-/* How readers and commands wait for the other nodes. A stale node holds up nobody. */
-#include <errno.h>
-#include <sys/eventfd.h>
+#include "fs/daemon/cluster/forward.h"
 
-#include "fs/daemon/cluster/state.h"
+#include <errno.h>
+
+#include "fs/daemon/cluster/self.h"
 #include "lib/base/memory.h"
 
 #define MOST_NAMED_BYTES 400
-
-uint64_t link_want(struct link *link, enum ask ask, unsigned parts)
-{
-	link->round++;
-	for (struct peer *peer = link->peers; peer < link->peers + link->peer_count; peer++) {
-		peer->exchanges[ask].wanted = link->round;
-		peer->parts_wanted |= parts;
-	}
-	return link->round;
-}
-
-static bool is_linked(const struct link *link, const struct peer *peer)
-{
-	return peer->has_clock && record_of(link, peer)->state == NODE_LINKED;
-}
-
-bool link_is_settled(const struct link *link, enum ask ask, uint64_t round)
-{
-	for (const struct peer *peer = link->peers; peer < link->peers + link->peer_count; peer++) {
-		const struct exchange *exchange = &peer->exchanges[ask];
-
-		/* A node that comes back meanwhile was not given the command, and will not answer
-		 * it. */
-		if (is_linked(link, peer) && exchange->wanted >= round &&
-		    exchange->answered < round)
-			return false;
-	}
-	return true;
-}
-
-/* Returns the link, or NULL if there is none by then. A link's rounds mean nothing to the next. */
-static struct link *await_round(struct nodes *nodes, enum ask ask, uint64_t round)
-{
-	const unsigned generation = nodes->links_ended;
-
-	eventfd_write(nodes->link->wake_fd, 1);
-	while (generation == nodes->links_ended && !link_is_settled(nodes->link, ask, round))
-		pthread_cond_wait(&nodes->changed, &nodes->lock);
-	return generation == nodes->links_ended ? nodes->link : NULL;
-}
-
-static bool is_up(const struct nodes *nodes)
-{
-	return nodes->link && nodes->link->phase != LINK_STARTING;
-}
-
-static void ask_all(struct nodes *nodes, enum ask ask, unsigned parts)
-{
-	pthread_mutex_lock(&nodes->lock);
-	if (is_up(nodes))
-		await_round(nodes, ask, link_want(nodes->link, ask, parts));
-	pthread_mutex_unlock(&nodes->lock);
-}
-
-void nodes_refresh(struct session *session, unsigned parts)
-{
-	ask_all(session->nodes, ASK_REPORT, parts);
-}
-
-void nodes_fetch_events(struct session *session)
-{
-	ask_all(session->nodes, ASK_BLOCKS, 0);
-}
-
-/* A mark is one event, a PID means something on one node only, and an export is the head's. */
-static bool is_for_all_nodes(const struct command *command)
-{
-	return command->kind != COMMAND_MARK && command->kind != COMMAND_ATTACH &&
-	       command->kind != COMMAND_EXPORT &&
-	       (command->kind != COMMAND_DETACH || !command->pid);
-}
 
 struct outcome {
 	bool *has_answered; /* by record */
@@ -106,10 +35,10 @@ static void collect_answers(const struct link *link, uint64_t round, struct outc
 	}
 }
 
-static int judge(struct session *session, const struct link *link, uint64_t round, const char *text,
+static int judge(struct nodes *nodes, const struct link *link, uint64_t round, const char *text,
 		 struct failure *why)
 {
-	struct node_list *list = &session->nodes->list;
+	struct node_list *list = &nodes->list;
 	struct outcome outcome = {.has_answered = must_calloc(list->count, sizeof(bool))};
 	bool has_changed = false;
 
@@ -126,7 +55,7 @@ static int judge(struct session *session, const struct link *link, uint64_t roun
 			add_name(&outcome.unreached, record->host);
 	}
 	if (has_changed)
-		nodes_save(session);
+		nodes_save(nodes);
 
 	const int error = outcome.unreached.size ? -EHOSTUNREACH : outcome.refusal ? -EREMOTEIO : 0;
 
@@ -145,43 +74,42 @@ static int judge(struct session *session, const struct link *link, uint64_t roun
 	return error;
 }
 
-static int pass_on(struct session *session, const char *text, struct failure *why)
+static int pass_on(struct nodes *nodes, const char *text, struct failure *why)
 {
-	struct nodes *nodes = session->nodes;
-	struct link *link = is_up(nodes) ? nodes->link : NULL;
+	struct link *link = nodes_running_link(nodes);
 	const uint64_t round = link ? ++link->round : 0;
 
 	for (size_t i = 0; link && i < link->peer_count; i++) {
 		struct peer *peer = &link->peers[i];
 
-		if (!is_linked(link, peer))
+		if (!peer_is_linked(link, peer))
 			continue;
 		if (!peer->commands.size)
-			nodes_put_date(&peer->commands);
+			self_put_date(&peer->commands);
 		buffer_printf(&peer->commands, "%s\n", text);
 		peer->exchanges[ASK_COMMANDS].wanted = round;
 	}
-	return judge(session, link ? await_round(nodes, ASK_COMMANDS, round) : NULL, round, text,
-		     why);
+	return judge(nodes, link ? link_await(nodes, ASK_COMMANDS, round) : NULL, round, text, why);
 }
 
-int nodes_run_command(struct session *session, const struct command *command, struct failure *why)
+static bool has_others(const struct nodes *nodes)
 {
-	struct nodes *nodes = session->nodes;
+	return nodes->link || (nodes->list.count && !nodes_are_archived(nodes));
+}
+
+int forward_command(struct nodes *nodes, uint64_t turn, const char *text, struct failure *why)
+{
 	int error = 0;
 
-	if (!is_for_all_nodes(command))
-		return 0;
-	pthread_mutex_lock(&nodes->command_lock);
 	pthread_mutex_lock(&nodes->lock);
 	/* Nodes that are about to join should have the command by the time it returns. */
-	while (nodes->link && nodes->link->phase == LINK_STARTING)
+	while (has_others(nodes) &&
+	       (nodes->turns_done < turn || (nodes->link && !nodes_running_link(nodes))))
 		pthread_cond_wait(&nodes->changed, &nodes->lock);
-	if (nodes->list.count && !nodes_are_archived(nodes))
-		error = pass_on(session, command->text, why);
+	if (nodes->list.count && has_others(nodes))
+		error = pass_on(nodes, text, why);
+	nodes->turns_done++;
+	pthread_cond_broadcast(&nodes->changed);
 	pthread_mutex_unlock(&nodes->lock);
-	pthread_mutex_unlock(&nodes->command_lock);
-	if (command->kind == COMMAND_EXIT)
-		nodes_fetch_events(session);
 	return error;
 }

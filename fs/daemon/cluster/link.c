@@ -1,4 +1,5 @@
-/* The life of a `cluster`: its relays join, are served, and are let go. */
+#include "fs/daemon/cluster/link.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -8,21 +9,22 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "fs/daemon/cluster/state.h"
-#include "fs/daemon/socket/node_requests.h"
+#include "fs/daemon/cluster/ask.h"
+#include "fs/daemon/cluster/frames.h"
+#include "fs/daemon/ingest/recorder.h"
+#include "fs/daemon/session/log.h"
+#include "fs/daemon/session/settings.h"
 #include "lib/base/memory.h"
 
 #define START_PATIENCE_S 120
 #define TICK_MS 50
 #define FOLLOW_MS 20
 #define PERIODS_PER_SAVE 5
-#define FRAMES_PER_TURN 256
 
 /* What only the serving thread knows. */
 struct serving {
 	struct link link;
 	struct failure *why;
-	size_t greeted, awaited_clocks;
 	size_t members; /* SIZE_MAX once they have been announced */
 	bool is_told_to_finish;
 	int64_t began_ns, saved_ns, followed_ns;
@@ -35,153 +37,12 @@ enum {
 	FINISHED
 };
 
-void link_say(struct link *link, const char *format, ...)
-{
-	struct buffer text = {0};
-	va_list arguments;
-
-	va_start(arguments, format);
-	buffer_vprintf(&text, format, arguments);
-	va_end(arguments);
-	session_log(link->session, "%s", buffer_text(&text));
-	/* A command that has been suspended does not read. */
-	if (link->command.out.size < LIMIT_LOG_BYTES)
-		channel_put(&link->command, CLUSTER_NOTICE, 0, text.data, text.size);
-	buffer_free(&text);
-}
-
-static bool is_joined(const struct link *link, const struct node_record *record)
-{
-	for (const struct peer *peer = link->peers; peer < link->peers + link->peer_count; peer++)
-		if (peer->is_member && record_of(link, peer) == record)
-			return true;
-	return false;
-}
-
-static int admit(struct serving *serving, struct peer *peer, const struct node_record *hello)
-{
-	struct link *link = &serving->link;
-	struct node_list *list = &link->session->nodes->list;
-	struct node_record *record = node_list_find(list, hello->origin);
-
-	if (hello->origin == link->session->origin || (record && is_joined(link, record))) {
-		link_say(link, "two relays reach the daemon of %s, so one is not used",
-			 hello->host);
-		return GO_ON;
-	}
-	if (!record && list->count + 1 >= LIMIT_NODES)
-		return FAIL(serving->why, E2BIG, "a session takes at most %d nodes", LIMIT_NODES);
-	if (!record && hello->session_state == SESSION_EXITED &&
-	    session_state(link->session) != SESSION_EXITED)
-		link_say(
-			link,
-			"the session on %s has exited, so it will record nothing: if it is left over "
-			"from an earlier job, use a new name",
-			hello->host);
-	if (!record) {
-		record = ARRAY_PUSH(list->records, list->count);
-		*record = (struct node_record){.origin = hello->origin, .state = NODE_LEFT};
-	}
-	memcpy(record->host, hello->host, sizeof(record->host));
-	record->epoch_monotonic_ns = hello->epoch_monotonic_ns;
-	record->session_state = hello->session_state;
-	peer->is_member = true;
-	peer->index = (size_t)(record - list->records);
-	serving->awaited_clocks++;
-	return GO_ON;
-}
-
-static int take_hello(struct serving *serving, struct peer *peer, struct reader *in)
-{
-	const int error = (int)get_below(in, INT_MAX);
-	struct node_record hello;
-
-	if (error)
-		return FAIL(serving->why, error, "%.*s", (int)reader_left(in), in->at);
-	node_record_get(in, &hello);
-	peer->has_greeted = true;
-	serving->greeted++;
-
-	const int result =
-		in->failed ? FAIL(serving->why, EPROTO,
-				  "a node has another version of gputrace: install one on all")
-			   : admit(serving, peer, &hello);
-
-	node_record_free(&hello);
-	return result;
-}
-
-static void take_clock(struct serving *serving, struct peer *peer, struct reader *in)
-{
-	struct node_record *record = record_of(&serving->link, peer);
-	const struct clock_sample sample = get_clock_sample(in);
-
-	if (in->failed)
-		return;
-	clock_track_add(&record->clock, sample);
-
-	const struct clock_estimate now =
-		clock_track_estimate(&record->clock, sample.at_ns, sample.at_ns);
-
-	record->alignment = ALIGNED_BY_ROUND_TRIPS;
-	record->shift_ns = now.shift_ns;
-	record->error_ns = MAX(record->block_error_ns, now.error_ns);
-	serving->awaited_clocks -= !peer->has_clock;
-	peer->has_clock = true;
-}
-
-static int take_frame(struct serving *serving, struct frame *frame)
-{
-	struct link *link = &serving->link;
-
-	if (frame->kind == RELAY_SIZE && !link->peer_count && frame->peer <= LIMIT_NODES) {
-		link->peers = must_calloc(frame->peer, sizeof(*link->peers));
-		link->peer_count = frame->peer;
-		return GO_ON;
-	}
-	if (frame->peer >= link->peer_count)
-		return FAIL(serving->why, EPROTO,
-			    "the relay is not understood, or has over %d nodes", LIMIT_NODES);
-
-	struct peer *peer = &link->peers[frame->peer];
-
-	if (frame->kind == RELAY_HELLO && !peer->has_greeted && link->phase == LINK_STARTING)
-		return take_hello(serving, peer, &frame->body);
-	if (frame->kind == RELAY_CLOCK && peer->is_member)
-		take_clock(serving, peer, &frame->body);
-	if (frame->kind == RELAY_ANSWER && peer->is_member)
-		link_take_answer(link, peer, &frame->body);
-	return GO_ON;
-}
-
-static int take_frames(struct serving *serving)
-{
-	struct link *link = &serving->link;
-	struct frame frame;
-
-	for (int count = 0; link->relay.fd >= 0 && count < FRAMES_PER_TURN; count++) {
-		const int got = channel_get(&link->relay, &frame);
-		const int result = got > 0 ? take_frame(serving, &frame) : GO_ON;
-
-		if (got < 0)
-			return FAIL(serving->why, ECONNRESET, "this node's relay has ended");
-		/* Only now is a node's silence its own, and not a backlog here. */
-		if (!got)
-			link_expire(link);
-		if (!got || result)
-			return result;
-	}
-	if (link->relay.fd >= 0)
-		eventfd_write(link->wake_fd, 1);
-	return GO_ON;
-}
-
 static void begin_running(struct serving *serving)
 {
 	struct link *link = &serving->link;
 	struct session *session = link->session;
 	const struct node_list *list = &session->nodes->list;
-	const bool has_exited = session_state(session) == SESSION_EXITED;
+	const bool has_exited = settings_values(session->settings)->state == SESSION_EXITED;
 	const int64_t now = monotonic_ns(), period = relay_period_ns(link->peer_count);
 	size_t members = 0;
 
@@ -195,15 +56,15 @@ static void begin_running(struct serving *serving)
 
 		record->state = NODE_LINKED;
 		record->is_dropped = false;
-		/* A node that was started by itself is not stopped just because the head is idle.
-		 */
+		/* A node that has been started by other means keeps its own settings. */
 		peer->setup = has_exited ? OBEY_SETUP : OBEY_SETUP_IF_READY;
+		/* Spread over the period, so that the reports do not all come at once. */
 		peer->refreshed_ns = now - period / (int64_t)link->peer_count * (int64_t)members++;
 	}
 	link->phase = LINK_RUNNING;
 	link_want(link, ASK_REPORT, PARTS_SHARED);
 	/* Before any block comes, so that a new daemon knows whose it is. */
-	nodes_save(session);
+	nodes_save(session->nodes);
 	serving->saved_ns = now;
 	serving->members = members;
 }
@@ -212,8 +73,7 @@ static int start(struct serving *serving)
 {
 	const struct link *link = &serving->link;
 
-	if (link->peer_count && serving->greeted + 1 >= link->peer_count &&
-	    !serving->awaited_clocks) {
+	if (link_is_complete(link)) {
 		begin_running(serving);
 		return GO_ON;
 	}
@@ -263,26 +123,20 @@ static int run(struct serving *serving)
 		link_say(link, "session %s spans %zu nodes", session->name, serving->members + 1);
 		serving->members = SIZE_MAX;
 	}
-	if (session->followers &&
+	if (recorder_progress(session->recorder)->followers &&
 	    now - serving->followed_ns >= (int64_t)MAX(FOLLOW_MS, link->peer_count) * NS_PER_MS) {
 		link_want(link, ASK_BLOCKS, 0);
 		serving->followed_ns = now;
 	}
 	if (link->has_news &&
 	    now - serving->saved_ns >= PERIODS_PER_SAVE * relay_period_ns(link->peer_count)) {
-		nodes_save(session);
+		nodes_save(session->nodes);
 		link->has_news = false;
 		serving->saved_ns = now;
 	}
-	return serving->is_told_to_finish || session->is_final ? finish(serving) : GO_ON;
-}
-
-static bool is_removed(struct session *session)
-{
-	session_lock(session);
-	const bool is_gone = session->is_removed;
-	session_unlock(session);
-	return is_gone;
+	return serving->is_told_to_finish || recorder_progress(session->recorder)->is_final
+		       ? finish(serving)
+		       : GO_ON;
 }
 
 static int take_turn(struct serving *serving)
@@ -294,11 +148,12 @@ static int take_turn(struct serving *serving)
 	eventfd_read(link->wake_fd, &wakes);
 	if (!serving->is_told_to_finish && channel_get(&link->command, &frame))
 		serving->is_told_to_finish = true;
-	if (link->session->is_final && is_removed(link->session))
+	if (recorder_progress(link->session->recorder)->is_final &&
+	    settings_values(link->session->settings)->is_removed)
 		return FAIL(serving->why, ENOENT,
 			    "the session was removed; the other nodes keep theirs");
 
-	int result = take_frames(serving);
+	int result = link_take_frames(link, serving->why);
 
 	if (!result && link->phase == LINK_STARTING)
 		result = start(serving);
@@ -317,7 +172,7 @@ static short interest(const struct channel *channel)
 static int serve(struct serving *serving)
 {
 	struct link *link = &serving->link;
-	struct nodes *nodes = link->session->nodes;
+	struct nodes *nodes = link->nodes;
 	int result;
 
 	while (!(result = take_turn(serving))) {
@@ -334,7 +189,8 @@ static int serve(struct serving *serving)
 
 		pthread_cond_broadcast(&nodes->changed);
 		pthread_mutex_unlock(&nodes->lock);
-		poll(watched, COUNT_OF(watched), link->session->followers ? FOLLOW_MS : TICK_MS);
+		poll(watched, COUNT_OF(watched),
+		     recorder_progress(link->session->recorder)->followers ? FOLLOW_MS : TICK_MS);
 		pthread_mutex_lock(&nodes->lock);
 	}
 	return result;
@@ -375,7 +231,7 @@ static int conclude(struct serving *serving, int result, size_t known_before)
 
 	while (link->phase == LINK_STARTING && list->count > known_before)
 		node_record_free(&list->records[--list->count]);
-	if (link->phase != LINK_STARTING && nodes_save(session) && result == FINISHED)
+	if (link->phase != LINK_STARTING && nodes_save(session->nodes) && result == FINISHED)
 		result = FAIL(serving->why, EIO,
 			      "the other nodes' totals could not be saved: see `log`");
 	if (result == FINISHED && incomplete)
@@ -386,8 +242,8 @@ static int conclude(struct serving *serving, int result, size_t known_before)
 			    "%s, so %zu %s stale: see `nodes`, and run `cluster` again to catch up",
 			    serving->why->text, incomplete,
 			    incomplete == 1 ? "node is" : "nodes are");
-	session_log(session, "cluster ended%s%s", result < 0 ? ": " : "",
-		    result < 0 ? serving->why->text : "");
+	log_line(session->log, "cluster ended%s%s", result < 0 ? ": " : "",
+		 result < 0 ? serving->why->text : "");
 	return result < 0 ? result : 0;
 }
 
@@ -419,27 +275,26 @@ static int host_link(struct serving *serving)
 	return error;
 }
 
-int serve_cluster(struct request *request)
+int link_serve(struct nodes *nodes, int socket, struct failure *why)
 {
-	struct serving serving = {.link = {.command.fd = request->socket, .relay.fd = -1},
-				  .why = &request->why,
-				  .began_ns = monotonic_ns()};
+	struct serving serving = {
+		.link = {nodes, nodes->session, .command.fd = socket, .relay.fd = -1},
+		.why = why,
+		.began_ns = monotonic_ns()};
 	struct link *link = &serving.link;
-	int error = nodes_open_own(request);
 
-	if (error)
-		return error;
-	link->session = request->session;
 	link->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (link->wake_fd < 0)
-		return FAIL(&request->why, errno, "cannot start: %s", strerror(errno));
-	fcntl(request->socket, F_SETFL, O_NONBLOCK);
-	pthread_mutex_lock(&link->session->nodes->lock);
-	error = host_link(&serving);
-	pthread_mutex_unlock(&link->session->nodes->lock);
-	if (link->session->is_final && !error)
+		return FAIL(why, errno, "cannot start: %s", strerror(errno));
+	fcntl(socket, F_SETFL, O_NONBLOCK);
+	pthread_mutex_lock(&nodes->lock);
+
+	const int error = host_link(&serving);
+
+	pthread_mutex_unlock(&nodes->lock);
+	if (recorder_progress(link->session->recorder)->is_final && !error)
 		store_sync(link->session->store);
-	fcntl(request->socket, F_SETFL, 0);
+	fcntl(socket, F_SETFL, 0);
 	channel_flush(&link->command);
 	channel_free(&link->command);
 	channel_free(&link->relay);
@@ -447,22 +302,18 @@ int serve_cluster(struct request *request)
 	return error;
 }
 
-/* It lends its connection to the thread that serves `cluster`, until that ends. */
-int serve_relay(struct request *request)
+int link_lend_relay(struct nodes *nodes, int socket, struct failure *why)
 {
-	struct nodes *nodes = request->session->nodes;
-	int error = session_check(request->session, &request->caller, RIGHT_OWN, &request->why);
+	int error = 0;
 
-	if (error)
-		return error;
 	pthread_mutex_lock(&nodes->lock);
 	if (!nodes->link || nodes->link->relay.fd >= 0) {
-		error = FAIL(&request->why, ECANCELED, "no `cluster` is waiting for this relay");
+		error = FAIL(why, ECANCELED, "no `cluster` is waiting for this relay");
 	} else {
 		const unsigned generation = nodes->links_ended;
 
-		fcntl(request->socket, F_SETFL, O_NONBLOCK);
-		nodes->link->relay.fd = request->socket;
+		fcntl(socket, F_SETFL, O_NONBLOCK);
+		nodes->link->relay.fd = socket;
 		eventfd_write(nodes->link->wake_fd, 1);
 		while (generation == nodes->links_ended)
 			pthread_cond_wait(&nodes->changed, &nodes->lock);

@@ -1,64 +1,28 @@
-/* The records of the other nodes: keeping them, and adding them to what this node shows. */
+#include "fs/daemon/cluster/nodes.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 
 #include "fs/daemon/cluster/state.h"
+#include "fs/daemon/ingest/collector.h"
+#include "fs/daemon/ingest/processes.h"
+#include "fs/daemon/session/access.h"
+#include "fs/daemon/session/log.h"
 #include "fs/daemon/session/quota.h"
 #include "lib/base/io.h"
 #include "lib/base/memory.h"
+#include "lib/totals/rule_tally.h"
 #include "lib/waits/live_codec.h"
 
-bool nodes_are_archived(const struct nodes *nodes)
-{
-	return nodes->list.count && nodes->list.records->state == NODE_ARCHIVED;
-}
-
-static uint64_t bytes_of(const struct node_record *record)
-{
-	return record ? record->summary.size + record->live.size + record->rules.size : 0;
-}
-
-int nodes_charge(struct session *session, const struct node_record *old,
-		 const struct node_record *new, struct failure *why)
-{
-	struct nodes *nodes = session->nodes;
-	const uint64_t before = bytes_of(old), after = bytes_of(new);
-
-	if (after < before)
-		quota_return(session->owner, QUOTA_OPEN_BYTES, before - after);
-	else if (quota_take(session->owner, QUOTA_OPEN_BYTES, after - before, why))
-		return -EDQUOT;
-	nodes->charged += after - before;
-	return 0;
-}
-
-int nodes_save(struct session *session)
-{
-	struct node_list *list = &session->nodes->list;
-	char *path = session_file(session, NODE_LIST_FILE);
-	struct buffer bytes = {0};
-
-	list->end_sequence = session->stored_sequence;
-	node_list_encode(list, &bytes);
-
-	const int error = replace_file(AT_FDCWD, path, bytes.data, bytes.size);
-
-	if (error)
-		session_log(session, "cannot save the other nodes' totals: %s", strerror(-error));
-	buffer_free(&bytes);
-	free(path);
-	return error;
-}
-
 /* The store says how far each node's blocks have come: the saved list may be older. */
-static void find_later_blocks(struct session *session, struct node_list *list)
+static void find_later_blocks(struct store *store, struct node_list *list)
 {
 	struct store_snapshot snapshot;
 	struct store_reader reader;
 	uint64_t missing;
 
-	store_snapshot(session->store, list->end_sequence, SIZE_MAX, &snapshot);
+	store_snapshot(store, list->end_sequence, SIZE_MAX, &snapshot);
 	store_reader_open(&reader, &snapshot, store_snapshot_start(&snapshot));
 	for (int item; (item = store_read(&reader, &missing)) > STORE_END;) {
 		const struct block_header *header = &reader.header;
@@ -81,9 +45,9 @@ static void find_later_blocks(struct session *session, struct node_list *list)
 	store_snapshot_free(&snapshot);
 }
 
-static void load_list(struct session *session, struct node_list *list)
+static void load_list(struct nodes *nodes, struct node_list *list)
 {
-	char *path = session_file(session, NODE_LIST_FILE);
+	char *path = must_format("%s/%s", nodes->session->path, NODE_LIST_FILE);
 	struct buffer bytes = {0};
 	struct failure why;
 	int error = read_file(AT_FDCWD, path, LIMIT_NODE_BYTES, &bytes);
@@ -91,13 +55,13 @@ static void load_list(struct session *session, struct node_list *list)
 	if (!error)
 		error = node_list_decode(bytes.data, bytes.size, list);
 	for (size_t i = 0; !error && i < list->count; i++)
-		error = nodes_charge(session, NULL, &list->records[i], &why);
+		error = nodes_charge(nodes, NULL, &list->records[i], &why);
 
 	bool may_lag = error && error != -ENOENT;
 
 	if (may_lag) {
-		session_log(
-			session,
+		log_line(
+			nodes->session->log,
 			"the other nodes' totals cannot be read (%s), so the tables lack them until "
 			"`cluster` or `open` is run again",
 			strerror(-error));
@@ -109,47 +73,66 @@ static void load_list(struct session *session, struct node_list *list)
 			record->state = NODE_STALE;
 		may_lag |= record->state == NODE_STALE;
 	}
-	if (may_lag && !nodes_are_archived(session->nodes))
-		find_later_blocks(session, list);
+	if (may_lag && !nodes_are_archived(nodes))
+		find_later_blocks(nodes->session->store, list);
 	buffer_free(&bytes);
 	free(path);
 }
 
-void nodes_load(struct session *session)
+struct nodes *nodes_load(struct session *session)
 {
-	struct nodes *nodes = session->nodes = must_calloc(1, sizeof(*nodes));
+	struct nodes *nodes = must_calloc(1, sizeof(*nodes));
 
-	pthread_mutex_init(&nodes->command_lock, NULL);
+	nodes->session = session;
+	pthread_mutex_init(&nodes->launch_lock, NULL);
+	pthread_mutex_init(&nodes->order_lock, NULL);
 	pthread_mutex_init(&nodes->lock, NULL);
 	pthread_cond_init(&nodes->changed, NULL);
-	load_list(session, &nodes->list);
+	load_list(nodes, &nodes->list);
+	return nodes;
 }
 
-void nodes_free(struct session *session)
+void nodes_free(struct nodes *nodes)
 {
-	struct nodes *nodes = session->nodes;
-
-	if (!nodes)
-		return;
-	quota_return(session->owner, QUOTA_OPEN_BYTES, nodes->charged);
+	quota_return(access_get(nodes->session->access).owner, QUOTA_OPEN_BYTES, nodes->charged);
 	node_list_free(&nodes->list);
 	pthread_cond_destroy(&nodes->changed);
 	pthread_mutex_destroy(&nodes->lock);
-	pthread_mutex_destroy(&nodes->command_lock);
+	pthread_mutex_destroy(&nodes->order_lock);
+	pthread_mutex_destroy(&nodes->launch_lock);
 	free(nodes);
 }
 
-static void log_unreadable(struct session *session, const struct node_record *record)
+static void ask_all(struct nodes *nodes, enum ask ask, unsigned parts)
 {
-	session_log(session, "the report of node %s is damaged, and only part of it is shown",
-		    record->host);
+	pthread_mutex_lock(&nodes->lock);
+	if (nodes_running_link(nodes))
+		link_await(nodes, ask, link_want(nodes->link, ask, parts));
+	pthread_mutex_unlock(&nodes->lock);
 }
 
-void nodes_add_summary(struct session *session, struct summary *summary, unsigned parts)
+void nodes_refresh(struct nodes *nodes, unsigned parts)
 {
-	struct nodes *nodes = session->nodes;
+	ask_all(nodes, ASK_REPORT, parts);
+}
 
-	nodes_refresh(session, parts & PARTS_SHARED);
+void nodes_fetch_events(struct nodes *nodes)
+{
+	collector_sync(nodes->session->collector);
+	ask_all(nodes, ASK_BLOCKS, 0);
+}
+
+static void log_unreadable(struct nodes *nodes, const struct node_record *record)
+{
+	log_line(nodes->session->log,
+		 "the report of node %s is damaged, and only part of it is shown", record->host);
+}
+
+struct summary *nodes_summary(struct nodes *nodes, unsigned parts)
+{
+	struct summary *summary = collector_summary(nodes->session->collector, parts);
+
+	nodes_refresh(nodes, parts & PARTS_SHARED);
 	summary->row_limit = LIMIT_MERGED_ROWS;
 	pthread_mutex_lock(&nodes->lock);
 	for (size_t i = 0; i < nodes->list.count; i++) {
@@ -158,16 +141,23 @@ void nodes_add_summary(struct session *session, struct summary *summary, unsigne
 		if (record->summary.size &&
 		    summary_merge(summary, record->summary.data, record->summary.size, parts,
 				  record->shift_ns))
-			log_unreadable(session, record);
+			log_unreadable(nodes, record);
 	}
 	pthread_mutex_unlock(&nodes->lock);
+	if (summary->tables[TABLE_KERNELS].count)
+		nodes->has_had_kernels = true;
+	return summary;
 }
 
-void nodes_add_live(struct session *session, struct live_state *state)
+bool nodes_have_had_kernels(const struct nodes *nodes)
 {
-	struct nodes *nodes = session->nodes;
+	return nodes->has_had_kernels;
+}
 
-	nodes_refresh(session, PART_LIVE);
+void nodes_live(struct nodes *nodes, struct live_state *state)
+{
+	collector_live(nodes->session->collector, state);
+	nodes_refresh(nodes, PART_LIVE);
 	pthread_mutex_lock(&nodes->lock);
 	for (size_t i = 0; i < nodes->list.count; i++) {
 		const struct node_record *record = &nodes->list.records[i];
@@ -175,18 +165,25 @@ void nodes_add_live(struct session *session, struct live_state *state)
 		/* Old waits beside new ones could look like a deadlock. */
 		if ((record->state == NODE_LINKED || record->state == NODE_ARCHIVED) &&
 		    live_merge(state, record->live.data, record->live.size))
-			log_unreadable(session, record);
+			log_unreadable(nodes, record);
 	}
 	pthread_mutex_unlock(&nodes->lock);
 }
 
-void nodes_add_rules(struct session *session, struct rule_tally *tally)
+void nodes_render_rules(struct nodes *nodes, struct buffer *out)
 {
-	struct nodes *nodes = session->nodes;
+	struct rule_tally tally = {0};
+	struct buffer own = {0};
 
-	nodes_refresh(session, 0);
+	collector_lock_drained(nodes->session->collector);
+	processes_encode_rules(nodes->session->processes, &own);
+	pthread_mutex_unlock(&nodes->session->lock);
+	rule_tally_add(&tally, &own);
+	buffer_free(&own);
+	nodes_refresh(nodes, 0);
 	pthread_mutex_lock(&nodes->lock);
 	for (size_t i = 0; i < nodes->list.count; i++)
-		rule_tally_add(tally, &nodes->list.records[i].rules);
+		rule_tally_add(&tally, &nodes->list.records[i].rules);
 	pthread_mutex_unlock(&nodes->lock);
+	rule_tally_finish(&tally, out);
 }

@@ -1,35 +1,30 @@
-/* A session's other nodes: those of a `cluster`, or of opened archives. */
+/*
+ * A session's other nodes: those of a `cluster`, or of opened archives. Readers come here for the
+ * whole session's figures, also when it has one node. All is called without the session's lock.
+ */
 #pragma once
 
 #include "fs/daemon/session/session.h"
-#include "lib/totals/rule_tally.h"
+#include "lib/totals/summary.h"
+#include "lib/waits/live.h"
 
-/* All run without the session's lock. nodes_free may come without nodes_load. */
-void nodes_load(struct session *session);
-void nodes_free(struct session *session);
+struct nodes *nodes_load(struct session *session);
+void nodes_free(struct nodes *nodes);
 
-/* Each adds the other nodes' part to this node's, having asked those that are not stale. */
-void nodes_add_summary(struct session *session, struct summary *summary, unsigned parts);
-void nodes_add_live(struct session *session, struct live_state *state);
-void nodes_add_rules(struct session *session, struct rule_tally *tally);
+/* Brings these parts of every other node's record up to date, unless the node is stale. */
+void nodes_refresh(struct nodes *nodes, unsigned parts);
 
-/* What `status` needs of them beside their totals. */
-struct nodes_facts {
-	uint32_t apis_seen;
-	uint64_t untold_loss;
-	uint64_t trimmed, damaged; /* events that their archives lack */
-};
-struct nodes_facts nodes_facts(struct session *session);
+/* Afterwards this node's store has all events so far: its own, and those of nodes in reach. */
+void nodes_fetch_events(struct nodes *nodes);
 
-/* Lines for `status`, and a sentence for `hang` if some nodes cannot be seen. */
-void nodes_add_status(struct session *session, struct buffer *out);
-void nodes_add_caveat(struct session *session, struct buffer *out);
+/* A private copy of the totals over all nodes. `parts` are enum summary_part. */
+struct summary *nodes_summary(struct nodes *nodes, unsigned parts);
 
-/* Brings their events into this node's store. */
-void nodes_fetch_events(struct session *session);
+/* Adds what the processes of all nodes are doing now. */
+void nodes_live(struct nodes *nodes, struct live_state *state);
 
-/* Passes on a command that this node has applied. Returns 0 or -errno. */
-int nodes_run_command(struct session *session, const struct command *command, struct failure *why);
+/* The `faults` file. */
+void nodes_render_rules(struct nodes *nodes, struct buffer *out);
 
-/* The `nodes` file. */
-void nodes_render(struct session *session, struct buffer *out);
+/* Whether a copy of the totals has had a kernel in it. */
+bool nodes_have_had_kernels(const struct nodes *nodes);

@@ -1,110 +1,82 @@
-/* A node's answers to a head. It keeps nothing for the head: its own store is the truth. */
-#include <errno.h>
+#include "fs/daemon/cluster/self.h"
+
+#include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "fs/daemon/cluster/state.h"
-#include "fs/daemon/files/registry.h"
-#include "fs/daemon/files/status.h"
 #include "fs/daemon/ingest/collector.h"
+#include "fs/daemon/ingest/processes.h"
+#include "fs/daemon/ingest/recorder.h"
+#include "fs/daemon/ingest/totals.h"
 #include "fs/daemon/session/daemon.h"
 #include "fs/daemon/session/rules.h"
-#include "fs/daemon/socket/node_requests.h"
+#include "fs/daemon/session/settings.h"
+#include "lib/text/units.h"
 #include "lib/waits/live_codec.h"
 
 #define BATCH_BYTES (2 * MIB)
 
-int nodes_open_own(struct request *request)
-{
-	struct session *session;
-	const int error = registry_open_or_create(&session, request->session_name, &request->caller,
-						  &request->why);
-
-	if (error)
-		return error;
-	request->session = session;
-	return session_check(session, &request->caller, RIGHT_OWN, &request->why);
-}
-
-static uint64_t number_at(const struct request *request, size_t index)
-{
-	return strtoull(request->arguments[index], NULL, 10);
-}
-
-int nodes_check_origin(struct request *request, enum right right)
-{
-	if (number_at(request, 0) && number_at(request, 0) != request->session->origin)
-		return FAIL(&request->why, ESTALE,
-			    "its session has been replaced by a new one: run `cluster` again");
-	return session_check(request->session, &request->caller, right, &request->why);
-}
-
-unsigned nodes_describe_self(struct session *session, struct node_record *record, unsigned parts,
-			     uint64_t sequence, unsigned held)
+unsigned self_describe(struct session *session, struct node_record *record, unsigned parts,
+		       uint64_t sequence, unsigned held)
 {
 	*record = (struct node_record){.origin = session->origin};
 	snprintf(record->host, sizeof(record->host), "%s", this_daemon.host);
 	if (parts & PART_LIVE) {
 		struct live_state live = {0};
 
-		session_live(session, &live);
+		collector_live(session->collector, &live);
 		live_encode(&live, &record->live);
 		live_free(&live);
 	}
-	collector_await_rejoins(session);
-	session_lock(session);
-	collector_drain(session);
-	record->session_state = session->state;
-	record->is_full = session->recorder.full_error != 0;
-	record->untold_loss = status_untold_loss(session);
-	record->apis_seen = session->apis_seen;
-	record->epoch_monotonic_ns = session->epoch_monotonic_ns;
-	record->sequence = session->stored_sequence;
-	/* The totals of a full store move on without it. */
+	collector_lock_drained(session->collector);
+	record->session_state = settings_values(session->settings)->state;
+	record->is_full = recorder_progress(session->recorder)->full_error != 0;
+	record->untold_loss = recorder_unrecorded_loss(session->recorder);
+	record->apis_seen = settings_values(session->settings)->apis_seen;
+	record->epoch_monotonic_ns = session->epoch.monotonic_ns;
+	record->sequence = recorder_progress(session->recorder)->sequence;
+	/* While the store is full, the totals change though its end does not. */
 	if (sequence == record->sequence && !record->is_full)
 		parts &= ~held;
-	summary_encode(session->summary, parts & PARTS_SHARED, &record->summary);
-	rules_encode(session, &record->rules);
-	session_unlock(session);
+	totals_encode(session->totals, parts & PARTS_SHARED, &record->summary);
+	processes_encode_rules(session->processes, &record->rules);
+	pthread_mutex_unlock(&session->lock);
 	return parts;
 }
 
-static int send_record(struct request *request, struct buffer *answer, struct node_record *record)
+void self_put_date(struct buffer *out)
 {
-	node_record_put(answer, record);
-	node_record_free(record);
-	return request_send_and_free(request, answer);
+	buffer_printf(out, "#%" PRId64 "\n", clock_ns(CLOCK_REALTIME));
 }
 
-int serve_node_hello(struct request *request)
+void self_format_setup(struct session *session, struct buffer *out)
 {
-	struct buffer answer = {0};
-	struct node_record record;
-	const int error = nodes_open_own(request);
+	const struct setting_values *values = settings_values(session->settings);
 
-	if (error)
-		return error;
-	nodes_describe_self(request->session, &record, 0, 0, 0);
-	put_signed(&answer, record.epoch_monotonic_ns + clock_gap_ns());
-	return send_record(request, &answer, &record);
+	pthread_mutex_lock(&session->lock);
+	self_put_date(out);
+	settings_format(session->settings, out);
+	buffer_puts(out, SETUP_RULES);
+	for (size_t i = 0; i < rules_count(session->rules); i++) {
+		format_rule_command(out, rules_at(session->rules, i));
+		buffer_putc(out, '\n');
+	}
+	buffer_puts(out, SETUP_STATE);
+
+	const int64_t left_ns = values->stop_at_ns - ts_now(&session->epoch);
+
+	if (values->state == SESSION_EXITED)
+		buffer_puts(out, "exit\n");
+	else if (values->state == SESSION_RECORDING && !values->stop_at_ns)
+		buffer_puts(out, "start\n");
+	else if (values->state == SESSION_RECORDING && left_ns > 0)
+		buffer_printf(out, "start for %s\n", exact_duration(left_ns).text);
+	else if (values->state != SESSION_READY)
+		buffer_puts(out, "stop\n");
+	pthread_mutex_unlock(&session->lock);
 }
 
-int serve_node_report(struct request *request)
-{
-	struct buffer answer = {0};
-	struct node_record record;
-	const int error = nodes_check_origin(request, RIGHT_READ);
-
-	if (error)
-		return error;
-	put_number(&answer,
-		   nodes_describe_self(request->session, &record, (unsigned)number_at(request, 1),
-				       number_at(request, 2), (unsigned)number_at(request, 3)));
-	return send_record(request, &answer, &record);
-}
-
-int nodes_next_block(const struct session *session, struct store_reader *reader, struct buffer *out)
+int self_next_block(const struct session *session, struct store_reader *reader, struct buffer *out)
 {
 	const int64_t after_ns = clock_clamp(reader->header.last_ns + reader->header.shift_ns);
 	uint64_t missing;
@@ -131,46 +103,39 @@ static int gather_blocks(struct session *session, struct store_reader *reader, s
 	struct block_header header;
 	int result = 1;
 
-	while (out->size < BATCH_BYTES && (result = nodes_next_block(session, reader, &block)) > 0)
+	while (out->size < BATCH_BYTES && (result = self_next_block(session, reader, &block)) > 0)
 		if (!block_header_read(block.data, &header) && !(header.flags & BLOCK_IMPORTED))
 			buffer_append(out, block.data, block.size);
 	buffer_free(&block);
 	return result < 0 ? result : 0;
 }
 
-/* The answer is where the store ends, where to go on from, and the blocks. */
-int serve_node_blocks(struct request *request)
+int self_put_blocks(struct nodes *nodes, uint64_t from, struct buffer *answer)
 {
-	struct session *session = request->session;
-	struct nodes *nodes = session->nodes;
-	const uint64_t from = number_at(request, 1);
-	struct buffer answer = {0}, blocks = {0};
+	struct session *session = nodes->session;
+	struct buffer blocks = {0};
 	struct store_snapshot snapshot;
 	struct store_reader reader;
-	int error = nodes_check_origin(request, RIGHT_OWN);
 
-	if (error)
-		return error;
-	session_sync(session);
-	put_number(&answer, session->stored_sequence);
+	collector_sync(session->collector);
+	put_number(answer, recorder_progress(session->recorder)->sequence);
 	store_snapshot(session->store, from, SIZE_MAX, &snapshot);
 	pthread_mutex_lock(&nodes->lock);
 	store_reader_open(&reader, &snapshot,
 			  nodes->served.sequence == from ? nodes->served
 							 : (struct store_cursor){.sequence = from});
 	pthread_mutex_unlock(&nodes->lock);
-	error = gather_blocks(session, &reader, &blocks);
+
+	const int error = gather_blocks(session, &reader, &blocks);
+
 	pthread_mutex_lock(&nodes->lock);
 	nodes->served = reader.cursor;
 	pthread_mutex_unlock(&nodes->lock);
-	put_number(&answer, reader.cursor.sequence);
+	put_number(answer, reader.cursor.sequence);
 	store_reader_close(&reader);
 	store_snapshot_free(&snapshot);
 	if (blocks.size)
-		buffer_append(&answer, blocks.data, blocks.size);
+		buffer_append(answer, blocks.data, blocks.size);
 	buffer_free(&blocks);
-	if (!error)
-		return request_send_and_free(request, &answer);
-	buffer_free(&answer);
-	return FAIL(&request->why, EIO, "cannot read its store: %s", strerror(-error));
+	return error;
 }

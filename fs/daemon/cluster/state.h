@@ -1,10 +1,13 @@
-/* The insides of a session's other nodes, shared by the nodes_*.c files. */
+/* The insides of a session's other nodes, which only cluster/ sees. */
 #pragma once
 
-#include "fs/daemon/cluster/nodes.h"
+#include "fs/daemon/session/session.h"
 #include "lib/archive/node_record.h"
+#include "lib/base/failure.h"
 #include "lib/client/channel.h"
 #include "lib/client/relay.h"
+#include "lib/store/store.h"
+#include "lib/totals/summary.h"
 
 #define PARTS_SHARED (PARTS_ALL & ~(unsigned)PART_POSITIONS)
 
@@ -18,10 +21,10 @@ struct exchange {
 	int64_t sent_ns; /* CLOCK_MONOTONIC */
 };
 
-/* A relay of the running cluster. */
+/* A node as the running `cluster` sees it, through that node's relay. */
 struct peer {
 	bool has_greeted;
-	bool is_member; /* it stands for the record at `index`: not for the head, nor a duplicate */
+	bool is_member; /* it has the record at `index`; the head and duplicates have none */
 	bool has_clock;
 	size_t index;
 	struct exchange exchanges[ASK_COUNT];
@@ -33,7 +36,8 @@ struct peer {
 	bool lacks_events;  /* the last round of blocks failed */
 
 	struct buffer commands;
-	enum obedience setup; /* the one that it is owed, or else OBEY_COMMANDS */
+	enum obedience
+		setup; /* how it is to take the head's setup, or OBEY_COMMANDS if none is due */
 	bool is_setup_out;
 	char *refusal; /* of the last commands, or NULL */
 };
@@ -46,6 +50,7 @@ enum link_phase {
 
 /* A running `cluster`. Only the thread that serves that command uses the channels. */
 struct link {
+	struct nodes *nodes;
 	struct session *session;
 	enum link_phase phase;
 	int wake_fd;
@@ -57,20 +62,31 @@ struct link {
 };
 
 struct nodes {
-	pthread_mutex_t command_lock; /* keeps commands in one order; taken before `lock` */
-	pthread_mutex_t lock;	      /* guards the rest; taken before the session's */
+	struct session *session;
+	_Atomic bool has_had_kernels; /* on any node; spares `status` a copy of their table */
+
+	/* Held while what a `launch` sends is applied, so that the next waits for it. Outermost. */
+	pthread_mutex_t launch_lock;
+	uint64_t once_key;   /* of the last commands that were to run once */
+	int64_t obeyed_date; /* as another head's node: of that head's latest commands */
+
+	/* Held while a command is applied here and takes its turn. Taken before the session's. */
+	pthread_mutex_t order_lock;
+	uint64_t turns_taken;
+
+	pthread_mutex_t lock; /* guards the rest; taken before the session's */
 	pthread_cond_t changed;
 	struct node_list list;
 	struct link *link;
 	unsigned links_ended;
 	uint64_t charged;	    /* to the owner's quota */
-	int64_t obeyed_date;	    /* as another head's node: of the latest commands */
-	struct store_cursor served; /* and where that head's last fetch ended */
+	uint64_t turns_done;	    /* the commands that have been passed on */
+	struct store_cursor served; /* as another head's node: where its last fetch ended */
 };
 
 static inline struct node_record *record_of(const struct link *link, const struct peer *peer)
 {
-	return &link->session->nodes->list.records[peer->index];
+	return &link->nodes->list.records[peer->index];
 }
 
 /* These run with the nodes' lock. */
@@ -79,11 +95,11 @@ static inline struct node_record *record_of(const struct link *link, const struc
 bool nodes_are_archived(const struct nodes *nodes);
 
 /* Accounts for a record that replaces another. Either may be NULL. Returns 0 or -EDQUOT. */
-int nodes_charge(struct session *session, const struct node_record *old,
-		 const struct node_record *new, struct failure *why);
+int nodes_charge(struct nodes *nodes, const struct node_record *old, const struct node_record *new,
+		 struct failure *why);
 
 /* Returns 0, or -errno having logged it. */
-int nodes_save(struct session *session);
+int nodes_save(struct nodes *nodes);
 
 /* Wants a new answer from every node, and returns its round. `parts` are for a report. */
 uint64_t link_want(struct link *link, enum ask ask, unsigned parts);
@@ -91,39 +107,14 @@ uint64_t link_want(struct link *link, enum ask ask, unsigned parts);
 /* Whether every node has answered that round, or is stale. */
 bool link_is_settled(const struct link *link, enum ask ask, uint64_t round);
 
-/* Sends the questions that are due. */
-void link_ask(struct link *link);
+/* Returns the link, or NULL if it has ended meanwhile. */
+struct link *link_await(struct nodes *nodes, enum ask ask, uint64_t round);
 
-void link_take_answer(struct link *link, struct peer *peer, struct reader *in);
+/* Whether the node has joined, and is not stale. */
+bool peer_is_linked(const struct link *link, const struct peer *peer);
 
-/* Marks the nodes that have been silent for too long. */
-void link_expire(struct link *link);
+/* The link, if its nodes have joined; or NULL. */
+struct link *nodes_running_link(const struct nodes *nodes);
 
 /* A line for the `cluster` command and the log. */
 void link_say(struct link *link, const char *format, ...) __attribute__((format(printf, 2, 3)));
-
-/* These run without it. */
-
-/* Brings these parts of every node's record up to date, unless the node is stale. */
-void nodes_refresh(struct session *session, unsigned parts);
-
-/*
- * Describes this node. `parts` may include PART_LIVE. Those in `held` are left out if the store
- * still ends at `sequence`. Returns the parts given.
- */
-unsigned nodes_describe_self(struct session *session, struct node_record *record, unsigned parts,
-			     uint64_t sequence, unsigned held);
-
-/* The comment with which the head begins its commands, so that a node can tell the newer. */
-void nodes_put_date(struct buffer *out);
-
-/* The commands that would make another node's session like this one. It takes the session's lock.
- */
-void nodes_format_setup(struct session *session, struct buffer *out);
-
-/*
- * Replaces `out` with the reader's next block, header and all, or a block of one `lost` event for
- * what is missing. Returns 1, 0 at the end, or -errno.
- */
-int nodes_next_block(const struct session *session, struct store_reader *reader,
-		     struct buffer *out);

@@ -1,7 +1,11 @@
-/* What `nodes`, `status` and `hang` say of the nodes. */
+#include "fs/daemon/cluster/view.h"
+
 #include <inttypes.h>
 
+#include "fs/daemon/cluster/nodes.h"
+#include "fs/daemon/cluster/self.h"
 #include "fs/daemon/cluster/state.h"
+#include "fs/daemon/session/settings.h"
 #include "lib/text/escape.h"
 #include "lib/text/table.h"
 
@@ -52,14 +56,13 @@ static void add_row(struct table *table, const struct node_record *record,
 		table_integer(table, record->error_ns);
 }
 
-void nodes_render(struct session *session, struct buffer *out)
+void nodes_render(struct nodes *nodes, struct buffer *out)
 {
-	struct nodes *nodes = session->nodes;
 	struct node_record self;
 	struct table table;
 
-	nodes_describe_self(session, &self, PART_PROCESSES, 0, 0);
-	nodes_refresh(session, PART_PROCESSES);
+	self_describe(nodes->session, &self, PART_PROCESSES, 0, 0);
+	nodes_refresh(nodes, PART_PROCESSES);
 	table_begin(&table, "HOST STATE RANKS EVENTS OFFSET_NS ERROR_NS");
 	pthread_mutex_lock(&nodes->lock);
 
@@ -125,20 +128,16 @@ static void add_status(const struct nodes *nodes, struct buffer *out)
 	buffer_free(&stale);
 }
 
-void nodes_add_status(struct session *session, struct buffer *out)
+void nodes_add_status(struct nodes *nodes, struct buffer *out)
 {
-	struct nodes *nodes = session->nodes;
-
 	pthread_mutex_lock(&nodes->lock);
 	if (nodes->list.count || nodes->link)
 		add_status(nodes, out);
 	pthread_mutex_unlock(&nodes->lock);
 }
 
-struct nodes_facts nodes_facts(struct session *session)
+struct nodes_facts nodes_facts(struct nodes *nodes)
 {
-	struct nodes *nodes = session->nodes;
-
 	pthread_mutex_lock(&nodes->lock);
 
 	struct nodes_facts facts = {.trimmed = nodes->list.first_sequence};
@@ -152,9 +151,8 @@ struct nodes_facts nodes_facts(struct session *session)
 	return facts;
 }
 
-void nodes_add_caveat(struct session *session, struct buffer *out)
+void nodes_add_caveat(struct nodes *nodes, struct buffer *out)
 {
-	struct nodes *nodes = session->nodes;
 	struct buffer hosts = {0};
 
 	pthread_mutex_lock(&nodes->lock);

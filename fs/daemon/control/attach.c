@@ -12,15 +12,16 @@
 #include <unistd.h>
 
 #include "fs/attach/protocol.h"
-#include "fs/daemon/control/await.h"
-#include "fs/daemon/ingest/process/process.h"
+#include "fs/daemon/ingest/collector.h"
+#include "fs/daemon/ingest/processes.h"
 #include "fs/daemon/session/daemon.h"
+#include "fs/daemon/session/log.h"
 #include "lib/abi/attach_mailbox.h"
 #include "lib/base/memory.h"
 #include "lib/client/client.h"
 
 #define LOOK_MS 100
-/* From when its caller leaves, for it to give back a thread. A kill is safe too, but less tidy. */
+/* Once its caller has left, the injector gets this long to restore the thread that it borrowed. */
 #define GRACE_LOOKS 20
 
 struct attempt {
@@ -151,7 +152,7 @@ static int follow_reports(struct attempt *attempt, struct failure *why)
 			attempt->thousandths = report.value;
 			break;
 		case REPORT_NOTE:
-			session_log(attempt->session, "%s", report.message.text);
+			log_line(attempt->session->log, "%s", report.message.text);
 			break;
 		case REPORT_DONE:
 			*why = report.message;
@@ -188,15 +189,10 @@ int attach_check(struct session *session, const struct caller *caller, pid_t pid
 			    why);
 }
 
-/* A refused command changes nothing, so the ranks before the one that failed go too. */
-static void undo(const struct attempt *attempt)
+static bool is_target(const void *attempt, pid_t pid, bool is_attached)
 {
-	struct session *session = attempt->session;
-
-	for (size_t i = 0; i < session->process_count; i++)
-		if (has_target(attempt, session->processes[i]->caller.pid))
-			process_release(session, session->processes[i]);
-	await_released(session);
+	(void)is_attached;
+	return has_target(attempt, pid);
 }
 
 int attach_run(struct session *session, const struct caller *caller, pid_t pid, struct failure *why)
@@ -204,16 +200,16 @@ int attach_run(struct session *session, const struct caller *caller, pid_t pid, 
 	struct attempt attempt = {.session = session, .caller = caller};
 	const int error = run_injector(&attempt, pid, false, why);
 
-	session_lock(session);
+	pthread_mutex_lock(&session->lock);
 	if (!error) {
-		processes_publish(session);
-		await_agents(session, AWAIT_RUNTIMES);
-		for (size_t i = 0; i < session->process_count; i++)
-			process_read_names(session, session->processes[i]); /* for their notes */
-	} else if (error != -EALREADY) { /* there another attach has won, and stands */
-		undo(&attempt);
+		processes_publish(session->processes);
+		processes_await(session->processes, AWAIT_RUNTIMES, &session->lock);
+	} else if (error != -EALREADY) { /* which means that another attach has it */
+		/* A refused command changes nothing, so the ranks that did join go too. */
+		processes_release(session->processes, is_target, &attempt);
+		collector_await_released(session->collector);
 	}
-	session_unlock(session);
+	pthread_mutex_unlock(&session->lock);
 	free(attempt.targets);
 	return error;
 }

@@ -1,8 +1,9 @@
-/* A session's `attach` command. The first two run on the caller's thread, without the session's
- * lock. */
+/* A session's `attach` command. It is called without the session's lock. */
 #pragma once
 
+#include "fs/daemon/session/caller.h"
 #include "fs/daemon/session/session.h"
+#include "lib/base/failure.h"
 
 /* Finds what would refuse it, and changes nothing. Returns 0 or -errno. */
 int attach_check(struct session *session, const struct caller *caller, pid_t pid,

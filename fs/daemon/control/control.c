@@ -3,13 +3,14 @@
 #include <errno.h>
 #include <string.h>
 
-#include "fs/daemon/cluster/nodes.h"
 #include "fs/daemon/control/attach.h"
-#include "fs/daemon/control/await.h"
 #include "fs/daemon/control/exports.h"
-#include "fs/daemon/files/follow.h"
 #include "fs/daemon/ingest/collector.h"
+#include "fs/daemon/ingest/processes.h"
 #include "fs/daemon/ingest/recorder.h"
+#include "fs/daemon/session/access.h"
+#include "fs/daemon/session/log.h"
+#include "fs/daemon/session/pid.h"
 #include "fs/daemon/session/rules.h"
 #include "fs/daemon/session/settings.h"
 
@@ -24,73 +25,46 @@ static bool works_after_exit(enum command_kind kind)
 	return kind == COMMAND_EXPORT || kind == COMMAND_EXIT || kind == COMMAND_STOP;
 }
 
-static bool is_attached(const struct process *process)
+static bool adds_rule(enum command_kind kind)
 {
-	return process->page->status.flags & STATUS_ATTACHED;
+	return kind == COMMAND_DELAY || kind == COMMAND_FAIL;
 }
 
-static bool is_detached_by(const struct process *process, const struct command *command)
+static bool is_detached_by(const void *context, pid_t pid, bool is_attached)
 {
-	return command->pid ? pid_descends_from(process->caller.pid, command->pid)
-			    : is_attached(process);
+	const struct command *command = context;
+
+	return command->pid ? pid_descends_from(pid, command->pid) : is_attached;
 }
 
 /* A caller in a container means its own PIDs, as in `attach`, or else those of `ranks`. */
-static void translate_detach(struct session *session, const struct caller *caller,
-			     struct command *command)
+static int check_detach(const struct batch *batch, struct command *command, bool follows_attach)
 {
-	pid_t found = 0;
+	struct session *session = batch->session;
 
-	if (command->kind != COMMAND_DETACH || !command->pid)
-		return;
-	session_lock(session);
-	for (size_t i = 0; i < session->process_count && !found; i++)
-		found = pid_ancestor_known_to(session->processes[i]->caller.pid, command->pid,
-					      caller->pid);
-	session_unlock(session);
-	command->pid = found ? found : command->pid;
+	collector_lock_drained(session->collector);
+	command->pid = processes_translate_pid(session->processes, command->pid, batch->caller->pid)
+			       ?: command->pid;
+
+	const bool is_found = processes_include(session->processes, is_detached_by, command);
+
+	pthread_mutex_unlock(&session->lock);
+	return is_found || follows_attach
+		       ? 0
+		       : FAIL(batch->why, ESRCH,
+			      "'%s': the session traces no such process: see `ranks`",
+			      command->text);
 }
 
-static int check_detach(struct session *session, const struct command *command, struct failure *why)
-{
-	bool is_found = !command->pid;
-
-	session_sync(session);
-	session_lock(session);
-	for (size_t i = 0; i < session->process_count; i++)
-		is_found |= is_detached_by(session->processes[i], command);
-	session_unlock(session);
-	return is_found ? 0
-			: FAIL(why, ESRCH, "'%s': the session traces no such process: see `ranks`",
-			       command->text);
-}
-
-/* The session as the earlier commands of the same write will have left it. */
+/* The session as the batch's earlier commands will have left it. */
 struct forecast {
-	bool has_exited;
-	size_t rule_count;
-	bool has_attached;
+	bool has_exited, has_attached;
 };
 
-static int check_fault(struct session *session, const struct caller *caller,
-		       const struct command *command, struct forecast *forecast,
-		       struct failure *why)
+static int check(const struct batch *batch, struct command *command, struct forecast *forecast)
 {
-	if (session_check(session, caller, RIGHT_OWN, why))
-		return FAIL(why, EPERM, "'%.200s': %s", command->text, why->text);
-	forecast->rule_count = command->kind == COMMAND_HEAL ? 0 : forecast->rule_count + 1;
-	if (forecast->rule_count > LIMIT_FAULT_RULES)
-		return FAIL(why, E2BIG, "'%.200s': a session takes at most %d rules: `heal` first",
-			    command->text, LIMIT_FAULT_RULES);
-	session_lock(session);
-	const int error = rules_prepare(&session->rules);
-	session_unlock(session);
-	return error ? FAIL(why, -error, "cannot share the rules: %s", strerror(-error)) : 0;
-}
+	struct failure *why = batch->why;
 
-static int check(struct session *session, const struct caller *caller,
-		 const struct command *command, struct forecast *forecast, struct failure *why)
-{
 	if (forecast->has_exited && !works_after_exit(command->kind))
 		return refuse_after_exit(command, why);
 	switch (command->kind) {
@@ -99,279 +73,222 @@ static int check(struct session *session, const struct caller *caller,
 		return 0;
 	case COMMAND_ATTACH:
 		forecast->has_attached = true;
-		return attach_check(session, caller, command->pid, why);
+		return attach_check(batch->session, batch->caller, command->pid, why);
 	case COMMAND_DETACH:
-		return forecast->has_attached ? 0 : check_detach(session, command, why);
+		return command->pid ? check_detach(batch, command, forecast->has_attached) : 0;
 	case COMMAND_DELAY:
 	case COMMAND_FAIL:
 	case COMMAND_HEAL:
-		return check_fault(session, caller, command, forecast, why);
+		return access_check(batch->session->access, batch->caller, RIGHT_OWN, why)
+			       ? FAIL(why, EPERM, "'%.200s': %s", command->text, why->text)
+			       : 0;
 	default:
 		return 0;
 	}
 }
 
-/* The event is stored before the settings, so a new daemon finds no state without its cause. */
-static void commit(struct session *session, const char *text)
+/* With the lock. Other batches may add their rules at any point, even just after our `heal`. */
+static int reserve_rules(struct batch *batch, struct rules *rules)
 {
-	recorder_note(session, EVENT_CONTROL, text);
-	processes_publish(session);
-	recorder_flush(session);
-	settings_save(session);
-	session_log(session, "%s", text);
+	size_t present = rules_count(rules), added = 0;
+
+	for (size_t i = 0; i < batch->list.count; i++) {
+		const struct command *command = &batch->list.commands[i];
+
+		added += adds_rule(command->kind);
+		present = command->kind == COMMAND_HEAL ? 0 : present + adds_rule(command->kind);
+		if (adds_rule(command->kind) &&
+		    present + rules_reserved(rules) > LIMIT_FAULT_RULES) {
+			batch->list.failed_line = command->line;
+			return FAIL(batch->why, E2BIG,
+				    "'%.200s': a session takes at most %d rules: `heal` first",
+				    command->text, LIMIT_FAULT_RULES);
+		}
+	}
+
+	const int shared = added ? rules_share(rules) : 0;
+
+	if (shared < 0)
+		return FAIL(batch->why, -shared, "cannot share the rules: %s", strerror(-shared));
+	batch->rules_reserved = added;
+	rules_reserve(rules, (ptrdiff_t)added);
+	return 0;
 }
 
-void control_stop(struct session *session)
+int control_begin(struct batch *batch, const char *bytes, size_t size)
 {
-	session->stop_at_ns = 0;
-	if (session->state != SESSION_RECORDING)
-		return;
-	session->state = SESSION_STOPPED;
-	commit(session, "stop");
+	struct session *session = batch->session;
+	struct command_list *list = &batch->list;
+	struct forecast forecast = {.has_exited = settings_values(session->settings)->state ==
+						  SESSION_EXITED};
+	int error = commands_parse(bytes, size, list, batch->why);
+
+	collector_await_rejoins(session->collector);
+	for (size_t i = 0; i < list->count && !error; i++) {
+		error = check(batch, &list->commands[i], &forecast);
+		list->failed_line = error ? list->commands[i].line : 0;
+	}
+	if (error)
+		return error;
+	pthread_mutex_lock(&session->lock);
+	error = reserve_rules(batch, session->rules);
+	pthread_mutex_unlock(&session->lock);
+	return error;
+}
+
+int control_end(struct batch *batch, int error)
+{
+	struct session *session = batch->session;
+
+	if (batch->rules_reserved) {
+		pthread_mutex_lock(&session->lock);
+		rules_reserve(session->rules, -(ptrdiff_t)batch->rules_reserved);
+		pthread_mutex_unlock(&session->lock);
+	}
+	if (error && batch->list.failed_line > 1)
+		failure_set(batch->why, "line %u: %s", batch->list.failed_line, batch->why->text);
+	if (error)
+		log_line(session->log, "refused: %s", batch->why->text);
+	commands_free(&batch->list);
+	return error;
 }
 
 static int start(struct session *session, const struct command *command, struct failure *why)
 {
-	if (session->state == SESSION_RECORDING && !session->stop_at_ns && !command->duration_ns)
+	const struct setting_values *values = settings_values(session->settings);
+	const int64_t duration_ns = command->duration_ns;
+
+	if (values->state == SESSION_RECORDING && !values->stop_at_ns && !duration_ns)
 		return 0;
 
-	const int error = command->duration_ns ? collector_start(session) : 0;
+	const int error = duration_ns ? collector_start(session->collector) : 0;
 
 	if (error)
 		return FAIL(why, -error, "cannot keep the time: %s", strerror(-error));
-	session->state = SESSION_RECORDING;
-	session->stop_at_ns =
-		command->duration_ns ? session_now(session) + command->duration_ns : 0;
-	commit(session, command->text);
+	settings_set_state(session->settings, SESSION_RECORDING,
+			   duration_ns ? ts_now(&session->epoch) + duration_ns : 0);
+	if (duration_ns)
+		collector_wake(session->collector);
+	recorder_commit(session->recorder, command->text);
 	return 0;
 }
 
-/* The commands that only change the session. With the lock. */
-static int change(struct session *session, const struct command *command, struct failure *why)
+/* The commands that only change the session. With the lock, and with all before them drained. */
+static int change(struct batch *batch, const struct command *command)
 {
-	if ((session->state == SESSION_EXITED || session->is_removed) &&
+	struct session *session = batch->session;
+	const struct setting_values *values = settings_values(session->settings);
+
+	if ((values->state == SESSION_EXITED || values->is_removed) &&
 	    !works_after_exit(command->kind))
-		return refuse_after_exit(command, why);
-	/* What happened before a command comes before its event. */
-	collector_drain(session);
+		return refuse_after_exit(command, batch->why);
 	switch (command->kind) {
 	case COMMAND_START:
-		return start(session, command, why);
+		return start(session, command, batch->why);
 	case COMMAND_STOP:
-		control_stop(session);
+		recorder_stop(session->recorder);
 		return 0;
 	case COMMAND_MARK:
-		recorder_note(session, EVENT_MARK, command->mark);
-		recorder_flush(session);
+		recorder_mark(session->recorder, command->mark);
 		return 0;
-	case COMMAND_DELAY:
-	case COMMAND_FAIL:
-		rules_add(&session->rules, &command->rule);
-		break;
-	case COMMAND_HEAL:
-		rules_clear(&session->rules);
+	case COMMAND_EXIT:
+		if (values->state == SESSION_EXITED)
+			return 0;
+		settings_set_state(session->settings, SESSION_EXITED, 0);
+		rules_clear(session->rules);
 		break;
 	case COMMAND_DETACH:
-		for (size_t i = 0; i < session->process_count; i++)
-			if (is_detached_by(session->processes[i], command))
-				process_release(session, session->processes[i]);
+		processes_release(session->processes, is_detached_by, command);
 		break;
 	default:
-		settings_apply(&session->settings, command);
+		settings_apply(session->settings, command);
 		break;
 	}
+	if (adds_rule(command->kind)) {
+		rules_reserve(session->rules, -1);
+		batch->rules_reserved--;
+	}
 	if (command->kind == COMMAND_KEEP)
-		recorder_keep(session);
-	commit(session, command->text);
+		recorder_keep(session->recorder);
+	recorder_commit(session->recorder, command->text);
 	return 0;
 }
 
-static void finish_store(struct session *session)
+int control_apply(struct batch *batch, const struct command *command)
 {
-	collector_drop_absent(session, true);
-	recorder_flush(session);
-	recorder_checkpoint(session);
-	store_end_segment(session->store);
-	session->is_final = true;
-	follow_wake();
-}
+	struct session *session = batch->session;
+	int error = 0;
 
-static void release_agents(struct session *session)
-{
-	collector_await_rejoins(session);
-	session_lock(session);
-	if (session->state != SESSION_EXITED) {
-		collector_drain(session);
-		session->state = SESSION_EXITED;
-		session->stop_at_ns = 0;
-		rules_clear(&session->rules);
-		commit(session, "exit");
+	if (command->kind == COMMAND_EXPORT) {
+		/* It leaves no `control` event, which would change a finished session's files. */
+		error = exports_run(session, batch->caller, &command->export, batch->why);
+		if (!error)
+			log_line(session->log, "%s", command->text);
+		return error;
 	}
-	await_agents(session, AWAIT_RUNTIMES);
-	for (size_t i = 0; i < session->process_count; i++)
-		process_release(session, session->processes[i]);
-	await_released(session);
-	session_unlock(session);
+	if (command->kind == COMMAND_ATTACH)
+		error = attach_run(session, batch->caller, command->pid, batch->why);
+	collector_lock_drained(session->collector);
+	if (command->kind != COMMAND_ATTACH)
+		error = change(batch, command);
+	else if (!error && settings_values(session->settings)->state != SESSION_EXITED)
+		recorder_commit(session->recorder, command->text);
+	pthread_mutex_unlock(&session->lock);
+	return error;
 }
 
-static void make_final(struct session *session)
+void control_await(struct session *session, const struct command *command)
 {
-	session_lock(session);
-
-	const bool needs_sync = !session->is_final && !session->is_removed;
-
-	if (!session->is_final)
-		finish_store(session);
-	session_unlock(session);
-	if (needs_sync && store_sync(session->store))
-		session_log(session, "the store could not be flushed to the disk");
-}
-
-void control_exit(struct session *session)
-{
-	release_agents(session);
-	make_final(session);
-}
-
-static void await_effect(struct session *session, enum command_kind kind)
-{
-	switch (kind) {
+	pthread_mutex_lock(&session->lock);
+	switch (command->kind) {
 	case COMMAND_START:
 	case COMMAND_TRACE:
-		await_agents(session, AWAIT_RUNTIMES);
+		processes_await(session->processes, AWAIT_RUNTIMES, &session->lock);
 		break;
 	case COMMAND_STOP:
-		await_agents(session, AWAIT_RUNTIMES);
-		collector_drain(session);
+		processes_await(session->processes, AWAIT_RUNTIMES, &session->lock);
+		collector_drain(session->collector);
 		break;
 	case COMMAND_BUFFER:
 	case COMMAND_DELAY:
 	case COMMAND_FAIL:
 	case COMMAND_HEAL:
-		await_agents(session, AWAIT_LINK);
+		processes_await(session->processes, AWAIT_LINK, &session->lock);
+		break;
+	case COMMAND_EXIT:
+		processes_await(session->processes, AWAIT_RUNTIMES, &session->lock);
+		processes_release(session->processes, NULL, NULL);
+		collector_await_released(session->collector);
 		break;
 	case COMMAND_DETACH:
-		await_released(session);
+		collector_await_released(session->collector);
 		break;
 	default:
 		break;
 	}
+	pthread_mutex_unlock(&session->lock);
 }
 
-static int run_attach(struct session *session, const struct caller *caller,
-		      const struct command *command, struct failure *why)
+void control_make_final(struct session *session)
 {
-	const int error = attach_run(session, caller, command->pid, why);
+	pthread_mutex_lock(&session->lock);
 
-	session_lock(session);
-	collector_drain(session);
-	if (!error && session->state != SESSION_EXITED)
-		commit(session, command->text);
-	session_unlock(session);
-	return error;
+	const bool was_final = recorder_progress(session->recorder)->is_final;
+
+	if (!was_final)
+		collector_finish(session->collector);
+	pthread_mutex_unlock(&session->lock);
+	if (!was_final && !settings_values(session->settings)->is_removed &&
+	    store_sync(session->store))
+		log_line(session->log, "the store could not be flushed to the disk");
 }
 
-/* It leaves no `control` event, which would change a finished session's files. */
-static int run_export(struct session *session, const struct caller *caller,
-		      const struct command *command, struct failure *why)
+void control_exit(struct session *session)
 {
-	session_sync(session);
-	nodes_fetch_events(session);
+	const struct command command = {.kind = COMMAND_EXIT, .text = (char[]){"exit"}};
+	struct failure why;
 
-	const int error = exports_run(session, caller, &command->export, why);
-
-	if (!error)
-		session_log(session, "%s", command->text);
-	return error;
-}
-
-static int apply(struct session *session, const struct caller *caller,
-		 const struct command *command, struct failure *why)
-{
-	switch (command->kind) {
-	case COMMAND_EXIT:
-		release_agents(session);
-		return 0;
-	case COMMAND_ATTACH:
-		return run_attach(session, caller, command, why);
-	case COMMAND_EXPORT:
-		return run_export(session, caller, command, why);
-	default:
-		session_lock(session);
-		const int error = change(session, command, why);
-
-		if (!error)
-			await_effect(session, command->kind);
-		session_unlock(session);
-		return error;
-	}
-}
-
-static int run_list(struct session *session, const struct caller *caller, struct command_list *list,
-		    bool is_for_all_nodes, struct failure *why)
-{
-	struct failure elsewhere;
-	int error = 0, error_elsewhere = 0;
-
-	collector_await_rejoins(session);
-	session_lock(session);
-	struct forecast forecast = {session->state == SESSION_EXITED, session->rules.count, false};
-	session_unlock(session);
-
-	for (size_t i = 0; i < list->count && !error; i++) {
-		translate_detach(session, caller, &list->commands[i]);
-		error = check(session, caller, &list->commands[i], &forecast, why);
-		list->failed_line = list->commands[i].line;
-	}
-	if (error)
-		return error;
-	list->failed_line = 0;
-	session->commands_begun++;
-	for (size_t i = 0; i < list->count && !error; i++) {
-		const struct command *command = &list->commands[i];
-
-		error = apply(session, caller, command, why);
-		if (error && i)
-			failure_set(why, "%s (the lines before it were applied)", why->text);
-		/* A node that is out of reach must not keep the later lines from the rest. */
-		if (!error && is_for_all_nodes)
-			error_elsewhere =
-				nodes_run_command(session, command, &elsewhere) ?: error_elsewhere;
-		/* Only now, so that `follow` ends after the other nodes' last events. */
-		if (command->kind == COMMAND_EXIT)
-			make_final(session);
-	}
-	return error || !error_elsewhere ? error
-					 : FAIL(why, -error_elsewhere, "%s", elsewhere.text);
-}
-
-static int run_text(struct session *session, const struct caller *caller, const char *bytes,
-		    size_t size, bool is_for_all_nodes, struct failure *why)
-{
-	struct command_list list = {0};
-	int error = session_check(session, caller, RIGHT_CONTROL, why);
-
-	if (error)
-		return error;
-	error = commands_parse(bytes, size, &list, why);
-	if (!error)
-		error = run_list(session, caller, &list, is_for_all_nodes, why);
-	if (error && list.failed_line > 1)
-		failure_set(why, "line %u: %s", list.failed_line, why->text);
-	if (error)
-		session_log(session, "refused: %s", why->text);
-	commands_free(&list);
-	return error;
-}
-
-int control_run(struct session *session, const struct caller *caller, const char *bytes,
-		size_t size, struct failure *why)
-{
-	return run_text(session, caller, bytes, size, true, why);
-}
-
-int control_run_here(struct session *session, const struct caller *caller, const char *bytes,
-		     size_t size, struct failure *why)
-{
-	return run_text(session, caller, bytes, size, false, why);
+	control_apply(&(struct batch){.session = session, .why = &why}, &command);
+	control_await(session, &command);
+	control_make_final(session);
 }

@@ -1,21 +1,36 @@
-/* Carrying out the commands of `ctl`. */
+/*
+ * Carrying out the commands of `ctl` on this node. cluster/commands.c calls these steps in turn,
+ * and passes each command on to the other nodes. All are called without the session's lock.
+ */
 #pragma once
 
+#include "fs/daemon/session/caller.h"
 #include "fs/daemon/session/session.h"
+#include "lib/ctl/command.h"
 
-/*
- * Checks every line, then applies each, here and on the session's other nodes. Without the lock.
- * Returns 0, or -errno with the reason, which is in `log` too.
- */
-int control_run(struct session *session, const struct caller *caller, const char *bytes,
-		size_t size, struct failure *why);
+/* Commands that came together, and are all checked before the first is applied. */
+struct batch {
+	struct session *session;
+	const struct caller *caller;
+	struct failure *why; /* the reason, whenever a step returns -errno */
+	struct command_list list;
+	size_t rules_reserved;
+};
 
-/* The same on this node only, for a head's commands. */
-int control_run_here(struct session *session, const struct caller *caller, const char *bytes,
-		     size_t size, struct failure *why);
+/* Parses and checks the commands. The caller has the right to control the session. */
+int control_begin(struct batch *batch, const char *bytes, size_t size);
 
-/* As `exit`, on this node. Without the lock. */
+/* It is brief, except for `attach` and `export`. */
+int control_apply(struct batch *batch, const struct command *command);
+
+/* Waits for the agents to follow a command that was applied. */
+void control_await(struct session *session, const struct command *command);
+
+/* After `exit`, once the other nodes' events are in: the store gets its last block. */
+void control_make_final(struct session *session);
+
+/* Follows control_begin, whatever that returned. It logs an `error`, and returns it. */
+int control_end(struct batch *batch, int error);
+
+/* All the steps of an `exit`. */
 void control_exit(struct session *session);
-
-/* As `stop`, without waiting for the agents. With the lock. */
-void control_stop(struct session *session);

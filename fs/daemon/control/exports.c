@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "fs/daemon/session/settings.h"
 #include "lib/abi/clock.h"
 #include "lib/base/io.h"
 #include "lib/base/memory.h"
@@ -41,11 +42,8 @@ static bool is_still_wanted(const void *context, int thousandths)
 	const struct export_job *job = context;
 	const struct caller *caller = job->caller;
 
-	session_lock(job->session);
-	const bool is_removed = job->session->is_removed;
-	session_unlock(job->session);
-
-	return !is_removed && (!caller->progress || caller->progress(caller, thousandths));
+	return !settings_values(job->session->settings)->is_removed &&
+	       (!caller->progress || caller->progress(caller, thousandths));
 }
 
 static bool take_turn(const struct export_job *job)
@@ -115,7 +113,7 @@ static int hand_over(const struct export_job *job, const char *folder)
 int exports_run(struct session *session, const struct caller *caller,
 		const struct export_request *request, struct failure *why)
 {
-	char *folder = session_file(session, EXPORT_FOLDER);
+	char *folder = must_format("%s/%s", session->path, EXPORT_FOLDER);
 	char *draft = must_format("%s/.draft-XXXXXX", folder);
 	struct export_job job = {session, caller, request, .why = why};
 	int error;
@@ -123,11 +121,9 @@ int exports_run(struct session *session, const struct caller *caller,
 	job.task = (struct task){.store = session->store,
 				 .session = session->name,
 				 .folder = draft,
+				 .epoch_ns = session->epoch.wall_ns,
 				 .progress = is_still_wanted,
 				 .context = &job};
-	session_lock(session);
-	job.task.epoch_ns = session->epoch_ns;
-	session_unlock(session);
 	if ((mkdir(folder, 0700) && errno != EEXIST) || !mkdtemp(draft)) {
 		error = FAIL(why, errno, "cannot write in %s: %s", folder, strerror(errno));
 	} else {
@@ -143,7 +139,7 @@ int exports_run(struct session *session, const struct caller *caller,
 
 void exports_remove_drafts(const struct session *session)
 {
-	char *folder = session_file(session, EXPORT_FOLDER);
+	char *folder = must_format("%s/%s", session->path, EXPORT_FOLDER);
 	struct listing listing;
 
 	list_folder(AT_FDCWD, folder, &listing);

@@ -1,7 +1,9 @@
 /* A session's `export` command. */
 #pragma once
 
+#include "fs/daemon/session/caller.h"
 #include "fs/daemon/session/session.h"
+#include "lib/ctl/command.h"
 
 /* Within the session's folder. Names that start with a dot are drafts, and are not shown. */
 #define EXPORT_FOLDER "export"

@@ -6,6 +6,8 @@
 #include <unistd.h>
 
 #include "fs/daemon/cluster/nodes.h"
+#include "fs/daemon/files/lifetime.h"
+#include "fs/daemon/session/access.h"
 #include "fs/daemon/session/quota.h"
 #include "lib/abi/clock.h"
 #include "lib/base/memory.h"
@@ -30,7 +32,7 @@ struct content *content_open_empty(struct session *session)
 static int open_exported(struct content *content, const struct exported *exported,
 			 struct failure *why)
 {
-	char *path = session_file(content->session, exported->path);
+	char *path = must_format("%s/%s", content->session->path, exported->path);
 	struct stat now;
 
 	content->fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -55,8 +57,7 @@ static int64_t fill(struct content *content, const struct place *place, struct f
 		return FOLLOWER_BYTES;
 	}
 	if (place_is(place, FILE_EVENTS)) {
-		session_sync(session);
-		nodes_fetch_events(session);
+		nodes_fetch_events(session->nodes);
 		content->events = json_zst_open(session->store);
 		return EVENTS_BYTES;
 	}
@@ -70,7 +71,7 @@ int content_open(struct content **opened, const struct place *place, const struc
 {
 	if (place_is_folder(place))
 		return FAIL(why, EISDIR, "that is a folder: `gputrace ls FOLDER` lists it");
-	if (session_check(place->session, caller, RIGHT_READ, why))
+	if (access_check(place->session->access, caller, RIGHT_READ, why))
 		return -EACCES;
 
 	struct content *content = content_open_empty(place->session);

@@ -1,22 +1,35 @@
 #include "fs/daemon/files/files.h"
 
 #include "fs/daemon/cluster/nodes.h"
+#include "fs/daemon/cluster/view.h"
 #include "fs/daemon/files/status.h"
-#include "fs/daemon/session/rules.h"
+#include "fs/daemon/ingest/collector.h"
+#include "fs/daemon/ingest/recorder.h"
+#include "fs/daemon/session/log.h"
 #include "fs/daemon/session/settings.h"
 #include "lib/base/memory.h"
 
 static void render_settings(struct session *session, struct buffer *out)
 {
-	session_lock(session);
-	settings_format(&session->settings, out);
-	session_unlock(session);
+	pthread_mutex_lock(&session->lock);
+	settings_format(session->settings, out);
+	pthread_mutex_unlock(&session->lock);
 }
 
 static void render_log(struct session *session, struct buffer *out)
 {
-	session_sync(session);
-	session_read_log(session, out);
+	collector_sync(session->collector);
+	log_read(session->log, out);
+}
+
+static void render_faults(struct session *session, struct buffer *out)
+{
+	nodes_render_rules(session->nodes, out);
+}
+
+static void render_nodes(struct session *session, struct buffer *out)
+{
+	nodes_render(session->nodes, out);
 }
 
 static void render_last_arrivals(const struct view *view, struct buffer *out)
@@ -61,8 +74,8 @@ const struct session_file session_files[] = {
 	{"hang", "none, or who holds the job up and why", .of_live = render_hang},
 	{"stragglers", "who reaches collectives last",
 	 .of_totals = render_last_arrivals, .parts = PART_STRAGGLERS},
-	{"faults", "the delay and fail rules, and how often each fired", .of_session = rules_render},
-	{"nodes", "the job's hosts, and their clocks", .of_session = nodes_render},
+	{"faults", "the delay and fail rules, and how often each fired", .of_session = render_faults},
+	{"nodes", "the job's hosts, and their clocks", .of_session = render_nodes},
 	{"metrics", "the totals, for Prometheus", .of_totals = render_metrics, .parts = METRICS_PARTS},
 	{"log", "what happened, and why a command was refused",
 	 .of_session = render_log, .grows = true},
@@ -80,18 +93,19 @@ void file_render(const struct session_file *file, struct session *session, int32
 	} else if (file->of_live) {
 		struct live_state state = {0};
 
-		session_live(session, &state);
-		nodes_add_live(session, &state);
+		nodes_live(session->nodes, &state);
 		file->of_live(&state, out);
 		if (file->of_live == render_hang)
-			nodes_add_caveat(session, out);
+			nodes_add_caveat(session->nodes, out);
 		live_free(&state);
 	} else {
 		const bool adds_up_ranks = file->is_per_rank && rank == ALL_RANKS;
-		struct summary *summary = session_summary(
-			session, file->parts | (adds_up_ranks ? PART_RANKS_TOGETHER : 0));
+		struct summary *summary = nodes_summary(
+			session->nodes, file->parts | (adds_up_ranks ? PART_RANKS_TOGETHER : 0));
 		/* An opened archive's present is its last event. */
-		const int64_t now_ns = session->is_final ? summary->last_ns : session_now(session);
+		const int64_t now_ns = recorder_progress(session->recorder)->is_final
+					       ? summary->last_ns
+					       : ts_now(&session->epoch);
 
 		file->of_totals(&(struct view){session->name, summary, rank, now_ns}, out);
 		summary_free(summary);

@@ -5,7 +5,9 @@
 #include <sys/queue.h>
 
 #include "fs/daemon/cluster/nodes.h"
+#include "fs/daemon/files/lifetime.h"
 #include "fs/daemon/ingest/collector.h"
+#include "fs/daemon/ingest/recorder.h"
 #include "fs/daemon/session/daemon.h"
 #include "lib/base/memory.h"
 #include "lib/jsonl/json.h"
@@ -14,6 +16,7 @@
 
 struct follower {
 	struct session *session;
+	const struct recorder_progress *progress;
 	/* The feeding thread's own. */
 	struct store_cursor cursor;
 	struct json_writer writer;
@@ -38,7 +41,8 @@ static pthread_cond_t news = PTHREAD_COND_INITIALIZER;
 static TAILQ_HEAD(, waiting_read) reads = TAILQ_HEAD_INITIALIZER(reads);
 static LIST_HEAD(, follower) watches = LIST_HEAD_INITIALIZER(watches);
 
-void follow_wake(void)
+/* Some session's store has grown, or become final. */
+static void wake(void)
 {
 	pthread_mutex_lock(&lock);
 	pthread_cond_signal(&news);
@@ -49,16 +53,15 @@ struct follower *follow_open(struct session *session)
 {
 	struct follower *follower = must_calloc(1, sizeof(*follower));
 
-	session_sync(session);
-	nodes_fetch_events(session);
+	nodes_fetch_events(session->nodes);
 	follower->session = session_hold(session);
-	session_lock(session);
+	follower->progress = recorder_progress(session->recorder);
+	pthread_mutex_lock(&session->lock);
 	follower->cursor = store_totals(session->store).end;
 	follower->caught_up_at = follower->cursor.sequence;
-	session->followers++;
-	if (session->collector.is_running)
-		collector_start(session);
-	session_unlock(session);
+	recorder_follow(session->recorder, wake);
+	collector_wake(session->collector);
+	pthread_mutex_unlock(&session->lock);
 	return follower;
 }
 
@@ -76,7 +79,7 @@ void follow_close(struct follower *follower)
 	pthread_mutex_lock(&lock);
 	end_watch(follower, false);
 	pthread_mutex_unlock(&lock);
-	follower->session->followers--;
+	recorder_unfollow(follower->session->recorder);
 	session_release(follower->session);
 	json_writer_free(&follower->writer);
 	buffer_free(&follower->text);
@@ -85,8 +88,8 @@ void follow_close(struct follower *follower)
 
 static bool is_ready(const struct follower *follower)
 {
-	return follower->caught_up_at != follower->session->stored_sequence ||
-	       follower->session->is_final;
+	return follower->caught_up_at != follower->progress->sequence ||
+	       follower->progress->is_final;
 }
 
 int follow_read(struct follower *follower, const struct follow_request *request)
@@ -176,8 +179,8 @@ static void serve(struct waiting_read *read, struct buffer *copy)
 	const struct follow_request *request = &read->request;
 	/* Both are read first, so that no block can slip in between the rendering and the verdict.
 	 */
-	const bool is_final = follower->session->is_final;
-	const uint64_t stored_sequence = follower->session->stored_sequence;
+	const bool is_final = follower->progress->is_final;
+	const uint64_t stored_sequence = follower->progress->sequence;
 
 	TAILQ_REMOVE(&reads, read, queue);
 	pthread_mutex_unlock(&lock);

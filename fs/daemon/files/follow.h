@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <sys/types.h>
+
 #include "fs/daemon/session/session.h"
 
 struct follower;
@@ -20,9 +22,6 @@ struct follow_request {
 
 /* Starts the feeding thread. Returns 0 or an errno. */
 int follow_start(void);
-
-/* Some session's store has grown, or become final. */
-void follow_wake(void);
 
 /* It begins at the store's present end. No request may be open when it is closed. */
 struct follower *follow_open(struct session *session);

@@ -6,7 +6,9 @@
 
 #include "fs/daemon/control/control.h"
 #include "fs/daemon/ingest/collector.h"
+#include "fs/daemon/ingest/processes.h"
 #include "fs/daemon/ingest/recorder.h"
+#include "fs/daemon/session/access.h"
 #include "fs/daemon/session/daemon.h"
 #include "fs/daemon/session/quota.h"
 #include "fs/daemon/session/settings.h"
@@ -45,7 +47,7 @@ static void load_folder(const char *folder)
 	}
 	if (find_locked(session->name))
 		failure_set(&why, "another has its name");
-	else if (!quota_take(session->owner, QUOTA_SESSIONS, 1, &why)) {
+	else if (!quota_take(access_get(session->access).owner, QUOTA_SESSIONS, 1, &why)) {
 		*ARRAY_PUSH(all.sessions, all.count) = session;
 		return;
 	}
@@ -71,12 +73,12 @@ void registry_freeze(void)
 	for (size_t i = 0; i < all.count; i++) {
 		struct session *session = all.sessions[i];
 
-		session_lock(session);
-		collector_drain(session);
-		if (session->process_count)
-			settings_save(session);
-		recorder_checkpoint(session);
-		if (session->recorder.block.size)
+		pthread_mutex_lock(&session->lock);
+		collector_drain(session->collector);
+		if (processes_first(session->processes))
+			settings_save(session->settings);
+		recorder_checkpoint(session->recorder);
+		if (recorder_progress(session->recorder)->holds_block)
 			daemon_say(
 				"session '%s' loses its last events: the disk has no room for them",
 				session->name);
@@ -141,8 +143,7 @@ static int create(struct session **session, const char *name, const struct calle
 		else
 			*ARRAY_PUSH(all.sessions, all.count) = *session;
 	}
-	if (!error)
-		session_hold(*session);
+	*session = error ? NULL : session_hold(*session);
 	pthread_mutex_unlock(&lock);
 	return error;
 }
@@ -161,11 +162,11 @@ int registry_open_or_create(struct session **session, const char *name, const st
 
 static int mark_removed(struct session *session, struct failure *why)
 {
-	if (session->is_removed)
+	if (settings_values(session->settings)->is_removed)
 		return FAIL(why, ENOENT, "session '%s' has just been removed", session->name);
-	if (session->state == SESSION_RECORDING)
+	if (settings_values(session->settings)->state == SESSION_RECORDING)
 		return FAIL(why, EBUSY, "session '%s' is recording: stop it first", session->name);
-	return session_mark_removed(session, why);
+	return settings_mark_removed(session->settings, why);
 }
 
 static void *finish_removal(void *argument)
@@ -189,14 +190,17 @@ static void let_go(struct session *session)
 
 int registry_remove(struct session *session, const struct caller *caller, struct failure *why)
 {
-	int error = session_check(session, caller, RIGHT_OWN, why);
+	int error = access_check(session->access, caller, RIGHT_OWN, why);
 
 	if (error)
 		return error;
-	if (!session_lock_within(session, REMOVAL_PATIENCE_NS))
+
+	const struct timespec until = timespec_of(clock_ns(CLOCK_REALTIME) + REMOVAL_PATIENCE_NS);
+
+	if (pthread_mutex_timedlock(&session->lock, &until))
 		return FAIL(why, EBUSY, "session '%s' is busy: try again", session->name);
 	error = mark_removed(session, why);
-	session_unlock(session);
+	pthread_mutex_unlock(&session->lock);
 	if (error)
 		return error;
 	pthread_mutex_lock(&lock);
@@ -204,7 +208,7 @@ int registry_remove(struct session *session, const struct caller *caller, struct
 		if (all.sessions[i] == session)
 			all.sessions[i] = all.sessions[--all.count];
 	pthread_mutex_unlock(&lock);
-	quota_return(session->owner, QUOTA_SESSIONS, 1);
+	quota_return(access_get(session->access).owner, QUOTA_SESSIONS, 1);
 	let_go(session);
 	return 0;
 }

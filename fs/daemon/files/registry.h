@@ -1,7 +1,7 @@
 /* The daemon's sessions. Each that it gives out carries a reference for the caller. */
 #pragma once
 
-#include "fs/daemon/session/session.h"
+#include "fs/daemon/files/lifetime.h"
 
 /* Recovers the sessions in the store, and says which it cannot. */
 void registry_load(void);
@@ -12,7 +12,7 @@ void registry_freeze(void);
 /* NULL if there is none. */
 struct session *registry_find_serial(uint32_t serial);
 
-/* Each returns 0, or -errno with the reason. */
+/* Each returns 0, or -errno with the reason and no session. */
 int registry_open(struct session **session, const char *name, struct failure *why);
 int registry_create(struct session **session, const char *name, const struct caller *caller,
 		    struct failure *why);

@@ -5,7 +5,10 @@
 #include <sys/param.h>
 
 #include "fs/daemon/cluster/nodes.h"
-#include "fs/daemon/ingest/process/process.h"
+#include "fs/daemon/cluster/view.h"
+#include "fs/daemon/ingest/processes.h"
+#include "fs/daemon/ingest/recorder.h"
+#include "fs/daemon/session/settings.h"
 
 #define OR_IF_DEVICE(id, name, traits, ...) | (TRAIT_KERNELS & (traits) ? SOURCE_OF(API_##id) : 0)
 #define DEVICE_SOURCES (0 APIS(OR_IF_DEVICE))
@@ -21,32 +24,19 @@ struct facts {
 	struct nodes_facts others;
 };
 
-uint64_t status_untold_loss(const struct session *session)
-{
-	uint64_t count = session->recorder.own_dropped;
-
-	for (size_t i = 0; session->recorder.full_error && i < session->process_count; i++)
-		count += process_untold_loss(session->processes[i]);
-	return count;
-}
-
 static struct facts gather(struct session *session)
 {
-	session_lock(session);
-	struct facts facts = {.state = session->state,
-			      .epoch_ns = session->epoch_ns,
-			      .apis_seen = session->apis_seen,
-			      .sources = session->settings.sources,
-			      .untold_loss = status_untold_loss(session),
-			      .full_error = session->recorder.full_error};
+	pthread_mutex_lock(&session->lock);
+	struct facts facts = {.state = settings_values(session->settings)->state,
+			      .epoch_ns = session->epoch.wall_ns,
+			      .apis_seen = settings_values(session->settings)->apis_seen,
+			      .sources = settings_values(session->settings)->sources,
+			      .untold_loss = recorder_unrecorded_loss(session->recorder),
+			      .full_error = recorder_progress(session->recorder)->full_error,
+			      .world_size = processes_world_size(session->processes)};
 
-	for (size_t i = 0; i < session->process_count; i++)
-		facts.world_size =
-			MAX(facts.world_size, session->processes[i]->page->status.world_size);
-	for (size_t i = 0; i < session->ended_count; i++)
-		facts.world_size = MAX(facts.world_size, session->ended[i].world_size);
-	session_unlock(session);
-	facts.others = nodes_facts(session);
+	pthread_mutex_unlock(&session->lock);
+	facts.others = nodes_facts(session->nodes);
 	facts.untold_loss += facts.others.untold_loss;
 	facts.apis_seen |= facts.others.apis_seen;
 	return facts;
@@ -121,9 +111,9 @@ static void put_count(struct buffer *out, const char *key, uint64_t count)
 
 void status_render(struct session *session, struct buffer *out)
 {
-	const bool has_had_kernels = session->has_had_kernels;
-	struct summary *summary = session_summary(
-		session,
+	const bool has_had_kernels = nodes_have_had_kernels(session->nodes);
+	struct summary *summary = nodes_summary(
+		session->nodes,
 		PART_PROCESSES |
 			(has_had_kernels ? 0 : PART_TABLE(TABLE_KERNELS) | PART_RANKS_TOGETHER));
 	const struct store_totals store = store_totals(session->store);
@@ -153,10 +143,8 @@ void status_render(struct session *session, struct buffer *out)
 
 	if (absent_ranks)
 		put_count(out, "ranks_absent", absent_ranks);
-	nodes_add_status(session, out);
-	if (summary->tables[TABLE_KERNELS].count)
-		session->has_had_kernels = true;
-	else if (!has_had_kernels)
+	nodes_add_status(session->nodes, out);
+	if (!has_had_kernels && !summary->tables[TABLE_KERNELS].count)
 		buffer_printf(out, "hint %s\n", why_no_kernels(summary, &facts));
 	summary_free(summary);
 }

@@ -6,8 +6,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "fs/daemon/cluster/nodes.h"
 #include "fs/daemon/control/exports.h"
 #include "fs/daemon/files/registry.h"
+#include "fs/daemon/ingest/recorder.h"
+#include "fs/daemon/session/access.h"
 #include "lib/abi/clock.h"
 #include "lib/base/io.h"
 #include "lib/base/memory.h"
@@ -15,7 +18,7 @@
 /* An inode is the session's serial, the kind, the file's row and a number, from the top down. */
 #define SERIAL_SHIFT 36
 #define KIND_SHIFT 33
-#define ROW_SHIFT 26
+#define ROW_SHIFT INODE_NUMBER_BITS
 #define NUMBER_MASK ((UINT32_C(1) << ROW_SHIFT) - 1)
 #define ROW_MASK ((UINT32_C(1) << (KIND_SHIFT - ROW_SHIFT)) - 1)
 #define KIND_MASK ((UINT32_C(1) << (SERIAL_SHIFT - KIND_SHIFT)) - 1)
@@ -54,14 +57,12 @@ static uint64_t lasting_inode(const struct place *place)
 	       (uint64_t)place->kind << KIND_SHIFT | row << ROW_SHIFT | number;
 }
 
-/*
- * The kernel lets one write at a time into an inode. So `ctl` is a new one after each command has
- * begun, and `stop` need not wait behind an export.
- */
 uint64_t place_inode(const struct place *place)
 {
 	return lasting_inode(place) |
-	       (place_is(place, FILE_CONTROL) ? place->session->commands_begun & NUMBER_MASK : 0);
+	       (place_is(place, FILE_CONTROL)
+			? inodes_ctl_number(place->session->inodes) & NUMBER_MASK
+			: 0);
 }
 
 int place_from_inode(struct place *place, uint64_t inode)
@@ -77,11 +78,8 @@ int place_from_inode(struct place *place, uint64_t inode)
 	place->kind = (enum place_kind)(inode >> KIND_SHIFT & KIND_MASK);
 	place->file = &session_files[inode >> ROW_SHIFT & ROW_MASK];
 	place->rank = place_is(place, FILE_CONTROL) ? ALL_RANKS : (int32_t)number - 1;
-	if (place->kind == PLACE_EXPORTED) {
-		session_lock(place->session);
-		place->exported = place->session->export_entries.values[number];
-		session_unlock(place->session);
-	}
+	if (place->kind == PLACE_EXPORTED)
+		place->exported = inodes_exported(place->session->inodes, number);
 	return 0;
 }
 
@@ -108,13 +106,14 @@ struct stat place_attributes(const struct place *place)
 		found.st_gid = getegid();
 	} else {
 		const struct session *session = place->session;
+		const struct permissions permissions = access_get(session->access);
 
-		found.st_mode = mode_of(place, session->mode);
-		found.st_uid = session->owner;
-		found.st_gid = session->group;
+		found.st_mode = mode_of(place, permissions.mode);
+		found.st_uid = permissions.owner;
+		found.st_gid = permissions.group;
 		/* It moves only with the content, or tar would say that a file changed as it read.
 		 */
-		changed_ns = session->changed_ns;
+		changed_ns = session->epoch.wall_ns + recorder_progress(session->recorder)->last_ns;
 	}
 	found.st_mtim = timespec_of(changed_ns);
 	if (place->kind == PLACE_EXPORTED) {
@@ -144,30 +143,11 @@ static const struct exported *find_exported(const struct place *folder, const ch
 				       name) >= (int)sizeof(entry.path))
 		return NULL;
 
-	char *path = session_file(session, entry.path);
+	char *path = must_format("%s/%s", session->path, entry.path);
 	const bool exists = !lstat(path, &entry.found);
 
 	free(path);
-	if (!exists)
-		return NULL;
-
-	/* A folder changes as it is emptied, and must keep its inode meanwhile. */
-	const struct timespec made =
-		S_ISDIR(entry.found.st_mode) ? (struct timespec){0} : entry.found.st_mtim;
-	char *key = must_format("%s %ju %jd %ld", entry.path, (uintmax_t)entry.found.st_ino,
-				(intmax_t)made.tv_sec, made.tv_nsec);
-
-	session_lock(session);
-	struct exported *known = map_find(&session->export_entries, key, strlen(key));
-
-	if (!known && session->export_entries.count <= NUMBER_MASK) {
-		entry.number = (uint32_t)session->export_entries.count;
-		known = map_add(&session->export_entries, key, strlen(key), sizeof(entry));
-		*known = entry;
-	}
-	session_unlock(session);
-	free(key);
-	return known;
+	return exists ? inodes_number(session->inodes, &entry) : NULL;
 }
 
 static int by_rank(const void *a, const void *b)
@@ -177,7 +157,7 @@ static int by_rank(const void *a, const void *b)
 
 static void list_ranks(const struct place *folder, place_visitor *visit, void *context)
 {
-	struct summary *summary = session_summary(folder->session, PART_PROCESSES);
+	struct summary *summary = nodes_summary(folder->session->nodes, PART_PROCESSES);
 	int32_t *ranks = NULL;
 	size_t count = 0;
 
@@ -200,7 +180,7 @@ static void list_ranks(const struct place *folder, place_visitor *visit, void *c
 
 static void list_exports(const struct place *folder, place_visitor *visit, void *context)
 {
-	char *path = session_file(folder->session, export_path(folder));
+	char *path = must_format("%s/%s", folder->session->path, export_path(folder));
 	struct listing listing;
 
 	list_folder(AT_FDCWD, path, &listing);
@@ -236,7 +216,7 @@ static int check_folder(const struct place *folder, const struct caller *caller,
 {
 	if (!place_is_folder(folder))
 		return FAIL(why, ENOTDIR, "that is a file, not a folder");
-	return folder->session ? session_check(folder->session, caller, right, why) : 0;
+	return folder->session ? access_check(folder->session->access, caller, right, why) : 0;
 }
 
 int place_list(const struct place *folder, const struct caller *caller, place_visitor *visit,
@@ -322,10 +302,10 @@ int place_remove(const struct place *place, const struct caller *caller, struct 
 		return registry_remove(place->session, caller, why);
 	if (place->kind != PLACE_EXPORTED)
 		return FAIL(why, EPERM, "only sessions and exports can be removed");
-	if (session_check(place->session, caller, RIGHT_CONTROL, why))
+	if (access_check(place->session->access, caller, RIGHT_CONTROL, why))
 		return -EACCES;
 
-	char *path = session_file(place->session, place->exported->path);
+	char *path = must_format("%s/%s", place->session->path, place->exported->path);
 	const int error = remove(path) ? errno : 0;
 
 	free(path);

@@ -4,6 +4,9 @@
 #include <sys/stat.h>
 
 #include "fs/daemon/files/files.h"
+#include "fs/daemon/files/inodes.h"
+#include "fs/daemon/session/caller.h"
+#include "lib/base/failure.h"
 
 enum place_kind {
 	PLACE_ROOT,
@@ -11,13 +14,6 @@ enum place_kind {
 	PLACE_FILE,	/* a row of the file table, perhaps within rank/N/ */
 	PLACE_RANK,	/* rank/N/ itself */
 	PLACE_EXPORTED, /* a real file or folder below export/ */
-};
-
-/* A real file's identity, so that an export which is made again gets a new inode. */
-struct exported {
-	uint32_t number;
-	struct stat found;
-	char path[256]; /* within the session's folder */
 };
 
 /* It holds a reference to its session. A zeroed place is the root. */

@@ -1,19 +1,20 @@
 #include "fs/daemon/ingest/collector.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "fs/daemon/control/control.h"
-#include "fs/daemon/ingest/recorder.h"
+#include "fs/daemon/ingest/drain.h"
+#include "fs/daemon/ingest/ending.h"
+#include "fs/daemon/ingest/process/socket.h"
+#include "fs/daemon/ingest/totals.h"
 #include "fs/daemon/session/daemon.h"
-#include "fs/daemon/session/quota.h"
-#include "fs/daemon/session/rules.h"
+#include "fs/daemon/session/pid.h"
 #include "fs/daemon/session/settings.h"
 #include "lib/abi/clock.h"
+#include "lib/abi/futex.h"
 #include "lib/base/memory.h"
 
 #define FOLLOWED_PERIOD_NS (25 * NS_PER_MS)
@@ -22,156 +23,329 @@
 /* Agents look for a new daemon four times a second. */
 #define REJOIN_PATIENCE_NS (3 * NS_PER_S)
 #define REJOIN_RETRY_NS (5 * NS_PER_MS)
+#define RELEASE_RETRY_NS NS_PER_MS
 
-void collector_watch_socket(struct session *session, struct process *process, int socket)
+struct collector {
+	bool is_running;
+	int epoll_fd; /* the processes' sockets, and wake_fd */
+	int wake_fd;
+	unsigned threads; /* its own, and those of agents' commands */
+	pthread_cond_t thread_ended;
+	bool is_being_freed;
+	bool awaits_rejoins; /* the totals have running processes from an earlier daemon */
+	_Atomic int64_t rejoin_deadline_ns; /* CLOCK_MONOTONIC; until then readers wait for them */
+	agent_command_fn *run_command;
+	void *context;
+	pthread_mutex_t *lock;
+	const struct epoch *epoch;
+	struct settings *settings;
+	const struct setting_values *values;
+	struct running_totals *totals;
+	struct processes *processes;
+	struct recorder *recorder;
+	const struct recorder_progress *progress;
+	struct log *log;
+};
+
+struct collector *collector_new(struct session *session, agent_command_fn *run_command,
+				void *context)
 {
-	struct epoll_event watched = {.events = EPOLLIN, .data.ptr = process};
+	struct collector *collector = must_calloc(1, sizeof(*collector));
 
-	collector_close_socket(session, process);
-	process->socket = socket;
-	fcntl(socket, F_SETFL, O_NONBLOCK);
-	epoll_ctl(session->collector.epoll_fd, EPOLL_CTL_ADD, socket, &watched);
+	*collector = (struct collector){
+		.thread_ended = PTHREAD_COND_INITIALIZER,
+		.run_command = run_command,
+		.context = context,
+		.lock = &session->lock,
+		.epoch = &session->epoch,
+		.settings = session->settings,
+		.values = settings_values(session->settings),
+		.totals = session->totals,
+		.processes = session->processes,
+		.recorder = session->recorder,
+		.progress = recorder_progress(session->recorder),
+		.log = session->log,
+	};
+	return collector;
 }
 
-void collector_close_socket(struct session *session, struct process *process)
+void collector_free(struct collector *collector)
 {
-	if (process->socket < 0)
-		return;
-	epoll_ctl(session->collector.epoll_fd, EPOLL_CTL_DEL, process->socket, NULL);
-	close(process->socket);
-	process->socket = -1;
-	quota_return(process->caller.uid, QUOTA_CONNECTIONS, 1);
+	pthread_mutex_lock(collector->lock);
+	collector->is_being_freed = true;
+	collector_wake(collector);
+	while (collector->threads)
+		pthread_cond_wait(&collector->thread_ended, collector->lock);
+	pthread_mutex_unlock(collector->lock);
+	pthread_cond_destroy(&collector->thread_ended);
+	free(collector);
 }
 
-void collector_listen(struct session *session)
+/* A thread's last act, with the lock. The collector may be gone when it returns. */
+static void *end_thread(struct collector *collector)
 {
-	if (!session->process_count)
+	collector->threads--;
+	pthread_cond_signal(&collector->thread_ended);
+	pthread_mutex_unlock(collector->lock);
+	return NULL;
+}
+
+struct agent_command {
+	struct collector *collector;
+	struct caller caller;
+	uint64_t key;
+	const char *text;
+};
+
+static void answer_command(struct process *process)
+{
+	process->is_commanding = false;
+	futex_bump(&process->page->control.commands_done);
+}
+
+static void *run_agent_command(void *argument)
+{
+	struct agent_command *command = argument;
+	struct collector *collector = command->collector;
+
+	collector->run_command(collector->context, &command->caller, command->text);
+	pthread_mutex_lock(collector->lock);
+
+	struct process *process = processes_find(collector->processes, command->key);
+
+	if (process)
+		answer_command(process);
+	free(command);
+	return end_thread(collector);
+}
+
+/* It gets a thread of its own, since a command waits for agents while the drain must go on. */
+static void begin_agent_command(struct collector *collector, struct process *process,
+				const char *text)
+{
+	struct agent_command *command = must_calloc(1, sizeof(*command));
+
+	*command = (struct agent_command){collector, process->caller, process->info.key, text};
+	process->is_commanding = true;
+	if (!daemon_spawn(run_agent_command, command)) {
+		collector->threads++;
+		return;
+	}
+	process_log(process, "its `%s` was refused: the daemon is out of threads", text);
+	answer_command(process);
+	free(command);
+}
+
+void collector_watch_socket(struct collector *collector, struct process *process, int socket)
+{
+	process_watch_socket(process, socket, collector->epoll_fd);
+}
+
+static void listen_to(struct collector *collector, struct process *process)
+{
+	const struct agent_news news = process_listen(process);
+
+	if (news.command && !process->is_commanding)
+		begin_agent_command(collector, process, news.command);
+	if (news.has_ended)
+		end_process(collector->processes, collector->recorder, process);
+}
+
+void collector_listen(struct collector *collector)
+{
+	int watched = 1; /* wake_fd */
+
+	for (struct process *process = processes_first(collector->processes); process;
+	     process = process->next)
+		watched++;
+	if (watched == 1)
 		return;
 
-	const int room = (int)session->process_count + 1;
-	struct epoll_event *ready = must_calloc((size_t)room, sizeof(*ready));
-	const int count = epoll_wait(session->collector.epoll_fd, ready, room, 0);
+	struct epoll_event *ready = must_calloc((size_t)watched, sizeof(*ready));
+	const int count = epoll_wait(collector->epoll_fd, ready, watched, 0);
 
 	for (int i = 0; i < count; i++)
 		if (ready[i].data.ptr)
-			process_listen(session, ready[i].data.ptr);
+			listen_to(collector, ready[i].data.ptr);
 	free(ready);
-	for (size_t i = session->process_count; i--;) {
-		struct process *process = session->processes[i];
-
+	for (struct process *next, *process = processes_first(collector->processes); process;
+	     process = next) {
+		next = process->next;
 		if (process->socket < 0 && pid_is_gone(process->caller.pid))
-			process_end(session, process);
+			end_process(collector->processes, collector->recorder, process);
 	}
 }
 
-void collector_drain(struct session *session)
+void collector_drain(struct collector *collector)
 {
-	if (session->recorder.full_error)
-		recorder_flush(session);
-	if (session->process_count)
-		timebase_add_reading(&session->timebase);
-	collector_listen(session);
-	for (size_t i = 0; i < session->process_count; i++)
-		process_drain(session, session->processes[i], false);
-	recorder_flush(session);
+	if (collector->progress->full_error)
+		recorder_flush(collector->recorder);
+	processes_read_clocks(collector->processes);
+	collector_listen(collector);
+	for (struct process *process = processes_first(collector->processes); process;
+	     process = process->next) {
+		processes_refresh(collector->processes, process);
+		drain_process(collector->recorder, process, false);
+	}
+	recorder_flush(collector->recorder);
 }
 
-static bool is_absent(const struct session *session, const struct process_row *row)
+static void listen_after(struct collector *collector, int64_t pause_ns)
 {
-	return row->state == STATE_RUNNING && !process_find(session, row->info.key);
+	const struct timespec pause = timespec_of(pause_ns);
+
+	pthread_mutex_unlock(collector->lock);
+	nanosleep(&pause, NULL);
+	pthread_mutex_lock(collector->lock);
+	collector_listen(collector);
 }
 
-void collector_drop_absent(struct session *session, bool drops_all)
+void collector_await_released(struct collector *collector)
 {
-	const struct map *rows = &session->summary->processes;
+	for (;;) {
+		struct process *process = processes_first(collector->processes);
 
-	if (!session->collector.awaits_rejoins)
+		while (process && !process->released_ns)
+			process = process->next;
+		if (!process)
+			return;
+		if (process->socket < 0 || process_is_given_up(process, process->released_ns))
+			end_process(collector->processes, collector->recorder, process);
+		else
+			listen_after(collector, RELEASE_RETRY_NS);
+	}
+}
+
+/* Gives up on an earlier daemon's processes that have not come back: those that are gone, or all.
+ */
+static void drop_absent(struct collector *collector, bool drops_all)
+{
+	const struct map *rows = &totals_summary(collector->totals)->processes;
+
+	if (!collector->awaits_rejoins)
 		return;
-	session->collector.awaits_rejoins = false;
+	collector->awaits_rejoins = false;
 	for (size_t i = 0; i < rows->count; i++) {
 		const struct process_row *row = rows->values[i];
 		const struct process_info info = row->info;
 
-		if (!is_absent(session, row))
+		if (row->state != STATE_RUNNING || processes_find(collector->processes, info.key))
 			continue;
 		if (!drops_all && !pid_is_gone(info.pid)) {
-			session->collector.awaits_rejoins = true;
+			collector->awaits_rejoins = true;
 			continue;
 		}
-		session_log(
-			session,
+		log_line(
+			collector->log,
 			"rank %d (pid %d): it did not come back after the daemon's restart, so " UNSEEN_MEANS,
 			info.rank, info.pid);
-		record_process_event(session, &info, PROCESS_LEAVE, LEFT_UNSEEN, &name_empty);
+		recorder_add_process(collector->recorder, &info, PROCESS_LEAVE, LEFT_UNSEEN,
+				     &name_empty);
 	}
-	recorder_flush(session);
+	recorder_flush(collector->recorder);
 }
 
-static bool all_have_rejoined(struct session *session)
+static bool all_have_rejoined(struct collector *collector)
 {
-	collector_drop_absent(session, false);
-	for (size_t i = 0; i < session->process_count; i++) {
-		const struct process *process = session->processes[i];
-
+	drop_absent(collector, false);
+	for (struct process *process = processes_first(collector->processes); process;
+	     process = process->next)
 		if (process->page->status.link_applied != process->generation)
 			return false;
-	}
-	return !session->collector.awaits_rejoins;
+	return !collector->awaits_rejoins;
 }
 
-void collector_await_rejoins(struct session *session)
+void collector_await_rejoins(struct collector *collector)
 {
-	const struct timespec pause = timespec_of(REJOIN_RETRY_NS);
-
-	while (monotonic_ns() < session->rejoin_deadline_ns) {
-		session_lock(session);
-		collector_listen(session);
-		if (all_have_rejoined(session))
-			session->rejoin_deadline_ns = 0;
-		session_unlock(session);
-		if (session->rejoin_deadline_ns)
-			nanosleep(&pause, NULL);
-	}
+	if (monotonic_ns() >= collector->rejoin_deadline_ns)
+		return;
+	pthread_mutex_lock(collector->lock);
+	collector_listen(collector);
+	while (monotonic_ns() < collector->rejoin_deadline_ns && !all_have_rejoined(collector))
+		listen_after(collector, REJOIN_RETRY_NS);
+	collector->rejoin_deadline_ns = 0;
+	pthread_mutex_unlock(collector->lock);
 }
 
-static bool has_work(const struct session *session)
+void collector_lock_drained(struct collector *collector)
 {
-	return session->process_count || session->stop_at_ns || session->collector.awaits_rejoins ||
-	       (session->recorder.block.size && !session->is_removed);
+	collector_await_rejoins(collector);
+	pthread_mutex_lock(collector->lock);
+	collector_drain(collector);
 }
 
-static bool is_stop_due(const struct session *session)
+void collector_sync(struct collector *collector)
 {
-	return session->stop_at_ns && session_now(session) >= session->stop_at_ns;
+	collector_lock_drained(collector);
+	pthread_mutex_unlock(collector->lock);
+}
+
+struct summary *collector_summary(struct collector *collector, unsigned parts)
+{
+	struct summary *copy = summary_new();
+	struct buffer encoded = {0};
+
+	/* Only the encoding is under the lock: sorting and rendering never delay the drain. */
+	collector_lock_drained(collector);
+	totals_encode(collector->totals, parts, &encoded);
+	pthread_mutex_unlock(collector->lock);
+	copy->row_limit = SIZE_MAX / 2;
+	summary_merge(copy, encoded.data, encoded.size, parts, 0);
+	buffer_free(&encoded);
+	return copy;
+}
+
+void collector_live(struct collector *collector, struct live_state *state)
+{
+	collector_lock_drained(collector);
+	processes_describe(collector->processes, state);
+	pthread_mutex_unlock(collector->lock);
+}
+
+void collector_finish(struct collector *collector)
+{
+	drop_absent(collector, true);
+	recorder_finish(collector->recorder);
+}
+
+static bool has_work(const struct collector *collector)
+{
+	return !collector->is_being_freed &&
+	       (processes_first(collector->processes) || collector->values->stop_at_ns ||
+		collector->awaits_rejoins ||
+		(collector->progress->holds_block && !collector->values->is_removed));
 }
 
 /* The work that goes by the clock. Returns the `ts` at which there is more. */
-static int64_t keep_time(struct session *session, int64_t *sampled_ns, int64_t *drained_ns)
+static int64_t keep_time(struct collector *collector, int64_t *sampled_ns, int64_t *drained_ns)
 {
-	const int64_t now = session_now(session);
-	const int64_t period_ns = session->followers ? FOLLOWED_PERIOD_NS : LIVE_SAMPLE_NS;
-	const bool is_resting = session->state != SESSION_RECORDING && !session->followers;
+	const int64_t now = ts_now(collector->epoch);
+	const int64_t period_ns =
+		collector->progress->followers ? FOLLOWED_PERIOD_NS : LIVE_SAMPLE_NS;
+	const bool is_resting =
+		collector->values->state != SESSION_RECORDING && !collector->progress->followers;
 
-	if (is_stop_due(session)) {
-		collector_drain(session);
-		control_stop(session);
+	if (collector->values->stop_at_ns && now >= collector->values->stop_at_ns) {
+		collector_drain(collector);
+		recorder_stop(collector->recorder);
 	}
 	if (now - *sampled_ns >= period_ns) {
 		if (!is_resting || now - *drained_ns >= RESTING_DRAIN_NS) {
-			collector_drain(session);
+			collector_drain(collector);
 			*drained_ns = now;
 		}
-		processes_sample(session);
-		collector_drop_absent(session, false);
-		if (rules_total_fired(&session->rules) != session->rules.fired_saved &&
-		    !session->recorder.full_error)
-			settings_save(session);
+		processes_sample(collector->processes);
+		drop_absent(collector, false);
+		if (!collector->progress->full_error)
+			settings_save_firings(collector->settings);
 		*sampled_ns = now;
 	}
 
 	const int64_t next_ns = *sampled_ns + period_ns;
 
-	return session->stop_at_ns && session->stop_at_ns < next_ns ? session->stop_at_ns : next_ns;
+	return collector->values->stop_at_ns && collector->values->stop_at_ns < next_ns
+		       ? collector->values->stop_at_ns
+		       : next_ns;
 }
 
 static void close_descriptors(const struct collector *collector)
@@ -184,73 +358,76 @@ static void close_descriptors(const struct collector *collector)
 
 static void *collect(void *argument)
 {
-	struct session *session = argument;
-	struct collector *collector = &session->collector;
+	struct collector *collector = argument;
 	int64_t sampled_ns = 0, drained_ns = 0;
 	eventfd_t wakes;
 
 	pthread_setname_np(pthread_self(), "collector");
-	session_lock(session);
-	while (has_work(session)) {
+	pthread_mutex_lock(collector->lock);
+	while (has_work(collector)) {
 		const int64_t wait_ns =
-			keep_time(session, &sampled_ns, &drained_ns) - session_now(session);
+			keep_time(collector, &sampled_ns, &drained_ns) - ts_now(collector->epoch);
 		const struct timespec timeout = timespec_of(wait_ns > 0 ? wait_ns : 0);
 		struct pollfd news = {.fd = collector->epoll_fd, .events = POLLIN};
 
-		/* Which sockets are ready is asked again under the lock, where their processes
-		 * live. */
-		session_unlock(session);
+		/* A process may end while the lock is open, so the drain asks which are ready. */
+		pthread_mutex_unlock(collector->lock);
 		const bool has_news = ppoll(&news, 1, &timeout, NULL) > 0;
-		session_lock(session);
+		pthread_mutex_lock(collector->lock);
 		if (has_news) {
 			eventfd_read(collector->wake_fd, &wakes);
-			collector_drain(session);
+			collector_drain(collector);
 		}
 	}
 	close_descriptors(collector);
 	collector->is_running = false;
-	recorder_checkpoint(session);
-	session_unlock(session);
-	session_release(session);
-	return NULL;
+	recorder_checkpoint(collector->recorder);
+	return end_thread(collector);
 }
 
-int collector_start(struct session *session)
+int collector_start(struct collector *collector)
 {
-	struct collector *collector = &session->collector;
 	struct epoll_event wake = {.events = EPOLLIN};
 
 	if (collector->is_running)
-		return eventfd_write(collector->wake_fd, 1) ? -errno : 0;
+		return 0;
 	collector->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	collector->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 
 	const int error = epoll_ctl(collector->epoll_fd, EPOLL_CTL_ADD, collector->wake_fd, &wake)
 				  ? errno
-				  : daemon_spawn(collect, session);
+				  : daemon_spawn(collect, collector);
 
 	if (error) {
 		close_descriptors(collector);
 		return -error;
 	}
-	/* The thread cannot drop this reference before it has had the lock that we hold. */
-	session_hold(session);
+	collector->threads++;
 	collector->is_running = true;
 	return 0;
 }
 
-void collector_resume(struct session *session)
+void collector_wake(struct collector *collector)
 {
-	const bool has_exited = session->state == SESSION_EXITED;
+	if (collector->is_running)
+		eventfd_write(collector->wake_fd, 1);
+}
 
-	session->collector.awaits_rejoins = true;
+void collector_resume(struct collector *collector)
+{
+	const bool has_exited = collector->values->state == SESSION_EXITED;
+
+	pthread_mutex_lock(collector->lock);
+	collector->awaits_rejoins = true;
 	/* After a reboot, a process with the same pid is a stranger. */
-	collector_drop_absent(session, has_exited || session->predates_boot);
-	session->is_final = has_exited;
-	if (!has_exited)
-		session_log(session, "a new daemon has taken over");
-	if (session->collector.awaits_rejoins)
-		session->rejoin_deadline_ns = monotonic_ns() + REJOIN_PATIENCE_NS;
-	if (has_work(session))
-		collector_start(session);
+	drop_absent(collector, has_exited || collector->epoch->predates_boot);
+	if (has_exited)
+		recorder_finish(collector->recorder);
+	else
+		log_line(collector->log, "a new daemon has taken over");
+	if (collector->awaits_rejoins)
+		collector->rejoin_deadline_ns = monotonic_ns() + REJOIN_PATIENCE_NS;
+	if (has_work(collector))
+		collector_start(collector);
+	pthread_mutex_unlock(collector->lock);
 }

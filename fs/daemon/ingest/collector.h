@@ -1,31 +1,64 @@
 /*
- * A session's own thread, which drains and samples on a timer and when an agent nudges it. It runs
- * only while there is something to watch, so an idle session costs nothing.
+ * What drives a session's drain: its readers, and a thread that works by a timer and when an agent
+ * nudges it. The thread runs only while there is something to watch, so an idle session is free.
  */
 #pragma once
 
-#include "fs/daemon/ingest/process/process.h"
+#include "fs/daemon/session/caller.h"
+#include "fs/daemon/session/session.h"
+#include "lib/totals/summary.h"
+#include "lib/waits/live.h"
 
-/* Without the lock. For a moment after a restart, waits for the agents to come back. */
-void collector_await_rejoins(struct session *session);
+struct process;
 
-/* The rest run with it. */
+/* Carries out a program's gputrace_start or gputrace_stop, on a thread that holds no lock. */
+typedef void agent_command_fn(void *context, const struct caller *caller, const char *command);
 
-/* Starts the thread, or wakes it to look at the session again. Returns 0 or -errno. */
-int collector_start(struct session *session);
+/* These are called without the session's lock. */
+
+struct collector *collector_new(struct session *session, agent_command_fn *run_command,
+				void *context);
+
+/* It waits for the collector's threads. No process is running. */
+void collector_free(struct collector *collector);
 
 /* Takes up a session where an earlier daemon left it. */
-void collector_resume(struct session *session);
+void collector_resume(struct collector *collector);
 
-/* Gives up on the processes of an earlier daemon: those that are gone, or all. */
-void collector_drop_absent(struct session *session, bool drops_all);
+/* Returns with the session's lock, once the store and the totals hold every event so far. */
+void collector_lock_drained(struct collector *collector);
 
-/* The thread runs. The process takes over the socket, and its connection in the user's quota. */
-void collector_watch_socket(struct session *session, struct process *process, int socket);
-void collector_close_socket(struct session *session, struct process *process);
+/* The same, and it unlocks. */
+void collector_sync(struct collector *collector);
+
+/* For a moment after a restart, it waits for the agents to come back. The two above do that too. */
+void collector_await_rejoins(struct collector *collector);
+
+/* A private copy of this node's totals as of now. `parts` are enum summary_part. */
+struct summary *collector_summary(struct collector *collector, unsigned parts);
+
+/* Adds what this node's processes are doing now. */
+void collector_live(struct collector *collector, struct live_state *state);
+
+/* The rest are called with it. */
+
+/* Starts the thread unless it runs. Returns 0 or -errno. */
+int collector_start(struct collector *collector);
+
+/* Makes a running thread look again at when its next work is due. */
+void collector_wake(struct collector *collector);
+
+/* The thread runs. See process_watch_socket. */
+void collector_watch_socket(struct collector *collector, struct process *process, int socket);
 
 /* Takes the agents' messages, and ends the processes that are gone. */
-void collector_listen(struct session *session);
+void collector_listen(struct collector *collector);
 
 /* That, and then stores all that the rings hold. */
-void collector_drain(struct session *session);
+void collector_drain(struct collector *collector);
+
+/* Waits, with the lock open, until every released process has ended or is given up. */
+void collector_await_released(struct collector *collector);
+
+/* Gives up on the processes of an earlier daemon, and stores the last block. */
+void collector_finish(struct collector *collector);

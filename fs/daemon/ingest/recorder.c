@@ -1,136 +1,190 @@
 #include "fs/daemon/ingest/recorder.h"
 
 #include <errno.h>
-#include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "fs/daemon/files/follow.h"
 #include "fs/daemon/ingest/process/process.h"
+#include "fs/daemon/ingest/processes.h"
+#include "fs/daemon/ingest/totals.h"
 #include "fs/daemon/session/daemon.h"
+#include "fs/daemon/session/settings.h"
 #include "lib/abi/clock.h"
+#include "lib/base/memory.h"
 #include "lib/store/space.h"
-#include "lib/totals/checkpoint.h"
 
-#define CHECKPOINT_FILE "totals"
 #define CHECKPOINT_EVERY_BYTES (64 * MIB)
-/* A flight recorder's store is this many segments, so a trim takes that share of it. */
+/* Under `keep` the store is about this many segments, and a trim drops one of them. */
 #define KEEP_SEGMENTS 8
 /* A full store resumes only with this much room, so that it does not flap. */
 #define RESUME_BYTES (256 * KIB)
 
-static void log_damage(void *session, const char *text)
+struct recorder {
+	struct recorder_progress progress;
+	void (*wake)(void);
+	struct block_encoder encoder;
+	struct buffer block;  /* not empty between flushes only if the disk refused it */
+	bool has_traced;      /* the encoder holds a program's events */
+	uint64_t own_dropped; /* the daemon's own events that a full store had no room for */
+	uint64_t bytes_since_checkpoint;
+	int64_t segment_began_ns; /* this and the next are CLOCK_REALTIME */
+	int64_t last_traced_ns;
+	struct process_info self; /* the source of the daemon's own events */
+	const char *path;
+	uint64_t origin;
+	const struct epoch *epoch;
+	struct store *store;
+	struct running_totals *totals;
+	struct summary *summary;
+	struct processes *processes;
+	struct settings *settings;
+	struct log *log;
+};
+
+struct recorder *recorder_new(const struct session *session)
 {
-	session_log(session, "%s", text);
+	struct recorder *recorder = must_calloc(1, sizeof(*recorder));
+	struct summary *summary = totals_summary(session->totals);
+
+	*recorder = (struct recorder){
+		.progress = {store_totals(session->store).end.sequence, summary->last_ns},
+		.segment_began_ns = clock_ns(CLOCK_REALTIME),
+		.self = {.key = session->origin & ~UINT64_C(1), /* agents' keys are odd */
+			 .rank = -1,
+			 .pid = getpid(),
+			 .host = name_pool_text(&summary->names, this_daemon.host),
+			 .command = name_pool_text(&summary->names, "gputraced")},
+		.path = session->path,
+		.origin = session->origin,
+		.epoch = &session->epoch,
+		.store = session->store,
+		.totals = session->totals,
+		.summary = summary,
+		.processes = session->processes,
+		.settings = session->settings,
+		.log = session->log,
+	};
+	return recorder;
 }
 
-static int replay(struct session *session, struct store_cursor from)
+void recorder_free(struct recorder *recorder)
 {
-	struct block_decoder decoder = {0};
-	struct store_snapshot snapshot;
-	struct store_reader reader;
-	uint64_t missing;
-	int item;
-
-	store_snapshot(session->store, from.sequence, SIZE_MAX, &snapshot);
-	store_reader_open(&reader, &snapshot, from);
-	while ((item = store_read(&reader, &missing)) > STORE_END) {
-		if (item == STORE_BLOCK) {
-			if (reader.header.flags & BLOCK_IMPORTED)
-				continue;
-			missing = block_open(&decoder, &reader.header, reader.payload.data)
-					  ? reader.header.event_count
-					  : summary_add_block(session->summary, &decoder);
-		}
-		if (missing)
-			session_log(session, "the tables lack %" PRIu64 " events that are %s",
-				    missing, item == STORE_TRIMMED ? "trimmed" : "damaged");
-	}
-	store_reader_close(&reader);
-	store_snapshot_free(&snapshot);
-	block_decoder_free(&decoder);
-	return item;
+	block_encoder_free(&recorder->encoder);
+	buffer_free(&recorder->block);
+	free(recorder);
 }
 
-int recorder_open(struct session *session, struct failure *why)
+const struct recorder_progress *recorder_progress(const struct recorder *recorder)
 {
-	char *path = session_file(session, CHECKPOINT_FILE);
-	struct store_cursor reached = {0};
-	int error = checkpoint_read(path, &session->summary, &reached);
-
-	free(path);
-	if (error == -EPROTONOSUPPORT)
-		return FAIL(why, -error, "a newer gputrace wrote %s", session->path);
-	if (error)
-		session->summary = summary_new();
-	if (error && error != -ENOENT)
-		session_log(session,
-			    "the saved totals cannot be read, so the events are counted again");
-	error = store_open(&session->store, session->path, &reached, log_damage, session, why);
-	if (error)
-		return error;
-	error = replay(session, reached);
-	if (error)
-		return FAIL(why, -error, "cannot read %s: %s", session->path, strerror(-error));
-
-	struct name_pool *names = &session->summary->names;
-
-	session->self = (struct process_info){.key = session->origin & ~UINT64_C(1),
-					      .rank = -1,
-					      .pid = getpid(),
-					      .host = name_pool_text(names, this_daemon.host),
-					      .command = name_pool_text(names, "gputraced")};
-	session->recorder.checkpoint_sequence = reached.sequence;
-	session->recorder.segment_began_ns = clock_ns(CLOCK_REALTIME);
-	session->stored_sequence = store_totals(session->store).end.sequence;
-	return 0;
+	return &recorder->progress;
 }
 
-void recorder_close(struct session *session)
+void recorder_follow(struct recorder *recorder, void (*wake)(void))
 {
-	block_encoder_free(&session->recorder.encoder);
-	buffer_free(&session->recorder.block);
-	if (session->store)
-		store_close(session->store);
-	if (session->summary)
-		summary_free(session->summary);
+	recorder->wake = wake;
+	recorder->progress.followers++;
 }
 
-void recorder_add(struct session *session, const struct event *events, size_t count)
+void recorder_unfollow(struct recorder *recorder)
 {
-	block_add_events(&session->recorder.encoder, events, count);
-	summary_add_events(session->summary, events, count);
+	recorder->progress.followers--;
 }
 
-void recorder_add_loop(struct session *session, const struct event_loop *loop)
+static void add(struct recorder *recorder, const struct event *events, size_t count)
 {
-	block_add_loop(&session->recorder.encoder, loop);
-	summary_add_loop(session->summary, loop);
+	block_add_events(&recorder->encoder, events, count);
+	summary_add_events(recorder->summary, events, count);
 }
 
-void recorder_add_own(struct session *session, const struct event *event)
+void recorder_add(struct recorder *recorder, const struct event *events, size_t count)
 {
-	struct recorder *recorder = &session->recorder;
+	recorder->has_traced = true;
+	add(recorder, events, count);
+}
 
+void recorder_add_loop(struct recorder *recorder, const struct event_loop *loop)
+{
+	recorder->has_traced = true;
+	block_add_loop(&recorder->encoder, loop);
+	summary_add_loop(recorder->summary, loop);
+}
+
+void recorder_make_room(struct recorder *recorder)
+{
 	if (block_is_full(&recorder->encoder))
-		recorder_flush(session);
+		recorder_flush(recorder);
+}
+
+void recorder_add_own(struct recorder *recorder, const struct event *event)
+{
+	recorder_make_room(recorder);
 	if (!block_is_full(&recorder->encoder))
-		recorder_add(session, event, 1);
+		add(recorder, event, 1);
 	else if (event->type == EVENT_LOST)
 		recorder->own_dropped += (uint64_t)event->field[LOST_COUNT].integer;
 	else
 		recorder->own_dropped++;
 }
 
-void recorder_note(struct session *session, enum event_type type, const char *text)
+void recorder_add_process(struct recorder *recorder, const struct process_info *info,
+			  enum process_action action, const char *how, const struct name *call)
 {
-	recorder_add_own(session, &(struct event){
-					  .type = type,
-					  .ts = session_now(session),
-					  .name = name_pool_text(&session->summary->names, text),
-					  .process = &session->self,
-				  });
+	recorder_add_own(recorder, &(struct event){
+					   .type = EVENT_PROCESS,
+					   .ts = ts_now(recorder->epoch),
+					   .name = name_pool_text(&recorder->summary->names, how),
+					   .process = info,
+					   .field = {[PROCESS_ACTION].integer = action,
+						     [PROCESS_HOST].text = info->host,
+						     [PROCESS_COMMAND].text = info->command,
+						     [PROCESS_CALL].text = call},
+				   });
+}
+
+static void note(struct recorder *recorder, enum event_type type, const char *text)
+{
+	recorder_add_own(recorder, &(struct event){
+					   .type = type,
+					   .ts = ts_now(recorder->epoch),
+					   .name = name_pool_text(&recorder->summary->names, text),
+					   .process = &recorder->self,
+				   });
+}
+
+void recorder_mark(struct recorder *recorder, const char *text)
+{
+	note(recorder, EVENT_MARK, text);
+	recorder_flush(recorder);
+}
+
+/* The event is stored before the settings, so a new daemon finds no state without its cause. */
+void recorder_commit(struct recorder *recorder, const char *command)
+{
+	note(recorder, EVENT_CONTROL, command);
+	processes_publish(recorder->processes);
+	recorder_flush(recorder);
+	settings_save(recorder->settings);
+	log_line(recorder->log, "%s", command);
+}
+
+void recorder_stop(struct recorder *recorder)
+{
+	const enum session_state state = settings_values(recorder->settings)->state;
+
+	settings_set_state(recorder->settings, state == SESSION_RECORDING ? SESSION_STOPPED : state,
+			   0);
+	if (state == SESSION_RECORDING)
+		recorder_commit(recorder, "stop");
+}
+
+uint64_t recorder_unrecorded_loss(const struct recorder *recorder)
+{
+	uint64_t count = recorder->own_dropped;
+
+	for (struct process *process = processes_first(recorder->processes);
+	     process && recorder->progress.full_error; process = process->next)
+		count += process_unrecorded_loss(process);
+	return count;
 }
 
 static bool is_flushed(const struct recorder *recorder)
@@ -138,73 +192,63 @@ static bool is_flushed(const struct recorder *recorder)
 	return !recorder->block.size && !recorder->encoder.event_count;
 }
 
-void recorder_checkpoint(struct session *session)
+void recorder_checkpoint(struct recorder *recorder)
 {
-	struct recorder *recorder = &session->recorder;
-	const struct store_cursor end = store_totals(session->store).end;
-
-	/* The totals count what is added, so they match the store only once all of that is in. */
-	if (!is_flushed(recorder) || end.sequence == recorder->checkpoint_sequence)
+	if (!is_flushed(recorder))
 		return;
-
-	char *path = session_file(session, CHECKPOINT_FILE);
-
-	if (!checkpoint_write(path, session->summary, end))
-		recorder->checkpoint_sequence = end.sequence;
+	totals_save(recorder->totals, store_totals(recorder->store).end);
 	recorder->bytes_since_checkpoint = 0;
-	free(path);
 }
 
-static void end_segment(struct session *session)
+static void end_segment(struct recorder *recorder)
 {
-	store_end_segment(session->store);
-	session->recorder.segment_began_ns = clock_ns(CLOCK_REALTIME);
+	store_end_segment(recorder->store);
+	recorder->segment_began_ns = clock_ns(CLOCK_REALTIME);
 }
 
 /* Age counts back from the last traced event, so a job's last seconds outlive it. */
-static void trim(struct session *session)
+static void trim(struct recorder *recorder)
 {
-	const struct recorder *recorder = &session->recorder;
-	const struct keep_limit keep = session->settings.keep;
+	const struct keep_limit keep = settings_values(recorder->settings)->keep;
 	const int64_t since_ns = keep.ns && recorder->last_traced_ns > keep.ns
 					 ? recorder->last_traced_ns - keep.ns
 					 : 0;
 
 	if (!keep.bytes && !keep.ns)
 		return;
-	if (keep.bytes ? store_totals(session->store).end.offset >= keep.bytes / KEEP_SEGMENTS
+	if (keep.bytes ? store_totals(recorder->store).end.offset >= keep.bytes / KEEP_SEGMENTS
 		       : clock_ns(CLOCK_REALTIME) - recorder->segment_began_ns >=
 				 keep.ns / KEEP_SEGMENTS)
-		end_segment(session);
+		end_segment(recorder);
 	/* What goes must first be in the saved totals. */
-	if (store_trim(session->store, keep.bytes, since_ns, true) > recorder->checkpoint_sequence)
-		recorder_checkpoint(session);
-	store_trim(session->store, keep.bytes, since_ns, false);
+	if (store_trim(recorder->store, keep.bytes, since_ns, true) >
+	    totals_saved_sequence(recorder->totals))
+		recorder_checkpoint(recorder);
+	store_trim(recorder->store, keep.bytes, since_ns, false);
 }
 
-void recorder_keep(struct session *session)
+void recorder_keep(struct recorder *recorder)
 {
-	end_segment(session);
-	trim(session);
+	end_segment(recorder);
+	trim(recorder);
 }
 
-static int append(struct session *session, struct buffer *block)
+static int append(struct recorder *recorder, struct buffer *block)
 {
-	const int error = store_append(session->store, block);
+	const int error = store_append(recorder->store, block);
 
 	if (error)
 		return error;
-	session->recorder.bytes_since_checkpoint += block->size;
-	session->stored_sequence = store_totals(session->store).end.sequence;
-	if (session->followers)
-		follow_wake();
+	recorder->bytes_since_checkpoint += block->size;
+	recorder->progress.sequence = store_totals(recorder->store).end.sequence;
+	if (recorder->progress.followers)
+		recorder->wake();
 	return 0;
 }
 
-static int store_held_block(struct session *session)
+static int store_held_block(struct recorder *recorder)
 {
-	struct recorder *recorder = &session->recorder;
-	const int error = recorder->block.size ? append(session, &recorder->block) : 0;
+	const int error = recorder->block.size ? append(recorder, &recorder->block) : 0;
 
 	if (error)
 		return error;
@@ -215,81 +259,133 @@ static int store_held_block(struct session *session)
 	return 0;
 }
 
-static int store_added(struct session *session)
+typedef void stream_visitor(struct recorder *recorder, uint64_t key, struct stream *stream,
+			    struct stream_position position);
+
+static void visit_if_moved(struct recorder *recorder, uint64_t key, struct stream *stream,
+			   uint32_t slot, stream_visitor *visit)
 {
-	struct recorder *recorder = &session->recorder;
-	int error = store_held_block(session);
+	const struct mapped_ring *ring = stream->rings;
+
+	if (stream->has_moved)
+		visit(recorder, key, stream,
+		      (struct stream_position){slot, ring ? ring->generation : 0,
+					       ring ? ring->taken : 0, stream->lost});
+}
+
+static void visit_moved_streams(struct recorder *recorder, stream_visitor *visit)
+{
+	for (struct process *process = processes_first(recorder->processes); process;
+	     process = process->next) {
+		for (uint32_t slot = 0; slot < process->stream_count; slot++)
+			visit_if_moved(recorder, process->info.key, &process->streams[slot], slot,
+				       visit);
+		visit_if_moved(recorder, process->info.key, &process->ringless, PROCESS_STREAM,
+			       visit);
+	}
+}
+
+static void add_position(struct recorder *recorder, uint64_t key, struct stream *stream,
+			 struct stream_position position)
+{
+	(void)stream;
+	block_add_position(&recorder->encoder, key, &position);
+}
+
+static void hand_back_words(struct recorder *recorder, uint64_t key, struct stream *stream,
+			    struct stream_position position)
+{
+	summary_set_position(recorder->summary, key, &position);
+	/* Release: we have finished with these words before the agent may write over them. */
+	if (stream->rings)
+		atomic_store_explicit(&stream->rings->shared->tail, position.words,
+				      memory_order_release);
+	stream->has_moved = false;
+}
+
+static int store_added(struct recorder *recorder)
+{
+	int error = store_held_block(recorder);
 
 	if (!error && recorder->own_dropped) {
-		recorder_add(session,
-			     &(struct event){.type = EVENT_LOST,
-					     .ts = session_now(session),
-					     .name = &name_empty,
-					     .process = &session->self,
-					     .field[LOST_COUNT].integer =
-						     (int64_t)recorder->own_dropped},
-			     1);
+		add(recorder,
+		    &(struct event){.type = EVENT_LOST,
+				    .ts = ts_now(recorder->epoch),
+				    .name = &name_empty,
+				    .process = &recorder->self,
+				    .field[LOST_COUNT].integer = (int64_t)recorder->own_dropped},
+		    1);
 		recorder->own_dropped = 0;
 	}
 	if (!error && recorder->encoder.event_count) {
-		processes_add_positions(session);
-		block_finish(&recorder->encoder, session->origin, session->stored_sequence,
+		visit_moved_streams(recorder, add_position);
+		block_finish(&recorder->encoder, recorder->origin, recorder->progress.sequence,
 			     &recorder->block);
-		error = store_held_block(session);
+		error = store_held_block(recorder);
 	}
 	if (!error)
-		processes_release_drained(session);
+		visit_moved_streams(recorder, hand_back_words);
 	return error;
 }
 
-static void set_full(struct session *session, int error)
+static void set_full(struct recorder *recorder, int error)
 {
-	const bool was_full = session->recorder.full_error != 0;
+	const bool was_full = recorder->progress.full_error != 0;
 
-	session->recorder.full_error = error;
+	recorder->progress.full_error = error;
 	if (was_full == (error != 0))
 		return;
 	if (error)
-		session_log(
-			session,
-			"the store is full (%s: %s): it has stopped growing, and events that do "
-			"not fit in the rings count as lost; free some space, or set `keep`",
-			this_daemon.store, strerror(error));
+		log_line(recorder->log,
+			 "the store is full (%s: %s): it has stopped growing, and events that do "
+			 "not fit in the rings count as lost; free some space, or set `keep`",
+			 this_daemon.store, strerror(error));
 	else
-		session_log(session, "the store has room again, and recording goes on");
-	/* No thread may wait for room that is not coming. */
-	processes_publish(session);
+		log_line(recorder->log, "the store has room again, and recording goes on");
+	processes_forbid_waiting(recorder->processes, error != 0);
 }
 
-bool recorder_flush(struct session *session)
+bool recorder_flush(struct recorder *recorder)
 {
-	struct recorder *recorder = &session->recorder;
-	const bool has_work = !is_flushed(recorder) || recorder->full_error;
-	int error = store_added(session);
+	const bool has_work = !is_flushed(recorder) || recorder->progress.full_error;
+	int error = store_added(recorder);
 
+	recorder->progress.last_ns = recorder->summary->last_ns;
+	recorder->progress.holds_block = recorder->block.size != 0;
 	if (!has_work)
 		return true;
-	trim(session);
+	trim(recorder);
 	if (recorder->bytes_since_checkpoint >= CHECKPOINT_EVERY_BYTES)
-		recorder_checkpoint(session);
-	if (!error && space_available(session->path) <= (recorder->full_error ? RESUME_BYTES : 0))
+		recorder_checkpoint(recorder);
+	if (!error &&
+	    space_available(recorder->path) <= (recorder->progress.full_error ? RESUME_BYTES : 0))
 		error = -ENOSPC;
-	set_full(session, -error);
+	set_full(recorder, -error);
 	return !error;
 }
 
-int recorder_import(struct session *session, struct buffer *block)
+int recorder_import(struct recorder *recorder, struct buffer *block)
 {
-	if (!recorder_flush(session))
-		return -session->recorder.full_error;
-	if (space_available(session->path) < block->size)
+	if (!recorder_flush(recorder))
+		return -recorder->progress.full_error;
+	if (space_available(recorder->path) < block->size)
 		return -ENOSPC;
 
-	const int error = append(session, block);
+	const int error = append(recorder, block);
 
 	if (!error) {
-		session->recorder.last_traced_ns = clock_ns(CLOCK_REALTIME);
-		trim(session);
+		recorder->last_traced_ns = clock_ns(CLOCK_REALTIME);
+		trim(recorder);
 	}
 	return error;
+}
+
+void recorder_finish(struct recorder *recorder)
+{
+	recorder_flush(recorder);
+	recorder_checkpoint(recorder);
+	store_end_segment(recorder->store);
+	recorder->progress.is_final = true;
+	if (recorder->progress.followers)
+		recorder->wake();
 }

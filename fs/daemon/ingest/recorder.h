@@ -1,36 +1,72 @@
-/* Events on their way into a session's store and totals. All of it runs with the session's lock. */
+/* The only writer of a session's store: it counts events, and gathers them into blocks. */
 #pragma once
 
 #include "fs/daemon/session/session.h"
+#include "lib/store/event_loop.h"
+#include "lib/store/store.h"
 
-/* Opens the store, and brings the totals up to its end. Returns 0 or -errno. */
-int recorder_open(struct session *session, struct failure *why);
-void recorder_close(struct session *session);
+struct recorder *recorder_new(const struct session *session);
+void recorder_free(struct recorder *recorder);
 
-/*
- * The events are of one process, and their names are from the session's summary. The caller flushes
- * once the block is full.
- */
-void recorder_add(struct session *session, const struct event *events, size_t count);
-void recorder_add_loop(struct session *session, const struct event_loop *loop);
+/* A program's events, of one process, whose names belong to the totals. */
+void recorder_add(struct recorder *recorder, const struct event *events, size_t count);
+void recorder_add_loop(struct recorder *recorder, const struct event_loop *loop);
 
-/* For the few events that the daemon makes itself, which may use the disk's reserve. */
-void recorder_add_own(struct session *session, const struct event *event);
+/* Comes after each of those two. It flushes if the block has no room for another batch. */
+void recorder_make_room(struct recorder *recorder);
 
-/* A `control` or `mark` event of the daemon's, at the present. */
-void recorder_note(struct session *session, enum event_type type, const char *text);
+/* One of the few events that the daemon makes itself, which may use the disk's reserve. */
+void recorder_add_own(struct recorder *recorder, const struct event *event);
+
+/* A `process` event, at the present. `call` is the one that the process died in. */
+void recorder_add_process(struct recorder *recorder, const struct process_info *info,
+			  enum process_action action, const char *how, const struct name *call);
+
+/* Stores a `mark` event, at the present. */
+void recorder_mark(struct recorder *recorder, const char *text);
+
+/* Makes a change of the settings count: it is stored as an event, published, saved and logged. */
+void recorder_commit(struct recorder *recorder, const char *command);
+
+/* As `stop`, without waiting for the agents. */
+void recorder_stop(struct recorder *recorder);
 
 /*
  * Stores what has been added, hands the drained words back to the rings, and trims. False while
  * the store is full: then the rings are left alone, and their writers count what they drop.
  */
-bool recorder_flush(struct session *session);
+bool recorder_flush(struct recorder *recorder);
 
 /* Appends another node's block, header and all, without counting it. Returns 0 or -errno. */
-int recorder_import(struct session *session, struct buffer *block);
+int recorder_import(struct recorder *recorder, struct buffer *block);
 
-/* Saves the totals, so that a new daemon need not read the blocks before this point. */
-void recorder_checkpoint(struct session *session);
+/* Saves the totals, unless they count events that the store does not have yet. */
+void recorder_checkpoint(struct recorder *recorder);
 
 /* Applies a new `keep`. */
-void recorder_keep(struct session *session);
+void recorder_keep(struct recorder *recorder);
+
+/* Stores the last block. */
+void recorder_finish(struct recorder *recorder);
+
+/* Events that were lost, and that a full store has had no room to record as such. */
+uint64_t recorder_unrecorded_loss(const struct recorder *recorder);
+
+/* How far it has come. The atomic ones may be read without the lock. */
+struct recorder_progress {
+	_Atomic uint64_t sequence; /* the store's end */
+	_Atomic int64_t last_ns;   /* the `ts` of the latest event */
+	_Atomic bool is_final;	   /* set after `sequence` has had its last value */
+	_Atomic unsigned followers;
+	int full_error;	  /* the errno for which the store has stopped growing, or 0 */
+	bool holds_block; /* that the disk has refused */
+};
+
+/* It lasts as long as the recorder, and needs no lock. */
+const struct recorder_progress *recorder_progress(const struct recorder *recorder);
+
+/* While it has followers it calls `wake`, with the lock, whenever the store grows or ends. */
+void recorder_follow(struct recorder *recorder, void (*wake)(void));
+
+/* It needs no lock. */
+void recorder_unfollow(struct recorder *recorder);

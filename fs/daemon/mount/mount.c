@@ -12,6 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "fs/daemon/mount/operations.h"
 #include "fs/daemon/session/daemon.h"
 #include "lib/abi/limits.h"
 #include "lib/base/io.h"

@@ -15,6 +15,3 @@ void mount_set_problem(const char *text);
 
 /* Returns 0 while the root is mounted, or -ENODEV with the reason. */
 int mount_check(struct failure *why);
-
-/* operations.c */
-extern const struct fuse_lowlevel_ops mount_operations;

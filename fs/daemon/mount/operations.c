@@ -1,4 +1,6 @@
 /* The mount's operations: each turns a FUSE request into a call on the tree. Nothing is cached. */
+#include "fs/daemon/mount/operations.h"
+
 #include <errno.h>
 #include <fuse_lowlevel.h>
 #include <poll.h>
@@ -6,13 +8,15 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "fs/daemon/control/control.h"
+#include "fs/daemon/cluster/commands.h"
 #include "fs/daemon/files/content.h"
 #include "fs/daemon/files/registry.h"
-#include "fs/daemon/mount/mount.h"
+#include "fs/daemon/session/access.h"
 #include "fs/daemon/session/daemon.h"
+#include "fs/daemon/session/log.h"
 #include "fs/daemon/session/pid.h"
 #include "fs/daemon/session/quota.h"
+#include "fs/daemon/session/settings.h"
 #include "lib/base/memory.h"
 
 /* A request with its caller and its inode's place. */
@@ -57,7 +61,8 @@ static void learn_caller(struct caller *caller, fuse_req_t request, const struct
 				  .pid = context->pid,
 				  .progress = caller_is_waiting,
 				  .context = request};
-	if (session && caller->uid != 0 && (needs_groups || caller->uid != session->owner)) {
+	if (session && caller->uid != 0 &&
+	    (needs_groups || caller->uid != access_get(session->access).owner)) {
 		const int count = fuse_req_getgroups(request, CALLER_GROUPS, caller->groups);
 
 		caller->group_count = count < 0		      ? 0
@@ -142,9 +147,10 @@ static int64_t rendered_size(struct visit *visit)
 	struct content *content;
 
 	if (place_is(place, FILE_FOLLOW) ||
-	    (session_state(place->session) == SESSION_RECORDING && !place->file->grows) ||
+	    (settings_values(place->session->settings)->state == SESSION_RECORDING &&
+	     !place->file->grows) ||
 	    (place_is(place, FILE_EVENTS) && only_streams(&visit->caller)) ||
-	    !caller_may(&visit->caller, session_permissions(place->session), RIGHT_READ))
+	    access_check(place->session->access, &visit->caller, RIGHT_READ, &visit->why))
 		return 0;
 
 	const int error = content_open(&content, place, &visit->caller, &visit->why);
@@ -197,9 +203,14 @@ static int change_attributes(struct visit *visit, const struct stat *wanted, int
 	if (visit->place.kind != PLACE_SESSION)
 		return -EPERM;
 	learn_caller(&visit->caller, visit->request, visit->place.session, true);
-	return session_permit(visit->place.session, &visit->caller,
-			      sets_mode ? wanted->st_mode : (mode_t)-1,
-			      sets_group ? wanted->st_gid : (gid_t)-1);
+	pthread_mutex_lock(&visit->place.session->lock);
+
+	const int error = settings_permit(visit->place.session->settings, &visit->caller,
+					  sets_mode ? wanted->st_mode : (mode_t)-1,
+					  sets_group ? wanted->st_gid : (gid_t)-1);
+
+	pthread_mutex_unlock(&visit->place.session->lock);
+	return error;
 }
 
 static void on_setattr(fuse_req_t request, fuse_ino_t inode, struct stat *wanted, int changes,
@@ -224,10 +235,10 @@ static int check_access(struct visit *visit, int mask)
 	    ((mask & X_OK) && !S_ISDIR(mode)))
 		return -EACCES;
 	if ((mask & W_OK) &&
-	    session_check(place->session, &visit->caller, RIGHT_CONTROL, &visit->why))
+	    access_check(place->session->access, &visit->caller, RIGHT_CONTROL, &visit->why))
 		return -EACCES;
-	return session_check(place->session, &visit->caller, mask & R_OK ? RIGHT_READ : RIGHT_ENTER,
-			     &visit->why);
+	return access_check(place->session->access, &visit->caller,
+			    mask & R_OK ? RIGHT_READ : RIGHT_ENTER, &visit->why);
 }
 
 static void on_access(fuse_req_t request, fuse_ino_t inode, int mask)
@@ -250,7 +261,6 @@ static void on_mkdir(fuse_req_t request, fuse_ino_t parent, const char *name, mo
 	if (!error)
 		error = registry_create(&visit.place.session, name, &visit.caller, &visit.why);
 	if (error) {
-		visit.place.session = NULL; /* a refusal leaves us no reference */
 		end(&visit, error);
 		return;
 	}
@@ -287,7 +297,7 @@ static int open_content(struct visit *visit, int flags, struct content **content
 	if ((flags & O_ACCMODE) == O_RDONLY)
 		return content_open(content, place, &visit->caller, &visit->why);
 	if (!place_is(place, FILE_CONTROL) ||
-	    session_check(place->session, &visit->caller, RIGHT_CONTROL, &visit->why))
+	    access_check(place->session->access, &visit->caller, RIGHT_CONTROL, &visit->why))
 		return -EACCES;
 	if ((flags & O_ACCMODE) == O_RDWR)
 		return content_open(content, place, &visit->caller, &visit->why);
@@ -315,7 +325,7 @@ static void on_open(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info 
 	if (!error)
 		error = open_content(&visit, file->flags, &content);
 	if (error == -EDQUOT && visit.has_worker)
-		session_log(visit.place.session, "refused an open: %s", visit.why.text);
+		log_line(visit.place.session->log, "refused an open: %s", visit.why.text);
 	if (!error) {
 		file->fh = (uintptr_t)content;
 		/* Exports never change, so they go through the page cache and can be mapped. */
@@ -407,7 +417,8 @@ static void on_write(fuse_req_t request, fuse_ino_t inode, const char *bytes, si
 	int error = take_worker(caller.uid);
 
 	if (!error) {
-		error = control_run(session, &caller, bytes, size, &why);
+		inodes_renew_ctl(session->inodes);
+		error = commands_run(session, &caller, bytes, size, &why);
 		return_worker(caller.uid);
 	}
 	if (error)

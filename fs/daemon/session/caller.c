@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 bool caller_in_group(const struct caller *caller, gid_t group)
@@ -16,23 +15,6 @@ bool caller_in_group(const struct caller *caller, gid_t group)
 bool caller_runs_daemon(const struct caller *caller)
 {
 	return caller->uid == 0 || caller->uid == geteuid();
-}
-
-bool caller_may(const struct caller *caller, struct permissions permissions, enum right right)
-{
-	if (caller->uid == 0)
-		return true;
-	if (right == RIGHT_OWN)
-		return caller->uid == permissions.owner;
-
-	const mode_t needed = S_IXOTH | (right == RIGHT_READ	  ? S_IROTH
-					 : right == RIGHT_CONTROL ? S_IWOTH
-								  : 0);
-	const unsigned shift = caller->uid == permissions.owner		    ? 6
-			       : caller_in_group(caller, permissions.group) ? 3
-									    : 0;
-
-	return (permissions.mode >> shift & needed) == needed;
 }
 
 int caller_from_socket(struct caller *caller, int fd)

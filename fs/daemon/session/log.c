@@ -1,17 +1,44 @@
-/* A session's `log`. It is kept in memory too, so that it can still say that the disk is full. */
+#include "fs/daemon/session/log.h"
+
 #include <fcntl.h>
-#include <stdlib.h>
+#include <pthread.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "fs/daemon/session/session.h"
 #include "lib/abi/clock.h"
+#include "lib/abi/limits.h"
 #include "lib/base/io.h"
+#include "lib/base/memory.h"
 #include "lib/text/escape.h"
 
-#define LOG_FILE "log"
 #define LINE_TEXT_BYTES (2 * KIB)
 #define DROPPED_NOTICE "(older lines were dropped)\n"
+
+struct log {
+	char *path;
+	pthread_mutex_t lock; /* guards the text and the file; no other lock is taken under it */
+	struct buffer text;
+};
+
+struct log *log_open(const char *folder)
+{
+	struct log *log = must_calloc(1, sizeof(*log));
+
+	log->path = must_format("%s/log", folder);
+	pthread_mutex_init(&log->lock, NULL);
+	read_file(AT_FDCWD, log->path, 2 * LIMIT_LOG_BYTES, &log->text);
+	if (log->text.size && log->text.data[log->text.size - 1] != '\n')
+		buffer_putc(&log->text, '\n');
+	return log;
+}
+
+void log_close(struct log *log)
+{
+	pthread_mutex_destroy(&log->lock);
+	buffer_free(&log->text);
+	free(log->path);
+	free(log);
+}
 
 static void put_time(struct buffer *out)
 {
@@ -34,26 +61,23 @@ static void drop_older_half(struct buffer *log)
 	*log = rest;
 }
 
-static void add_line(struct session *session, const struct buffer *line)
+static void add_line(struct log *log, const struct buffer *line)
 {
-	char *path = session_file(session, LOG_FILE);
-
-	buffer_append(&session->log, line->data, line->size);
-	if (session->log.size > LIMIT_LOG_BYTES) {
-		drop_older_half(&session->log);
-		replace_file(AT_FDCWD, path, session->log.data, session->log.size);
+	buffer_append(&log->text, line->data, line->size);
+	if (log->text.size > LIMIT_LOG_BYTES) {
+		drop_older_half(&log->text);
+		replace_file(AT_FDCWD, log->path, log->text.data, log->text.size);
 	} else {
-		const int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
+		const int fd = open(log->path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
 
 		if (fd >= 0) {
 			write_all(fd, line->data, line->size);
 			close(fd);
 		}
 	}
-	free(path);
 }
 
-void session_log(struct session *session, const char *format, ...)
+void log_line(struct log *log, const char *format, ...)
 {
 	struct buffer text = {0}, line = {0};
 	va_list arguments;
@@ -65,30 +89,19 @@ void session_log(struct session *session, const char *format, ...)
 		text.size = LINE_TEXT_BYTES;
 		buffer_puts(&text, "...");
 	}
-	pthread_mutex_lock(&session->log_lock);
+	pthread_mutex_lock(&log->lock);
 	put_time(&line);
 	escape_plain(&line, buffer_text(&text));
 	buffer_putc(&line, '\n');
-	add_line(session, &line);
-	pthread_mutex_unlock(&session->log_lock);
+	add_line(log, &line);
+	pthread_mutex_unlock(&log->lock);
 	buffer_free(&text);
 	buffer_free(&line);
 }
 
-void session_read_log(struct session *session, struct buffer *out)
+void log_read(struct log *log, struct buffer *out)
 {
-	pthread_mutex_lock(&session->log_lock);
-	buffer_append(out, session->log.data, session->log.size);
-	pthread_mutex_unlock(&session->log_lock);
-}
-
-void session_load_log(struct session *session)
-{
-	char *path = session_file(session, LOG_FILE);
-	struct buffer *log = &session->log;
-
-	read_file(AT_FDCWD, path, 2 * LIMIT_LOG_BYTES, log);
-	if (log->size && log->data[log->size - 1] != '\n')
-		buffer_putc(log, '\n');
-	free(path);
+	pthread_mutex_lock(&log->lock);
+	buffer_append(out, log->text.data, log->text.size);
+	pthread_mutex_unlock(&log->lock);
 }

@@ -4,16 +4,27 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "fs/daemon/cluster/nodes.h"
-#include "fs/daemon/ingest/process/process.h"
-#include "lib/abi/clock.h"
+#include "lib/abi/page.h"
 #include "lib/abi/wire.h"
 #include "lib/base/memory.h"
 
-int rules_prepare(struct rules *rules)
+struct rules {
+	struct fault_rule *list;
+	size_t count, reserved;
+	/* NULL until it is needed. Agents can write to it, so only `fired` is ever read back. */
+	struct rule_page *page;
+	int fd;
+};
+
+struct rules *rules_new(void)
+{
+	return must_calloc(1, sizeof(struct rules));
+}
+
+int rules_share(struct rules *rules)
 {
 	if (rules->page)
-		return 0;
+		return rules->fd;
 
 	const int fd = wire_make_memory("gputrace-rules", sizeof(*rules->page));
 
@@ -28,7 +39,7 @@ int rules_prepare(struct rules *rules)
 	}
 	rules->page = page;
 	rules->fd = fd;
-	return 0;
+	return fd;
 }
 
 void rules_free(struct rules *rules)
@@ -38,17 +49,17 @@ void rules_free(struct rules *rules)
 		close(rules->fd);
 	}
 	free(rules->list);
-	*rules = (struct rules){.last_number = rules->last_number};
+	free(rules);
 }
 
-/* The sequence is odd meanwhile; its stores order the rules between them. */
+/* A seqlock: agents read the rules again if `sequence` was odd, or has changed meanwhile. */
 static void publish(struct rules *rules, const struct fault_rule *added, int64_t fired)
 {
 	struct rule_page *page = rules->page;
 	const uint32_t odd = (page->sequence + 1) | 1;
 
 	page->sequence = odd;
-	atomic_thread_fence(memory_order_release);
+	atomic_thread_fence(memory_order_release); /* no rule changes before it is odd */
 	if (added) {
 		page->rules[rules->count - 1].rule = *added;
 		page->rules[rules->count - 1].fired = fired;
@@ -57,21 +68,12 @@ static void publish(struct rules *rules, const struct fault_rule *added, int64_t
 	page->sequence = odd + 1;
 }
 
-void rules_restore(struct rules *rules, const struct fault_rule *rule, int64_t fired)
+void rules_add(struct rules *rules, const struct fault_rule *rule, int64_t fired)
 {
-	if (rules->count == LIMIT_FAULT_RULES || rules_prepare(rules))
+	if (rules->count == LIMIT_FAULT_RULES || rules_share(rules) < 0)
 		return;
 	*ARRAY_PUSH(rules->list, rules->count) = *rule;
 	publish(rules, rule, fired);
-}
-
-void rules_add(struct rules *rules, const struct fault_rule *rule)
-{
-	struct fault_rule issued = *rule;
-
-	issued.number = ++rules->last_number;
-	issued.issued_ns = clock_ns(CLOCK_REALTIME);
-	rules_restore(rules, &issued, 0);
 }
 
 void rules_clear(struct rules *rules)
@@ -83,70 +85,30 @@ void rules_clear(struct rules *rules)
 		publish(rules, NULL, 0);
 }
 
+size_t rules_reserved(const struct rules *rules)
+{
+	return rules->reserved;
+}
+
+void rules_reserve(struct rules *rules, ptrdiff_t change)
+{
+	rules->reserved += (size_t)change;
+}
+
+size_t rules_count(const struct rules *rules)
+{
+	return rules->count;
+}
+
+const struct fault_rule *rules_at(const struct rules *rules, size_t index)
+{
+	return &rules->list[index];
+}
+
 int64_t rules_fired(const struct rules *rules, size_t index)
 {
 	const int64_t fired = rules->page->rules[index].fired, most = rules->list[index].count;
 
-	/* Agents take a ticket before they know whether the rule is spent. */
+	/* An agent adds 1 before it compares with the rule's count, so the sum can pass that. */
 	return fired < 0 ? 0 : most != FAULT_EVERY_MESSAGE && fired > most ? most : fired;
-}
-
-int64_t rules_total_fired(const struct rules *rules)
-{
-	uint64_t total = 0;
-
-	for (size_t i = 0; i < rules->count; i++)
-		total += (uint64_t)rules_fired(rules, i);
-	return (int64_t)total;
-}
-
-/* What a message delay holds back depends on the thread level that MPI gave each sender. */
-static unsigned way_of_delay(const struct session *session, const struct fault_rule *rule)
-{
-	unsigned holds = 0;
-
-	for (size_t i = 0; i < session->process_count; i++) {
-		const struct process *process = session->processes[i];
-		const uint32_t flags = process->page->status.flags;
-
-		if ((flags & STATUS_MPI_STARTED) &&
-		    (rule->source == FAULT_ANY_RANK || rule->source == process->info.rank))
-			holds |= flags & STATUS_SENDS_LATER ? HOLDS_MESSAGE : HOLDS_SENDER;
-	}
-	return holds;
-}
-
-void rules_encode(const struct session *session, struct buffer *out)
-{
-	const struct rules *rules = &session->rules;
-	struct buffer command = {0};
-
-	for (size_t i = 0; i < rules->count; i++) {
-		const struct fault_rule *rule = &rules->list[i];
-		const unsigned holds = rule->kind == FAULT_DELAY_MESSAGE
-					       ? way_of_delay(session, rule)
-				       : rule->kind == FAULT_DELAY_KERNEL ? HOLDS_LAUNCH
-									  : 0;
-
-		command.size = 0;
-		format_rule_command(&command, rule);
-		rule_list_put(out, rule->number, (uint64_t)rules_fired(rules, i), holds,
-			      buffer_text(&command));
-	}
-	buffer_free(&command);
-}
-
-void rules_render(struct session *session, struct buffer *out)
-{
-	struct rule_tally tally = {0};
-	struct buffer list = {0};
-
-	session_sync(session);
-	session_lock(session);
-	rules_encode(session, &list);
-	session_unlock(session);
-	rule_tally_add(&tally, &list);
-	nodes_add_rules(session, &tally);
-	rule_tally_finish(&tally, out);
-	buffer_free(&list);
 }

@@ -1,20 +1,64 @@
-/* What a session is and how it is set, as a small text file in its folder. With the lock. */
+/*
+ * A session's state and how it is set. They are saved in one text file in its folder, together
+ * with its permissions, epoch and rules.
+ */
 #pragma once
 
+#include "fs/daemon/session/caller.h"
 #include "fs/daemon/session/session.h"
+#include "lib/ctl/command.h"
 
-#define SETTINGS_FILE "settings"
+enum session_state {
+	SESSION_READY,
+	SESSION_RECORDING,
+	SESSION_STOPPED,
+	SESSION_EXITED,
+	SESSION_STATE_COUNT
+};
+extern const char *const session_state_names[SESSION_STATE_COUNT];
 
-extern const struct settings default_settings;
+/* For other parts to read. The atomic ones may be read without the lock. */
+struct setting_values {
+	_Atomic enum session_state state;
+	_Atomic bool is_removed;
+	int64_t stop_at_ns; /* the `ts` at which `start for` ends, or 0 */
+	uint32_t sources;
+	uint64_t ring_bytes;
+	bool blocks_when_full;
+	struct keep_limit keep;
+	uint32_t apis_seen;
+};
 
-/* Applies a `trace`, `buffer`, `overflow` or `keep`. False for any other command. */
-bool settings_apply(struct settings *settings, const struct command *command);
+/* The defaults. */
+struct settings *settings_new(struct session *session);
+void settings_free(struct settings *settings);
 
-/* The commands that give these settings. */
+/* They last as long as the settings. It needs no lock. */
+const struct setting_values *settings_values(const struct settings *settings);
+
+/* These two leave the saving to the caller. The first ignores commands that set nothing. */
+void settings_apply(struct settings *settings, const struct command *command);
+void settings_set_state(struct settings *settings, enum session_state state, int64_t stop_at_ns);
+
+/* The commands that would give the present sources, buffer, overflow and keep. */
 void settings_format(const struct settings *settings, struct buffer *out);
 
 /* Returns 0, or -errno having logged it. */
-int settings_save(struct session *session);
+int settings_save(struct settings *settings);
 
-/* Returns 0, -EBADMSG with nothing changed, -EPROTONOSUPPORT for a newer version, or -errno. */
-int settings_load(struct session *session);
+/* These save only if there is news: runtimes not seen before, or rules that have fired since. */
+void settings_save_apis(struct settings *settings, uint32_t apis_seen);
+void settings_save_firings(struct settings *settings);
+
+/* As chmod and chgrp; (mode_t)-1 or (gid_t)-1 changes nothing. Returns 0 or -errno. */
+int settings_permit(struct settings *settings, const struct caller *caller, mode_t mode,
+		    gid_t group);
+
+/* Marks the session for deletion, at the latest by the next daemon. Returns 0 or -errno. */
+int settings_mark_removed(struct settings *settings, struct failure *why);
+
+/*
+ * Returns 0, -ENOENT if the session is marked as removed, or -EPROTONOSUPPORT if a newer release
+ * wrote it. A file that cannot be read is logged, and gives an exited session.
+ */
+int settings_load(struct settings *settings);

@@ -9,7 +9,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "fs/daemon/ingest/process/process.h"
+#include "fs/daemon/control/attach.h"
+#include "fs/daemon/files/registry.h"
+#include "fs/daemon/ingest/admit.h"
+#include "fs/daemon/session/access.h"
 #include "fs/daemon/session/daemon.h"
 #include "fs/daemon/session/quota.h"
 #include "fs/daemon/socket/requests.h"
@@ -32,7 +35,6 @@ struct connection {
 static int listener = -1, signals = -1;
 /* Futexes: the daemon ends only after those who asked for that have had their answer. */
 static _Atomic uint32_t has_finished, farewells_owed;
-static _Thread_local bool owes_farewell;
 
 int server_open(struct failure *why)
 {
@@ -58,6 +60,48 @@ static void refuse(int socket, int error, const char *text)
 	wire_send(socket, WIRE_DONE, -error, text, strlen(text), -1);
 }
 
+/* Answers a HELLO, and closes the page. True if the process has taken over the socket. */
+static bool join(const struct applicant *applicant)
+{
+	const struct caller *caller = applicant->caller;
+	const struct wire_hello *hello = applicant->hello;
+	char name[sizeof(hello->session) + 1] = {0};
+	struct session *session = NULL;
+	struct failure why;
+
+	memcpy(name, hello->session, sizeof(hello->session));
+
+	/* A session that was removed while its agents were away stays removed. */
+	int error = hello->is_rejoin ? registry_open(&session, name, &why)
+				     : registry_open_or_create(&session, name, caller, &why);
+
+	if (!error && !attach_invites(session, caller->pid))
+		error = access_check(session->access, caller, RIGHT_CONTROL, &why);
+	/* Not in `log`, or a stranger could push the owner's lines out of it. */
+	if (error)
+		daemon_say("pid %d was refused, and runs untraced: %s", caller->pid, why.text);
+	else
+		error = admit_process(session, applicant, &why);
+	if (error)
+		wire_send(applicant->socket, WIRE_WELCOME, -error, NULL, 0, -1);
+	if (session)
+		session_release(session);
+	daemon_close_foreign(applicant->page_fd);
+	return !error;
+}
+
+/* Ends server_run, and answers once the daemon has let go of its root and its store. */
+static void shut_down(int socket)
+{
+	farewells_owed++;
+	kill(getpid(), SIGTERM);
+	while (!has_finished)
+		futex_wait(&has_finished, 0, NS_PER_S);
+	wire_send(socket, WIRE_DONE, 0, NULL, 0, -1);
+	farewells_owed--;
+	futex_wake(&farewells_owed);
+}
+
 /* True if a process has taken the connection over. */
 static bool converse(struct connection *connection)
 {
@@ -72,12 +116,13 @@ static bool converse(struct connection *connection)
 					  sizeof(connection->words), &fd);
 
 	if (size == sizeof(connection->hello) && header.kind == WIRE_HELLO)
-		return process_join(connection->socket, &connection->caller, &connection->hello,
-				    fd);
+		return join(&(struct applicant){connection->socket, &connection->caller,
+						&connection->hello, fd});
 	daemon_close_foreign(fd);
 	if (size >= 0 && header.kind == WIRE_REQUEST) {
-		request_serve(connection->socket, &connection->caller, connection->words,
-			      (size_t)size);
+		if (request_serve(connection->socket, &connection->caller, connection->words,
+				  (size_t)size))
+			shut_down(connection->socket);
 	} else if (size == -EPROTONOSUPPORT) {
 		daemon_say("pid %d is from another version of gputrace, and was refused",
 			   connection->caller.pid);
@@ -101,14 +146,10 @@ static void *serve_connection(void *argument)
 	if (!converse(connection))
 		hang_up(connection);
 	free(connection);
-	if (owes_farewell) {
-		farewells_owed--;
-		futex_wake(&farewells_owed);
-	}
 	return NULL;
 }
 
-static void admit(int socket)
+static void take_connection(int socket)
 {
 	struct connection *connection = must_realloc(NULL, 1, sizeof(*connection));
 	struct failure why = {"the daemon cannot tell who is calling"};
@@ -140,21 +181,12 @@ void server_run(void)
 		const int socket = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
 
 		if (socket >= 0)
-			admit(socket);
+			take_connection(socket);
 		else if (errno == EMFILE || errno == ENFILE)
 			poll(watched, 1, OUT_OF_FILES_PAUSE_MS);
 	}
 	unlink(this_daemon.place.socket);
 	close(listener);
-}
-
-void server_shut_down(void)
-{
-	owes_farewell = true;
-	farewells_owed++;
-	kill(getpid(), SIGTERM);
-	while (!has_finished)
-		futex_wait(&has_finished, 0, NS_PER_S);
 }
 
 void server_finish(void)

@@ -9,6 +9,5 @@ int server_open(struct failure *why);
 /* Serves until a signal or a `shutdown` request comes, and then removes the socket. */
 void server_run(void);
 
-/* Ends server_run, and returns once server_finish says that a new daemon could start. */
-void server_shut_down(void);
+/* Answers those who asked for the shutdown, now that a new daemon could start. */
 void server_finish(void);

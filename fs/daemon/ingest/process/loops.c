@@ -51,32 +51,31 @@ bool loop_find(struct ring_loop *loop, const struct record_batch *batch)
 }
 
 /* The stretch of the timebase that process_ts would use, giving `ts`. A copy stays in registers. */
-static inline struct stretch usual_stretch(const struct session *session,
-					   const struct process *process, bool is_in_ns)
+static inline struct stretch usual_stretch(const struct process *process, bool is_in_ns)
 {
-	struct stretch stretch = session->timebase.latest;
+	struct stretch stretch = process->timebase->latest;
 
-	stretch.from.ns -= session->epoch_monotonic_ns;
+	stretch.from.ns -= process->epoch_ns;
 	stretch.length = process->uses_counter && !is_in_ns ? stretch.length : 0;
 	return stretch;
 }
 
-ALWAYS_INLINE int64_t ts_of(struct stretch *stretch, struct session *session,
-			    const struct process *process, uint64_t time, bool is_in_ns)
+ALWAYS_INLINE int64_t ts_of(struct stretch *stretch, const struct process *process, uint64_t time,
+			    bool is_in_ns)
 {
 	if (__builtin_expect(stretch_holds(stretch, time), 1))
 		return stretch_ns(stretch, time);
 
-	const int64_t ts = process_ts(session, process, time, is_in_ns);
+	const int64_t ts = process_ts(process, time, is_in_ns);
 
-	*stretch = usual_stretch(session, process, is_in_ns);
+	*stretch = usual_stretch(process, is_in_ns);
 	return ts;
 }
 
 /* Takes the times of a round's `nth` record, first found `at`, for as long as it stays the same. */
-ALWAYS_INLINE void follow_record(struct ring_loop *loop, struct session *session,
-				 const struct process *process, const struct mapped_ring *ring,
-				 enum event_type type, size_t nth, uint64_t at)
+ALWAYS_INLINE void follow_record(struct ring_loop *loop, const struct process *process,
+				 const struct mapped_ring *ring, enum event_type type, size_t nth,
+				 uint64_t at)
 {
 	const uint64_t mask = ring->capacity / sizeof(uint64_t) - 1;
 	const volatile uint64_t *const words = ring->shared->words;
@@ -84,7 +83,7 @@ ALWAYS_INLINE void follow_record(struct ring_loop *loop, struct session *session
 	const union field *field = loop->found.events[nth].field;
 	const size_t length = loop->found.length, rounds = loop->found.rounds;
 	const bool is_in_ns = record_flags(header) & RECORD_IN_NS;
-	struct stretch stretch = usual_stretch(session, process, is_in_ns);
+	struct stretch stretch = usual_stretch(process, is_in_ns);
 	size_t round = 0;
 
 	for (; round < rounds; round++, at += round_words) {
@@ -99,10 +98,9 @@ ALWAYS_INLINE void follow_record(struct ring_loop *loop, struct session *session
 		if (difference)
 			break;
 
-		const int64_t start = ts_of(&stretch, session, process, record[1], is_in_ns);
-		const int64_t end = event_is_span(type)
-					    ? ts_of(&stretch, session, process, record[2], is_in_ns)
-					    : start;
+		const int64_t start = ts_of(&stretch, process, record[1], is_in_ns);
+		const int64_t end =
+			event_is_span(type) ? ts_of(&stretch, process, record[2], is_in_ns) : start;
 
 		loop->times[round * length + nth] =
 			(struct event_time){start, end > start ? end - start : 0};
@@ -110,8 +108,8 @@ ALWAYS_INLINE void follow_record(struct ring_loop *loop, struct session *session
 	loop->found.rounds = round;
 }
 
-bool loop_follow(struct ring_loop *loop, struct session *session, const struct process *process,
-		 struct mapped_ring *ring, uint64_t head)
+bool loop_follow(struct ring_loop *loop, const struct process *process, struct mapped_ring *ring,
+		 uint64_t head)
 {
 	struct event_loop *found = &loop->found;
 	const uint64_t written = head - ring->taken;
@@ -122,7 +120,7 @@ bool loop_follow(struct ring_loop *loop, struct session *session, const struct p
 		return false;
 	found->rounds = whole < room ? whole : room;
 	for (size_t i = 0; i < found->length; i++) {
-#define FOLLOW(type) follow_record(loop, session, process, ring, type, i, at)
+#define FOLLOW(type) follow_record(loop, process, ring, type, i, at)
 		SWITCH_ON_EVENT_TYPE(found->events[i].type, FOLLOW);
 #undef FOLLOW
 		at += record_words(found->events[i].type);

@@ -21,5 +21,5 @@ bool loop_find(struct ring_loop *loop, const struct record_batch *batch);
  * Fills `found` with the whole rounds that follow from ring->taken towards `head`, and moves
  * ring->taken past them. False if there is none.
  */
-bool loop_follow(struct ring_loop *loop, struct session *session, const struct process *process,
-		 struct mapped_ring *ring, uint64_t head);
+bool loop_follow(struct ring_loop *loop, const struct process *process, struct mapped_ring *ring,
+		 uint64_t head);

@@ -1,7 +1,7 @@
-/* A process's name log: the names behind its ids, and its notes for `log`. */
+#include "fs/daemon/ingest/process/names.h"
+
 #include <string.h>
 
-#include "fs/daemon/ingest/process/process.h"
 #include "lib/base/memory.h"
 #include "lib/text/demangle.h"
 
@@ -13,8 +13,7 @@ static char *copy_text(const struct process *process, uint32_t offset, uint32_t 
 	return memcpy(text, process->page->name_log + offset, length);
 }
 
-static void take_note(struct session *session, struct process *process, uint32_t offset,
-		      uint32_t length)
+static void take_note(struct process *process, uint32_t offset, uint32_t length)
 {
 	_Atomic uint32_t *notes_read = &process->page->control.notes_read;
 
@@ -23,12 +22,12 @@ static void take_note(struct session *session, struct process *process, uint32_t
 
 	char *text = copy_text(process, offset, length);
 
-	process_log(session, process, "%s", text);
+	process_log(process, "%s", text);
 	*notes_read = process->notes_seen;
 	free(text);
 }
 
-void process_read_names(struct session *session, struct process *process)
+void process_read_names(struct process *process)
 {
 	const struct page *page = process->page;
 	/* Acquire: the entries before it are whole. */
@@ -45,33 +44,32 @@ void process_read_names(struct session *session, struct process *process)
 			return;
 		process->name_log_read += name_entry_bytes(entry.length);
 		if (entry.kind == NAME_NOTE)
-			take_note(session, process, text_at, entry.length);
+			take_note(process, text_at, entry.length);
 		else if (process->name_count < LIMIT_NAMES)
 			*ARRAY_PUSH(process->names, process->name_count) =
 				(struct logged_name){.offset = text_at, .length = entry.length};
 	}
 }
 
-static const struct name *intern(struct session *session, const struct process *process,
-				 const struct logged_name *logged, bool is_kernel)
+static const struct name *intern(const struct process *process, const struct logged_name *logged,
+				 bool is_kernel)
 {
 	char *text = copy_text(process, logged->offset, logged->length);
 	char *demangled = is_kernel ? demangle(text) : NULL;
 	const struct name *name =
-		name_pool_program_text(&session->summary->names, demangled ? demangled : text);
+		name_pool_program_text(process->name_pool, demangled ? demangled : text);
 
 	free(text);
 	free(demangled);
 	return name;
 }
 
-const struct name *process_name(struct session *session, struct process *process, uint32_t id,
-				bool is_kernel)
+const struct name *process_name(struct process *process, uint32_t id, bool is_kernel)
 {
 	if (id < NAME_FIRST)
 		return id == NAME_NONE ? &name_empty : &name_overflow;
 	if (id - NAME_FIRST >= process->name_count)
-		process_read_names(session, process);
+		process_read_names(process);
 	if (id - NAME_FIRST >= process->name_count)
 		return NULL;
 
@@ -79,6 +77,6 @@ const struct name *process_name(struct session *session, struct process *process
 	const struct name **name = is_kernel ? &logged->demangled : &logged->plain;
 
 	if (!*name)
-		*name = intern(session, process, logged, is_kernel);
+		*name = intern(process, logged, is_kernel);
 	return *name;
 }

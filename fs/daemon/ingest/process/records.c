@@ -1,10 +1,11 @@
 #include "fs/daemon/ingest/process/records.h"
 
+#include "fs/daemon/ingest/process/names.h"
+
 /* A batch ends at a name longer than this, so that no batch can overfill a block. */
 #define SHORT_NAME_BYTES (4 * KIB)
 
-static inline const struct name *name_of(struct session *session, struct process *process,
-					 uint32_t id, bool is_kernel)
+static inline const struct name *name_of(struct process *process, uint32_t id, bool is_kernel)
 {
 	if (__builtin_expect(id - NAME_FIRST < process->name_count, 1)) {
 		const struct logged_name *logged = &process->names[id - NAME_FIRST];
@@ -13,15 +14,15 @@ static inline const struct name *name_of(struct session *session, struct process
 		if (__builtin_expect(name != NULL, 1))
 			return name;
 	}
-	return process_name(session, process, id, is_kernel);
+	return process_name(process, id, is_kernel);
 }
 
-ALWAYS_INLINE bool finish_fields(const struct session *session, const struct process *process,
-				 enum event_type type, union field *field)
+ALWAYS_INLINE bool finish_fields(const struct process *process, enum event_type type,
+				 union field *field)
 {
 	if (type == EVENT_CALL && field[CALL_BUSY].integer)
 		field[CALL_BUSY].integer =
-			process_duration(session, process, (uint64_t)field[CALL_BUSY].integer);
+			process_duration(process, (uint64_t)field[CALL_BUSY].integer);
 	if (type == EVENT_KERNEL)
 		return (uint64_t)field[KERNEL_TIMING].integer <= TIMING_HOST;
 	return type != EVENT_COPY || ((uint64_t)field[COPY_TIMING].integer <= TIMING_HOST &&
@@ -29,8 +30,7 @@ ALWAYS_INLINE bool finish_fields(const struct session *session, const struct pro
 }
 
 /* Returns the record's words, or 0 if it is no record. `word` is past its header. */
-ALWAYS_INLINE unsigned read_record(struct session *session, struct process *process,
-				   enum event_type type, uint64_t header,
+ALWAYS_INLINE unsigned read_record(struct process *process, enum event_type type, uint64_t header,
 				   const volatile uint64_t *word, struct event *event,
 				   bool *ends_batch)
 {
@@ -38,11 +38,9 @@ ALWAYS_INLINE unsigned read_record(struct session *session, struct process *proc
 		return 0;
 
 	const bool is_in_ns = record_flags(header) & RECORD_IN_NS;
-	const int64_t start = process_ts(session, process, *word++, is_in_ns);
-	const int64_t end =
-		event_is_span(type) ? process_ts(session, process, *word++, is_in_ns) : start;
-	const struct name *name =
-		name_of(session, process, record_name(header), type == EVENT_KERNEL);
+	const int64_t start = process_ts(process, *word++, is_in_ns);
+	const int64_t end = event_is_span(type) ? process_ts(process, *word++, is_in_ns) : start;
+	const struct name *name = name_of(process, record_name(header), type == EVENT_KERNEL);
 
 	if (!name)
 		return 0;
@@ -58,11 +56,11 @@ ALWAYS_INLINE unsigned read_record(struct session *session, struct process *proc
 #pragma GCC unroll 12
 	for (unsigned i = 0; i < event_field_count(type); i++)
 		event->field[i].integer = (int64_t)word[i];
-	return finish_fields(session, process, type, event->field) ? record_words(type) : 0;
+	return finish_fields(process, type, event->field) ? record_words(type) : 0;
 }
 
-bool records_read(struct session *session, struct process *process, struct mapped_ring *ring,
-		  uint64_t head, struct record_batch *batch)
+bool records_read(struct process *process, struct mapped_ring *ring, uint64_t head,
+		  struct record_batch *batch)
 {
 	const uint64_t mask = ring->capacity / sizeof(uint64_t) - 1;
 	const volatile uint64_t *const words = ring->shared->words;
@@ -78,7 +76,7 @@ bool records_read(struct session *session, struct process *process, struct mappe
 
 		record_prefetch(word);
 
-#define READ(type) length = read_record(session, process, type, header, word, event, &ends_batch)
+#define READ(type) length = read_record(process, type, header, word, event, &ends_batch)
 		SWITCH_ON_EVENT_TYPE(record_type(header), READ);
 #undef READ
 		if (!length || length > head - at)

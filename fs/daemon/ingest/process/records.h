@@ -29,5 +29,5 @@ static inline bool is_agents_type(unsigned type)
  * Copies and checks the records from ring->taken towards `head`, and moves ring->taken past them.
  * A `lost` record comes last in its batch. False if the first is no record.
  */
-bool records_read(struct session *session, struct process *process, struct mapped_ring *ring,
-		  uint64_t head, struct record_batch *batch);
+bool records_read(struct process *process, struct mapped_ring *ring, uint64_t head,
+		  struct record_batch *batch);

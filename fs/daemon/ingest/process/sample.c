@@ -1,14 +1,15 @@
-/* Reading what each thread is doing from the pages alone, so that a stuck rank need not help. */
+#include "fs/daemon/ingest/process/sample.h"
+
 #include <string.h>
 
-#include "fs/daemon/ingest/process/process.h"
+#include "fs/daemon/ingest/process/names.h"
+#include "fs/daemon/session/pid.h"
 #include "lib/abi/clock.h"
 #include "lib/base/memory.h"
 
 /* A run of empty polls counts as a wait until it has paused for this long. */
 #define POLLING_PAUSE_NS NS_PER_S
 #define COPY_ATTEMPTS 4
-#define ENDED_PROCESSES_MAX 4096
 
 static void sample_thread(const struct shared_thread *thread, struct call_watch *watch, int64_t now)
 {
@@ -27,25 +28,16 @@ static void sample_thread(const struct shared_thread *thread, struct call_watch 
 	watch->polled_ns = polled_ns;
 }
 
-static void sample_process(struct process *process, int64_t now)
+void process_sample(struct process *process, int64_t now)
 {
 	process_find_threads(process);
 	for (uint32_t slot = 0; slot < process->stream_count; slot++)
 		sample_thread(&process->page->threads[slot], &process->streams[slot].watch, now);
 }
 
-void processes_sample(struct session *session)
+static const struct name *known_name(struct process *process, uint32_t id, bool is_kernel)
 {
-	const int64_t now = session_now(session);
-
-	for (size_t i = 0; i < session->process_count; i++)
-		sample_process(session->processes[i], now);
-}
-
-static const struct name *known_name(struct session *session, struct process *process, uint32_t id,
-				     bool is_kernel)
-{
-	const struct name *name = process_name(session, process, id, is_kernel);
+	const struct name *name = process_name(process, id, is_kernel);
 
 	return name ? name : &name_empty;
 }
@@ -66,8 +58,8 @@ static bool copy_wait(const struct shared_wait *shared, struct shared_wait *copy
 	return false;
 }
 
-static void describe_targets(struct session *session, struct process *process,
-			     const struct shared_wait *wait, struct live_thread *thread)
+static void describe_targets(struct process *process, const struct shared_wait *wait,
+			     struct live_thread *thread)
 {
 	for (uint32_t i = 0; i < wait->target_count && i < LIMIT_WAIT_TARGETS; i++) {
 		const struct wait_target *target = &wait->targets[i];
@@ -77,8 +69,7 @@ static void describe_targets(struct session *session, struct process *process,
 			continue;
 		*ARRAY_PUSH(thread->targets, thread->target_count) = (struct live_target){
 			.kind = (enum target_kind)target->kind,
-			.name = known_name(session, process, target->name,
-					   target->kind == TARGET_KERNEL),
+			.name = known_name(process, target->name, target->kind == TARGET_KERNEL),
 			.peer = is_rank ? target->peer : -1,
 			.tag = target->tag,
 			.comm = target->comm,
@@ -87,22 +78,21 @@ static void describe_targets(struct session *session, struct process *process,
 	}
 }
 
-static const struct name *innermost_range(struct session *session, struct process *process,
+static const struct name *innermost_range(struct process *process,
 					  const struct shared_thread *shared)
 {
 	const uint32_t depth = __atomic_load_n(&shared->range_depth, __ATOMIC_ACQUIRE);
 
 	if (!depth || depth > LIMIT_RANGE_DEPTH)
 		return &name_empty;
-	return known_name(session, process, shared->ranges[depth - 1].name, false);
+	return known_name(process, shared->ranges[depth - 1].name, false);
 }
 
-static void describe_thread(struct session *session, struct process *process, uint32_t slot,
-			    struct live_process *live)
+static void describe_thread(struct process *process, uint32_t slot, struct live_process *live)
 {
 	const struct shared_thread *shared = &process->page->threads[slot];
 	const struct call_watch *watch = &process->streams[slot].watch;
-	const int64_t now = session_now(session);
+	const int64_t now = process_now(process);
 	struct shared_wait wait;
 
 	if (!watch->tid)
@@ -117,8 +107,8 @@ static void describe_thread(struct session *session, struct process *process, ui
 
 	thread->tid = watch->tid;
 	thread->api = wait.api < API_COUNT ? (enum api)wait.api : API_NONE;
-	thread->call = known_name(session, process, wait.name, false);
-	thread->range = innermost_range(session, process, shared);
+	thread->call = known_name(process, wait.name, false);
+	thread->range = innermost_range(process, shared);
 	thread->quiet_ns = !is_as_sampled	 ? 0
 			   : has_stopped_polling ? now - watch->polled_ns
 						 : now - watch->changed_ns;
@@ -127,15 +117,15 @@ static void describe_thread(struct session *session, struct process *process, ui
 		return;
 	thread->flags = wait.flags;
 	if (wait.since) {
-		const int64_t timed_ns = now - process_ts(session, process, wait.since, false);
+		const int64_t timed_ns = now - process_ts(process, wait.since, false);
 
 		thread->age_ns = timed_ns > thread->age_ns ? timed_ns : thread->age_ns;
 	}
-	describe_targets(session, process, &wait, thread);
+	describe_targets(process, &wait, thread);
 }
 
-static void describe_comm(struct session *session, struct process *process,
-			  const struct shared_comm *shared, struct live_process *live)
+static void describe_comm(struct process *process, const struct shared_comm *shared,
+			  struct live_process *live)
 {
 	const uint32_t api = shared->api, size = shared->size;
 
@@ -149,14 +139,12 @@ static void describe_comm(struct session *session, struct process *process,
 	comm->size = size;
 	comm->seq_unknown = shared->seq_unknown != 0;
 	comm->entered = shared->entered;
-	comm->members = known_name(session, process, shared->members, false);
+	comm->members = known_name(process, shared->members, false);
 	for (size_t i = 0; i < COMM_RECENT; i++)
-		comm->recent[i] = known_name(session, process, shared->recent[i], false);
+		comm->recent[i] = known_name(process, shared->recent[i], false);
 }
 
-/* Its names are from the session's summary. */
-static struct live_process describe(struct session *session, struct process *process,
-				    enum process_state state)
+struct live_process process_describe(struct process *process, enum process_state state)
 {
 	const struct page_status *status = &process->page->status;
 	const int32_t world_size = status->world_size;
@@ -170,71 +158,8 @@ static struct live_process describe(struct session *session, struct process *pro
 	};
 
 	for (uint32_t slot = 0; slot < process->stream_count; slot++)
-		describe_thread(session, process, slot, &live);
+		describe_thread(process, slot, &live);
 	for (uint32_t i = 0; i < comms && i < LIMIT_COMMUNICATORS; i++)
-		describe_comm(session, process, &process->page->comms[i], &live);
+		describe_comm(process, &process->page->comms[i], &live);
 	return live;
-}
-
-void processes_describe(struct session *session, struct live_state *state)
-{
-	/* While it is kept here, `ended_ns` is the `ts` of the end. */
-	for (size_t i = 0; i < session->ended_count; i++)
-		live_add_process(state, &session->ended[i])->ended_ns =
-			session_now(session) - session->ended[i].ended_ns;
-	for (size_t i = 0; i < session->process_count; i++) {
-		struct live_process live = describe(session, session->processes[i], STATE_RUNNING);
-
-		live_add_process(state, &live);
-		live_process_free(&live);
-	}
-}
-
-static bool job_runs(const struct session *session, uint64_t job)
-{
-	for (size_t i = 0; i < session->process_count; i++)
-		if (session->processes[i]->info.job == job)
-			return true;
-	return false;
-}
-
-/* Over the limit, the oldest that ended well goes: one that died may yet explain a hang. */
-static size_t least_needed(const struct session *session)
-{
-	for (size_t i = 0; i < session->ended_count; i++)
-		if (session->ended[i].state != STATE_DIED)
-			return i;
-	return 0;
-}
-
-void ended_processes_add(struct session *session, struct process *process, enum process_state state)
-{
-	/* A job of several nodes may run on elsewhere, so its ranks are kept until another ends. */
-	const size_t excess =
-		session->ended_count >= ENDED_PROCESSES_MAX ? least_needed(session) : SIZE_MAX;
-	size_t kept = 0;
-
-	for (size_t i = 0; i < session->ended_count; i++) {
-		struct live_process *ended = &session->ended[i];
-
-		if (i != excess &&
-		    (ended->info.job == process->info.job || job_runs(session, ended->info.job)))
-			session->ended[kept++] = *ended;
-		else
-			live_process_free(ended);
-	}
-	session->ended_count = kept;
-	sample_process(process, session_now(session));
-
-	struct live_process live = describe(session, process, state);
-
-	live.ended_ns = session_now(session);
-	*ARRAY_PUSH(session->ended, session->ended_count) = live;
-}
-
-void ended_processes_free(struct session *session)
-{
-	for (size_t i = 0; i < session->ended_count; i++)
-		live_process_free(&session->ended[i]);
-	free(session->ended);
 }

@@ -1,0 +1,13 @@
+/*
+ * The daemon's part of `save` and `open`. It sees frames on a blocking socket, never the user's
+ * files. Each is called without any lock, and returns 0, or -errno with the reason.
+ */
+#pragma once
+
+#include "fs/daemon/session/session.h"
+#include "lib/base/failure.h"
+
+int archive_send(struct session *session, int socket, struct failure *why);
+
+/* Into a new session, which is exited from then on. */
+int archive_receive(struct session *session, int socket, struct failure *why);

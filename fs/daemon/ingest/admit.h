@@ -1,0 +1,21 @@
+/* Taking a process into a session, or back into it. */
+#pragma once
+
+#include "fs/daemon/session/caller.h"
+#include "fs/daemon/session/session.h"
+#include "lib/abi/wire.h"
+#include "lib/base/failure.h"
+
+/* What an agent brings when it connects. */
+struct applicant {
+	int socket;
+	const struct caller *caller;
+	const struct wire_hello *hello;
+	int page_fd;
+};
+
+/*
+ * Without the session's lock. On success it has answered, and the process has taken over the
+ * socket. Returns 0, or -errno with the reason, which is in `log` too.
+ */
+int admit_process(struct session *session, const struct applicant *applicant, struct failure *why);

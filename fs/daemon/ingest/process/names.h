@@ -1,0 +1,10 @@
+/* A process's name log: the names behind its ids, and its notes for `log`. */
+#pragma once
+
+#include "fs/daemon/ingest/process/process.h"
+
+/* Reads the new entries, and logs the notes among them. */
+void process_read_names(struct process *process);
+
+/* NULL for an id that the agent has not defined. A kernel's name is demangled. */
+const struct name *process_name(struct process *process, uint32_t id, bool is_kernel);

@@ -1,0 +1,11 @@
+/* Reading what each thread is doing from the page alone, so that a stuck rank need not help. */
+#pragma once
+
+#include "fs/daemon/ingest/process/process.h"
+#include "lib/waits/live.h"
+
+/* Notes which calls have changed by the `ts` `now`, which gives an age to those not timed. */
+void process_sample(struct process *process, int64_t now);
+
+/* Its names belong to the session's totals. */
+struct live_process process_describe(struct process *process, enum process_state state);

@@ -1,0 +1,83 @@
+#include "fs/daemon/ingest/process/socket.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "fs/daemon/ingest/process/rings.h"
+#include "fs/daemon/session/daemon.h"
+#include "fs/daemon/session/pid.h"
+#include "fs/daemon/session/quota.h"
+
+/* More than an honest agent can have waiting, and few enough that a flood cannot hold the lock. */
+#define MESSAGES_AT_ONCE (2 * LIMIT_THREADS)
+
+void process_watch_socket(struct process *process, int socket, int epoll_fd)
+{
+	struct epoll_event watched = {.events = EPOLLIN, .data.ptr = process};
+
+	process_close_socket(process);
+	process->socket = socket;
+	process->epoll_fd = epoll_fd;
+	fcntl(socket, F_SETFL, O_NONBLOCK);
+	epoll_ctl(epoll_fd, EPOLL_CTL_ADD, socket, &watched);
+}
+
+void process_close_socket(struct process *process)
+{
+	if (process->socket < 0)
+		return;
+	epoll_ctl(process->epoll_fd, EPOLL_CTL_DEL, process->socket, NULL);
+	close(process->socket);
+	process->socket = -1;
+	quota_return(process->caller.uid, QUOTA_CONNECTIONS, 1);
+}
+
+/* If that fails the process is released: a ring that nobody drains loses events in silence. */
+static void take_ring(struct process *process, const struct wire_ring *description, int fd)
+{
+	struct failure why;
+
+	if (!process_add_ring(process, description, fd, &why) || process->released_ns)
+		return;
+	process_log(process, "it is let go, and its latest events are missing: %s", why.text);
+	process_release(process);
+}
+
+/* A program that shares its descriptors with the agent can close the socket, and run on. */
+static bool ends_with_socket(struct process *process)
+{
+	const struct page_status *status = &process->page->status;
+
+	return process_is_released(process) || (status->flags & STATUS_OWN_FILES) ||
+	       status->ending != ENDING_NONE || pid_is_gone(process->caller.pid);
+}
+
+struct agent_news process_listen(struct process *process)
+{
+	struct agent_news news = {0};
+
+	for (unsigned i = 0; i < MESSAGES_AT_ONCE; i++) {
+		struct wire_header header;
+		struct wire_ring ring;
+		int fd;
+		const ssize_t size =
+			wire_receive(process->socket, &header, &ring, sizeof(ring), &fd);
+
+		if (size == -EAGAIN)
+			break;
+		if (size < 0 && size != -EPROTO) {
+			process_close_socket(process);
+			news.has_ended = ends_with_socket(process);
+			break;
+		}
+		if (size == sizeof(ring) && header.kind == WIRE_RING)
+			take_ring(process, &ring, fd);
+		else if (!size && !news.command &&
+			 (header.kind == WIRE_START || header.kind == WIRE_STOP))
+			news.command = header.kind == WIRE_START ? "start" : "stop";
+		daemon_close_foreign(fd);
+	}
+	return news;
+}

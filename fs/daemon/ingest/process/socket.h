@@ -1,0 +1,16 @@
+/* What an agent says over its socket once it has joined. */
+#pragma once
+
+#include "fs/daemon/ingest/process/process.h"
+
+/* The process takes over the socket, and that connection's place in the user's quota. */
+void process_watch_socket(struct process *process, int socket, int epoll_fd);
+void process_close_socket(struct process *process);
+
+struct agent_news {
+	const char *command; /* from gputrace_start or gputrace_stop, or NULL */
+	bool has_ended;
+};
+
+/* Takes the messages that wait, and maps the rings among them. */
+struct agent_news process_listen(struct process *process);

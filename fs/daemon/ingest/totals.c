@@ -1,0 +1,93 @@
+#include "fs/daemon/ingest/totals.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+#include "lib/base/memory.h"
+#include "lib/totals/checkpoint.h"
+
+struct running_totals {
+	struct summary *summary;
+	char *path;
+	uint64_t saved_sequence;
+	struct log *log;
+};
+
+struct running_totals *totals_open(const char *folder, struct log *log,
+				   struct store_cursor *counted)
+{
+	struct running_totals *totals = must_calloc(1, sizeof(*totals));
+
+	totals->path = must_format("%s/totals", folder);
+	totals->log = log;
+
+	const int error = checkpoint_read(totals->path, &totals->summary, counted);
+
+	if (error)
+		totals->summary = summary_new();
+	if (error == -EPROTONOSUPPORT) {
+		totals_close(totals);
+		return NULL;
+	}
+	if (error && error != -ENOENT)
+		log_line(log, "the saved totals cannot be read, so the events are counted again");
+	totals->saved_sequence = counted->sequence;
+	return totals;
+}
+
+void totals_close(struct running_totals *totals)
+{
+	summary_free(totals->summary);
+	free(totals->path);
+	free(totals);
+}
+
+int totals_catch_up(struct running_totals *totals, struct store *store, struct store_cursor from)
+{
+	struct block_decoder decoder = {0};
+	struct store_snapshot snapshot;
+	struct store_reader reader;
+	uint64_t missing;
+	int item;
+
+	store_snapshot(store, from.sequence, SIZE_MAX, &snapshot);
+	store_reader_open(&reader, &snapshot, from);
+	while ((item = store_read(&reader, &missing)) > STORE_END) {
+		if (item == STORE_BLOCK) {
+			if (reader.header.flags & BLOCK_IMPORTED)
+				continue;
+			missing = block_open(&decoder, &reader.header, reader.payload.data)
+					  ? reader.header.event_count
+					  : summary_add_block(totals->summary, &decoder);
+		}
+		if (missing)
+			log_line(totals->log, "the tables lack %" PRIu64 " events that are %s",
+				 missing, item == STORE_TRIMMED ? "trimmed" : "damaged");
+	}
+	store_reader_close(&reader);
+	store_snapshot_free(&snapshot);
+	block_decoder_free(&decoder);
+	return item;
+}
+
+void totals_save(struct running_totals *totals, struct store_cursor end)
+{
+	if (end.sequence != totals->saved_sequence &&
+	    !checkpoint_write(totals->path, totals->summary, end))
+		totals->saved_sequence = end.sequence;
+}
+
+uint64_t totals_saved_sequence(const struct running_totals *totals)
+{
+	return totals->saved_sequence;
+}
+
+struct summary *totals_summary(struct running_totals *totals)
+{
+	return totals->summary;
+}
+
+void totals_encode(const struct running_totals *totals, unsigned parts, struct buffer *out)
+{
+	summary_encode(totals->summary, parts, out);
+}

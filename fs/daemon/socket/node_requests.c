@@ -1,0 +1,106 @@
+#include "fs/daemon/socket/node_requests.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "fs/daemon/cluster/archive.h"
+#include "fs/daemon/cluster/commands.h"
+#include "fs/daemon/cluster/link.h"
+#include "fs/daemon/cluster/self.h"
+#include "fs/daemon/files/registry.h"
+
+int serve_cluster(struct request *request)
+{
+	return link_serve(request->session->nodes, request->socket, &request->why);
+}
+
+int serve_relay(struct request *request)
+{
+	return link_lend_relay(request->session->nodes, request->socket, &request->why);
+}
+
+int serve_setup(struct request *request)
+{
+	self_format_setup(request->session, &request->answer);
+	return 0;
+}
+
+static uint64_t number_at(const struct request *request, size_t index)
+{
+	return strtoull(request->arguments[index], NULL, 10);
+}
+
+/* The first argument is the origin of the session that the head means, or 0 for any. */
+static int check_origin(struct request *request)
+{
+	if (number_at(request, 0) && number_at(request, 0) != request->session->origin)
+		return FAIL(&request->why, ESTALE,
+			    "its session has been replaced by a new one: run `cluster` again");
+	return 0;
+}
+
+int serve_node_hello(struct request *request)
+{
+	struct node_record record;
+
+	self_describe(request->session, &record, 0, 0, 0);
+	put_signed(&request->answer, record.epoch_monotonic_ns + clock_gap_ns());
+	node_record_put(&request->answer, &record);
+	node_record_free(&record);
+	return 0;
+}
+
+int serve_node_report(struct request *request)
+{
+	struct node_record record;
+
+	if (check_origin(request))
+		return -ESTALE;
+	put_number(&request->answer,
+		   self_describe(request->session, &record, (unsigned)number_at(request, 1),
+				 number_at(request, 2), (unsigned)number_at(request, 3)));
+	node_record_put(&request->answer, &record);
+	node_record_free(&record);
+	return 0;
+}
+
+int serve_node_blocks(struct request *request)
+{
+	if (check_origin(request))
+		return -ESTALE;
+
+	const int error =
+		self_put_blocks(request->session->nodes, number_at(request, 1), &request->answer);
+
+	return error ? FAIL(&request->why, EIO, "cannot read its store: %s", strerror(-error)) : 0;
+}
+
+int serve_node_commands(struct request *request)
+{
+	return check_origin(request)
+		       ?: commands_obey(request->session, &request->caller,
+					(enum obedience)number_at(request, 1),
+					request->arguments[2], &request->why);
+}
+
+int serve_save(struct request *request)
+{
+	return archive_send(request->session, request->socket, &request->why);
+}
+
+int serve_open(struct request *request)
+{
+	struct failure ignored;
+	const int error =
+		registry_create(&request->session, request->session_name, &request->caller,
+				&request->why)
+			?: archive_receive(request->session, request->socket, &request->why);
+
+	if (error == -EEXIST)
+		return FAIL(&request->why, EEXIST, "%s: choose another name with -s, or remove it",
+			    request->why.text);
+	if (error && request->session)
+		registry_remove(request->session, &request->caller, &ignored);
+	return error;
+}
