@@ -8,7 +8,7 @@
 #include "lib/abi/clock.h"
 #include "lib/base/memory.h"
 #include "lib/text/units.h"
-#include "lib/views/totals.h"
+#include "lib/views/sums.h"
 
 /* Columns appear from these terminal widths on. */
 #define WIDTH_FOR_RATES 56

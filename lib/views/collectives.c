@@ -6,7 +6,7 @@
 #include "lib/base/runtime.h"
 #include "lib/text/escape.h"
 #include "lib/text/units.h"
-#include "lib/views/totals.h"
+#include "lib/views/sums.h"
 
 #define MOST_COMMUNICATORS 8
 #define MOST_OPERATIONS 6

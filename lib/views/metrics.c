@@ -5,7 +5,7 @@
 #include "lib/abi/clock.h"
 #include "lib/base/memory.h"
 #include "lib/text/escape.h"
-#include "lib/views/totals.h"
+#include "lib/views/sums.h"
 
 enum scale {
 	AS_COUNT,

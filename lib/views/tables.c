@@ -2,7 +2,7 @@
 #include "lib/abi/clock.h"
 #include "lib/base/memory.h"
 #include "lib/text/table.h"
-#include "lib/views/totals.h"
+#include "lib/views/sums.h"
 
 static void render_durations(const struct view *view, enum summary_table which, struct buffer *out)
 {

@@ -1,7 +1,7 @@
 /* Who talks to whom: what graph.dot draws. */
 #pragma once
 
-#include "lib/views/totals.h"
+#include "lib/views/sums.h"
 
 /* With more ranks than this, each host's ranks are one party. */
 #define MOST_SEPARATE_RANKS 512

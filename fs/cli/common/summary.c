@@ -8,7 +8,7 @@
 #include "lib/client/client.h"
 #include "lib/text/units.h"
 #include "lib/views/snapshot.h"
-#include "lib/views/totals.h"
+#include "lib/views/sums.h"
 
 #define MOST_ROWS 8
 #define NAME_BYTES 100

@@ -1,4 +1,4 @@
-#include "lib/views/totals.h"
+#include "lib/views/sums.h"
 
 #include <string.h>
 
