@@ -183,11 +183,6 @@ static void draw_ranks(struct frame *frame, size_t first, size_t rows)
 		draw_rank(frame, &frame->ranks.items[i]);
 }
 
-static long clamp(long value, long least, long most)
-{
-	return value > most ? (most > least ? most : least) : value < least ? least : value;
-}
-
 /* The two tables share the rows that are left, and each may use what the other does not need. */
 static void draw_tables(struct frame *frame, struct choices *choices)
 {

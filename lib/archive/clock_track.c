@@ -3,8 +3,6 @@
 #include <math.h>
 #include <sys/param.h>
 
-#include "lib/base/memory.h"
-
 #define MOST_SAMPLES 512
 
 /* Keeps `wanted` if it fits, since a new shift moves a thread's blocks against each other. */
@@ -29,17 +27,6 @@ static void tighten(struct clock_sample *sample, const struct clock_sample *neig
 	sample->high_ns = high;
 }
 
-/* Drops every other sample of the older half, whose events have most likely been fetched. */
-static void thin(struct clock_track *track)
-{
-	size_t kept = 0;
-
-	for (size_t i = 0; i < track->count; i++)
-		if (i % 2 == 0 || i >= track->count / 2)
-			track->samples[kept++] = track->samples[i];
-	track->count = kept;
-}
-
 void clock_track_add(struct clock_track *track, struct clock_sample sample)
 {
 	choose_shift(&sample, INT64_MIN);
@@ -54,8 +41,9 @@ void clock_track_add(struct clock_track *track, struct clock_sample sample)
 		if (last->shift_ns < last->low_ns || last->shift_ns > last->high_ns)
 			choose_shift(last, sample.shift_ns);
 	}
+	/* The older samples' events have most likely been fetched. */
 	if (track->count >= MOST_SAMPLES)
-		thin(track);
+		track->count = array_thin(track->samples, track->count, sizeof(sample));
 	*ARRAY_PUSH(track->samples, track->count) = sample;
 }
 

@@ -1,6 +1,7 @@
 /* What must be added to a node's times to put them on the head's timeline, as clocks drift. */
 #pragma once
 
+#include "lib/base/memory.h"
 #include "lib/base/varint.h"
 
 /* Until their drift has been measured, two clocks are taken to part by at most 100 ppm. */
@@ -40,7 +41,7 @@ void get_clock_track(struct reader *in, struct clock_track *track);
 
 static inline int64_t clock_clamp(int64_t ns)
 {
-	return ns < -CLOCK_LIMIT ? -CLOCK_LIMIT : ns > CLOCK_LIMIT ? CLOCK_LIMIT : ns;
+	return clamp(ns, -CLOCK_LIMIT, CLOCK_LIMIT);
 }
 
 static inline int64_t get_clock_time(struct reader *in)

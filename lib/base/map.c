@@ -6,7 +6,7 @@
 #include "lib/abi/hash.h"
 #include "lib/base/memory.h"
 
-struct map_node {
+struct map_entry {
 	uint32_t key_size;
 	uint32_t value_size;
 	uint64_t value[]; /* and then the key */
@@ -14,7 +14,7 @@ struct map_node {
 
 struct map_slot {
 	uint64_t hash;
-	struct map_node *node;
+	struct map_entry *entry;
 };
 
 static uint64_t seed;
@@ -28,14 +28,14 @@ __attribute__((constructor)) static void choose_seed(void)
 		seed = hash_bytes(random_bytes, 16, 0);
 }
 
-static struct map_node *node_of(const void *value)
+static struct map_entry *entry_of(const void *value)
 {
-	return (struct map_node *)((uintptr_t)value - offsetof(struct map_node, value));
+	return (struct map_entry *)((uintptr_t)value - offsetof(struct map_entry, value));
 }
 
 const void *map_key(const void *value)
 {
-	return (const char *)value + node_of(value)->value_size;
+	return (const char *)value + entry_of(value)->value_size;
 }
 
 void *map_find(const struct map *map, const void *key, size_t key_size)
@@ -48,11 +48,11 @@ void *map_find(const struct map *map, const void *key, size_t key_size)
 	for (size_t at = hash;; at++) {
 		const struct map_slot *slot = &map->slots[at & (map->slot_count - 1)];
 
-		if (!slot->node)
+		if (!slot->entry)
 			return NULL;
-		if (slot->hash == hash && slot->node->key_size == key_size &&
-		    !memcmp(map_key(slot->node->value), key, key_size))
-			return slot->node->value;
+		if (slot->hash == hash && slot->entry->key_size == key_size &&
+		    !memcmp(map_key(slot->entry->value), key, key_size))
+			return slot->entry->value;
 	}
 }
 
@@ -60,7 +60,7 @@ static void place(struct map *map, struct map_slot slot)
 {
 	size_t at = slot.hash & (map->slot_count - 1);
 
-	while (map->slots[at].node)
+	while (map->slots[at].entry)
 		at = (at + 1) & (map->slot_count - 1);
 	map->slots[at] = slot;
 }
@@ -73,7 +73,7 @@ static void grow(struct map *map)
 	map->slot_count = old_count ? 2 * old_count : 16;
 	map->slots = must_calloc(map->slot_count, sizeof(*map->slots));
 	for (size_t i = 0; i < old_count; i++)
-		if (old[i].node)
+		if (old[i].entry)
 			place(map, old[i]);
 	free(old);
 }
@@ -81,16 +81,16 @@ static void grow(struct map *map)
 void *map_add(struct map *map, const void *key, size_t key_size, size_t value_size)
 {
 	const size_t aligned_size = (value_size + 7) & ~(size_t)7;
-	struct map_node *node = must_calloc(1, sizeof(*node) + aligned_size + key_size + 1);
+	struct map_entry *entry = must_calloc(1, sizeof(*entry) + aligned_size + key_size + 1);
 
-	node->key_size = (uint32_t)key_size;
-	node->value_size = (uint32_t)aligned_size;
-	memcpy((char *)node->value + aligned_size, key, key_size);
+	entry->key_size = (uint32_t)key_size;
+	entry->value_size = (uint32_t)aligned_size;
+	memcpy((char *)entry->value + aligned_size, key, key_size);
 	if (4 * map->count >= 3 * map->slot_count)
 		grow(map);
-	place(map, (struct map_slot){hash_quickly(key, key_size, seed), node});
-	*ARRAY_PUSH(map->values, map->count) = node->value;
-	return node->value;
+	place(map, (struct map_slot){hash_quickly(key, key_size, seed), entry});
+	*ARRAY_PUSH(map->values, map->count) = entry->value;
+	return entry->value;
 }
 
 void *map_get(struct map *map, const void *key, size_t key_size, size_t value_size)
@@ -103,7 +103,7 @@ void *map_get(struct map *map, const void *key, size_t key_size, size_t value_si
 void map_free(struct map *map)
 {
 	for (size_t i = 0; i < map->count; i++)
-		free(node_of(map->values[i]));
+		free(entry_of(map->values[i]));
 	free(map->values);
 	free(map->slots);
 	*map = (struct map){0};

@@ -1,6 +1,7 @@
 /*
  * A map from byte strings to values that it owns. Values never move, and `values` lists them in
- * the order they were added. A zeroed map is empty. Zero the padding of a struct used as a key.
+ * the order they were added, unless the caller sorts it. A zeroed map is empty. Zero the padding
+ * of a struct used as a key.
  */
 #pragma once
 

@@ -46,3 +46,18 @@ void *array_extend(void *items, size_t count, size_t size)
 	memset((char *)items + count * size, 0, size);
 	return items;
 }
+
+size_t array_thin(void *items, size_t count, size_t size)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < count; i++)
+		if (i % 2 == 0 || i >= count / 2)
+			memmove((char *)items + kept++ * size, (char *)items + i * size, size);
+	return kept;
+}
+
+int compare_int32(const void *left, const void *right)
+{
+	return ORDER(*(const int32_t *)left, *(const int32_t *)right);
+}

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <stddef.h>
+#include <stdint.h>
 #include <stdlib.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
@@ -24,9 +25,18 @@ void *array_extend(void *items, size_t count, size_t size) __attribute__((return
 #define ARRAY_PUSH(items, count) \
 	((items) = array_extend((items), (count), sizeof(*(items))), &(items)[(count)++])
 
+/* Drops every second item of the first half, so a history thins with age. Returns how many stay. */
+size_t array_thin(void *items, size_t count, size_t size);
+
 /* qsort, but an empty array may be NULL. */
 #define ARRAY_SORT(items, count, compare) \
 	((count) > 1 ? qsort((items), (count), sizeof(*(items)), (compare)) : (void)0)
 
 /* -1, 0 or 1, for comparison functions. */
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
+int compare_int32(const void *left, const void *right);
+
+static inline int64_t clamp(int64_t value, int64_t least, int64_t most)
+{
+	return value < least || most < least ? least : value > most ? most : value;
+}

@@ -6,6 +6,7 @@
 #include "lib/abi/clock.h"
 #include "lib/abi/event.h"
 #include "lib/base/io.h"
+#include "lib/base/memory.h"
 
 #define CLOCK_SOURCE_FILE "/sys/devices/system/clocksource/clocksource0/current_clocksource"
 #define READ_ATTEMPTS 4
@@ -49,17 +50,6 @@ void timebase_init(struct timebase *timebase, struct clock_reading (*read)(void)
 	timebase->count = 1;
 }
 
-/* Drops every second reading of the older half, so history thins out with age. */
-static void thin(struct timebase *timebase)
-{
-	size_t kept = 0;
-
-	for (size_t i = 0; i < timebase->count; i++)
-		if (i % 2 == 0 || i >= timebase->count / 2)
-			timebase->readings[kept++] = timebase->readings[i];
-	timebase->count = kept;
-}
-
 void timebase_add_reading(struct timebase *timebase)
 {
 	const struct clock_reading now = timebase->read();
@@ -69,7 +59,8 @@ void timebase_add_reading(struct timebase *timebase)
 		timebase_init(timebase, timebase->read, now); /* a suspend has reset the counter */
 	} else if (now.ticks > last.ticks && now.ns > last.ns) {
 		if (timebase->count == TIMEBASE_READINGS)
-			thin(timebase);
+			timebase->count =
+				array_thin(timebase->readings, timebase->count, sizeof(now));
 		timebase->readings[timebase->count++] = now;
 	}
 }
@@ -91,8 +82,7 @@ int64_t timebase_duration(const struct timebase *timebase, uint64_t ticks)
 	return ns < (double)most ? (int64_t)ns : most;
 }
 
-/* A long gap is cut at fixed places, so that a tick's time does not depend on what was asked first.
- */
+/* A long gap is cut at fixed places, so a tick's time does not depend on earlier questions. */
 static struct stretch stretch_around(uint64_t ticks, struct clock_reading from,
 				     struct clock_reading to)
 {

@@ -30,7 +30,8 @@ enum ask {
 };
 #define ASK_MOST_ARGUMENTS 4
 
-/* A setup is the commands that describe the head's session. A node skips those that it matches. */
+/* A setup is the commands that describe the head's session. A node skips those already in effect.
+ */
 enum obedience {
 	OBEY_COMMANDS,
 	OBEY_SETUP,

@@ -30,7 +30,8 @@ int lines_open(struct lines *lines, const char *bytes, size_t size, struct failu
 		is_text = from_utf16(&lines->text, bytes, size);
 	else
 		buffer_append(&lines->text, bytes, size);
-	/* DOS editors end a file with Ctrl-Z, and C programs often write a string's NUL. */
+	/* DOS editors end a file with Ctrl-Z, and C programs often write a NUL, which strchr finds
+	 * too. */
 	while (lines->text.size && strchr("\x1a", lines->text.data[lines->text.size - 1]))
 		lines->text.size--;
 	if (is_text && strlen(buffer_text(&lines->text)) == lines->text.size)

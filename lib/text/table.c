@@ -81,8 +81,7 @@ void table_finish(struct table *table, struct buffer *out)
 		const bool is_last = column == table->columns - 1;
 		const int width = (int)table->width[column];
 
-		/* No line starts with a space, so that `cut` and `grep ^` work on the first column.
-		 */
+		/* No line starts with a space, so that `cut` and `grep ^` work. */
 		if (table->is_numeric[column] && column > 0)
 			buffer_printf(out, "%*s", width, cell);
 		else

@@ -37,6 +37,7 @@ static inline void heap_push(struct heap *heap, struct timed item)
 	heap->items[at] = item;
 }
 
+/* Whether `item` would be the earliest if it replaced the first. */
 static inline bool heap_would_keep_first(const struct heap *heap, const struct timed *item)
 {
 	return (heap->count < 2 || item->ts < heap->items[1].ts) &&

@@ -19,11 +19,6 @@ struct selection {
 	struct timeline_process **processes;
 };
 
-static int64_t clamp(int64_t value, int64_t least, int64_t most)
-{
-	return value < least ? least : value > most ? most : value;
-}
-
 /* A block's bound on the session's timeline. An archive's header may hold any numbers. */
 static int64_t shifted(const struct block_header *header, int64_t ns)
 {

@@ -10,7 +10,7 @@
 #define STORED_MAX (3 * VARINT_MAX_BYTES + SORTER_RECORD_MAX)
 #define SIZE_BITS 8
 #define INSERTION_MAX 32
-/* All the runs' caches together; but each stays within the bounds below. */
+/* Each run is read through a cache. They share this much, within the bounds below. */
 #define CACHE_BUDGET (32 * MIB)
 #define CACHE_MIN (2 * KIB)
 #define CACHE_MAX (64 * KIB)
@@ -125,8 +125,8 @@ int sorter_add(struct sorter *sorter, int64_t ts, uint64_t weight, const uint8_t
 
 static int fill_cache(const struct sorter *sorter, struct run *run)
 {
-	const size_t share = CACHE_BUDGET / sorter->run_count;
-	const size_t size = share < CACHE_MIN ? CACHE_MIN : share < CACHE_MAX ? share : CACHE_MAX;
+	const size_t size =
+		(size_t)clamp((int64_t)(CACHE_BUDGET / sorter->run_count), CACHE_MIN, CACHE_MAX);
 	const size_t kept = reader_left(&run->unread);
 	const uint64_t left = run->end - run->offset;
 	const size_t added = left < size - kept ? left : size - kept;

@@ -36,9 +36,7 @@ static const struct name *get_name(struct decoder *decoder)
 
 static int64_t clamp_time(int64_t ns)
 {
-	return ns < -EVENT_TIME_LIMIT  ? -EVENT_TIME_LIMIT
-	       : ns > EVENT_TIME_LIMIT ? EVENT_TIME_LIMIT
-				       : ns;
+	return clamp(ns, -EVENT_TIME_LIMIT, EVENT_TIME_LIMIT);
 }
 
 static int64_t get_time(struct decoder *decoder)

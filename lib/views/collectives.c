@@ -18,11 +18,6 @@ static bool is_on(const struct row *row, const struct row_key *communicator)
 	return row->key.detail == communicator->detail && row->key.api == communicator->api;
 }
 
-static int compare_ranks(const void *left, const void *right)
-{
-	return ORDER(*(const int32_t *)left, *(const int32_t *)right);
-}
-
 static void put_heading(struct buffer *out, const struct map *rows,
 			const struct row_key *communicator)
 {
@@ -35,7 +30,7 @@ static void put_heading(struct buffer *out, const struct map *rows,
 		if (is_on(row, communicator))
 			*ARRAY_PUSH(ranks, count) = row->key.rank;
 	}
-	ARRAY_SORT(ranks, count, compare_ranks);
+	ARRAY_SORT(ranks, count, compare_int32);
 	if (comm_is_world(communicator->api, (uint64_t)communicator->detail))
 		buffer_puts(out, WORLD_NAME);
 	else
@@ -47,7 +42,7 @@ static void put_heading(struct buffer *out, const struct map *rows,
 	free(ranks);
 }
 
-static size_t put_operations(struct buffer *out, const struct totals *operations,
+static size_t put_operations(struct buffer *out, const struct sums *operations,
 			     const struct row_key *communicator)
 {
 	size_t count = 0;
@@ -73,9 +68,9 @@ static size_t put_operations(struct buffer *out, const struct totals *operations
 
 size_t describe_collectives(struct buffer *out, const struct view *view)
 {
-	struct totals communicators = totals_collect(view, TABLE_COLLECTIVES, BY_API | BY_DETAIL);
-	struct totals operations =
-		totals_collect(view, TABLE_COLLECTIVES, BY_API | BY_DETAIL | BY_NAME);
+	struct sums communicators = sums_collect(view, TABLE_COLLECTIVES, BY_API | BY_DETAIL);
+	struct sums operations =
+		sums_collect(view, TABLE_COLLECTIVES, BY_API | BY_DETAIL | BY_NAME);
 	size_t lines = 0;
 
 	if (communicators.count) {
@@ -93,7 +88,7 @@ size_t describe_collectives(struct buffer *out, const struct view *view)
 			      communicators.count - MOST_COMMUNICATORS);
 		lines++;
 	}
-	totals_free(&operations);
-	totals_free(&communicators);
+	sums_free(&operations);
+	sums_free(&communicators);
 	return lines;
 }

@@ -50,13 +50,13 @@ static void put_trouble(struct buffer *out, const struct party *party, size_t co
 		buffer_printf(out, "\\n%s", what);
 }
 
-static void put_kernels(struct buffer *out, const struct rank_total *total)
+static void put_kernels(struct buffer *out, const struct rank_sum *sum)
 {
-	for (size_t i = 0; i < TOP_KERNELS && total->top_kernels[i]; i++) {
+	for (size_t i = 0; i < TOP_KERNELS && sum->top_kernels[i]; i++) {
 		buffer_puts(out, "\\n");
-		escape_dot(out, total->top_kernels[i]->key.name->text, NAME_CHARACTERS);
+		escape_dot(out, sum->top_kernels[i]->key.name->text, NAME_CHARACTERS);
 		buffer_printf(out, "  %s",
-			      readable_duration((double)total->top_kernels[i]->total_ns).text);
+			      readable_duration((double)sum->top_kernels[i]->total_ns).text);
 	}
 }
 
@@ -261,7 +261,7 @@ static struct point measure_tiles(const struct traffic *traffic)
 	struct point size = {38, 32};
 
 	for (size_t i = 0; traffic->is_by_host && i < traffic->party_count; i++) {
-		const struct rank_total *first = traffic->parties[i].first;
+		const struct rank_sum *first = traffic->parties[i].first;
 
 		size.x = fmax(size.x, 14 + CHARACTER_WIDTH * fmin(first ? first->host->length : 6,
 								  NAME_CHARACTERS + 3));
@@ -296,7 +296,7 @@ static void plan(struct drawing *drawing)
 static void put_title(struct buffer *out, const struct drawing *drawing)
 {
 	const struct traffic *traffic = &drawing->traffic;
-	const size_t ranks = traffic->rank_totals.count;
+	const size_t ranks = traffic->rank_sums.count;
 
 	buffer_puts(out, "\tlabel=\"");
 	escape_dot(out, drawing->view->session, LIMIT_SESSION_NAME);

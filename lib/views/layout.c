@@ -78,7 +78,10 @@ double layout_bottom(const struct layout *layout)
 	return lowest - layout->box.y / 2 - LOOP_REACH - 8;
 }
 
-/* With a = b it is the point at a; otherwise the control point of the part from a to b. */
+/*
+ * The curve's blossom, or polar form, for shares of the way from 0 to 1. With a = b it is the point
+ * at a; otherwise it is the control point of the part from a to b.
+ */
 static struct point blossom(const struct curve *curve, double a, double b)
 {
 	return between(between(curve->start, curve->control, a),

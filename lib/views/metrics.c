@@ -21,7 +21,7 @@ struct counter {
 };
 
 #define OF_ROW(member) offsetof(struct row, member)
-#define OF_RANK(member) offsetof(struct rank_total, member)
+#define OF_RANK(member) offsetof(struct rank_sum, member)
 
 static const struct counter rank_counters[] = {
 	{"rank_events", "Events recorded from a rank.", OF_RANK(events), AS_COUNT},
@@ -117,7 +117,7 @@ static void put_session(struct buffer *out, const struct view *view, const struc
 		uint64_t count = 0;
 
 		for (size_t i = 0; i < ranks->count; i++)
-			count += ((const struct rank_total *)ranks->values[i])->processes[state];
+			count += ((const struct rank_sum *)ranks->values[i])->processes[state];
 		buffer_printf(out, "gputrace_processes{session=\"%s\",state=\"%s\"} %" PRIu64 "\n",
 			      view->session, process_state_names[state], count);
 	}
@@ -133,21 +133,21 @@ static void put_ranks(struct buffer *out, const struct view *view, const struct 
 {
 	put_heading(out, counter->name, "counter", counter->help);
 	for (size_t i = 0; i < ranks->count; i++) {
-		const struct rank_total *total = ranks->values[i];
+		const struct rank_sum *sum = ranks->values[i];
 
 		begin_sample(out, view, counter);
-		buffer_printf(out, ",rank=\"%d\"", total->rank);
-		put_label(out, "host", total->host->text);
-		end_sample(out, counter, total);
+		buffer_printf(out, ",rank=\"%d\"", sum->rank);
+		put_label(out, "host", sum->host->text);
+		end_sample(out, counter, sum);
 	}
 }
 
-static void put_rows(struct buffer *out, const struct view *view, const struct totals *totals,
+static void put_rows(struct buffer *out, const struct view *view, const struct sums *sums,
 		     unsigned grouping, const struct counter *counter)
 {
 	put_heading(out, counter->name, "counter", counter->help);
-	for (size_t i = 0; i < totals->count; i++) {
-		const struct row *row = &totals->sorted[i]->row;
+	for (size_t i = 0; i < sums->count; i++) {
+		const struct row *row = &sums->sorted[i]->row;
 
 		begin_sample(out, view, counter);
 		if (grouping & BY_RANK)
@@ -166,16 +166,16 @@ void render_metrics(const struct view *view, struct buffer *out)
 {
 	struct map ranks;
 
-	rank_totals_collect(view, &ranks);
+	rank_sums_collect(view, &ranks);
 	put_session(out, view, &ranks);
 	for (size_t i = 0; i < COUNT_OF(rank_counters); i++)
 		put_ranks(out, view, &ranks, &rank_counters[i]);
 	map_free(&ranks);
 	for (const struct source *at = sources; at < sources + COUNT_OF(sources); at++) {
-		struct totals totals = totals_collect(view, at->table, at->grouping);
+		struct sums sums = sums_collect(view, at->table, at->grouping);
 
 		for (size_t i = 0; i < COUNT_OF(at->counters) && at->counters[i].name; i++)
-			put_rows(out, view, &totals, at->grouping, &at->counters[i]);
-		totals_free(&totals);
+			put_rows(out, view, &sums, at->grouping, &at->counters[i]);
+		sums_free(&sums);
 	}
 }

@@ -38,10 +38,10 @@ static int compare_rows_by_time(const void *left, const void *right)
 					  : compare_rows_by_key(left, right);
 }
 
-struct totals totals_collect(const struct view *view, enum summary_table table, unsigned grouping)
+struct sums sums_collect(const struct view *view, enum summary_table table, unsigned grouping)
 {
 	const struct map *rows = &view->summary->tables[table];
-	struct totals totals = {0};
+	struct sums sums = {0};
 
 	for (size_t i = 0; i < rows->count; i++) {
 		const struct row *row = rows->values[i];
@@ -55,27 +55,26 @@ struct totals totals_collect(const struct view *view, enum summary_table table, 
 		if (!row->count || !is_in_view(view, row->key.rank))
 			continue;
 
-		struct total *total = map_get(&totals.map, &key, sizeof(key), sizeof(*total));
+		struct sum *sum = map_get(&sums.map, &key, sizeof(key), sizeof(*sum));
 
-		if (!total->merged)
-			*ARRAY_PUSH(totals.sorted, totals.count) = total;
-		total->merged += row->rank_count ? row->rank_count : 1;
-		total->row.key = key;
-		row_merge(&total->row, row);
-		totals.total_ns += row->total_ns;
+		sum->merged += row->rank_count ? row->rank_count : 1;
+		sum->row.key = key;
+		row_merge(&sum->row, row);
+		sums.total_ns += row->total_ns;
 	}
-	/* A total begins with its row, so the rows' comparisons fit. */
-	ARRAY_SORT(totals.sorted, totals.count,
+	sums.sorted = (struct sum **)sums.map.values;
+	sums.count = sums.map.count;
+	/* A sum begins with its row, so the rows' comparisons fit. */
+	ARRAY_SORT(sums.sorted, sums.count,
 		   grouping & BY_API ? compare_rows_by_time : compare_rows_by_key);
-	return totals;
+	return sums;
 }
 
-void totals_free(struct totals *totals)
+void sums_free(struct sums *sums)
 {
-	for (size_t i = 0; i < totals->count; i++)
-		histogram_free(&totals->sorted[i]->row.histogram);
-	free(totals->sorted);
-	map_free(&totals->map);
+	for (size_t i = 0; i < sums->count; i++)
+		histogram_free(&sums->sorted[i]->row.histogram);
+	map_free(&sums->map);
 }
 
 static int compare_processes(const void *left, const void *right)
@@ -106,33 +105,33 @@ const struct process_row **sorted_processes(const struct view *view, size_t *cou
 	return sorted;
 }
 
-static void add_process(struct rank_total *total, const struct process_row *row, int64_t now_ns)
+static void add_process(struct rank_sum *sum, const struct process_row *row, int64_t now_ns)
 {
-	total->rank = row->info.rank;
-	total->host = row->info.host;
-	total->processes[row->state]++;
-	total->events += row->events;
-	total->lost += row->lost;
-	total->mpi_ns += row->mpi_ns;
-	total->recorded_ns += row->recorded_ns;
+	sum->rank = row->info.rank;
+	sum->host = row->info.host;
+	sum->processes[row->state]++;
+	sum->events += row->events;
+	sum->lost += row->lost;
+	sum->mpi_ns += row->mpi_ns;
+	sum->recorded_ns += row->recorded_ns;
 	if (row->recorded_since != NOT_RECORDING && now_ns > row->recorded_since)
-		total->recorded_ns += (uint64_t)(now_ns - row->recorded_since);
+		sum->recorded_ns += (uint64_t)(now_ns - row->recorded_since);
 }
 
-static void add_kernel(struct rank_total *total, const struct row *row)
+static void add_kernel(struct rank_sum *sum, const struct row *row)
 {
-	total->device_ns += row->total_ns;
+	sum->device_ns += row->total_ns;
 	for (size_t i = 0; row && i < TOP_KERNELS; i++) {
-		const struct row *held = total->top_kernels[i];
+		const struct row *held = sum->top_kernels[i];
 
 		if (!held || compare_rows_by_time(&row, &held) < 0) {
-			total->top_kernels[i] = row;
+			sum->top_kernels[i] = row;
 			row = held;
 		}
 	}
 }
 
-void rank_totals_collect(const struct view *view, struct map *ranks)
+void rank_sums_collect(const struct view *view, struct map *ranks)
 {
 	const struct map *kernels = &view->summary->tables[TABLE_KERNELS];
 	size_t count;
@@ -141,15 +140,15 @@ void rank_totals_collect(const struct view *view, struct map *ranks)
 	*ranks = (struct map){0};
 	for (size_t i = 0; i < count; i++)
 		add_process(map_get(ranks, &processes[i]->info.rank, sizeof(int32_t),
-				    sizeof(struct rank_total)),
+				    sizeof(struct rank_sum)),
 			    processes[i], view->now_ns);
 	free(processes);
 	for (size_t i = 0; i < kernels->count; i++) {
 		const struct row *row = kernels->values[i];
-		struct rank_total *total = map_find(ranks, &row->key.rank, sizeof(row->key.rank));
+		struct rank_sum *sum = map_find(ranks, &row->key.rank, sizeof(row->key.rank));
 
-		if (total)
-			add_kernel(total, row);
+		if (sum)
+			add_kernel(sum, row);
 	}
 }
 

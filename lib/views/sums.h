@@ -11,20 +11,20 @@ enum grouping {
 	BY_API = 8,
 };
 
-struct total {
+struct sum {
 	struct row row;
 	uint64_t merged; /* how many rows went into it */
 };
 
-struct totals {
+struct sums {
 	struct map map;
-	struct total **sorted; /* longest first if they are by API, else by rank and detail */
+	struct sum **sorted; /* longest first if they are by API, else by rank and detail */
 	size_t count;
 	uint64_t total_ns;
 };
 
-struct totals totals_collect(const struct view *view, enum summary_table table, unsigned grouping);
-void totals_free(struct totals *totals);
+struct sums sums_collect(const struct view *view, enum summary_table table, unsigned grouping);
+void sums_free(struct sums *sums);
 
 /* The view's processes by rank, host and pid. The caller frees the array. */
 const struct process_row **sorted_processes(const struct view *view, size_t *count);
@@ -32,7 +32,7 @@ const struct process_row **sorted_processes(const struct view *view, size_t *cou
 #define TOP_KERNELS 3
 
 /* All the processes that have had one rank. */
-struct rank_total {
+struct rank_sum {
 	int32_t rank;
 	const struct name *host;
 	uint32_t processes[PROCESS_STATE_COUNT];
@@ -41,7 +41,7 @@ struct rank_total {
 };
 
 /* Fills `ranks`, by int32_t rank and in its order. Needs RANKS_PARTS and KERNELS_PARTS. */
-void rank_totals_collect(const struct view *view, struct map *ranks);
+void rank_sums_collect(const struct view *view, struct map *ranks);
 
 /* A share from 0 to 100. Threads and queues overlap, so a part may exceed its whole. */
 double percent_of(uint64_t part, uint64_t whole);

@@ -6,26 +6,26 @@
 
 static void render_durations(const struct view *view, enum summary_table which, struct buffer *out)
 {
-	struct totals totals = totals_collect(view, which, BY_NAME | BY_API);
+	struct sums sums = sums_collect(view, which, BY_NAME | BY_API);
 	struct table table;
 
 	table_begin(&table, "TOTAL_NS PCT CALLS MEAN_NS MIN_NS MAX_NS P99_NS RANKS API NAME");
-	for (size_t i = 0; i < totals.count; i++) {
-		const struct row *row = &totals.sorted[i]->row;
+	for (size_t i = 0; i < sums.count; i++) {
+		const struct row *row = &sums.sorted[i]->row;
 
 		table_count(&table, row->total_ns);
-		table_figure(&table, "%.2f", percent_of(row->total_ns, totals.total_ns));
+		table_figure(&table, "%.2f", percent_of(row->total_ns, sums.total_ns));
 		table_count(&table, row->count);
 		table_count(&table, row->count ? row->total_ns / row->count : 0);
 		table_count(&table, row->min_ns);
 		table_count(&table, row->max_ns);
 		table_count(&table, row_p99(row));
-		table_count(&table, totals.sorted[i]->merged);
+		table_count(&table, sums.sorted[i]->merged);
 		table_text(&table, api_names[row->key.api]);
 		table_text(&table, row->key.name->text);
 	}
 	table_finish(&table, out);
-	totals_free(&totals);
+	sums_free(&sums);
 }
 
 void render_kernels(const struct view *view, struct buffer *out)
@@ -45,12 +45,12 @@ void render_ranges(const struct view *view, struct buffer *out)
 
 void render_copies(const struct view *view, struct buffer *out)
 {
-	struct totals totals = totals_collect(view, TABLE_COPIES, BY_DETAIL | BY_API);
+	struct sums sums = sums_collect(view, TABLE_COPIES, BY_DETAIL | BY_API);
 	struct table table;
 
 	table_begin(&table, "TOTAL_NS CALLS BYTES BYTES_PER_S API KIND");
-	for (size_t i = 0; i < totals.count; i++) {
-		const struct row *row = &totals.sorted[i]->row;
+	for (size_t i = 0; i < sums.count; i++) {
+		const struct row *row = &sums.sorted[i]->row;
 		const uint64_t kind = (uint64_t)row->key.detail;
 
 		table_count(&table, row->total_ns);
@@ -65,17 +65,17 @@ void render_copies(const struct view *view, struct buffer *out)
 		table_text(&table, kind < COPY_KIND_COUNT ? copy_kind_names[kind] : "");
 	}
 	table_finish(&table, out);
-	totals_free(&totals);
+	sums_free(&sums);
 }
 
 void render_messages(const struct view *view, struct buffer *out)
 {
-	struct totals totals = totals_collect(view, TABLE_MESSAGES, BY_RANK | BY_DETAIL);
+	struct sums sums = sums_collect(view, TABLE_MESSAGES, BY_RANK | BY_DETAIL);
 	struct table table;
 
 	table_begin(&table, "SRC DST MESSAGES BYTES");
-	for (size_t i = 0; i < totals.count; i++) {
-		const struct row *row = &totals.sorted[i]->row;
+	for (size_t i = 0; i < sums.count; i++) {
+		const struct row *row = &sums.sorted[i]->row;
 
 		table_integer(&table, row->key.rank);
 		table_integer(&table, row->key.detail);
@@ -83,7 +83,7 @@ void render_messages(const struct view *view, struct buffer *out)
 		table_count(&table, row->bytes);
 	}
 	table_finish(&table, out);
-	totals_free(&totals);
+	sums_free(&sums);
 }
 
 void render_ranks(const struct view *view, struct buffer *out)

@@ -2,25 +2,26 @@
 
 #include "lib/base/memory.h"
 
-struct member {
+/* A rank that is traced, or that one of those names. */
+struct talker {
 	int32_t rank;
 	bool is_failed, is_slowed;
 	size_t party;
 };
 
-struct collector {
+struct census {
 	struct traffic traffic;
-	struct map members; /* by rank */
+	struct map talkers; /* by rank */
 	struct map flows;   /* of indexes from 1, by pair of parties */
 };
 
-static struct member *member_of(struct collector *collector, int64_t peer)
+static struct talker *talker_of(struct census *census, int64_t peer)
 {
 	const int32_t rank = peer >= 0 && peer < LIMIT_RANK ? (int32_t)peer : -1;
-	struct member *member = map_get(&collector->members, &rank, sizeof(rank), sizeof(*member));
+	struct talker *talker = map_get(&census->talkers, &rank, sizeof(rank), sizeof(*talker));
 
-	member->rank = rank;
-	return member;
+	talker->rank = rank;
+	return talker;
 }
 
 static bool has_peer(const struct row *row)
@@ -28,76 +29,70 @@ static bool has_peer(const struct row *row)
 	return row->key.table == TABLE_MESSAGES || row->key.detail >= 0;
 }
 
-static void find_members(struct collector *collector, const struct map *rows)
+static void find_talkers(struct census *census, const struct map *rows)
 {
 	for (size_t i = 0; i < rows->count; i++) {
 		const struct row *row = rows->values[i];
-		struct member *member = member_of(collector, row->key.rank);
+		struct talker *talker = talker_of(census, row->key.rank);
 
 		if (has_peer(row))
-			member_of(collector, row->key.detail);
+			talker_of(census, row->key.detail);
 		else if (row->key.detail == FAULT_ROW_KERNEL)
-			member->is_slowed = true;
+			talker->is_slowed = true;
 		else
-			member->is_failed = true;
+			talker->is_failed = true;
 	}
 }
 
-static void join(struct party *party, const struct member *member, const struct rank_total *total)
+static void join(struct party *party, const struct talker *talker, const struct rank_sum *sum)
 {
-	*ARRAY_PUSH(party->ranks, party->rank_count) = member->rank;
-	party->failed += member->is_failed;
-	party->slowed += member->is_slowed;
-	if (!total)
+	*ARRAY_PUSH(party->ranks, party->rank_count) = talker->rank;
+	party->failed += talker->is_failed;
+	party->slowed += talker->is_slowed;
+	if (!sum)
 		return;
 	if (!party->first)
-		party->first = total;
-	party->recorded_ns += total->recorded_ns;
-	party->mpi_ns += total->mpi_ns;
-	party->died += total->processes[STATE_DIED] && !total->processes[STATE_RUNNING];
+		party->first = sum;
+	party->recorded_ns += sum->recorded_ns;
+	party->mpi_ns += sum->mpi_ns;
+	party->died += sum->processes[STATE_DIED] && !sum->processes[STATE_RUNNING];
 }
 
-static int compare_members(const void *left, const void *right)
+static int compare_talkers(const void *left, const void *right)
 {
-	return ORDER((*(struct member *const *)left)->rank, (*(struct member *const *)right)->rank);
+	return ORDER((*(struct talker *const *)left)->rank, (*(struct talker *const *)right)->rank);
 }
 
-static void form_parties(struct collector *collector)
+static void form_parties(struct census *census)
 {
-	struct traffic *traffic = &collector->traffic;
-	struct member **members = NULL;
+	struct traffic *traffic = &census->traffic;
+	struct talker **talkers = (struct talker **)census->talkers.values;
+	const size_t count = census->talkers.count;
 	struct map hosts = {0}; /* of party numbers from 1 */
-	size_t count = 0;
 
-	while (count < collector->members.count) {
-		struct member *member = collector->members.values[count];
-
-		*ARRAY_PUSH(members, count) = member;
-	}
-	ARRAY_SORT(members, count, compare_members);
+	ARRAY_SORT(talkers, count, compare_talkers);
 	traffic->is_by_host = count > MOST_SEPARATE_RANKS;
 	for (size_t i = 0; i < count; i++) {
-		const struct rank_total *total =
-			map_find(&traffic->rank_totals, &members[i]->rank, sizeof(int32_t));
-		const struct name *host = total ? total->host : NULL;
+		const struct rank_sum *sum =
+			map_find(&traffic->rank_sums, &talkers[i]->rank, sizeof(int32_t));
+		const struct name *host = sum ? sum->host : NULL;
 		size_t *number = map_get(&hosts, &host, sizeof(host), sizeof(*number));
 
 		if (!*number || !traffic->is_by_host) {
 			(void)ARRAY_PUSH(traffic->parties, traffic->party_count);
 			*number = traffic->party_count;
 		}
-		members[i]->party = *number - 1;
-		join(&traffic->parties[*number - 1], members[i], total);
+		talkers[i]->party = *number - 1;
+		join(&traffic->parties[*number - 1], talkers[i], sum);
 	}
 	map_free(&hosts);
-	free(members);
 }
 
-static void add_flow(struct collector *collector, const struct row *row)
+static void add_flow(struct census *census, const struct row *row)
 {
-	struct traffic *traffic = &collector->traffic;
-	const size_t pair[] = {member_of(collector, row->key.rank)->party,
-			       member_of(collector, row->key.detail)->party};
+	struct traffic *traffic = &census->traffic;
+	const size_t pair[] = {talker_of(census, row->key.rank)->party,
+			       talker_of(census, row->key.detail)->party};
 	const bool is_fault = row->key.table == TABLE_FAULTS;
 
 	if (traffic->is_by_host && pair[0] == pair[1] && !is_fault) {
@@ -105,7 +100,7 @@ static void add_flow(struct collector *collector, const struct row *row)
 		return;
 	}
 
-	size_t *number = map_get(&collector->flows, pair, sizeof(pair), sizeof(*number));
+	size_t *number = map_get(&census->flows, pair, sizeof(pair), sizeof(*number));
 
 	if (!*number) {
 		*ARRAY_PUSH(traffic->flows, traffic->flow_count) =
@@ -119,11 +114,11 @@ static void add_flow(struct collector *collector, const struct row *row)
 	flow->bytes += row->bytes;
 }
 
-static void add_flows(struct collector *collector, const struct map *rows)
+static void add_flows(struct census *census, const struct map *rows)
 {
 	for (size_t i = 0; i < rows->count; i++)
 		if (has_peer(rows->values[i]))
-			add_flow(collector, rows->values[i]);
+			add_flow(census, rows->values[i]);
 }
 
 static int compare_flows(const void *left, const void *right)
@@ -140,21 +135,21 @@ static int compare_flows(const void *left, const void *right)
 struct traffic traffic_collect(const struct view *view)
 {
 	const struct map *tables = view->summary->tables;
-	struct collector collector = {0};
-	struct map *ranks = &collector.traffic.rank_totals;
+	struct census census = {0};
+	struct map *ranks = &census.traffic.rank_sums;
 
-	rank_totals_collect(view, ranks);
+	rank_sums_collect(view, ranks);
 	for (size_t i = 0; i < ranks->count; i++)
-		member_of(&collector, ((const struct rank_total *)ranks->values[i])->rank);
-	find_members(&collector, &tables[TABLE_MESSAGES]);
-	find_members(&collector, &tables[TABLE_FAULTS]);
-	form_parties(&collector);
-	add_flows(&collector, &tables[TABLE_MESSAGES]);
-	add_flows(&collector, &tables[TABLE_FAULTS]);
-	ARRAY_SORT(collector.traffic.flows, collector.traffic.flow_count, compare_flows);
-	map_free(&collector.members);
-	map_free(&collector.flows);
-	return collector.traffic;
+		talker_of(&census, ((const struct rank_sum *)ranks->values[i])->rank);
+	find_talkers(&census, &tables[TABLE_MESSAGES]);
+	find_talkers(&census, &tables[TABLE_FAULTS]);
+	form_parties(&census);
+	add_flows(&census, &tables[TABLE_MESSAGES]);
+	add_flows(&census, &tables[TABLE_FAULTS]);
+	ARRAY_SORT(census.traffic.flows, census.traffic.flow_count, compare_flows);
+	map_free(&census.talkers);
+	map_free(&census.flows);
+	return census.traffic;
 }
 
 void traffic_free(struct traffic *traffic)
@@ -163,5 +158,5 @@ void traffic_free(struct traffic *traffic)
 		free(traffic->parties[i].ranks);
 	free(traffic->parties);
 	free(traffic->flows);
-	map_free(&traffic->rank_totals);
+	map_free(&traffic->rank_sums);
 }

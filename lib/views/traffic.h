@@ -10,7 +10,7 @@
 struct party {
 	int32_t *ranks; /* in order; -1 stands for all processes outside the world */
 	size_t rank_count;
-	const struct rank_total *first; /* NULL if it is not traced */
+	const struct rank_sum *first; /* NULL if it is not traced */
 	uint64_t recorded_ns, mpi_ns;
 	uint64_t inner_bytes;	     /* of messages between a host's own ranks */
 	size_t died, failed, slowed; /* how many of its ranks did, or had a rule do it to them */
@@ -27,7 +27,7 @@ struct traffic {
 	size_t party_count;
 	struct flow *flows; /* delayed ones first, and then the heaviest */
 	size_t flow_count;
-	struct map rank_totals;
+	struct map rank_sums;
 };
 
 struct traffic traffic_collect(const struct view *view);

@@ -17,16 +17,11 @@ void rank_list_add_group(struct rank_list *list, const struct group *group)
 		rank_list_add(list, group->actors[i]->rank);
 }
 
-static int compare_ranks(const void *left, const void *right)
-{
-	return ORDER(*(const int32_t *)left, *(const int32_t *)right);
-}
-
 static size_t sort_unique(struct rank_list *list)
 {
 	size_t count = 0;
 
-	ARRAY_SORT(list->ranks, list->count, compare_ranks);
+	ARRAY_SORT(list->ranks, list->count, compare_int32);
 	for (size_t i = 0; i < list->count; i++)
 		if (!count || list->ranks[i] != list->ranks[count - 1])
 			list->ranks[count++] = list->ranks[i];

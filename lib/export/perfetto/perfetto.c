@@ -108,7 +108,7 @@ static void join_launch(struct track_event *slice, const struct timeline_thread 
 
 	if (!launch)
 		return;
-	slice->flow = launch; /* The matcher's numbers stay far below. */
+	slice->flow = launch; /* It is far above the matcher's numbers, so none collides. */
 	/* One launch of a graph runs many kernels, and the arrow goes on through them. */
 	slice->ends_flow = event->type == EVENT_COPY ||
 			   (event->type == EVENT_KERNEL && !event->field[KERNEL_GRAPH].integer);

@@ -7,7 +7,7 @@
 #include "lib/base/memory.h"
 #include "lib/timeline/task.h"
 
-/* A kind for each table. rocpd_database.c says which numbers it takes, and then which text. */
+/* A kind for each table. database.c says which numbers it takes, and then which text. */
 enum rocpd_row {
 	ROW_METADATA,
 	ROW_STRING,

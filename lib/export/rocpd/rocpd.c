@@ -317,7 +317,8 @@ static int add_event(struct rocpd *rocpd, const struct event *event,
 	struct process_rows *process = &rocpd->processes[thread->process->index];
 	const int64_t event_id = add_event_row(rocpd, event, thread);
 
-	/* It bounds memory, and a row that is added again only repeats itself. */
+	/* Forgetting bounds the memory. A shared row may then be added twice, which does no harm.
+	 */
 	if (rocpd->described.count >= ROWS_REMEMBERED)
 		map_free(&rocpd->described);
 	rocpd->nid = process->node;
