@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string.h>
+
 #include "lib/abi/rank_set.h"
 
 /* A part of a session, by time and by rank. Times are ns since the session's epoch. */
@@ -11,3 +13,9 @@ struct window {
 };
 
 #define WHOLE_SESSION ((struct window){.from_ns = INT64_MIN, .to_ns = INT64_MAX})
+
+static inline bool windows_are_equal(const struct window *a, const struct window *b)
+{
+	return a->from_ns == b->from_ns && a->to_ns == b->to_ns && a->last_ns == b->last_ns &&
+	       !memcmp(&a->ranks, &b->ranks, sizeof(a->ranks));
+}

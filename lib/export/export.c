@@ -17,6 +17,7 @@ static int write_format(struct timeline *timeline, unsigned row, struct failure 
 {
 	char *path = must_format("%s/%s", timeline->task->folder, export_formats[row].result);
 
+	timeline->task->making = export_formats[row].result;
 	task_begin_stage(timeline->task, writers[row]->effort);
 
 	const int error = writers[row]->write(timeline, path, why);
@@ -29,7 +30,6 @@ static int write_format(struct timeline *timeline, unsigned row, struct failure 
 
 int export_store(struct task *task, const struct export_request *request, struct failure *why)
 {
-	const char *what = "the export";
 	unsigned effort = SELECTION_EFFORT;
 	bool wants_history = false;
 	struct timeline timeline;
@@ -40,24 +40,15 @@ int export_store(struct task *task, const struct export_request *request, struct
 			wants_history |= writers[row]->pairs_messages;
 		}
 	}
-	why->text[0] = '\0';
 	task_begin(task, effort);
 	task_begin_stage(task, SELECTION_EFFORT);
 
 	int error = timeline_open(&timeline, task, &request->window, wants_history);
 
 	timeline_avoid_negative_times(&timeline); /* The formats' readers drop them. */
-	for (unsigned row = 0; row < export_format_count && !error; row++) {
-		if (request->formats >> row & 1 && (error = write_format(&timeline, row, why)) &&
-		    error != -ECANCELED)
-			what = export_formats[row].result;
-	}
+	for (unsigned row = 0; row < export_format_count && !error; row++)
+		if (request->formats >> row & 1)
+			error = write_format(&timeline, row, why);
 	timeline_close(&timeline);
-	if (error)
-		task_explain(task, error, what, why);
-	if (error == -ENOSPC)
-		failure_set(why,
-			    "%s; free some, or export less with 'last', 'from', 'to' or 'ranks'",
-			    why->text);
 	return error;
 }

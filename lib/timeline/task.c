@@ -50,8 +50,12 @@ int task_explain(const struct task *task, int error, const char *what, struct fa
 {
 	if (error == -ECANCELED)
 		return FAIL(why, ECANCELED, "%s was cancelled", what);
+	what = task->making ?: what;
 	if (error == -ENOSPC)
-		return FAIL(why, ENOSPC, "no space for %s beside the store", what);
+		return FAIL(
+			why, ENOSPC,
+			"no space for %s beside the store; free some, or ask for less with 'last', 'from', 'to' or 'ranks'",
+			what);
 	if (error == -ETIME)
 		return FAIL(why, ETIME, "%s takes more than %s to make", what,
 			    readable_duration((double)task->limit_ns).text);

@@ -22,6 +22,7 @@ struct task {
 	int64_t began_ns;
 	unsigned effort_done, effort_now, effort_total;
 	uint64_t spare_bytes, memory_bytes;
+	const char *making; /* the part that it is at, to name if it fails; or NULL */
 };
 
 /* Starts its clock. It has stages, whose efforts add up to the total and share out the progress. */
@@ -43,5 +44,5 @@ static inline void task_charge(struct task *task, size_t bytes)
 /* How many more bytes it may write. */
 uint64_t task_room(const struct task *task);
 
-/* Makes a sentence of an error in making `what`, and returns it. `why` is empty, or has details. */
+/* Words an error in making `what`, and returns it. `why` is empty at first, or has details. */
 int task_explain(const struct task *task, int error, const char *what, struct failure *why);

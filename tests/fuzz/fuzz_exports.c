@@ -19,7 +19,7 @@ void fuzz_one(struct reader in)
 	const struct export_request request = {.formats = 1U << get_below(&in, export_format_count),
 					       .window = WHOLE_SESSION};
 	struct task task = {NULL, "s", INT64_C(1) << 60, .folder = scratch_folder()};
-	struct failure why;
+	struct failure why = {"the export failed"};
 
 	if (!make_block(in, &block))
 		return;

@@ -137,6 +137,10 @@ static int take_nodes(struct session *session, const struct reader *body, struct
 	struct node_list list;
 	int error = node_list_decode(body->at, reader_left(body), &list);
 
+	if (error == -EPROTONOSUPPORT)
+		return FAIL(
+			why, EPROTONOSUPPORT,
+			"the archive's totals are from a newer gputrace than the running daemon");
 	if (error || !list.count) {
 		node_list_free(&list);
 		return FAIL(why, EBADMSG, "the archive's totals cannot be read");

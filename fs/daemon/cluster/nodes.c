@@ -45,7 +45,8 @@ static void find_later_blocks(struct store *store, struct node_list *list)
 	store_snapshot_free(&snapshot);
 }
 
-static void load_list(struct nodes *nodes, struct node_list *list)
+/* Returns false if a later release wrote it. */
+static bool load_list(struct nodes *nodes, struct node_list *list)
 {
 	char *path = must_format("%s/%s", nodes->session->path, NODE_LIST_FILE);
 	struct buffer bytes = {0};
@@ -57,7 +58,7 @@ static void load_list(struct nodes *nodes, struct node_list *list)
 	for (size_t i = 0; !error && i < list->count; i++)
 		error = nodes_charge(nodes, NULL, &list->records[i], &why);
 
-	bool may_lag = error && error != -ENOENT;
+	bool may_lag = error && error != -ENOENT && error != -EPROTONOSUPPORT;
 
 	if (may_lag) {
 		log_line(
@@ -77,6 +78,7 @@ static void load_list(struct nodes *nodes, struct node_list *list)
 		find_later_blocks(nodes->session->store, list);
 	buffer_free(&bytes);
 	free(path);
+	return error != -EPROTONOSUPPORT;
 }
 
 struct nodes *nodes_load(struct session *session)
@@ -88,8 +90,10 @@ struct nodes *nodes_load(struct session *session)
 	pthread_mutex_init(&nodes->order_lock, NULL);
 	pthread_mutex_init(&nodes->lock, NULL);
 	pthread_cond_init(&nodes->changed, NULL);
-	load_list(nodes, &nodes->list);
-	return nodes;
+	if (load_list(nodes, &nodes->list))
+		return nodes;
+	nodes_free(nodes);
+	return NULL;
 }
 
 void nodes_free(struct nodes *nodes)
@@ -120,6 +124,21 @@ void nodes_fetch_events(struct nodes *nodes)
 {
 	collector_sync(nodes->session->collector);
 	ask_all(nodes, ASK_BLOCKS, 0);
+}
+
+bool nodes_hold_events(struct nodes *nodes)
+{
+	bool holds = false;
+
+	nodes_refresh(nodes, 0);
+	pthread_mutex_lock(&nodes->lock);
+	for (size_t i = 0; i < nodes->list.count; i++) {
+		const struct node_record *record = &nodes->list.records[i];
+
+		holds |= record->state == NODE_LINKED && record->sequence > record->fetched;
+	}
+	pthread_mutex_unlock(&nodes->lock);
+	return holds;
 }
 
 static void log_unreadable(struct nodes *nodes, const struct node_record *record)

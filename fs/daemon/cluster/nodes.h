@@ -8,6 +8,7 @@
 #include "lib/totals/summary.h"
 #include "lib/waits/live.h"
 
+/* NULL if a later release saved their list, which this one must then not replace. */
 struct nodes *nodes_load(struct session *session);
 void nodes_free(struct nodes *nodes);
 
@@ -16,6 +17,9 @@ void nodes_refresh(struct nodes *nodes, unsigned parts);
 
 /* Afterwards this node's store has all events so far: its own, and those of nodes in reach. */
 void nodes_fetch_events(struct nodes *nodes);
+
+/* Whether that would have to bring any from another node. */
+bool nodes_hold_events(struct nodes *nodes);
 
 /* A private copy of the totals over all nodes. `parts` are enum summary_part. */
 struct summary *nodes_summary(struct nodes *nodes, unsigned parts);

@@ -9,7 +9,7 @@
 #define EXPORT_FOLDER "export"
 
 /*
- * Runs on the caller's thread, without the session's lock, perhaps beside another export. All
+ * Waits for its task without the session's lock, perhaps beside another export. All
  * events are in the store by then. Returns 0 once the results are in place, or -errno.
  */
 int exports_run(struct session *session, const struct caller *caller,

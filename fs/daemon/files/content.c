@@ -6,8 +6,10 @@
 #include <unistd.h>
 
 #include "fs/daemon/cluster/nodes.h"
+#include "fs/daemon/control/tasks.h"
 #include "fs/daemon/files/lifetime.h"
 #include "fs/daemon/session/access.h"
+#include "fs/daemon/session/log.h"
 #include "fs/daemon/session/quota.h"
 #include "lib/abi/clock.h"
 #include "lib/base/memory.h"
@@ -46,7 +48,8 @@ static int open_exported(struct content *content, const struct exported *exporte
 }
 
 /* Returns what to charge for it, or -errno. */
-static int64_t fill(struct content *content, const struct place *place, struct failure *why)
+static int64_t fill(struct content *content, const struct place *place, const struct caller *caller,
+		    struct failure *why)
 {
 	struct session *session = content->session;
 
@@ -60,6 +63,18 @@ static int64_t fill(struct content *content, const struct place *place, struct f
 		nodes_fetch_events(session->nodes);
 		content->events = json_zst_open(session->store);
 		return EVENTS_BYTES;
+	}
+	if (place_is(place, FILE_REPORT)) {
+		const struct report report = file_report(place->file, place->rank);
+
+		nodes_fetch_events(session->nodes);
+
+		const int error = report_read(session, caller, &report, &content->text, why);
+
+		/* Through the mount, only the log can give the reason. */
+		if (error && error != -ECANCELED)
+			log_line(session->log, "%s", why->text);
+		return error ? error : (int64_t)content->text.capacity;
 	}
 	file_render(place->file, session, place->rank, &content->text);
 	content->growing = place->file->grows ? place->file : NULL;
@@ -75,7 +90,7 @@ int content_open(struct content **opened, const struct place *place, const struc
 		return -EACCES;
 
 	struct content *content = content_open_empty(place->session);
-	const int64_t bytes = fill(content, place, why);
+	const int64_t bytes = fill(content, place, caller, why);
 	const uint64_t charge = HANDLE_BYTES + (uint64_t)bytes;
 	const int error =
 		bytes < 0 ? (int)bytes : quota_take(caller->uid, QUOTA_OPEN_BYTES, charge, why);
@@ -147,20 +162,34 @@ ssize_t content_read(struct content *content, void *bytes, size_t size, uint64_t
 	return count;
 }
 
-int64_t content_size(struct content *content, const struct caller *caller)
+int64_t content_size_if_quick(struct content *content)
 {
 	pthread_mutex_lock(&content->lock);
+
 	uint64_t size = content->text.size;
+	const int error = content->events ? json_zst_size(content->events, SIZE_STEP_NS, &size) : 0;
+
 	pthread_mutex_unlock(&content->lock);
-
-	int error = content->events ? -EAGAIN : 0;
-
-	while (error == -EAGAIN) {
-		pthread_mutex_lock(&content->lock);
-		error = json_zst_size(content->events, SIZE_STEP_NS, &size);
-		pthread_mutex_unlock(&content->lock);
-		if (error == -EAGAIN && caller->progress && !caller->progress(caller, 0))
-			error = -EINTR;
-	}
 	return error ? error : (int64_t)size;
+}
+
+static int compress_all(struct task *task, void *content, struct failure *why)
+{
+	int64_t result;
+
+	(void)why;
+	while ((result = content_size_if_quick(content)) == -EAGAIN &&
+	       !(result = task_advance(task, 0, 1)))
+		continue;
+	return result < 0 ? (int)result : 0;
+}
+
+int64_t content_size(struct content *content, const struct caller *caller)
+{
+	const struct task_order order = {content->session,     caller, TASK_READ, "events.zst",
+					 .work = compress_all, content};
+	const int64_t size = content_size_if_quick(content);
+	struct failure why;
+
+	return size != -EAGAIN ? size : task_run(&order, &why) ?: content_size_if_quick(content);
 }

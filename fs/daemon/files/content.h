@@ -29,5 +29,8 @@ void content_close(struct content *content);
 /* Not for a follower. Returns the bytes read, 0 at the end, or -errno. */
 ssize_t content_read(struct content *content, void *bytes, size_t size, uint64_t offset);
 
-/* It may take long for events.zst, and gives -EINTR if the caller leaves meanwhile. */
+/* The size of events.zst takes a pass over the events. This gives -EAGAIN if that is not brief. */
+int64_t content_size_if_quick(struct content *content);
+
+/* This waits for a task instead, and gives -ECANCELED if the caller leaves meanwhile. */
 int64_t content_size(struct content *content, const struct caller *caller);

@@ -85,6 +85,15 @@ const struct session_file session_files[] = {
 /* clang-format on */
 const size_t session_file_count = COUNT_OF(session_files);
 
+struct report file_report(const struct session_file *file, int32_t rank)
+{
+	struct report report = {file->name, file->of_events, WHOLE_SESSION};
+
+	if (rank != ALL_RANKS)
+		report.window.ranks = (struct rank_set){1, {{rank, rank}}};
+	return report;
+}
+
 void file_render(const struct session_file *file, struct session *session, int32_t rank,
 		 struct buffer *out)
 {

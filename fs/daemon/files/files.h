@@ -1,12 +1,13 @@
 /* A session's files. One table drives lookup, listing, `help` and `gputrace cat`. */
 #pragma once
 
-#include "fs/daemon/session/session.h"
+#include "fs/daemon/files/reports.h"
 #include "lib/views/views.h"
 
 enum file_kind {
 	FILE_TEXT,
 	FILE_CONTROL, /* text that takes commands */
+	FILE_REPORT,  /* text that is made from events, by `of_events` */
 	FILE_EVENTS,
 	FILE_FOLLOW,
 	FILE_RANK_FOLDER,
@@ -16,10 +17,11 @@ enum file_kind {
 struct session_file {
 	const char *name;
 	const char *help;
-	/* Text comes from one of these three. */
+	/* Text comes from one of these four. */
 	void (*of_session)(struct session *session, struct buffer *out);
 	void (*of_live)(const struct live_state *state, struct buffer *out);
 	void (*of_totals)(const struct view *view, struct buffer *out);
+	report_fn *of_events;
 	unsigned parts; /* those that of_totals reads */
 	enum file_kind kind;
 	bool is_per_rank; /* it is in rank/N/ too */
@@ -29,6 +31,9 @@ struct session_file {
 extern const struct session_file session_files[];
 extern const size_t session_file_count;
 
-/* A text file's content as of now. `rank` may be ALL_RANKS. */
+/* A report's row, for one rank or ALL_RANKS. */
+struct report file_report(const struct session_file *file, int32_t rank);
+
+/* Any other text file's content as of now. `rank` may be ALL_RANKS. */
 void file_render(const struct session_file *file, struct session *session, int32_t rank,
 		 struct buffer *out);

@@ -177,8 +177,7 @@ static void serve(struct waiting_read *read, struct buffer *copy)
 {
 	struct follower *follower = read->follower;
 	const struct follow_request *request = &read->request;
-	/* Both are read first, so that no block can slip in between the rendering and the verdict.
-	 */
+	/* Both are read before the rendering, so a block that comes meanwhile is not missed. */
 	const bool is_final = follower->progress->is_final;
 	const uint64_t stored_sequence = follower->progress->sequence;
 

@@ -17,8 +17,7 @@ struct exported {
 struct inodes *inodes_new(void);
 void inodes_free(struct inodes *inodes);
 
-/* Gives `entry` a number unless it has one. The result lasts with `inodes`; NULL if none is left.
- */
+/* Gives `entry` a number unless it has one. The copy lasts with `inodes`; NULL at the limit. */
 const struct exported *inodes_number(struct inodes *inodes, const struct exported *entry);
 const struct exported *inodes_exported(struct inodes *inodes, uint32_t number);
 

@@ -12,6 +12,7 @@
 #include "fs/daemon/cluster/nodes.h"
 #include "fs/daemon/control/exports.h"
 #include "fs/daemon/files/inodes.h"
+#include "fs/daemon/files/reports.h"
 #include "fs/daemon/ingest/collector.h"
 #include "fs/daemon/ingest/processes.h"
 #include "fs/daemon/ingest/recorder.h"
@@ -88,7 +89,8 @@ static int open_parts(struct session *session, struct failure *why)
 	session->collector = collector_new(session, run_agent_command, session);
 	session->nodes = nodes_load(session);
 	session->inodes = inodes_new();
-	return 0;
+	session->reports = reports_new();
+	return session->nodes ? 0 : refuse_newer(session, why);
 }
 
 /* Renamed first, or a daemon that ends halfway would leave what looks like a damaged session. */
@@ -169,7 +171,9 @@ void session_release(struct session *session)
 	if (session->collector) {
 		collector_free(session->collector);
 		inodes_free(session->inodes);
-		nodes_free(session->nodes);
+		reports_free(session->reports);
+		if (session->nodes)
+			nodes_free(session->nodes);
 		recorder_free(session->recorder);
 		processes_free(session->processes);
 	}

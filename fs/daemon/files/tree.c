@@ -111,8 +111,7 @@ struct stat place_attributes(const struct place *place)
 		found.st_mode = mode_of(place, permissions.mode);
 		found.st_uid = permissions.owner;
 		found.st_gid = permissions.group;
-		/* It moves only with the content, or tar would say that a file changed as it read.
-		 */
+		/* It moves only with the content, or tar would say that a file changed. */
 		changed_ns = session->epoch.wall_ns + recorder_progress(session->recorder)->last_ns;
 	}
 	found.st_mtim = timespec_of(changed_ns);
@@ -150,11 +149,6 @@ static const struct exported *find_exported(const struct place *folder, const ch
 	return exists ? inodes_number(session->inodes, &entry) : NULL;
 }
 
-static int by_rank(const void *a, const void *b)
-{
-	return ORDER(*(const int32_t *)a, *(const int32_t *)b);
-}
-
 static void list_ranks(const struct place *folder, place_visitor *visit, void *context)
 {
 	struct summary *summary = nodes_summary(folder->session->nodes, PART_PROCESSES);
@@ -165,7 +159,7 @@ static void list_ranks(const struct place *folder, place_visitor *visit, void *c
 		*ARRAY_PUSH(ranks, count) =
 			((const struct process_row *)summary->processes.values[i])->info.rank;
 	summary_free(summary);
-	ARRAY_SORT(ranks, count, by_rank);
+	ARRAY_SORT(ranks, count, compare_int32);
 	for (size_t i = 0; i < count; i++) {
 		char name[16];
 

@@ -23,6 +23,7 @@ struct session {
 	struct store *store;
 	struct nodes *nodes;
 	struct inodes *inodes;
+	struct reports *reports;
 
 	pthread_mutex_t lock; /* guards the rest, except where a part's header says otherwise */
 	struct rules *rules;

@@ -54,7 +54,7 @@ void made_store_close(struct made_store *made)
 void made_store_export(struct made_store *made, const char *line, struct task task)
 {
 	struct command_list list;
-	struct failure why;
+	struct failure why = {""};
 
 	made_store_end_block(made);
 	require(make_folders(task.folder, 0700), task.folder);
@@ -63,7 +63,10 @@ void made_store_export(struct made_store *made, const char *line, struct task ta
 	task.store = made->store;
 	task.session = "made";
 	task.epoch_ns = MADE_EPOCH_NS;
-	if (export_store(&task, &list.commands[0].export, &why))
+
+	const int error = export_store(&task, &list.commands[0].export, &why);
+
+	if (error && task_explain(&task, error, "the export", &why))
 		errx(1, "%s", why.text);
 	commands_free(&list);
 }
