@@ -6,6 +6,7 @@
 
 #include "fs/daemon/files/content.h"
 #include "fs/daemon/files/lifetime.h"
+#include "fs/daemon/files/sizes.h"
 #include "fs/daemon/session/log.h"
 #include "lib/timeline/selection.h"
 #include "tests/unit/inner_daemon.h"
@@ -83,18 +84,17 @@ static void assert_reads(struct session *session, int32_t rank, const char *text
 	assert_int_equal(runs, new_runs);
 }
 
-static size_t known_size(struct session *session)
+static int64_t known_size(struct session *session)
 {
-	const struct report report = file_report(&marks, ALL_RANKS);
-
-	return report_known_size(session, &report);
+	return size_for_stat(&(struct place){PLACE_FILE, session, &marks, .rank = ALL_RANKS},
+			     &(struct caller){0});
 }
 
 TEST(it_is_kept_until_the_store_changes_and_stat_never_makes_it)
 {
 	struct session *session = started_session("kept", 0);
 
-	command(session, "mark a\nmark b");
+	command(session, "stop\nmark a\nmark b");
 	assert_int_equal(known_size(session), 0);
 	assert_int_equal(runs, 0);
 	assert_reads(session, ALL_RANKS, "a;b;", 1);

@@ -11,6 +11,7 @@
 #include "fs/daemon/cluster/commands.h"
 #include "fs/daemon/files/content.h"
 #include "fs/daemon/files/registry.h"
+#include "fs/daemon/files/sizes.h"
 #include "fs/daemon/session/access.h"
 #include "fs/daemon/session/daemon.h"
 #include "fs/daemon/session/log.h"
@@ -84,11 +85,11 @@ static int begin(struct visit *visit, fuse_req_t request, fuse_ino_t inode)
 	return error;
 }
 
-/* Replies if `error` is one; otherwise the operation has replied. */
+/* Replies if `error` is one; otherwise the operation has replied. A signal cancels a task. */
 static void end(struct visit *visit, int error)
 {
 	if (error)
-		fuse_reply_err(visit->request, -error);
+		fuse_reply_err(visit->request, error == -ECANCELED ? EINTR : -error);
 	place_release(&visit->place);
 	if (visit->has_worker)
 		return_worker(visit->caller.uid);
@@ -126,50 +127,13 @@ static void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
 	end(&visit, error == -EINVAL ? -ENOENT : error);
 }
 
-/*
- * The size of events.zst takes one pass over all events. These programs stat a file only in passing
- * and read on to its end, so they get their first bytes at once instead.
- */
-static bool only_streams(const struct caller *caller)
-{
-	static const char *const names[] = {"cat", "zstdcat", "zstd", "unzstd", "head", "dd", NULL};
-
-	return pid_is_named(caller->pid, names);
-}
-
-/*
- * While the session records, a size would be stale at once, and is given as 0. That of a file which
- * grows is at worst too small, and `tail -f` needs it.
- */
-static int64_t rendered_size(struct visit *visit)
-{
-	const struct place *place = &visit->place;
-	struct content *content;
-
-	if (place_is(place, FILE_FOLLOW) ||
-	    (settings_values(place->session->settings)->state == SESSION_RECORDING &&
-	     !place->file->grows) ||
-	    (place_is(place, FILE_EVENTS) && only_streams(&visit->caller)) ||
-	    access_check(place->session->access, &visit->caller, RIGHT_READ, &visit->why))
-		return 0;
-
-	const int error = content_open(&content, place, &visit->caller, &visit->why);
-
-	if (error)
-		return error;
-
-	const int64_t size = content_size(content, &visit->caller);
-
-	content_close(content);
-	return size;
-}
-
 static int reply_attributes(struct visit *visit, const struct fuse_file_info *file)
 {
 	int64_t size = 0;
 
 	if (visit->place.kind == PLACE_FILE && !place_is_folder(&visit->place))
-		size = file ? content_size(handle_of(file), &visit->caller) : rendered_size(visit);
+		size = file ? content_size(handle_of(file), &visit->caller)
+			    : size_for_stat(&visit->place, &visit->caller);
 	if (size < 0)
 		return (int)size;
 
@@ -327,6 +291,7 @@ static void on_open(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info 
 	if (error == -EDQUOT && visit.has_worker)
 		log_line(visit.place.session->log, "refused an open: %s", visit.why.text);
 	if (!error) {
+		sizes_note_reader(visit.caller.pid);
 		file->fh = (uintptr_t)content;
 		/* Exports never change, so they go through the page cache and can be mapped. */
 		file->direct_io = visit.place.kind != PLACE_EXPORTED;

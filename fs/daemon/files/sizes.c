@@ -1,0 +1,69 @@
+/*
+ * The size of events.zst takes a pass over all events. `zstdcat` and `ls -l` should not wait for
+ * that, but `tar` and its like copy only as many bytes as `stat` gave, and say nothing. All send
+ * the same request before they open the file, so only a program's name tells them apart. A program
+ * that is not known here waits: a wrong guess then costs time, and not data.
+ */
+#include "fs/daemon/files/sizes.h"
+
+#include <errno.h>
+
+#include "fs/daemon/cluster/nodes.h"
+#include "fs/daemon/files/content.h"
+#include "fs/daemon/session/access.h"
+#include "fs/daemon/session/pid.h"
+#include "fs/daemon/session/settings.h"
+#include "lib/base/memory.h"
+
+static const char *const streamers[] = {"cat", "zstdcat", "zstd", "unzstd", "head", "dd", NULL};
+static const char *const listers[] = {"ls", NULL};
+static const char *const archivers[] = {"tar", "gtar", "bsdtar", NULL};
+
+/* The latest readers, each at its id modulo the length. */
+static _Atomic pid_t readers[1021];
+
+void sizes_note_reader(pid_t thread)
+{
+	readers[(size_t)thread % COUNT_OF(readers)] = thread;
+}
+
+/* Fetching loads the job's network, so one who only looks at the files must not cause it. */
+static bool may_fetch(pid_t thread)
+{
+	return readers[(size_t)thread % COUNT_OF(readers)] == thread ||
+	       pid_is_named(thread, archivers);
+}
+
+int64_t size_for_stat(const struct place *place, const struct caller *caller)
+{
+	struct session *session = place->session;
+	const bool is_events = place_is(place, FILE_EVENTS);
+	const bool records = settings_values(session->settings)->state == SESSION_RECORDING;
+	struct content *content;
+	struct failure why;
+
+	/* A size would be stale at once; but `tail -f` needs that of a file which only grows. */
+	if ((records && !place->file->grows) || place_is(place, FILE_FOLLOW) ||
+	    access_check(session->access, caller, RIGHT_READ, &why))
+		return 0;
+	if (place_is(place, FILE_REPORT)) {
+		const struct report report = file_report(place->file, place->rank);
+
+		return (int64_t)report_known_size(session, &report);
+	}
+	if (is_events && (pid_is_named(caller->pid, streamers) ||
+			  (!may_fetch(caller->pid) && nodes_hold_events(session->nodes))))
+		return 0;
+
+	const int error = content_open(&content, place, caller, &why);
+
+	if (error)
+		return error;
+
+	const int64_t size = is_events && pid_is_named(caller->pid, listers)
+				     ? content_size_if_quick(content)
+				     : content_size(content, caller);
+
+	content_close(content);
+	return size == -EAGAIN ? 0 : size;
+}
