@@ -305,6 +305,23 @@ static const struct command_form *find_form(const char *keyword, struct failure 
 	return NULL;
 }
 
+bool command_may_begin(const char *text)
+{
+	while (blank_size(text))
+		text += blank_size(text);
+
+	const size_t length = strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ");
+	const char *rest = text + length;
+	/* Nothing follows the letters, or only the first bytes of a BOM or of a no-break space. */
+	const bool is_at_end = !*rest || (!isascii(*rest) && strlen(rest) < 3);
+
+	for (const struct command_form *form = forms; form < forms + COUNT_OF(forms); form++)
+		if (!strncasecmp(text, form->usage, length) &&
+		    (is_at_end || length == (size_t)keyword_length(form)))
+			return true;
+	return false;
+}
+
 /* A mark's text is the user's: its case, its spaces and any # stay. */
 static int parse_mark(const char *line, struct command *command, struct failure *why)
 {

@@ -58,6 +58,9 @@ struct command_list {
 int commands_parse(const char *bytes, size_t size, struct command_list *list, struct failure *why);
 void commands_free(struct command_list *list);
 
+/* Whether a line that starts with this text could yet be a command, as far as its keyword goes. */
+bool command_may_begin(const char *text);
+
 /* A line for each form of each command. */
 void commands_help(struct buffer *out);
 

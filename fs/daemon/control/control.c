@@ -189,7 +189,7 @@ static int change(struct batch *batch, const struct command *command)
 		recorder_stop(session->recorder);
 		return 0;
 	case COMMAND_MARK:
-		recorder_mark(session->recorder, command->mark);
+		recorder_mark(session->recorder, command->mark, batch->caller->held_ns);
 		return 0;
 	case COMMAND_EXIT:
 		if (values->state == SESSION_EXITED)

@@ -141,26 +141,26 @@ void recorder_add_process(struct recorder *recorder, const struct process_info *
 				   });
 }
 
-static void note(struct recorder *recorder, enum event_type type, const char *text)
+static void note(struct recorder *recorder, enum event_type type, const char *text, int64_t age_ns)
 {
 	recorder_add_own(recorder, &(struct event){
 					   .type = type,
-					   .ts = ts_now(recorder->epoch),
+					   .ts = ts_now(recorder->epoch) - age_ns,
 					   .name = name_pool_text(&recorder->summary->names, text),
 					   .process = &recorder->self,
 				   });
 }
 
-void recorder_mark(struct recorder *recorder, const char *text)
+void recorder_mark(struct recorder *recorder, const char *text, int64_t age_ns)
 {
-	note(recorder, EVENT_MARK, text);
+	note(recorder, EVENT_MARK, text, age_ns);
 	recorder_flush(recorder);
 }
 
 /* The event is stored before the settings, so a new daemon finds no state without its cause. */
 void recorder_commit(struct recorder *recorder, const char *command)
 {
-	note(recorder, EVENT_CONTROL, command);
+	note(recorder, EVENT_CONTROL, command, 0);
 	processes_publish(recorder->processes);
 	recorder_flush(recorder);
 	settings_save(recorder->settings);

@@ -22,8 +22,8 @@ void recorder_add_own(struct recorder *recorder, const struct event *event);
 void recorder_add_process(struct recorder *recorder, const struct process_info *info,
 			  enum process_action action, const char *how, const struct name *call);
 
-/* Stores a `mark` event, at the present. */
-void recorder_mark(struct recorder *recorder, const char *text);
+/* Stores a `mark` event, dated `age_ns` before the present. */
+void recorder_mark(struct recorder *recorder, const char *text, int64_t age_ns);
 
 /* Makes a change of the settings count: it is stored as an event, published, saved and logged. */
 void recorder_commit(struct recorder *recorder, const char *command);

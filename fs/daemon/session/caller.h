@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 #define CALLER_GROUPS 256
@@ -12,6 +13,7 @@ struct caller {
 	pid_t pid;
 	size_t group_count;
 	gid_t groups[CALLER_GROUPS];
+	int64_t held_ns; /* how long its commands were held back for the rest of their line */
 	/* For long work; may be NULL. Reports thousandths done; false means the caller has left. */
 	bool (*progress)(const struct caller *caller, int thousandths);
 	/* Takes the results of the caller's exports; may be NULL. Returns 0 or -errno. */
