@@ -14,7 +14,6 @@
 #include "lib/base/io.h"
 #include "lib/base/memory.h"
 
-#define PTRACE_SCOPE "/proc/sys/kernel/yama/ptrace_scope"
 #define SHARED_PAGE "memfd:gputrace-page*"
 #define OR_LAUNCH "start it with `gputrace launch`"
 
@@ -37,24 +36,12 @@ static unsigned other_id(pid_t pid, const char *key, unsigned own)
 	return id;
 }
 
-static long ptrace_scope(void)
-{
-	struct buffer text = {0};
-
-	read_file(AT_FDCWD, PTRACE_SCOPE, KIB, &text);
-
-	const long scope = strtol(buffer_text(&text), NULL, 10);
-
-	buffer_free(&text);
-	return scope;
-}
-
 /* The kernel has said no, and gives no reason. */
 static int explain_denial(const struct target *target, struct failure *why)
 {
 	const unsigned user = other_id(target->pid, "Uid", geteuid());
 	const unsigned group = other_id(target->pid, "Gid", getegid());
-	const long scope = ptrace_scope();
+	const long scope = proc_ptrace_scope();
 	struct stat memory;
 
 	if (scope >= 3)

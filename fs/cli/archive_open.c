@@ -6,11 +6,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "fs/cli/common/cli.h"
+#include "fs/cli/verbs.h"
 #include "lib/archive/archive.h"
 #include "lib/base/memory.h"
 #include "lib/client/channel.h"
-#include "lib/client/client.h"
 #include "lib/text/units.h"
 #include "lib/totals/recount.h"
 

@@ -5,12 +5,11 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "fs/cli/common/cli.h"
+#include "fs/cli/verbs.h"
 #include "lib/archive/archive.h"
 #include "lib/base/io.h"
 #include "lib/base/memory.h"
 #include "lib/client/channel.h"
-#include "lib/client/client.h"
 
 struct saving {
 	const struct invocation *invocation;

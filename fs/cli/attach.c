@@ -9,10 +9,11 @@
 #include <unistd.h>
 
 #include "fs/attach/protocol.h"
-#include "fs/cli/common/cli.h"
+#include "fs/cli/common/download.h"
+#include "fs/cli/common/summary.h"
+#include "fs/cli/verbs.h"
 #include "lib/abi/clock.h"
 #include "lib/base/memory.h"
-#include "lib/client/client.h"
 #include "lib/text/units.h"
 
 #define LOOK_MS 250
@@ -87,48 +88,38 @@ static int parse_options(struct plan *plan)
 /* The caller frees it. Empty if it cannot be had. */
 static char *fetch(const struct plan *plan, const char *file)
 {
-	const struct invocation *invocation = plan->invocation;
 	struct buffer text = {0};
 	struct failure why;
 
-	client_fetch(&invocation->place, WORDS("cat", invocation->session, file), &text, &why);
+	cli_ask(plan->invocation, "cat", file, &text, &why);
 	return buffer_text(&text);
 }
 
 static int control(const struct plan *plan, const char *commands, struct failure *why)
 {
-	const struct invocation *invocation = plan->invocation;
-
-	return client_fetch(&invocation->place, WORDS("ctl", invocation->session, commands), NULL,
-			    why);
+	return cli_ask(plan->invocation, "ctl", commands, NULL, why);
 }
 
 static int make_own_session(struct plan *plan, struct failure *why)
 {
 	static char name[LIMIT_SESSION_NAME + 1];
-	const time_t now = time(NULL);
-	char when[20];
-	struct tm parts;
 	int error = -EEXIST;
 
-	strftime(when, sizeof(when), "%Y%m%d-%H%M%S", localtime_r(&now, &parts));
 	plan->invocation->session = name;
 	for (unsigned copy = 1; error == -EEXIST; copy++) {
-		const int length =
-			snprintf(name, sizeof(name), "attach-%d-%s", (int)plan->pid, when);
+		const int length = snprintf(name, sizeof(name), "attach-%d-%s", (int)plan->pid,
+					    time_for_name().text);
 
 		if (copy > 1)
 			snprintf(name + length, sizeof(name) - (size_t)length, ".%u", copy);
-		error = client_fetch(&plan->invocation->place, WORDS("new", name), NULL, why);
+		error = cli_ask(plan->invocation, "new", NULL, NULL, why);
 	}
 	return error;
 }
 
 static int open_given_session(struct plan *plan, struct failure *why)
 {
-	const struct invocation *invocation = plan->invocation;
-	const int error =
-		client_fetch(&invocation->place, WORDS("new", invocation->session), NULL, why);
+	const int error = cli_ask(plan->invocation, "new", NULL, NULL, why);
 	char *status = fetch(plan, "status"), *log = fetch(plan, "log");
 	char *state = status_value(status, "state");
 
@@ -258,7 +249,7 @@ static int give_up(const struct plan *plan, int error, const struct failure *why
 	if (!invocation->session_is_given || error == -EINTR)
 		detach(plan, &unused);
 	if (!invocation->session_is_given)
-		client_fetch(&invocation->place, WORDS("rm", invocation->session), NULL, &unused);
+		cli_ask(invocation, "rm", NULL, NULL, &unused);
 	return cli_fail("%s", why->text);
 }
 

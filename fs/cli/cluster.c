@@ -10,10 +10,9 @@
 #include <unistd.h>
 
 #include "fs/cli/cluster_hosts.h"
-#include "fs/cli/common/cli.h"
+#include "fs/cli/verbs.h"
 #include "lib/base/memory.h"
 #include "lib/client/channel.h"
-#include "lib/client/client.h"
 #include "lib/client/relay.h"
 #include "lib/client/remote.h"
 

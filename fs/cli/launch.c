@@ -1,6 +1,8 @@
 /* The verb that becomes the program, with the agent. */
 #include "fs/cli/job/job.h"
 #include "fs/cli/job/other_nodes.h"
+#include "fs/cli/job/program.h"
+#include "fs/cli/verbs.h"
 
 int verb_launch(struct invocation *invocation)
 {
@@ -8,22 +10,13 @@ int verb_launch(struct invocation *invocation)
 						{"faults", required_argument, NULL, 'f'},
 						{FROM_HEAD_OPTION, required_argument, NULL, 'H'},
 						{0}};
-	const char *from_head = NULL;
 	struct job job = {0};
-	int status;
 
 	for (int option; (option = cli_option(invocation, "+", options)) != -1;) {
 		if (option == 'S')
 			job.starts_recording = true;
-		else if (option == 'H')
-			from_head = optarg;
 		else
-			job.faults_path = optarg;
+			*(option == 'H' ? &job.from_head : &job.faults_path) = optarg;
 	}
-	if (from_head)
-		return launch_from_head(invocation, from_head);
-	status = job_check(invocation, &job);
-	if (!status)
-		status = job_prepare_session(invocation, &job);
-	return status ? status : job_exec(invocation, &job);
+	return program_check(invocation) ?: job_prepare(invocation, &job) ?: program_exec(invocation);
 }

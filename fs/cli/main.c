@@ -1,9 +1,8 @@
 /* gputrace: the table of verbs, and the way to one of them. */
-#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "fs/cli/common/cli.h"
+#include "fs/cli/verbs.h"
 #include "lib/base/memory.h"
 #include "lib/ctl/formats.h"
 
@@ -12,29 +11,33 @@
 /* clang-format off */
 static const struct verb verbs[] = {
 	{"launch", "[--start] [--faults FILE] CMD...",
-	 "run CMD with the agent; --start records from its first call", verb_launch},
+	 "run CMD with the agent; --start records from its first call",
+	 .run = verb_launch, .needs_no_daemon = true},
 	{"run", "[-o DIR] [-F FORMATS] [--faults FILE] CMD...",
-	 "record all of CMD, then print a summary", verb_run},
+	 "record all of CMD, then print a summary", .run = verb_run, .needs_no_daemon = true},
 	{"attach", "-p PID [-o DIR] [-F FORMATS] [--for DURATION]",
-	 "record a running process or a launcher's ranks, until ENTER", verb_attach},
-	{"new", "[NAME]", "make a session", verb_new},
-	{"start", "[for DURATION]", "record", verb_command},
-	{"stop", "", "pause recording", verb_command},
-	{"exit", "", "stop for good; the job runs on, and the data stays", verb_command},
+	 "record a running process or a launcher's ranks, until ENTER", .run = verb_attach},
+	{"new", "[NAME]", "make a session", .run = verb_new},
+	{"start", "[for DURATION]", "record", .run = verb_command},
+	{"stop", "", "pause recording", .run = verb_command},
+	{"exit", "", "stop for good; the job runs on, and the data stays", .run = verb_command},
 	{"ctl", "WORDS... | -", "give a command, or those on stdin; `gputrace cat help` lists them",
-	 verb_ctl},
-	{"rm", "[NAME...]", "delete a session and its data", verb_rm},
-	{"ls", "[-l | FOLDER]", "list the sessions, or a folder of one", verb_ls},
-	{"cat", "FILE...", "print a session's file, with or without a mount", verb_cat},
+	 .run = verb_ctl},
+	{"rm", "[NAME...]", "delete a session and its data", .run = verb_rm},
+	{"ls", "[-l | FOLDER]", "list the sessions, or a folder of one", .run = verb_ls},
+	{"cat", "FILE...", "print a session's file, with or without a mount", .run = verb_cat},
 	{"export", "[-F FORMATS] [-o DIR] [--from T] [--to T] [--last DURATION] [--ranks LIST]",
-	 "write into DIR any of:" EXPORT_FORMATS(FORMAT_WORD), verb_export},
-	{"save", "DIR", "write the session as an archive", verb_save},
-	{"open", "DIR...", "show an archive, or several nodes' merged, as the session", verb_open},
+	 "write into DIR any of:" EXPORT_FORMATS(FORMAT_WORD), .run = verb_export},
+	{"save", "DIR", "write the session as an archive", .run = verb_save},
+	{"open", "DIR...",
+	 "show an archive, or several nodes' merged, as the session", .run = verb_open},
 	{"cluster", "[--hosts A,B | --hostfile F] [-- MPIRUN-ARGS]",
-	 "while it runs, the session here covers all nodes", verb_cluster},
-	{"top", "[-d INTERVAL]", "watch the session on a live screen", verb_top},
-	{"doctor", "", "say what works on this machine, and how to fix the rest", verb_doctor},
-	{"shutdown", "", "stop the daemon; jobs run on, and sessions are kept", verb_shutdown},
+	 "while it runs, the session here covers all nodes", .run = verb_cluster},
+	{"top", "[-d INTERVAL]", "watch the session on a live screen", .run = verb_top},
+	{"doctor", "", "say what works on this machine, and how to fix the rest",
+	 .run = verb_doctor},
+	{"shutdown", "", "stop the daemon; jobs run on, and sessions are kept",
+	 .run = verb_shutdown},
 };
 /* clang-format on */
 
@@ -59,16 +62,6 @@ static const struct verb *find_verb(const char *name)
 	return NULL;
 }
 
-static int find_daemon(struct daemon_place *place)
-{
-	const int error = daemon_place_find(place, NULL, true);
-
-	if (error == -EPERM)
-		return cli_fail("%s is not yours alone: remove it, or set GPUTRACE_ROOT",
-				place->private_folder);
-	return error ? cli_fail("the root's path is too long: set a shorter GPUTRACE_ROOT") : 0;
-}
-
 int main(int argc, char **argv)
 {
 	struct invocation invocation = {
@@ -78,6 +71,7 @@ int main(int argc, char **argv)
 		.argc = argc,
 		.argv = argv,
 	};
+	struct failure why;
 
 	cli_option(&invocation, "+", NULL);
 	if (!invocation.argc) {
@@ -94,5 +88,7 @@ int main(int argc, char **argv)
 		return cli_usage(&invocation,
 				 "'%s' is not a verb (a file takes `cat`, and a command `ctl`)",
 				 invocation.argv[0]);
-	return find_daemon(&invocation.place) ? EXIT_FAILURE : invocation.verb->run(&invocation);
+	if (!invocation.verb->needs_no_daemon && client_find_place(&invocation.place, &why))
+		return cli_fail("%s", why.text);
+	return invocation.verb->run(&invocation);
 }

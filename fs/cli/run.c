@@ -6,13 +6,15 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "fs/cli/common/apart.h"
+#include "fs/cli/common/download.h"
+#include "fs/cli/common/summary.h"
 #include "fs/cli/job/job.h"
-#include "lib/abi/limits.h"
+#include "fs/cli/job/program.h"
+#include "fs/cli/verbs.h"
 #include "lib/base/memory.h"
-#include "lib/client/client.h"
 
 #define SMASH_DEFAULT_GRAPH "graph.dot"
 
@@ -30,31 +32,6 @@ static int check_output(const struct invocation *invocation, struct output *outp
 	return export_check(invocation, output->formats, output->folder);
 }
 
-/*
- * Unless the user named it, a session that exists is left alone: its totals would be taken for this
- * run's. Returns whether the session is this run's own.
- */
-static bool make_session(struct invocation *invocation)
-{
-	static char name[LIMIT_SESSION_NAME + 1];
-	struct failure why;
-
-	if (client_fetch(&invocation->place, WORDS("new", invocation->session), NULL, &why) !=
-	    -EEXIST)
-		return true;
-	if (invocation->session_is_given || is_launched_as_rank())
-		return false;
-
-	const time_t now = time(NULL);
-	char when[32];
-
-	strftime(when, sizeof(when), "%Y%m%d-%H%M%S", localtime(&now));
-	snprintf(name, sizeof(name), "run-%s-%d", when, getpid());
-	cli_say("session '%s' exists, so this run is recorded in '%s'", invocation->session, name);
-	invocation->session = name;
-	return true;
-}
-
 /* Passes signals on, apart from the terminal's, which the program has had itself. */
 static int await_program(pid_t program, const sigset_t *signals)
 {
@@ -69,7 +46,7 @@ static int await_program(pid_t program, const sigset_t *signals)
 }
 
 /* Returns the program's wait status. */
-static int run_program(const struct invocation *invocation, const struct job *job)
+static int run_program(const struct invocation *invocation)
 {
 	static const int watched[] = {SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2};
 	sigset_t signals, before;
@@ -84,7 +61,7 @@ static int run_program(const struct invocation *invocation, const struct job *jo
 
 	if (!program) {
 		sigprocmask(SIG_SETMASK, &before, NULL);
-		_exit(job_exec(invocation, job));
+		_exit(program_exec(invocation));
 	}
 
 	const int status = program > 0
@@ -103,8 +80,7 @@ static int end_recording(const struct invocation *invocation, bool is_own)
 	int error = client_ensure_daemon(&invocation->place, &why);
 
 	if (!error)
-		error = client_fetch(&invocation->place,
-				     WORDS("cat", invocation->session, "status"), &status, &why);
+		error = cli_ask(invocation, "cat", "status", &status, &why);
 
 	char *running = status_value(buffer_text(&status), "running");
 	const bool is_idle = running && !strcmp(running, "0");
@@ -112,9 +88,7 @@ static int end_recording(const struct invocation *invocation, bool is_own)
 	const bool is_alone = !is_launched_as_rank();
 
 	if (!error && is_alone && (is_own || is_idle))
-		error = client_fetch(&invocation->place,
-				     WORDS("ctl", invocation->session, is_own ? "exit" : "stop"),
-				     NULL, &why);
+		error = cli_ask(invocation, "ctl", is_own ? "exit" : "stop", NULL, &why);
 	free(running);
 	buffer_free(&status);
 	return error ? cli_fail("%s", why.text) : EXIT_SUCCESS;
@@ -140,9 +114,15 @@ static int write_smash_graph(const struct invocation *invocation)
 	return error ? cli_fail("cannot write the graph to %s: %s", path, why.text) : EXIT_SUCCESS;
 }
 
-static int report(const struct invocation *invocation, const struct output *output, bool is_own)
+static int report(const struct invocation *invocation, const struct job *job,
+		  const struct output *output)
 {
-	if (end_recording(invocation, is_own))
+	/* A batch job would hold its nodes until its time ran out. */
+	if (daemon_is_stuck(&invocation->place, job->timeout_ns))
+		return cli_fail(
+			"the daemon does not answer, so there is no summary or export; once it does, session '%s' has the results",
+			invocation->session);
+	if (end_recording(invocation, job->has_new_session))
 		return EXIT_FAILURE;
 	print_summary(invocation);
 
@@ -170,33 +150,21 @@ int verb_run(struct invocation *invocation)
 						{"format", required_argument, NULL, 'F'},
 						{"faults", required_argument, NULL, 'f'},
 						{0}};
-	struct job job = {.starts_recording = true};
+	struct job job = {.starts_recording = true, .wants_new_session = true};
 	struct output output = {0};
-	struct failure why;
 
 	for (int option; (option = cli_option(invocation, "+o:F:", options)) != -1;)
 		*(option == 'o'	  ? &output.folder
 		  : option == 'F' ? &output.formats
 				  : &job.faults_path) = optarg;
 
-	int status = job_check(invocation, &job);
+	int status = program_check(invocation) ?: check_output(invocation, &output) ?: job_prepare(invocation, &job);
 
-	if (!status)
-		status = check_output(invocation, &output);
-	if (!status && client_ensure_daemon(&invocation->place, &why))
-		status = cli_fail("%s", why.text);
-	if (status) {
-		buffer_free(&job.fault_lines);
-		return status;
-	}
+	if (status || !job.is_traced)
+		return status ?: program_exec(invocation);
 
-	const bool is_own = make_session(invocation);
+	const int wait_status = run_program(invocation);
 
-	if (job_prepare_session(invocation, &job))
-		return EXIT_FAILURE;
-
-	const int wait_status = run_program(invocation, &job);
-
-	status = report(invocation, &output, is_own);
+	status = report(invocation, &job, &output);
 	return wait_status ? end_like(wait_status) : status;
 }

@@ -5,11 +5,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "fs/cli/common/cli.h"
+#include "fs/cli/verbs.h"
 #include "lib/abi/limits.h"
 #include "lib/base/io.h"
 #include "lib/base/memory.h"
-#include "lib/client/client.h"
 #include "lib/text/lines.h"
 #include "lib/text/table.h"
 

@@ -4,9 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "fs/cli/common/cli.h"
+#include "fs/cli/verbs.h"
 #include "lib/abi/clock.h"
-#include "lib/client/client.h"
 #include "lib/text/units.h"
 
 #define SHORTEST_INTERVAL_NS (10 * NS_PER_MS)
@@ -25,8 +24,7 @@ int verb_top(struct invocation *invocation)
 	if (interval_ns < SHORTEST_INTERVAL_NS)
 		return cli_usage(invocation, "the interval must be at least %s",
 				 exact_duration(SHORTEST_INTERVAL_NS).text);
-	if (client_fetch(&invocation->place, WORDS("cat", invocation->session, "status"), NULL,
-			 &why))
+	if (cli_ask(invocation, "cat", "status", NULL, &why))
 		return cli_fail("%s", why.text);
 	if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
 		return cli_fail("top needs a terminal; in a script, use: gputrace cat metrics");

@@ -1,5 +1,4 @@
-/* The head's relay: it passes frames between its daemon and the nodes, and measures their clocks.
- */
+/* The head's relay: it passes frames between its daemon and the nodes, and reads their clocks. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>

@@ -69,8 +69,7 @@ static bool begin_receiving(void)
 
 bool mail_receive(struct letter *letter)
 {
-	/* A probe that finds nothing polls the network, so it takes a second to see what that
-	 * brought. */
+	/* A probe that finds nothing polls the network, and only another sees what that brought. */
 	if (!begin_receiving())
 		begin_receiving();
 	for (size_t i = transfer_count; i--;) {

@@ -22,6 +22,5 @@ void mail_send(int peer, enum relay_message kind, const void *body, size_t size)
 /* False if none has arrived whole. The caller frees the body. */
 bool mail_receive(struct letter *letter);
 
-/* Waits on descriptors until the mail is worth another look: the longer, the quieter it has been.
- */
+/* Waits on descriptors until it is time to look for mail: longer, the quieter it has been. */
 void mail_pause(struct pollfd *fds, size_t count);

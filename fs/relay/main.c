@@ -13,16 +13,13 @@
 #define FINALIZE_PATIENCE_S 3
 
 /* Prepares the hello, and returns the session's origin here, or 0. */
-static uint64_t meet_daemon(struct relay *relay, const char *word)
+static uint64_t meet_daemon(struct relay *relay)
 {
 	struct buffer answer = {0};
 	struct node_record record;
 	struct failure why;
-	int error = remote_arrive(word, &relay->place, NULL, &why);
+	const int error = client_find_place(&relay->place, &why) ?: client_ensure_daemon(&relay->place, &why) ?: client_fetch(&relay->place, WORDS("node-hello", relay->session), &answer, &why);
 
-	if (!error)
-		error = client_fetch(&relay->place, WORDS("node-hello", relay->session), &answer,
-				     &why);
 	put_number(&relay->hello, (uint64_t)-error);
 	if (error) {
 		char host[HOST_NAME_MAX + 1] = {0};
@@ -35,8 +32,7 @@ static uint64_t meet_daemon(struct relay *relay, const char *word)
 
 	struct reader in = reader_of(answer.data, answer.size);
 
-	/* By way of the wall clock, which is the same in the daemon's time namespace and in ours.
-	 */
+	/* By way of the wall clock, which the daemon shares even from another time namespace. */
 	relay->epoch_monotonic_ns = get_signed(&in) - clock_gap_ns();
 	buffer_append(&relay->hello, in.at, reader_left(&in));
 	node_record_get(&in, &record);
@@ -63,9 +59,10 @@ int main(int argc, char **argv)
 		return 2;
 	}
 	relay.session = argv[1];
+	remote_arrive(argv[3], NULL);
 
 	/* Before MPI_Init, since it may fork. */
-	const bool is_head = meet_daemon(&relay, argv[3]) == strtoull(argv[2], NULL, 10);
+	const bool is_head = meet_daemon(&relay) == strtoull(argv[2], NULL, 10);
 
 	MPI_Init(NULL, NULL);
 	MPI_Comm_rank(MPI_COMM_WORLD, &relay.rank);

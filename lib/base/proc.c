@@ -70,3 +70,15 @@ ino_t proc_namespace(pid_t pid, const char *file)
 
 	return stat(proc_path(pid, file).text, &link) ? 0 : link.st_ino;
 }
+
+long proc_ptrace_scope(void)
+{
+	struct buffer text = {0};
+
+	read_file(AT_FDCWD, "/proc/sys/kernel/yama/ptrace_scope", 64, &text);
+
+	const long scope = strtol(buffer_text(&text), NULL, 10);
+
+	buffer_free(&text);
+	return scope;
+}

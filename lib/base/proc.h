@@ -30,3 +30,6 @@ size_t proc_nested_ids(pid_t pid, pid_t ids[static PID_LEVELS_MAX]);
 
 /* Which namespace a link such as "ns/pid" leads to, or 0. */
 ino_t proc_namespace(pid_t pid, const char *file);
+
+/* kernel.yama.ptrace_scope, or 0 where the kernel has no such limit. */
+long proc_ptrace_scope(void);

@@ -15,6 +15,17 @@
 
 #define SYSTEM_STORE "/var/lib/gputrace"
 
+int client_find_place(struct daemon_place *place, struct failure *why)
+{
+	const int error = daemon_place_find(place, NULL, true);
+
+	if (error == -EPERM)
+		return FAIL(why, EPERM, "%s is not yours alone: remove it, or set GPUTRACE_ROOT",
+			    place->private_folder);
+	return error ? FAIL(why, -error, "the root's path is too long: set a shorter GPUTRACE_ROOT")
+		     : 0;
+}
+
 static bool is_absent(int error)
 {
 	return error == -ENOENT || error == -ECONNREFUSED;
@@ -176,6 +187,9 @@ static int run_daemon(char *program, const struct daemon_place *place, struct bu
 		return -errno;
 	posix_spawn_file_actions_init(&actions);
 	posix_spawn_file_actions_adddup2(&actions, messages[1], STDERR_FILENO);
+	/* One that hangs as it starts must not hold the job's pipes, whose readers would wait. */
+	posix_spawn_file_actions_addclose(&actions, STDIN_FILENO);
+	posix_spawn_file_actions_addclose(&actions, STDOUT_FILENO);
 
 	const int error = posix_spawn(&pid, program, &actions, NULL, arguments, environ);
 

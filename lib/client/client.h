@@ -17,6 +17,9 @@ struct answer_sink {
 
 /* Each returns 0, or -errno with the reason and its fix. */
 
+/* Where this user's daemon is, or would be. */
+int client_find_place(struct daemon_place *place, struct failure *why);
+
 /* Sends a request, and returns the connection for client_finish. */
 int client_begin(const struct daemon_place *place, const char *const *words, struct failure *why);
 

@@ -1,11 +1,8 @@
 #include "lib/client/remote.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-
-#include "lib/client/client.h"
 
 static void put_field(struct buffer *word, const char *text)
 {
@@ -43,6 +40,7 @@ char *remote_word(const struct daemon_place *place, const char *setup)
 	put_field(&word, environment_value("GPUTRACE_ROOT") ? place->root : NULL);
 	put_field(&word, absolute ? absolute : store);
 	put_field(&word, environment_value("GPUTRACE_FAULTS"));
+	put_field(&word, environment_value("GPUTRACE_LAUNCH_TIMEOUT"));
 	put_field(&word, setup);
 	free(absolute);
 	return buffer_text(&word);
@@ -59,17 +57,10 @@ static const char *take_variable(const char *at, const char *name)
 	return at;
 }
 
-int remote_arrive(const char *word, struct daemon_place *place, struct buffer *setup,
-		  struct failure *why)
+void remote_arrive(const char *word, struct buffer *setup)
 {
 	word = take_variable(take_variable(word, "GPUTRACE_ROOT"), "GPUTRACE_STORE");
-	word = take_variable(word, "GPUTRACE_FAULTS");
+	word = take_variable(take_variable(word, "GPUTRACE_FAULTS"), "GPUTRACE_LAUNCH_TIMEOUT");
 	if (setup)
 		get_field(word, setup);
-
-	const int error = daemon_place_find(place, NULL, true);
-
-	return error ? FAIL(why, -error, "no place for a daemon (%s): set GPUTRACE_ROOT",
-			    strerror(-error))
-		     : client_ensure_daemon(place, why);
 }

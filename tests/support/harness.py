@@ -62,6 +62,11 @@ def errno_of(action, *arguments):
     return None
 
 
+def assert_one_line(done, status, *words):
+    assert done.returncode == status and done.stderr.count("\n") == 1, done.stderr
+    assert all(str(word) in done.stderr for word in words), done.stderr
+
+
 def parse_table(text):
     """Rows as dicts by column name, with numbers as numbers. The last column is free text."""
     def cell(word):
@@ -113,6 +118,7 @@ class Node:
         self.env = {key: value for key, value in os.environ.items()
                     if not key.startswith("GPUTRACE_")}
         self.env.update(OPEN_MPI_ENV, GPUTRACE_ROOT=str(self.root), GPUTRACE_STORE=str(self.store),
+                        GPUTRACE_LAUNCH_TIMEOUT=f"{PATIENCE}s",
                         OMPI_MCA_orte_tmpdir_base=str(self.dir),
                         POCL_CACHE_DIR=str(BUILD / "tests/pocl-cache"))
 

@@ -1,9 +1,9 @@
-/* Options and messages. */
 #include "fs/cli/common/cli.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "lib/base/io.h"
@@ -131,4 +131,20 @@ int cli_option(struct invocation *invocation, const char *short_options,
 	if (option == -1)
 		keep_operands(invocation);
 	return option;
+}
+
+int cli_ask(const struct invocation *invocation, const char *request, const char *argument,
+	    struct buffer *out, struct failure *why)
+{
+	return client_fetch(&invocation->place, WORDS(request, invocation->session, argument), out,
+			    why);
+}
+
+struct name_time time_for_name(void)
+{
+	const time_t now = time(NULL);
+	struct name_time name;
+
+	strftime(name.text, sizeof(name.text), "%Y%m%d-%H%M%S", localtime(&now));
+	return name;
 }

@@ -5,9 +5,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-#include "lib/abi/paths.h"
-#include "lib/base/buffer.h"
-#include "lib/base/failure.h"
+#include "lib/client/client.h"
 
 #define EXIT_USAGE 2
 
@@ -22,11 +20,15 @@ struct invocation {
 	char **argv;
 };
 
+/* Returns the exit status. */
+typedef int verb_fn(struct invocation *invocation);
+
 struct verb {
 	const char *name;
 	const char *usage;
 	const char *help;
-	int (*run)(struct invocation *invocation); /* returns the exit status */
+	verb_fn *run;
+	bool needs_no_daemon; /* so it finds `place` itself, and goes on if there is none */
 };
 
 /*
@@ -47,35 +49,12 @@ int cli_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 int cli_usage(const struct invocation *invocation, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 
-int verb_launch(struct invocation *invocation);
-int verb_run(struct invocation *invocation);
-int verb_new(struct invocation *invocation);
-int verb_command(struct invocation *invocation);
-int verb_ctl(struct invocation *invocation);
-int verb_rm(struct invocation *invocation);
-int verb_ls(struct invocation *invocation);
-int verb_cat(struct invocation *invocation);
-int verb_shutdown(struct invocation *invocation);
-int verb_attach(struct invocation *invocation);
-int verb_export(struct invocation *invocation);
-int verb_save(struct invocation *invocation);
-int verb_open(struct invocation *invocation);
-int verb_cluster(struct invocation *invocation);
-int verb_top(struct invocation *invocation);
-int verb_doctor(struct invocation *invocation);
+/* client_fetch, for a request about the invocation's session. `argument` may be NULL. */
+int cli_ask(const struct invocation *invocation, const char *request, const char *argument,
+	    struct buffer *out, struct failure *why);
 
-/* Prints the session's totals on stderr, in readable units. */
-void print_summary(const struct invocation *invocation);
-
-#define DEFAULT_FORMAT "perfetto"
-#define DEFAULT_OUTPUT "gputrace-output"
-
-/*
- * Exports (`format_list` is a comma list; `window` is the rest of the command, or "") and copies
- * the results into `folder`, which it makes. Returns the exit status, having said what went wrong.
- */
-int export_to_folder(const struct invocation *invocation, const char *format_list,
-		     const char *window, const char *folder);
-
-/* Makes the folder, and refuses as that would a list or a folder that will not do. */
-int export_check(const struct invocation *invocation, const char *format_list, const char *folder);
+/* The local time, as a part of a session's name. */
+struct name_time {
+	char text[20];
+};
+struct name_time time_for_name(void);

@@ -1,4 +1,5 @@
-/* `gputrace export`, and the same step of `run` and `attach`. */
+#include "fs/cli/common/download.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -8,18 +9,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "fs/cli/common/cli.h"
 #include "lib/abi/limits.h"
 #include "lib/base/io.h"
 #include "lib/base/memory.h"
-#include "lib/client/client.h"
 #include "lib/ctl/command.h"
 #include "lib/export/ctf/ctf.h"
 #include "lib/export/results.h"
 #include "lib/text/units.h"
 
-/* The window's options count up from this, in the order of their table. */
-#define WINDOW_OPTION '0'
 #define BAR_WIDTH 30
 #define BYTES_PER_REDRAW (32 * MIB)
 
@@ -227,34 +224,5 @@ int export_to_folder(const struct invocation *invocation, const char *format_lis
 		if (formats >> row & 1)
 			cli_say("wrote %s/%s", folder, export_formats[row].result);
 	free(line);
-	return status;
-}
-
-int verb_export(struct invocation *invocation)
-{
-	static const struct option options[] = {
-		{"from", required_argument, NULL, WINDOW_OPTION},
-		{"to", required_argument, NULL, WINDOW_OPTION + 1},
-		{"last", required_argument, NULL, WINDOW_OPTION + 2},
-		{"ranks", required_argument, NULL, WINDOW_OPTION + 3},
-		{"format", required_argument, NULL, 'F'},
-		{"output", required_argument, NULL, 'o'},
-		{0}};
-	const char *formats = DEFAULT_FORMAT, *folder = DEFAULT_OUTPUT;
-	struct buffer window = {0};
-
-	for (int option; (option = cli_option(invocation, "F:o:", options)) != -1;) {
-		if (option == 'F' || option == 'o')
-			*(option == 'F' ? &formats : &folder) = optarg;
-		else
-			buffer_printf(&window, " %s %s", options[option - WINDOW_OPTION].name,
-				      optarg);
-	}
-	for (int i = 0; i < invocation->argc; i++)
-		buffer_printf(&window, " %s", invocation->argv[i]);
-
-	const int status = export_to_folder(invocation, formats, buffer_text(&window), folder);
-
-	buffer_free(&window);
 	return status;
 }

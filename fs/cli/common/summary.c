@@ -1,11 +1,10 @@
-/* What `run` and `attach` print at the end. */
+#include "fs/cli/common/summary.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "fs/cli/common/cli.h"
 #include "lib/abi/clock.h"
-#include "lib/client/client.h"
 #include "lib/text/units.h"
 #include "lib/views/snapshot.h"
 #include "lib/views/sums.h"
@@ -113,10 +112,8 @@ void print_summary(const struct invocation *invocation)
 	struct snapshot snapshot = {0};
 	struct failure why;
 
-	if (client_fetch(&invocation->place, WORDS("cat", invocation->session, "metrics"), &metrics,
-			 &why) ||
-	    client_fetch(&invocation->place, WORDS("cat", invocation->session, "status"), &status,
-			 &why)) {
+	if (cli_ask(invocation, "cat", "metrics", &metrics, &why) ||
+	    cli_ask(invocation, "cat", "status", &status, &why)) {
 		cli_say("no summary: %s", why.text);
 	} else {
 		snapshot_read(&snapshot, buffer_text(&metrics));

@@ -1,19 +1,15 @@
-/* Whether the agent and each runtime can be loaded. A driver may crash or hang, so a child tries.
- */
+#include "fs/cli/doctor/libraries.h"
+
 #include <dlfcn.h>
-#include <stdbool.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-#include "fs/cli/doctor/doctor.h"
+#include "fs/cli/common/apart.h"
+#include "lib/abi/clock.h"
 #include "lib/base/memory.h"
 #include "lib/client/client.h"
 
-#define PATIENCE_S 20
+#define LOADING_TIMEOUT_NS (20 * NS_PER_S)
 #define REBUILD "; then build gputrace again"
 
 struct runtime {
@@ -26,8 +22,8 @@ struct runtime {
 	const char *examine_fix;
 };
 
-/* What the child leaves for its parent. */
 struct finding {
+	const struct runtime *runtime;
 	bool is_complete, is_loaded;
 	struct failure what; /* the library's path, or why it did not load */
 	const char *problem; /* a string constant */
@@ -93,34 +89,27 @@ static const struct runtime runtimes[] = {
 	{"cnrt", {"libcnrt.so"}, .variable = "LIBCNRT_NAME"},
 };
 
+static void load(void *state)
+{
+	struct finding *finding = state;
+	const struct runtime *runtime = finding->runtime;
+
+	setenv("GPUTRACE_DISABLE", "1", true);
+
+	void *library = open_any(runtime->libraries, runtime->variable, &finding->what);
+
+	finding->is_loaded = library;
+	finding->problem = library && runtime->examine ? runtime->examine(library) : NULL;
+	finding->is_complete = true;
+}
+
+/* A driver may crash, hang or exit. */
 static struct finding try_loading(const struct runtime *runtime)
 {
-	struct finding *shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE,
-				      MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	struct finding finding = {.runtime = runtime};
 
-	if (shared == MAP_FAILED)
-		return (struct finding){0};
 	fflush(stdout);
-
-	const pid_t child = fork();
-
-	if (!child) {
-		alarm(PATIENCE_S);
-		setenv("GPUTRACE_DISABLE", "1", true);
-
-		void *library = open_any(runtime->libraries, runtime->variable, &shared->what);
-
-		shared->is_loaded = library;
-		shared->problem = library && runtime->examine ? runtime->examine(library) : NULL;
-		shared->is_complete = true;
-		_exit(EXIT_SUCCESS);
-	}
-	if (child > 0)
-		waitpid(child, NULL, 0);
-
-	const struct finding finding = *shared;
-
-	munmap(shared, sizeof(*shared));
+	finish_apart(load, &finding, sizeof(finding), LOADING_TIMEOUT_NS);
 	return finding;
 }
 

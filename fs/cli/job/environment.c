@@ -1,13 +1,11 @@
-/* The variables that bring the agent into a program. The user's own settings stay. */
+#include "fs/cli/job/environment.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "fs/cli/job/job.h"
-#include "fs/cli/job/other_nodes.h"
 #include "lib/base/memory.h"
-#include "lib/client/client.h"
 
 #define AGENT_FILE "libgputrace-agent.so"
 
@@ -20,19 +18,20 @@ static const struct {
 	{"NCCL_PROFILER_PLUGIN", "NCCL"},
 };
 
-int environment_check(void)
+int environment_check(struct failure *why)
 {
 	char *agent = installed_path("lib/" AGENT_FILE);
-	int status = EXIT_SUCCESS;
+	int error = 0;
 
 	if (access(agent, R_OK))
-		status = cli_fail("cannot read the agent %s: %s; build or install gputrace again",
-				  agent, strerror(errno));
+		error = FAIL(why, errno,
+			     "cannot read the agent %s: %s; build or install gputrace again", agent,
+			     strerror(errno));
 	else if (strchr(agent, ':'))
-		status = cli_fail("the dynamic loader cannot take a path with a colon: move %s",
-				  agent);
+		error = FAIL(why, EINVAL,
+			     "the dynamic loader cannot take a path with a colon: move %s", agent);
 	free(agent);
-	return status;
+	return error;
 }
 
 static void add_to_list(const char *variable, const char *item)
@@ -59,37 +58,36 @@ static void preload(const char *agent)
 	free(folder);
 }
 
-static void note_taken_slot(const struct invocation *invocation, const char *variable,
-			    const char *loses)
+static bool is_taken(const char *variable)
 {
-	char *text = must_format("%s is set to %s and is left alone, so %s is not traced", variable,
-				 getenv(variable), loses);
-	struct failure why;
-
-	cli_say("%s", text);
-	client_fetch(&invocation->place, WORDS("log", invocation->session, text), NULL, &why);
-	free(text);
+	return !strstr(environment_value(variable) ?: AGENT_FILE, AGENT_FILE);
 }
 
-void environment_set(const struct invocation *invocation, bool has_faults)
+void environment_warn(const struct invocation *invocation)
+{
+	for (size_t i = 0; i < COUNT_OF(single_slots); i++) {
+		const char *variable = single_slots[i].variable;
+		struct failure note, why;
+
+		if (!is_taken(variable))
+			continue;
+		failure_set(&note, "%s is set to %s and is left alone, so %s is not traced",
+			    variable, getenv(variable), single_slots[i].loses);
+		cli_say("%s", note.text);
+		cli_ask(invocation, "log", note.text, NULL, &why);
+	}
+}
+
+void environment_set(const struct invocation *invocation)
 {
 	char *agent = installed_path("lib/" AGENT_FILE);
 
-	if (has_faults)
-		setenv("GPUTRACE_FAULTS", "1", true);
-	/* Before GPUTRACE_ROOT is set, as this node's default need not be another's. */
-	reach_other_nodes(invocation);
 	setenv("GPUTRACE_SESSION", invocation->session, true);
 	setenv("GPUTRACE_ROOT", invocation->place.root, true);
 	preload(agent);
 	add_to_list("OPENCL_LAYERS", agent);
-	for (size_t i = 0; i < COUNT_OF(single_slots); i++) {
-		const char *variable = single_slots[i].variable, *old = environment_value(variable);
-
-		if (!old || strstr(old, AGENT_FILE))
-			setenv(variable, agent, true);
-		else
-			note_taken_slot(invocation, variable, single_slots[i].loses);
-	}
+	for (size_t i = 0; i < COUNT_OF(single_slots); i++)
+		if (!is_taken(single_slots[i].variable))
+			setenv(single_slots[i].variable, agent, true);
 	free(agent);
 }

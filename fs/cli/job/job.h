@@ -1,31 +1,28 @@
-/* Getting a program ready to run with the agent. Each gives an exit status, having said why. */
+/*
+ * Getting ready to trace a job. Only the user's own mistake keeps the job from running: if the
+ * daemon or the session fails, or takes too long, it runs untraced after one line that says why.
+ */
 #pragma once
+
+#include <stdint.h>
 
 #include "fs/cli/common/cli.h"
 
-/* As in a shell. */
-#define EXIT_CANNOT_RUN 126
-#define EXIT_NOT_FOUND 127
-
 struct job {
+	/* The verb sets these. */
 	const char *faults_path; /* or NULL */
-	bool starts_recording;
-	struct buffer fault_lines;
-	bool has_faults;
+	const char *from_head;	 /* the word of other_nodes.h, or NULL */
+	bool starts_recording, wants_new_session;
+
+	int64_t timeout_ns; /* for the daemon */
+	bool is_traced, has_new_session;
 };
 
-/* Finds what is wrong with the operands or the files, and changes nothing. */
-int job_check(const struct invocation *invocation, struct job *job);
-
-/* Starts the daemon and makes the session if need be, and gives it the job's commands. */
-int job_prepare_session(const struct invocation *invocation, struct job *job);
-
-/* Becomes the program, or returns why not. */
-int job_exec(const struct invocation *invocation, const struct job *job);
+/*
+ * Readies the daemon, the session and this process's environment. It may choose another session.
+ * Returns the exit status for a mistake, having said which, and else 0.
+ */
+int job_prepare(struct invocation *invocation, struct job *job);
 
 /* Whether this process is itself one of several ranks that a launcher has started. */
 bool is_launched_as_rank(void);
-
-/* environment.c: what leads the agent into a program, and to its session. */
-int environment_check(void);
-void environment_set(const struct invocation *invocation, bool has_faults);

@@ -8,9 +8,9 @@
 
 #define FROM_HEAD_OPTION "from-head"
 
-/* Has that helper started by `gputrace launch --from-head=WORD`. A job on one node never notices.
+/*
+ * Has that helper started by `gputrace launch --from-head=WORD`, where the word carries `setup`:
+ * the commands that give a node's session the settings of this one. A job on one node never
+ * notices.
  */
-void reach_other_nodes(const struct invocation *invocation);
-
-/* That `launch`. Whatever goes wrong, the job runs, if untraced here. Returns the exit status. */
-int launch_from_head(struct invocation *invocation, const char *word);
+void reach_other_nodes(const struct invocation *invocation, const char *setup);

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import BUILD, Session
+from harness import BUILD, Session, assert_one_line
 from numbered import NUMBERED, Numbered, assert_whole
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="acting as other users needs root")
@@ -75,6 +75,19 @@ def test_a_session_is_private_until_chmod_opens_it(node):
         assert mate.shell(line, check=False).returncode != 0, line
     assert owner.shell("chgrp 47003 $S", check=False).returncode != 0
     owner.shell("rmdir $S")
+
+
+@pytest.mark.parametrize("verb", ["launch --start", "run"])
+def test_a_job_runs_though_its_session_is_another_users(node, verb):
+    owner, other = User(node, 47001), User(node, 47002)
+    owner.shell("gputrace new && gputrace new s1")
+    done = other.shell(f"echo count 3 | gputrace {verb} numbered")
+    name = "default-47002" if verb != "run" else min(node.root.glob("run-*")).name
+    assert f"'{name}'" in done.stderr.splitlines()[0]
+    assert_whole(Session(node, name), {"main": 3})
+    done = other.shell(f"echo count 3 | gputrace -s s1 {verb} numbered")
+    assert done.stdout == "done\n"
+    assert_one_line(done, 0, "untraced", "belongs to uid 47001")
 
 
 def test_an_owners_rules_never_reach_another_users_process(node):

@@ -6,13 +6,8 @@ import signal
 
 import pytest
 
-from harness import AGENT, BUILD, GPUTRACE, GPUTRACED, Session, parse_table
+from harness import AGENT, BUILD, GPUTRACE, GPUTRACED, Session, assert_one_line, parse_table
 from numbered import NUMBERED, Numbered, assert_whole
-
-
-def assert_one_line(done, status, *words):
-    assert done.returncode == status and done.stderr.count("\n") == 1, done.stderr
-    assert all(str(word) in done.stderr for word in words), done.stderr
 
 
 def test_everything_works_without_a_mount(bare_node):
@@ -90,7 +85,7 @@ def test_run_never_mixes_two_runs(bare_node):
     default, other = (Session(bare_node, name) for name in sorted(os.listdir(bare_node.root)))
     assert (default.counts("ranges"), other.counts("ranges")) == ({"first": 1}, {"second": 1})
     assert default.status()["state"] == "exited"
-    assert_one_line(bare_node.gputrace("launch", "true", check=False), 1, "has exited", "rm")
+    assert_one_line(bare_node.gputrace("launch", "true"), 0, "untraced", "has exited", "rm")
 
 
 def test_64_racing_ranks_get_one_daemon(bare_node):
@@ -102,13 +97,6 @@ def test_64_racing_ranks_get_one_daemon(bare_node):
         [(rank, 3) for rank in range(64)]
     assert len(session.events("control")) == 1
     assert_one_line(bare_node.run([GPUTRACED], check=False), 1, "already serves")
-
-
-def test_an_unwritable_store(bare_node):
-    done = bare_node.gputrace("launch", "echo", "ran", check=False,
-                              env={"GPUTRACE_STORE": "/proc/nowhere"})
-    assert_one_line(done, 1, "/proc/nowhere", "GPUTRACE_STORE")
-    assert done.stdout == ""
 
 
 def test_a_stale_mount(session):

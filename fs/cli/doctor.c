@@ -1,6 +1,4 @@
 /* What works on this machine, and how to fix the rest. */
-#include "fs/cli/doctor/doctor.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
@@ -11,44 +9,31 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "fs/cli/common/cli.h"
+#include "fs/cli/common/apart.h"
+#include "fs/cli/doctor/libraries.h"
+#include "fs/cli/job/program.h"
+#include "fs/cli/verbs.h"
+#include "lib/abi/clock.h"
 #include "lib/abi/limits.h"
-#include "lib/base/io.h"
 #include "lib/base/memory.h"
-#include "lib/client/client.h"
+#include "lib/base/proc.h"
 #include "lib/store/space.h"
-#include "lib/text/escape.h"
 #include "lib/text/units.h"
 
 #define LITTLE_SPACE GIB
+#define DAEMON_TIMEOUT_NS (10 * NS_PER_S)
 #define OR_NO_MOUNT "; or do without: `gputrace cat FILE` and `gputrace ctl COMMAND` need no mount"
 #define OR_LAUNCH "; `gputrace launch` needs no ptrace"
 #define OTHER_STORE "set GPUTRACE_STORE to a folder of yours"
 
-enum health doctor_report(enum health health, const char *subject, const char *fix,
-			  const char *format, ...)
-{
-	static const char *const words[] = {[HEALTH_GOOD] = "ok",
-					    [HEALTH_UNUSED] = "-",
-					    [HEALTH_LIMITED] = "warn",
-					    [HEALTH_BROKEN] = "FAIL"};
-	struct buffer text = {0}, line = {0};
-	va_list arguments;
-
-	va_start(arguments, format);
-	buffer_vprintf(&text, format, arguments);
-	va_end(arguments);
-	escape_plain(&line, buffer_text(&text));
-	printf("%-4s %-7s %s\n", words[health], subject, buffer_text(&line));
-	if (fix)
-		printf("%12s fix: %s\n", "", fix);
-	buffer_free(&text);
-	buffer_free(&line);
-	return health;
-}
-
 static enum health check_daemon(const struct daemon_place *place, struct buffer *info)
 {
+	if (daemon_is_stuck(place, DAEMON_TIMEOUT_NS))
+		return doctor_report(
+			HEALTH_BROKEN, "daemon",
+			"if it is suspended, send it SIGCONT; else SIGKILL, and run `gputraced`",
+			"the one at %s does not answer", place->root);
+
 	struct failure why;
 	const int error = client_fetch(place, WORDS("info"), info, &why);
 	char *program = installed_path("bin/gputraced");
@@ -77,21 +62,6 @@ static enum health check_daemon(const struct daemon_place *place, struct buffer 
 	return health;
 }
 
-static bool is_on_path(const char *program)
-{
-	char *folders = must_strdup(environment_value("PATH") ?: ""), *rest = folders;
-	bool found = false;
-
-	while (rest && !found) {
-		char *path = must_format("%s/%s", strsep(&rest, ":"), program);
-
-		found = !access(path, X_OK);
-		free(path);
-	}
-	free(folders);
-	return found;
-}
-
 static bool has_capability(unsigned capability)
 {
 	struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
@@ -114,7 +84,7 @@ static void check_fuse_device(void)
 		doctor_report(HEALTH_LIMITED, "fuse",
 			      "give the container `--cap-add SYS_ADMIN`" OR_NO_MOUNT,
 			      "even root may not mount here");
-	else if (geteuid() && !is_on_path("fusermount3"))
+	else if (geteuid() && program_find("fusermount3"))
 		doctor_report(HEALTH_LIMITED, "fuse", "install the package fuse3" OR_NO_MOUNT,
 			      "fusermount3 is not on the PATH");
 	else
@@ -192,22 +162,10 @@ static bool may_call_ptrace(void)
 	return child > 0 && waitpid(child, &status, 0) == child && !status;
 }
 
-static long yama_scope(void)
-{
-	struct buffer text = {0};
-
-	read_file(AT_FDCWD, "/proc/sys/kernel/yama/ptrace_scope", KIB, &text);
-
-	const long scope = strtol(buffer_text(&text), NULL, 10);
-
-	buffer_free(&text);
-	return scope;
-}
-
 static void check_ptrace(void)
 {
 	char *injector = installed_path("libexec/gputrace-attach");
-	const long scope = yama_scope();
+	const long scope = proc_ptrace_scope();
 
 	if (access(injector, X_OK))
 		doctor_report(HEALTH_LIMITED, "attach",

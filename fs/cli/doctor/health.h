@@ -1,4 +1,4 @@
-/* The checks of `gputrace doctor`. Each prints its findings and changes nothing. */
+/* The lines of `gputrace doctor`. */
 #pragma once
 
 enum health {
@@ -11,6 +11,3 @@ enum health {
 /* Prints a line, and the fix if it is not NULL. Returns `health`. */
 enum health doctor_report(enum health health, const char *subject, const char *fix,
 			  const char *format, ...) __attribute__((format(printf, 4, 5)));
-
-enum health doctor_check_agent(void);
-void doctor_check_runtimes(void);

@@ -1,0 +1,11 @@
+/* The program that a job runs. */
+#pragma once
+
+#include "fs/cli/common/cli.h"
+
+/* Each returns the exit status that a shell would give, having said what is wrong. */
+int program_check(const struct invocation *invocation);
+int program_exec(const struct invocation *invocation);
+
+/* Returns 0 if execvp would find the program, or else an errno. */
+int program_find(const char *name);

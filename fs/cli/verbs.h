@@ -1,0 +1,9 @@
+/* What each verb does. Each returns the exit status. */
+#pragma once
+
+#include "fs/cli/common/cli.h"
+
+verb_fn verb_launch, verb_run, verb_attach;
+verb_fn verb_new, verb_command, verb_ctl, verb_rm, verb_ls, verb_cat, verb_shutdown;
+verb_fn verb_export, verb_save, verb_open;
+verb_fn verb_cluster, verb_top, verb_doctor;
