@@ -19,7 +19,9 @@
 #define FOLLOWER_BYTES MIB
 #define EVENTS_BYTES (4 * MIB)
 #define GROWING_BYTES (2 * LIMIT_LOG_BYTES)
-#define SIZE_STEP_NS (100 * NS_PER_MS)
+#define SIZE_STEP_NS (10 * NS_PER_MS)
+/* Each step gets somewhere, so a small file is sized in these however busy the machine is. */
+#define QUICK_STEPS 3
 
 struct content *content_open_empty(struct session *session)
 {
@@ -167,8 +169,10 @@ int64_t content_size_if_quick(struct content *content)
 	pthread_mutex_lock(&content->lock);
 
 	uint64_t size = content->text.size;
-	const int error = content->events ? json_zst_size(content->events, SIZE_STEP_NS, &size) : 0;
+	int error = content->events ? -EAGAIN : 0;
 
+	for (int i = 0; i < QUICK_STEPS && error == -EAGAIN; i++)
+		error = json_zst_size(content->events, SIZE_STEP_NS, &size);
 	pthread_mutex_unlock(&content->lock);
 	return error ? error : (int64_t)size;
 }
