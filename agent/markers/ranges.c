@@ -66,7 +66,7 @@ static void close_range_at(struct agent_thread *thread, uint32_t at, unsigned fl
 			   end, NULL);
 }
 
-void agent_range_pop(struct agent_thread *thread, enum api api, uint16_t domain)
+void agent_range_pop_as(struct agent_thread *thread, enum api api, uint16_t domain, uint32_t name)
 {
 	if (thread->excess_ranges) {
 		thread->excess_ranges--;
@@ -74,6 +74,8 @@ void agent_range_pop(struct agent_thread *thread, enum api api, uint16_t domain)
 	}
 	for (uint32_t at = thread->shared->range_depth; at--;) {
 		if (belongs_to(&thread->shared->ranges[at], api, domain)) {
+			if (name)
+				thread->shared->ranges[at].name = name;
 			close_range_at(thread, at, 0);
 			return;
 		}
@@ -191,7 +193,7 @@ void agent_range_start(struct agent_thread *thread, enum api api, uint64_t id, u
 	atomic_store_explicit(&range->key, key, memory_order_release);
 }
 
-void agent_range_end(enum api api, uint64_t id)
+void agent_range_end_as(enum api api, uint64_t id, uint32_t name)
 {
 	const uint64_t key = key_of(api, id);
 
@@ -199,6 +201,7 @@ void agent_range_end(enum api api, uint64_t id)
 		struct started_range *range = probe(key, number);
 
 		if (claim(range, key)) {
+			range->name = name ? name : range->name;
 			end_claimed(agent_thread(), range, 0);
 			return;
 		}

@@ -23,7 +23,9 @@ AGENT_INLINE void agent_mark(struct agent_thread *thread, enum api api, uint32_t
  */
 void agent_range_push(struct agent_thread *thread, enum api api, uint16_t domain, bool recorded,
 		      uint32_t name);
-void agent_range_pop(struct agent_thread *thread, enum api api, uint16_t domain);
+/* A `name` other than NAME_NONE replaces the one that the range began with. */
+void agent_range_pop_as(struct agent_thread *thread, enum api api, uint16_t domain, uint32_t name);
+#define agent_range_pop(thread, api, domain) agent_range_pop_as(thread, api, domain, NAME_NONE)
 
 /* How many nested ranges of this API and domain are open on the thread. */
 int agent_range_depth(const struct agent_thread *thread, enum api api, uint16_t domain);
@@ -33,4 +35,5 @@ int agent_range_depth(const struct agent_thread *thread, enum api api, uint16_t 
  * recorded, each with an id that no other open range of the API has. Ending another id is harmless.
  */
 void agent_range_start(struct agent_thread *thread, enum api api, uint64_t id, uint32_t name);
-void agent_range_end(enum api api, uint64_t id);
+void agent_range_end_as(enum api api, uint64_t id, uint32_t name);
+#define agent_range_end(api, id) agent_range_end_as(api, id, NAME_NONE)

@@ -2,9 +2,20 @@
 #include "agent/core/base/names.h"
 #include "agent/core/runtime.h"
 #include "agent/markers/ranges.h"
-#include "agent/nvtx/text.h"
+#include "agent/nvtx/payload.h"
+
+/* What an extension of NVTX passes to its tool. */
+struct extension {
+	uint16_t version, size, module, compatibility;
+	size_t segment_count;
+	const struct {
+		size_t id, slot_count;
+		intptr_t *slots;
+	} * segments;
+};
 
 AGENT_EXPORT int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_table);
+AGENT_EXPORT int InitializeInjectionNvtxExtension(const struct extension *extension);
 
 static nvtxRangeId_t put_start(struct agent_thread *thread, uint32_t name)
 {
@@ -33,22 +44,26 @@ static int put_push(uint16_t domain, bool recorded, uint32_t name)
 	return level;
 }
 
-static int domain_pop(nvtxDomainHandle_t handle)
+static int put_pop(uint16_t domain, uint32_t name)
 {
 	struct agent_thread *thread = agent_thread();
-	const uint16_t domain = nvtx_domain_of(handle);
 
 	if (!thread)
 		return NVTX_NO_PUSH_POP_TRACKING;
 	const int level = agent_range_depth(thread, API_NVTX, domain) - 1;
 
-	agent_range_pop(thread, API_NVTX, domain);
+	agent_range_pop_as(thread, API_NVTX, domain, name);
 	return level;
+}
+
+static int domain_pop(nvtxDomainHandle_t handle)
+{
+	return put_pop(nvtx_domain_of(handle), NAME_NONE);
 }
 
 static int pop(void)
 {
-	return domain_pop(NULL);
+	return put_pop(0, NAME_NONE);
 }
 
 /* A mark, a push and a start for one way of naming them. The name is made only if it is needed. */
@@ -75,6 +90,31 @@ DEFINE_HOOKS(wide, 0, nvtx_wide_name, const wchar_t *message)
 DEFINE_HOOKS(event, 0, nvtx_event_name, const nvtxEventAttributes_t *message)
 DEFINE_HOOKS(in_domain, nvtx_domain_of(handle), nvtx_event_name, nvtxDomainHandle_t handle,
 	     const nvtxEventAttributes_t *message)
+
+#define PAYLOAD_NAME(domain, message) nvtx_payload_name(domain, message, count)
+DEFINE_HOOKS(payload, nvtx_domain_of(handle), PAYLOAD_NAME, nvtxDomainHandle_t handle,
+	     const struct nvtx_payload *message, size_t count)
+
+static int pop_payload(nvtxDomainHandle_t handle, const struct nvtx_payload *payloads, size_t count)
+{
+	const uint16_t domain = nvtx_domain_of(handle);
+
+	return put_pop(domain, nvtx_payload_message(domain, payloads, count));
+}
+
+static void end_payload(nvtxDomainHandle_t handle, nvtxRangeId_t id,
+			const struct nvtx_payload *payloads, size_t count)
+{
+	agent_range_end_as(API_NVTX, id,
+			   nvtx_payload_message(nvtx_domain_of(handle), payloads, count));
+}
+
+/* It stands in for void functions of any parameters. */
+static void note_ignored(void)
+{
+	if (agent_annotator(API_NVTX))
+		agent_log("nvtx: counters, and events that are submitted afterwards, are unseen");
+}
 
 static void end_in_domain(nvtxDomainHandle_t handle, nvtxRangeId_t id)
 {
@@ -151,5 +191,38 @@ int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_table)
 		    hooks[i].id <= last && table[hooks[i].id])
 			*table[hooks[i].id] = hooks[i].function;
 	}
+	return 1;
+}
+
+int InitializeInjectionNvtxExtension(const struct extension *extension)
+{
+	enum {
+		PAYLOADS = 2,
+		COUNTERS = 4,
+		SLOTS = 18
+	};
+	/* By module and slot, as NVTX3EXT_CBID_* number them. */
+	static const NvtxFunctionPointer functions[COUNTERS + 1][SLOTS] = {
+		[PAYLOADS] = {[0] = (NvtxFunctionPointer)nvtx_register_schema,
+			      [2] = (NvtxFunctionPointer)mark_payload,
+			      [3] = (NvtxFunctionPointer)push_payload,
+			      [4] = (NvtxFunctionPointer)pop_payload,
+			      [5] = (NvtxFunctionPointer)start_payload,
+			      [6] = (NvtxFunctionPointer)end_payload,
+			      [16] = note_ignored,
+			      note_ignored},
+		[COUNTERS] = {[1] = note_ignored,
+			      note_ignored,
+			      note_ignored,
+			      note_ignored,
+			      note_ignored},
+	};
+
+	if (!agent_enabled() || extension->module > COUNTERS || !extension->segment_count)
+		return 0;
+	for (size_t slot = 0; slot < SLOTS && slot < extension->segments->slot_count; slot++)
+		if (functions[extension->module][slot])
+			extension->segments->slots[slot] =
+				(intptr_t)functions[extension->module][slot];
 	return 1;
 }

@@ -59,15 +59,19 @@ static uint32_t end_name(struct scratch *scratch, char *end)
 	return name;
 }
 
-uint32_t nvtx_name(uint16_t domain, const char *text)
+uint32_t nvtx_bounded_name(uint16_t domain, const char *text, size_t room)
 {
-	if (!domain)
-		return text ? agent_name_cached(text) : NAME_NONE;
 	struct scratch scratch;
-	const size_t length = text ? strnlen(text, LIMIT_NAME_BYTES) : 0;
+	const size_t length =
+		text ? strnlen(text, room < LIMIT_NAME_BYTES ? room : LIMIT_NAME_BYTES) : 0;
 	char *end = begin_name(&scratch, domain, length);
 
 	return end ? end_name(&scratch, length ? mempcpy(end, text, length) : end) : NAME_OVERFLOW;
+}
+
+uint32_t nvtx_name(uint16_t domain, const char *text)
+{
+	return domain ? nvtx_bounded_name(domain, text, SIZE_MAX) : agent_name_cached(text);
 }
 
 /* wcstombs would depend on the program's locale. */
@@ -100,18 +104,9 @@ uint32_t nvtx_wide_name(uint16_t domain, const wchar_t *text)
 	return end_name(&scratch, end);
 }
 
-uint32_t nvtx_event_name(uint16_t domain, const nvtxEventAttributes_t *attributes)
+uint32_t nvtx_registered_name(uint16_t domain, const void *handle)
 {
-	switch (attributes ? attributes->messageType : NVTX_MESSAGE_UNKNOWN) {
-	case NVTX_MESSAGE_TYPE_ASCII:
-		return nvtx_name(domain, attributes->message.ascii);
-	case NVTX_MESSAGE_TYPE_UNICODE:
-		return nvtx_wide_name(domain, attributes->message.unicode);
-	case NVTX_MESSAGE_TYPE_REGISTERED:
-		if ((uintptr_t)attributes->message.registered >= NAME_FIRST + LIMIT_NAMES)
-			return nvtx_name(domain, NULL);
-		return (uint32_t)(uintptr_t)attributes->message.registered;
-	default:
-		return nvtx_name(domain, NULL);
-	}
+	const uintptr_t id = (uintptr_t)handle;
+
+	return id < NAME_FIRST + LIMIT_NAMES ? (uint32_t)id : nvtx_name(domain, NULL);
 }

@@ -17,4 +17,7 @@ static inline uint16_t nvtx_domain_of(nvtxDomainHandle_t handle)
 
 uint32_t nvtx_name(uint16_t domain, const char *text);
 uint32_t nvtx_wide_name(uint16_t domain, const wchar_t *text);
-uint32_t nvtx_event_name(uint16_t domain, const nvtxEventAttributes_t *attributes);
+uint32_t nvtx_registered_name(uint16_t domain, const void *handle);
+
+/* For text that may fill its `room` with no NUL. */
+uint32_t nvtx_bounded_name(uint16_t domain, const char *text, size_t room);

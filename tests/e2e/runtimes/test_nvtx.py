@@ -24,6 +24,21 @@ def test_odd_text_and_stray_handles(session):
         "€" * 5000, "a\ufffd\ufffd\ufffdz", "", "", "", "", "stray domain", "d:"]
 
 
+def test_the_payload_extension_nests_with_the_rest_and_names_its_events(session):
+    job = session.launch(app("nvtx"), start=True)
+    levels = do(job, "payloads")
+    job.finish()
+    if levels < 0:
+        pytest.skip("this toolkit's NVTX has no extensions")
+    assert levels == 1012210
+    assert names(session, "mark") == ["d:", "d:schema", "d:pointed to", "d:fix", "d:registered",
+                                      "d:a", "d:", "d:pointed to"]
+    assert names(session, "range") == ["d:fix", "d:pointed to", "d:outer", "d:schema",
+                                       "d:registered"]
+    assert not session.events("range", unfinished=True)
+    assert "nvtx: counters" in session.read("log")
+
+
 def test_each_domain_nests_on_its_own(session):
     job = session.launch(app("nvtx"), start=True)
     steps = ["push outer", "push first io", "push inner", "push second io", "pop", "pop",
@@ -88,3 +103,4 @@ def test_real_nccl_annotates_its_calls(session):
     bare, traced = session.node.run([program], check=False), session.record(program, check=False)
     assert (traced.returncode, traced.stdout, traced.stderr) == (4, bare.stdout, bare.stderr)
     assert session.counts("ranges") == {"NCCL:ncclAllReduce": 1}
+    assert not session.events("range", unfinished=True)
