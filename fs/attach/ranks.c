@@ -3,10 +3,12 @@
 #include <string.h>
 
 #include "lib/abi/apis.h"
+#include "lib/abi/launchers.h"
 #include "lib/base/memory.h"
 
-#define RANK_SETTINGS "OMPI_COMM_WORLD_RANK=*|PMI_RANK=*|SLURM_PROCID=*|RANK=*"
-#define LAUNCHERS "mpirun*|mpiexec*|orterun|orted|prterun|prted|hydra_pmi_proxy|srun|torchrun"
+#define LAUNCHERS                                                                     \
+	"mpirun*|mpiexec*|orterun|orted|prterun|prted|hydra_pmi_proxy|srun|torchrun|" \
+	"mpispawn|palsd|flux-shell"
 #define WRAPPERS "sh|bash|dash|zsh|ksh|csh|tcsh|time|timeout"
 
 struct family {
@@ -34,6 +36,16 @@ static bool has_setting(const struct buffer *environment, const char *setting)
 	return false;
 }
 
+static bool sets_a_rank(const char *setting)
+{
+	const size_t length = strcspn(setting, "=");
+
+	for (size_t i = 0; i < LAUNCHER_COUNT; i++)
+		if (!strncmp(setting, launchers[i].rank, length) && !launchers[i].rank[length])
+			return true;
+	return false;
+}
+
 /* It was given a rank, and did not just inherit one from the process that was named. */
 static bool is_rank(const struct family *family, pid_t pid)
 {
@@ -42,7 +54,7 @@ static bool is_rank(const struct family *family, pid_t pid)
 	bool found = false;
 
 	for (size_t at = 0; at < environment.size && !found; at += strlen(settings + at) + 1)
-		found = name_matches(settings + at, RANK_SETTINGS) &&
+		found = sets_a_rank(settings + at) &&
 			!has_setting(&family->launcher_environment, settings + at);
 	buffer_free(&environment);
 	return found;

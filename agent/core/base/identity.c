@@ -8,27 +8,7 @@
 
 #include "agent/core/base/environment.h"
 #include "lib/abi/hash.h"
-
-struct launcher {
-	const char *only_if; /* a variable that must be set, or NULL */
-	const char *rank, *size;
-	const char *job[4]; /* together they tell one job from another, on every node */
-};
-
-/* The first whose rank is set wins. torchrun is first because it runs inside the others. */
-static const struct launcher launchers[] = {
-	{"TORCHELASTIC_RUN_ID",
-	 "RANK",
-	 "WORLD_SIZE",
-	 {"TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT"}},
-	{NULL,
-	 "OMPI_COMM_WORLD_RANK",
-	 "OMPI_COMM_WORLD_SIZE",
-	 {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "OMPI_MCA_orte_precondition_transports"}},
-	{NULL, "PMI_RANK", "PMI_SIZE", {"PMI_JOBID", "PMI_SIZE", "SLURM_JOB_ID"}},
-	{NULL, "SLURM_PROCID", "SLURM_NTASKS", {"SLURM_JOB_ID", "SLURM_STEP_ID"}},
-	{NULL, "RANK", "WORLD_SIZE", {"MASTER_ADDR", "MASTER_PORT"}},
-};
+#include "lib/abi/launchers.h"
 
 /* What the page shows, kept here too so that it outlives a detach. */
 static _Atomic int32_t rank = -1, world_size;
@@ -37,7 +17,7 @@ static uint64_t job;
 
 static int32_t small_number(const char *variable)
 {
-	const char *text = environment_value(variable);
+	const char *text = variable ? environment_value(variable) : NULL;
 	char *end = NULL;
 	const long value = text ? strtol(text, &end, 10) : -1;
 
@@ -46,7 +26,7 @@ static int32_t small_number(const char *variable)
 
 static const struct launcher *find_launcher(void)
 {
-	for (size_t i = 0; i < sizeof(launchers) / sizeof(*launchers); i++)
+	for (size_t i = 0; i < LAUNCHER_COUNT; i++)
 		if ((!launchers[i].only_if || environment_value(launchers[i].only_if)) &&
 		    small_number(launchers[i].rank) >= 0)
 			return &launchers[i];
