@@ -4,8 +4,8 @@ SANITIZED = $(AGAIN) -s CFLAGS='-O0 -g1 -Wno-tsan -Wno-format-overflow'
 
 # The daemon, the agent's core and `follow`. MPI and GPU libraries order their threads in ways that
 # ThreadSanitizer cannot see, so it gets the tests that use neither.
-THREAD_TESTS := $(patsubst %,tests/e2e/daemon/test_%.py,bad_agents bounds fairness follow losses recovery \
-	sessions)
+THREAD_TESTS := $(patsubst %,tests/e2e/daemon/test_%.py,bad_agents bounds ctl_writes fairness follow losses \
+	recovery sessions)
 THREAD_PROGRAMS := $(B)/bin/gputrace $(B)/bin/gputraced $(AGENT) $(B)/tests/apps/numbered
 
 ifeq ($(SANITIZE),thread)

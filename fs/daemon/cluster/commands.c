@@ -83,6 +83,15 @@ int commands_run(struct session *session, const struct caller *caller, const cha
 	return run(&(struct batch){session, caller, .why = why}, bytes, size, true);
 }
 
+int commands_check(struct session *session, const struct caller *caller, const char *bytes,
+		   size_t size, struct failure *why)
+{
+	struct batch batch = {session, caller, .why = why};
+
+	return access_check(session->access, caller, RIGHT_CONTROL, why)
+		       ?: control_end(&batch, control_begin(&batch, bytes, size));
+}
+
 int commands_run_once(struct session *session, const struct caller *caller, const char *text,
 		      uint64_t key, struct failure *why)
 {

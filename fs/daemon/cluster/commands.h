@@ -13,7 +13,11 @@
 int commands_run(struct session *session, const struct caller *caller, const char *bytes,
 		 size_t size, struct failure *why);
 
-/* The same, unless the last to come this way had this key: each rank's `launch` sends them. */
+/* Only finds what would refuse them now. */
+int commands_check(struct session *session, const struct caller *caller, const char *bytes,
+		   size_t size, struct failure *why);
+
+/* As commands_run, unless the last of these had the same key: each rank's `launch` sends them. */
 int commands_run_once(struct session *session, const struct caller *caller, const char *text,
 		      uint64_t key, struct failure *why);
 

@@ -23,16 +23,6 @@
 /* Each step gets somewhere, so a small file is sized in these however busy the machine is. */
 #define QUICK_STEPS 3
 
-struct content *content_open_empty(struct session *session)
-{
-	struct content *content = must_calloc(1, sizeof(*content));
-
-	content->session = session_hold(session);
-	content->fd = -1;
-	pthread_mutex_init(&content->lock, NULL);
-	return content;
-}
-
 static int open_exported(struct content *content, const struct exported *exported,
 			 struct failure *why)
 {
@@ -91,7 +81,12 @@ int content_open(struct content **opened, const struct place *place, const struc
 	if (access_check(place->session->access, caller, RIGHT_READ, why))
 		return -EACCES;
 
-	struct content *content = content_open_empty(place->session);
+	struct content *content = must_calloc(1, sizeof(*content));
+
+	content->session = session_hold(place->session);
+	content->fd = -1;
+	pthread_mutex_init(&content->lock, NULL);
+
 	const int64_t bytes = fill(content, place, caller, why);
 	const uint64_t charge = HANDLE_BYTES + (uint64_t)bytes;
 	const int error =

@@ -22,8 +22,6 @@ struct content {
 int content_open(struct content **opened, const struct place *place, const struct caller *caller,
 		 struct failure *why);
 
-/* Holds the session and no bytes: a `ctl` that is open for writing alone. */
-struct content *content_open_empty(struct session *session);
 void content_close(struct content *content);
 
 /* Not for a follower. Returns the bytes read, 0 at the end, or -errno. */

@@ -12,7 +12,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "fs/daemon/mount/operations.h"
+#include "fs/daemon/mount/attributes.h"
+#include "fs/daemon/mount/folders.h"
+#include "fs/daemon/mount/open_files.h"
 #include "fs/daemon/session/daemon.h"
 #include "lib/abi/limits.h"
 #include "lib/base/io.h"
@@ -104,6 +106,35 @@ static void *serve(void *fuse)
 	return NULL;
 }
 
+static void on_init(void *unused, struct fuse_conn_info *connection)
+{
+	(void)unused;
+	/* Splitting one read into several at once would only make events.zst seek back. */
+	connection->want &= ~(unsigned)FUSE_CAP_ASYNC_DIO;
+}
+
+static const struct fuse_lowlevel_ops operations = {
+	.init = on_init,
+	.lookup = on_lookup,
+	.getattr = on_getattr,
+	.setattr = on_setattr,
+	.access = on_access,
+	.mkdir = on_mkdir,
+	.mknod = on_mknod,
+	.rmdir = on_remove,
+	.unlink = on_remove,
+	.open = on_open,
+	.read = on_read,
+	.write = on_write,
+	.flush = on_flush,
+	.poll = on_poll,
+	.release = on_release,
+	.opendir = on_opendir,
+	.readdir = on_readdir,
+	.releasedir = on_releasedir,
+	.statfs = on_statfs,
+};
+
 /* It stays reachable to the end: waiting reads still point into it. */
 static struct fuse_session *fuse;
 
@@ -117,7 +148,7 @@ static int mount_root(struct failure *why)
 
 	mount_set_problem("fusermount3 is missing, or refused");
 	fuse_set_log_func(keep_message);
-	fuse = fuse_session_new(&arguments, &mount_operations, sizeof(mount_operations), NULL);
+	fuse = fuse_session_new(&arguments, &operations, sizeof(operations), NULL);
 
 	const bool is_mounted = fuse && !fuse_session_mount(fuse, this_daemon.place.root);
 
@@ -132,8 +163,7 @@ static int mount_root(struct failure *why)
 	return FAIL(why, EAGAIN, "the daemon is out of threads");
 }
 
-/* With no folder there, `mkdir ROOT/NAME` fails instead of making what only looks like a session.
- */
+/* Then `mkdir ROOT/NAME` fails, and does not make a plain folder that looks like a session. */
 static void remove_own_root(void)
 {
 	if (has_made_root)

@@ -1,9 +1,14 @@
 #include "fs/daemon/session/pid.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "lib/base/io.h"
+#include "lib/base/memory.h"
 #include "lib/base/proc.h"
 
 #define ANCESTRY_DEPTH_MAX 256
@@ -40,6 +45,35 @@ pid_t pid_ancestor_known_to(pid_t pid, pid_t number, pid_t observer)
 		pid = (pid_t)proc_number(pid, "PPid");
 	}
 	return 0;
+}
+
+static bool is_open_at(pid_t pid, const char *fd, const char *name, off_t position)
+{
+	char *link = must_format("%s/%s", proc_path(pid, "fd").text, fd);
+	char *info = must_format("fdinfo/%s", fd);
+	char target[PATH_MAX] = {0};
+	struct buffer text = {0};
+	const bool is_it = readlink(link, target, sizeof(target) - 1) > 0 &&
+			   !strcmp(basename(target), name) &&
+			   !strncmp(proc_read(pid, info, &text), "pos:", strlen("pos:")) &&
+			   strtoll(text.data + strlen("pos:"), NULL, 10) == position;
+
+	buffer_free(&text);
+	free(info);
+	free(link);
+	return is_it;
+}
+
+bool pid_has_open(pid_t pid, const char *name, off_t position)
+{
+	struct listing fds;
+	bool is_found = false;
+
+	list_folder(AT_FDCWD, proc_path(pid, "fd").text, &fds);
+	for (size_t i = 0; i < fds.count && !is_found; i++)
+		is_found = is_open_at(pid, fds.names[i], name, position);
+	listing_free(&fds);
+	return is_found;
 }
 
 bool pid_is_named(pid_t pid, const char *const *names)

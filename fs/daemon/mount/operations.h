@@ -1,3 +1,0 @@
-#pragma once
-
-extern const struct fuse_lowlevel_ops mount_operations;
