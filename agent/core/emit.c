@@ -31,7 +31,7 @@ static enum put_result try_put(struct agent_thread *thread, struct agent_ring *r
 	if (ring == &no_ring)
 		return PUT_NO_RING;
 
-	const enum event_type type = (enum event_type)record_type(record->header);
+	const enum event_type type = (enum event_type)record_form(record->header);
 	const uint64_t capacity = ring->mask + 1;
 	/* Acquire: the daemon has finished reading the words before the tail. */
 	const uint64_t tail = atomic_load_explicit(&ring->shared->tail, memory_order_acquire);
@@ -42,7 +42,7 @@ static enum put_result try_put(struct agent_thread *thread, struct agent_ring *r
 		return PUT_FULL;
 	}
 	if (loss_words) {
-		const uint64_t end = event_is_span(type) ? record->end : record->start;
+		const uint64_t end = event_is_span(form_type(type)) ? record->end : record->start;
 		const unsigned flags = record_flags(record->header) & RECORD_IN_NS;
 
 		agent_ring_put(ring, EVENT_LOST,

@@ -26,10 +26,10 @@ AGENT_INLINE void agent_ring_put(struct agent_ring *ring, enum event_type type, 
 
 	*word++ = header;
 	*word++ = start;
-	if (event_is_span(type))
+	if (event_is_span(form_type(type)))
 		*word++ = end;
 
-	const unsigned count = fields ? event_field_count(type) : 0;
+	const unsigned count = fields ? record_field_count(type) : 0;
 
 #pragma GCC unroll 16 /* the fields then go straight to the ring, and not by way of the stack */
 	for (unsigned i = 0; i < count; i++)
@@ -76,7 +76,8 @@ AGENT_INLINE void agent_emit_as(struct agent_thread *thread, uint32_t tid, enum 
 /*
  * Records an event, or counts it as lost; it does not ask whether the session records. Times are
  * ticks, or with RECORD_IN_NS monotonic_ns(). `end` counts only for a span. `fields` holds all of
- * the type's fields, and is NULL if it has none. Not to be called under the RCU read lock.
+ * the type's fields, and is NULL if it has none; the last of a call, a message or a collective
+ * count only if `type` is a long_form. Not to be called under the RCU read lock.
  */
 AGENT_INLINE void agent_emit(struct agent_thread *thread, enum event_type type, enum api api,
 			     unsigned flags, uint32_t name, uint64_t start, uint64_t end,

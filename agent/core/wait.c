@@ -12,26 +12,35 @@
 static _Atomic uint32_t taken_in[LIMIT_COMMUNICATORS];
 static struct shared_comm unread;
 
+/* Writes the run that `members` begins with, and returns its length. A stride needs three. */
+static uint32_t write_run(char **at, const int32_t *members, uint32_t size)
+{
+	const int32_t step = size > 1 ? members[1] - members[0] : 0;
+	uint32_t count = 1;
+
+	while (step && count < size && members[count] - members[count - 1] == step)
+		count++;
+	if (count == 2 && step != 1)
+		count = 1;
+	*at += sprintf(*at, ",%d", members[0]);
+	if (count > 1)
+		*at += sprintf(*at, "-%d", members[count - 1]);
+	if (count > 1 && abs(step) > 1)
+		*at += sprintf(*at, ":%d", abs(step));
+	return count;
+}
+
 static uint32_t name_members(const int32_t *members, uint32_t size)
 {
-	const size_t room = (size_t)size * RANK_DIGITS + 1;
-	char *text = members && size ? malloc(room) : NULL;
-	size_t length = 0;
+	char *text = members && size ? malloc((size_t)size * RANK_DIGITS + 1) : NULL, *end = text;
 
 	if (!text)
 		return NAME_NONE;
-	for (uint32_t first = 0, last = 0; first < size; first = ++last) {
-		while (last + 1 < size && members[last] >= 0 &&
-		       members[last + 1] == members[last] + 1)
-			last++;
-		length += (size_t)snprintf(text + length, room - length, first ? ",%d" : "%d",
-					   members[first]);
-		if (last > first)
-			length += (size_t)snprintf(text + length, room - length, "-%d",
-						   members[last]);
-	}
+	for (uint32_t done = 0; done < size;)
+		done += write_run(&end, members + done, size - done);
 
-	const uint32_t name = length < LIMIT_NAME_BYTES ? agent_name(text) : NAME_NONE;
+	const uint32_t name =
+		(size_t)(end - text) <= LIMIT_NAME_BYTES ? agent_name(text + 1) : NAME_NONE;
 
 	free(text);
 	return name == NAME_OVERFLOW ? NAME_NONE : name;
@@ -44,8 +53,12 @@ static bool take(uint32_t at)
 	return taken_in[at] != epoch && atomic_exchange(&taken_in[at], epoch) != epoch;
 }
 
-struct shared_comm *agent_comm_open(enum api api, uint64_t id, const int32_t *members,
-				    uint32_t size, bool seq_unknown)
+static struct shared_comm_details *details_of(const struct shared_comm *comm)
+{
+	return &agent_page->comm_details[comm - agent_page->comms];
+}
+
+struct shared_comm *agent_comm_open(const struct comm_facts *facts)
 {
 	uint32_t at = 0;
 
@@ -54,8 +67,9 @@ struct shared_comm *agent_comm_open(enum api api, uint64_t id, const int32_t *me
 	while (at < LIMIT_COMMUNICATORS && !take(at))
 		at++;
 	if (at == LIMIT_COMMUNICATORS) {
-		agent_log("more than %d communicators at once: `hang` does not see the others",
-			  LIMIT_COMMUNICATORS);
+		agent_log(
+			"more than %d communicators at once: `hang` and `comm` events lack the others",
+			LIMIT_COMMUNICATORS);
 		return &unread;
 	}
 
@@ -63,11 +77,14 @@ struct shared_comm *agent_comm_open(enum api api, uint64_t id, const int32_t *me
 	struct shared_comm *comm = &agent_page->comms[at];
 	uint32_t used = agent_page->status.comms_used;
 
-	*comm = (struct shared_comm){.members = name_members(members, size),
-				     .id = id,
-				     .size = size,
-				     .seq_unknown = seq_unknown};
-	comm->api = api;
+	*comm = (struct shared_comm){.members = name_members(facts->members, facts->size),
+				     .id = facts->id,
+				     .size = facts->size,
+				     .seq_unknown = facts->seq_unknown};
+	*details_of(comm) = (struct shared_comm_details){.rank = (uint32_t)(facts->rank + 1),
+							 .remote_size = facts->remote_size};
+	agent_comm_rename(comm, facts->name);
+	comm->api = facts->api;
 	while (used <= at &&
 	       !atomic_compare_exchange_weak(&agent_page->status.comms_used, &used, at + 1))
 		;
@@ -75,10 +92,34 @@ struct shared_comm *agent_comm_open(enum api api, uint64_t id, const int32_t *me
 	return comm;
 }
 
+void agent_comm_rename(struct shared_comm *comm, const char *name)
+{
+	if (comm != &unread)
+		details_of(comm)->name = name && *name ? agent_name(name) : NAME_NONE;
+}
+
+/* The daemon records a communicator from the page, but may not have looked since it was made. */
+static void emit_if_unrecorded(const struct shared_comm *comm)
+{
+	const struct shared_comm_details *details = details_of(comm);
+	const enum api api = (enum api)comm->api;
+	const uint32_t name = details->name;
+	struct agent_thread *thread = api && agent_records(api) ? agent_thread() : NULL;
+
+	if (thread && details->recorded != comm_stamp(api, comm->id, name))
+		agent_emit(thread, EVENT_COMM, api, 0, name, agent_ticks(), 0,
+			   (const int64_t[COMM_FIELDS]){[COMM_ID] = (int64_t)comm->id,
+							[COMM_SIZE] = comm->size,
+							[COMM_RANK] = details->rank,
+							[COMM_MEMBERS] = comm->members,
+							[COMM_REMOTE_SIZE] = details->remote_size});
+}
+
 void agent_comm_close(struct shared_comm *comm)
 {
 	if (!comm || comm == &unread)
 		return;
+	emit_if_unrecorded(comm);
 	comm->api = API_NONE;
 	taken_in[comm - agent_page->comms] = 0;
 }

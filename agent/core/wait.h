@@ -54,12 +54,26 @@ AGENT_INLINE void agent_wait_polled(struct agent_thread *thread, enum api api, u
 			      memory_order_relaxed);
 }
 
+/* What this process knows of a communicator. */
+struct comm_facts {
+	enum api api;
+	uint64_t id;
+	const char *name;	/* or NULL */
+	const int32_t *members; /* world ranks in the communicator's order, or NULL */
+	uint32_t size;
+	uint32_t remote_size; /* as COMM_REMOTE_SIZE */
+	int32_t rank;	      /* its own in the communicator, or -1 */
+	bool seq_unknown;
+};
+
 /*
- * Publishes a communicator; `members` are world ranks, or NULL if they are not known. The result
- * is never NULL, and is good until agent_epoch changes; after that, writes to it are harmless.
+ * Publishes a communicator, for `hang` and for `comm` events. The result is never NULL, and is good
+ * until agent_epoch changes; after that, writes to it are harmless.
  */
-struct shared_comm *agent_comm_open(enum api api, uint64_t id, const int32_t *members,
-				    uint32_t size, bool seq_unknown);
+struct shared_comm *agent_comm_open(const struct comm_facts *facts);
+void agent_comm_rename(struct shared_comm *comm, const char *name);
+
+/* It may emit an event, so it is not to be called under the RCU read lock. */
 void agent_comm_close(struct shared_comm *comm);
 
 /* This process enters the communicator's collective number `seq`. */

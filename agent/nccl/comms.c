@@ -58,7 +58,12 @@ static void publish(struct nccl_comm *comm, uint32_t epoch)
 
 	for (uint32_t member = 0; members && member < comm->size; member++)
 		members[member] = (int32_t)member;
-	comm->shared = agent_comm_open(API_NCCL, comm->id, members, comm->size, comm->seq_unknown);
+	comm->shared = agent_comm_open(&(struct comm_facts){.api = API_NCCL,
+							    .id = comm->id,
+							    .members = members,
+							    .size = comm->size,
+							    .rank = comm->rank,
+							    .seq_unknown = comm->seq_unknown});
 	comm->epoch = epoch;
 	if (comm->seq)
 		agent_comm_enter(comm->shared, comm->seq, NAME_NONE);

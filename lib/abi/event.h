@@ -1,10 +1,11 @@
 /*
  * The event schema. It drives the ring, the store's codec, JSON and the exporters.
- * The enum values are stored on disk: append to them, never reorder.
+ * Older agents and format 1 blocks go by the enums' values: append to them, never reorder.
  */
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "lib/abi/apis.h"
@@ -14,6 +15,7 @@
 #define SOURCE_CALLS SOURCE_OF(31)
 #define SOURCES_ALL ((SOURCE_OF(API_COUNT) - SOURCE_OF(API_MPI)) | SOURCE_CALLS)
 #define SOURCES_DEFAULT (SOURCES_ALL & ~SOURCE_OF(API_HSA))
+_Static_assert(SOURCE_OF(API_COUNT - 1) < SOURCE_CALLS, "each API needs a bit of its own");
 
 enum event_type {
 	EVENT_KERNEL,
@@ -30,6 +32,8 @@ enum event_type {
 	EVENT_FAULT,
 	EVENT_LOST,
 	EVENT_HANDLE,
+	EVENT_COMM,
+	EVENT_REQUEST,
 	EVENT_TYPE_COUNT
 };
 
@@ -39,7 +43,8 @@ enum event_flag {
 	/* The process ended inside this span. */
 	EVENT_UNFINISHED = 2,
 };
-#define EVENT_FLAG_MASK 3U
+#define EVENT_FLAG_COUNT 2
+#define EVENT_FLAG_MASK ((1U << EVENT_FLAG_COUNT) - 1)
 
 enum kernel_field {
 	KERNEL_DEVICE,
@@ -71,13 +76,17 @@ enum call_field {
 	CALL_BYTES,
 	CALL_REPEAT,
 	CALL_BUSY, /* of a folded run: the time inside the calls, without the gaps */
+	CALL_REQUEST,
 	CALL_FIELDS
 };
 enum message_field {
 	MESSAGE_PEER, /* world rank; -1 for a process outside the world */
 	MESSAGE_TAG,
 	MESSAGE_BYTES,
-	MESSAGE_COMM, /* below 2^48, and equal on all members; 0 is MPI_COMM_WORLD */
+	MESSAGE_COMM,	   /* below 2^48, and equal on all members; 0 is MPI_COMM_WORLD */
+	MESSAGE_COMM_PEER, /* 1 + the peer's rank in the communicator; 0 in the world, or unknown */
+	MESSAGE_REQUEST,
+	MESSAGE_TIMING, /* 1 + enum timing, where the runtime has more than one way */
 	MESSAGE_FIELDS
 };
 enum coll_field {
@@ -86,6 +95,10 @@ enum coll_field {
 	COLL_BYTES,
 	COLL_ROOT, /* world rank, or -1 */
 	COLL_SIZE, /* members of the communicator */
+	COLL_OP,
+	COLL_COMM_ROOT, /* as MESSAGE_COMM_PEER */
+	COLL_REQUEST,
+	COLL_TIMING, /* as MESSAGE_TIMING */
 	COLL_FIELDS
 };
 enum counter_field {
@@ -114,6 +127,21 @@ enum handle_field {
 	HANDLE_VALUE,
 	HANDLE_FIELDS
 };
+/* A `comm` event describes a communicator as one member sees it; its name is the program's. */
+enum comm_field {
+	COMM_ID,
+	COMM_SIZE,
+	COMM_RANK,	  /* 1 + this process's rank in it, or 0 if that is not known */
+	COMM_MEMBERS,	  /* world ranks in its order, as in "0-3,8,16-64:16"; or no name */
+	COMM_REMOTE_SIZE, /* of an intercommunicator: how many of them, the last, are remote */
+	COMM_FIELDS
+};
+/* A `request` event is a step of a request that no `call`, `send`, `recv` or `coll` shows. */
+enum request_field {
+	REQUEST_ID, /* unique within the process and the API; 0 is none */
+	REQUEST_ACTION,
+	REQUEST_FIELDS
+};
 #define EVENT_MAX_FIELDS KERNEL_FIELDS
 
 enum timing {
@@ -133,6 +161,32 @@ enum process_action {
 	PROCESS_LEAVE,
 	PROCESS_DIED
 };
+enum request_action {
+	ACTION_START,
+	ACTION_COMPLETE,
+	ACTION_CANCEL,
+	ACTION_FREE, /* the program gave it up while it was under way */
+	ACTION_FAIL,
+	REQUEST_ACTION_COUNT
+};
+enum reduction {
+	REDUCE_NONE,
+	REDUCE_SUM,
+	REDUCE_PROD,
+	REDUCE_MAX,
+	REDUCE_MIN,
+	REDUCE_AVG,
+	REDUCE_LAND,
+	REDUCE_LOR,
+	REDUCE_LXOR,
+	REDUCE_BAND,
+	REDUCE_BOR,
+	REDUCE_BXOR,
+	REDUCE_MAXLOC,
+	REDUCE_MINLOC,
+	REDUCE_USER,
+	REDUCTION_COUNT
+};
 
 /* These two are inline so that a hook's constant type folds into a few plain stores. */
 static inline unsigned event_field_count(enum event_type type)
@@ -143,7 +197,8 @@ static inline unsigned event_field_count(enum event_type type)
 		[EVENT_RECV] = MESSAGE_FIELDS,	  [EVENT_COLL] = COLL_FIELDS,
 		[EVENT_COUNTER] = COUNTER_FIELDS, [EVENT_PROCESS] = PROCESS_FIELDS,
 		[EVENT_FAULT] = FAULT_FIELDS,	  [EVENT_LOST] = LOST_FIELDS,
-		[EVENT_HANDLE] = HANDLE_FIELDS,
+		[EVENT_HANDLE] = HANDLE_FIELDS,	  [EVENT_COMM] = COMM_FIELDS,
+		[EVENT_REQUEST] = REQUEST_FIELDS,
 	};
 	return counts[type];
 }
@@ -156,10 +211,10 @@ static inline bool event_is_span(enum event_type type)
 	return spans >> type & 1;
 }
 
-/* A ring carries no text, so only the daemon's `process` events have a FIELD_TEXT. */
+/* Whether any of its fields is a FIELD_TEXT. */
 static inline bool event_has_text(enum event_type type)
 {
-	return type == EVENT_PROCESS;
+	return type == EVENT_PROCESS || type == EVENT_COMM;
 }
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
@@ -177,6 +232,7 @@ static inline bool event_has_text(enum event_type type)
 	case EVENT_RANGE: ACTION(EVENT_RANGE); break; \
 	case EVENT_MARK: ACTION(EVENT_MARK); break; \
 	case EVENT_COUNTER: ACTION(EVENT_COUNTER); break; \
+	case EVENT_REQUEST: ACTION(EVENT_REQUEST); break; \
 	default: ACTION((enum event_type)(type)); break; \
 	}
 /* clang-format on */
@@ -186,8 +242,9 @@ enum field_kind {
 	FIELD_DURATION, /* clock ticks in a ring, ns everywhere else */
 	FIELD_REAL,
 	FIELD_CHOICE,
-	FIELD_HEX, /* all 64 bits matter, so JSON gives it as a string */
-	FIELD_TEXT,
+	FIELD_HEX,	   /* all 64 bits matter, so JSON gives it as a string */
+	FIELD_TEXT,	   /* a name's id in a ring */
+	FIELD_ORDINAL,	   /* holds 1 more than it shows, so that 0 can stand for none */
 	FIELD_TRIPLE,	   /* the first of three integers that share a key */
 	FIELD_TRIPLE_REST, /* the other two */
 };
@@ -205,9 +262,76 @@ struct event_schema {
 	struct field_schema fields[EVENT_MAX_FIELDS];
 };
 
-extern const struct event_schema event_schemas[EVENT_TYPE_COUNT];
 extern const char *const api_names[API_COUNT];
+extern const char *const event_flag_names[EVENT_FLAG_COUNT]; /* by bit */
 extern const char *const copy_kind_names[COPY_KIND_COUNT];
+extern const char *const timing_names[1 + TIMING_HOST + 1]; /* "", and then by enum timing */
+extern const char *const process_action_names[PROCESS_DIED + 1];
+extern const char *const request_action_names[REQUEST_ACTION_COUNT];
+extern const char *const reduction_names[REDUCTION_COUNT];
+
+/* clang-format off */
+#define ALWAYS(name, of_kind) {.key = (name), .kind = (of_kind)}
+#define NUMBER(name) ALWAYS(name, FIELD_INTEGER)
+#define OPTIONAL(name, of_kind) {.key = (name), .kind = (of_kind), .optional = true}
+#define TRIPLE(name) \
+	ALWAYS(name, FIELD_TRIPLE), ALWAYS(name, FIELD_TRIPLE_REST), ALWAYS(name, FIELD_TRIPLE_REST)
+#define CHOICE(name, names, is_optional) \
+	{(name), FIELD_CHOICE, (is_optional), (names), sizeof(names) / sizeof(*(names))}
+#define TIMING {"timing", FIELD_CHOICE, false, timing_names + 1, TIMING_HOST + 1}
+#define MESSAGE {NUMBER("peer"), NUMBER("tag"), NUMBER("bytes"), NUMBER("comm"), \
+	OPTIONAL("comm_peer", FIELD_ORDINAL), OPTIONAL("request", FIELD_INTEGER), \
+	CHOICE("timing", timing_names, true)}
+
+/*
+ * The fields are in the order of their enums; one too many for EVENT_MAX_FIELDS does not compile.
+ * It is in the header so that code made for one type needs no look-up.
+ */
+static const struct event_schema event_schemas[EVENT_TYPE_COUNT] = {
+	[EVENT_KERNEL] = {"kernel", {NUMBER("device"), NUMBER("queue"), TRIPLE("grid"),
+		TRIPLE("block"), NUMBER("corr"), TIMING, OPTIONAL("graph", FIELD_INTEGER),
+		OPTIONAL("function_type", FIELD_INTEGER)}},
+	[EVENT_COPY] = {"copy", {CHOICE("kind", copy_kind_names, false), NUMBER("bytes"),
+		NUMBER("device"), NUMBER("queue"), NUMBER("corr"), TIMING}},
+	[EVENT_CALL] = {"call", {OPTIONAL("corr", FIELD_INTEGER), OPTIONAL("error", FIELD_INTEGER),
+		OPTIONAL("bytes", FIELD_INTEGER), OPTIONAL("repeat", FIELD_INTEGER),
+		OPTIONAL("busy", FIELD_DURATION), OPTIONAL("request", FIELD_INTEGER)}},
+	[EVENT_SEND] = {"send", MESSAGE},
+	[EVENT_RECV] = {"recv", MESSAGE},
+	[EVENT_COLL] = {"coll", {NUMBER("comm"), NUMBER("seq"), NUMBER("bytes"), NUMBER("root"),
+		NUMBER("size"), CHOICE("op", reduction_names, true),
+		OPTIONAL("comm_root", FIELD_ORDINAL), OPTIONAL("request", FIELD_INTEGER),
+		CHOICE("timing", timing_names, true)}},
+	[EVENT_RANGE] = {.type = "range"},
+	[EVENT_MARK] = {.type = "mark"},
+	[EVENT_COUNTER] = {"counter", {ALWAYS("value", FIELD_REAL)}},
+	[EVENT_PROCESS] = {"process", {CHOICE("action", process_action_names, false),
+		ALWAYS("host", FIELD_TEXT), ALWAYS("command", FIELD_TEXT),
+		OPTIONAL("call", FIELD_TEXT)}},
+	[EVENT_CONTROL] = {.type = "control"},
+	[EVENT_FAULT] = {"fault", {NUMBER("rule"), NUMBER("peer"), NUMBER("delay")}},
+	[EVENT_LOST] = {"lost", {NUMBER("count")}},
+	[EVENT_HANDLE] = {"handle", {ALWAYS("value", FIELD_HEX)}},
+	[EVENT_COMM] = {"comm", {NUMBER("comm"), NUMBER("size"),
+		OPTIONAL("comm_rank", FIELD_ORDINAL), OPTIONAL("members", FIELD_TEXT),
+		OPTIONAL("remote_size", FIELD_INTEGER)}},
+	[EVENT_REQUEST] = {"request", {NUMBER("request"),
+		CHOICE("action", request_action_names, false)}},
+};
+#undef ALWAYS
+#undef NUMBER
+#undef OPTIONAL
+#undef TRIPLE
+#undef CHOICE
+#undef TIMING
+#undef MESSAGE
+/* clang-format on */
+
+/* The number that an integer field shows; for an ordinal that is none, -1. */
+static inline int64_t field_shown(const struct field_schema *schema, int64_t integer)
+{
+	return (int64_t)((uint64_t)integer - (schema->kind == FIELD_ORDINAL));
+}
 
 /* Text from a traced program: any bytes but NUL, and then a NUL. */
 struct name {
@@ -244,6 +368,10 @@ struct event {
 	const struct process_info *process;
 	union field field[EVENT_MAX_FIELDS];
 };
+
+/* The type, API, flags and tid seldom change, so hot loops copy and compare them as one. */
+#define EVENT_HEAD_BYTES offsetof(struct event, ts)
+_Static_assert(EVENT_HEAD_BYTES == 4 * sizeof(uint32_t), "padding would be compared too");
 
 /* No |ts| or dur reaches this (73 years), so sums and differences of a few cannot overflow. */
 #define EVENT_TIME_LIMIT (INT64_C(1) << 61)

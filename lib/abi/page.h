@@ -1,11 +1,13 @@
 /*
  * The memory that a traced process shares with the daemon, apart from its rings.
  * The agent makes it, sparse and sealed. The daemon copies and checks whatever it reads here.
- * A change to this layout, or to the ring's, needs a new WIRE_VERSION.
+ * A change to this layout, or to the ring's, needs a new WIRE_VERSION. Jobs outlive an upgrade, so
+ * the page only grows at its end: what an older agent's lacks, the daemon reads as zeros.
  */
 #pragma once
 
 #include <stdatomic.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "lib/abi/fault_rule.h"
@@ -148,13 +150,31 @@ struct shared_thread {
 /* How far this process has come in a communicator's collectives. */
 struct shared_comm {
 	_Atomic uint32_t api; /* released last: publishes the entry; API_NONE while it is free */
-	uint32_t members;     /* a name that lists the world ranks, as in "0-3,8"; or NAME_NONE */
+	uint32_t members;     /* a name, as COMM_MEMBERS; or NAME_NONE */
 	uint64_t id;
 	uint32_t size;
 	uint32_t seq_unknown;	  /* it predates the attach, so `entered` compares with nobody's */
 	_Atomic uint64_t entered; /* seq of the latest collective; publishes `recent` */
 	uint32_t recent[COMM_RECENT]; /* the names of the latest ones, by seq % COMM_RECENT */
 };
+
+/* The rest of what a `comm` event says. The entry's `api` publishes it too. */
+struct shared_comm_details {
+	_Atomic uint32_t name; /* released after the name's text: publishes it */
+	uint32_t rank;	       /* as COMM_RANK */
+	uint32_t remote_size;
+	/*
+	 * The comm_stamp that the daemon has recorded. If it is not the present one when the
+	 * communicator is freed, the agent emits the event itself.
+	 */
+	_Atomic uint64_t recorded;
+};
+
+/* Changes with whatever needs a new `comm` event. It is never 0. */
+static inline uint64_t comm_stamp(uint32_t api, uint64_t id, uint32_t name)
+{
+	return (id * UINT64_C(0x9e3779b97f4a7c15) + ((uint64_t)api << 32 | name)) << 1 | 1;
+}
 
 struct shared_rule {
 	struct fault_rule rule;
@@ -194,4 +214,9 @@ struct page {
 	struct shared_comm comms[LIMIT_COMMUNICATORS];
 	struct shared_thread threads[LIMIT_THREADS];
 	char name_log[LIMIT_NAME_LOG_BYTES];
+	struct shared_comm_details comm_details[LIMIT_COMMUNICATORS];
 };
+
+/* The size of the page that agents of WIRE_VERSION 2 make. */
+#define OLDEST_PAGE_BYTES offsetof(struct page, comm_details)
+_Static_assert(OLDEST_PAGE_BYTES == 50860032, "the part that older agents share cannot move");

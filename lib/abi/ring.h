@@ -11,6 +11,7 @@
 #include <stddef.h>
 
 #include "lib/abi/event.h"
+#include "lib/abi/limits.h"
 
 #define RECORD_MAX_WORDS (3 + EVENT_MAX_FIELDS)
 /* Beside the event flags: the times are CLOCK_MONOTONIC ns, not clock ticks. */
@@ -32,12 +33,44 @@ static inline size_t ring_mapping_bytes(uint64_t capacity)
 	return sizeof(struct shared_ring) + capacity + RECORD_MAX_WORDS * sizeof(uint64_t);
 }
 
-static inline unsigned record_words(enum event_type type)
+/*
+ * A record's form is its type, and perhaps RECORD_LONG. Without that, a call, a message or a
+ * collective leaves out its seldom used last fields, which are then 0. That keeps the usual
+ * events small, and is all that an agent of WIRE_VERSION 2 writes.
+ */
+#define RECORD_LONG 32U
+
+/* Stands in for the type where an event is emitted with all of its fields. */
+static inline enum event_type long_form(enum event_type type)
 {
-	return 2 + event_is_span(type) + event_field_count(type);
+	return (enum event_type)(type | RECORD_LONG);
 }
 
-/* A header is type:6 api:6 flags:4 name:24 tid:24, from the low bit up. */
+static inline enum event_type form_type(unsigned form)
+{
+	return (enum event_type)(form & ~RECORD_LONG);
+}
+
+static inline unsigned record_field_count(unsigned form)
+{
+	if (form == EVENT_CALL)
+		return CALL_REQUEST;
+	if (form == EVENT_SEND || form == EVENT_RECV)
+		return MESSAGE_COMM_PEER;
+	return form == EVENT_COLL ? COLL_OP : event_field_count(form_type(form));
+}
+
+static inline unsigned record_words(unsigned form)
+{
+	return 2 + event_is_span(form_type(form)) + record_field_count(form);
+}
+
+_Static_assert(EVENT_TYPE_COUNT <= RECORD_LONG && API_COUNT <= 64 &&
+		       EVENT_FLAG_MASK < RECORD_IN_NS && LIMIT_NAMES <= 1 << 24,
+	       "each part of a record's header must fit its bits");
+_Static_assert(RECORD_MAX_WORDS == 15, "older agents' rings have this much slack");
+
+/* A header is form:6 api:6 flags:4 name:24 tid:24, from the low bit up. */
 static inline uint64_t record_header(enum event_type type, enum api api, unsigned flags,
 				     uint32_t name, uint32_t tid)
 {
@@ -45,9 +78,14 @@ static inline uint64_t record_header(enum event_type type, enum api api, unsigne
 	       (uint64_t)tid << 40;
 }
 
-static inline unsigned record_type(uint64_t header)
+static inline unsigned record_form(uint64_t header)
 {
 	return header & 63;
+}
+
+static inline enum event_type record_type(uint64_t header)
+{
+	return form_type(record_form(header));
 }
 
 static inline unsigned record_api(uint64_t header)

@@ -97,7 +97,9 @@ int wire_listen(const char *path)
 int wire_send(int fd, enum wire_kind kind, int32_t value, const void *payload, size_t size,
 	      int passed_fd)
 {
-	struct wire_header header = {WIRE_VERSION, (uint16_t)kind, value};
+	/* It is all that an agent receives, and the oldest accepts only its own version. */
+	const uint16_t version = kind == WIRE_WELCOME ? WIRE_OLDEST_AGENT : WIRE_VERSION;
+	struct wire_header header = {version, (uint16_t)kind, value};
 	struct iovec parts[] = {{&header, sizeof(header)}, {(void *)payload, size}};
 	struct msghdr message = {.msg_iov = parts, .msg_iovlen = 2};
 	union fd_control control = {.room = {0}};
@@ -127,6 +129,12 @@ static int received_fd(const struct msghdr *message)
 	return fd;
 }
 
+static bool is_understood(const struct wire_header *header)
+{
+	return header->version <= WIRE_VERSION &&
+	       header->version >= (header->kind < WIRE_REQUEST ? WIRE_OLDEST_AGENT : WIRE_VERSION);
+}
+
 ssize_t wire_receive(int fd, struct wire_header *header, void *payload, size_t capacity,
 		     int *passed_fd)
 {
@@ -150,7 +158,7 @@ ssize_t wire_receive(int fd, struct wire_header *header, void *payload, size_t c
 
 	if (size == 0)
 		size = -EPIPE;
-	else if (size >= (ssize_t)sizeof(*header) && header->version != WIRE_VERSION)
+	else if (size >= (ssize_t)sizeof(*header) && !is_understood(header))
 		size = -EPROTONOSUPPORT;
 	else if (size < (ssize_t)sizeof(*header) || (message.msg_flags & MSG_TRUNC))
 		size = -EPROTO;

@@ -15,7 +15,9 @@
 
 #include "lib/abi/limits.h"
 
-#define WIRE_VERSION 2
+#define WIRE_VERSION 3
+/* A job may outlive an upgrade, so the daemon serves agents back to this version. */
+#define WIRE_OLDEST_AGENT 2
 #define WIRE_PAYLOAD_MAX (64 * KIB)
 
 enum wire_kind {
@@ -25,6 +27,7 @@ enum wire_kind {
 	WIRE_NUDGE,   /* a ring is filling */
 	WIRE_START,
 	WIRE_STOP,
+	/* The kinds above pass between an agent and the daemon, and the rest serve commands. */
 	WIRE_REQUEST,  /* words, each ended by NUL: the verb, the session, the arguments */
 	WIRE_DATA,     /* either way */
 	WIRE_PROGRESS, /* the value is in thousandths */

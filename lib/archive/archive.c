@@ -78,7 +78,7 @@ static void note_unreadable(struct archive *archive, enum archive_file file, int
 static int refuse_newer(const struct archive *archive, struct failure *why)
 {
 	return FAIL(why, EPROTONOSUPPORT,
-		    "%s was saved by a newer gputrace than this " GPUTRACE_VERSION
+		    "%s holds data from a newer gputrace than this " GPUTRACE_VERSION
 		    ", which reads format %d: upgrade to open it",
 		    archive->path, ARCHIVE_VERSION);
 }
@@ -187,6 +187,8 @@ static int find_whole_block(struct walk *walk)
 	while ((found = segment_find_block(walk->fd, walk->size, &walk->offset, header)) > 0) {
 		const size_t size = BLOCK_HEADER_BYTES + header->payload_size;
 
+		if (block_is_newer(header))
+			return -EPROTONOSUPPORT;
 		walk->block.size = 0;
 
 		char *block = buffer_reserve(&walk->block, size);

@@ -5,7 +5,7 @@
 #include "lib/base/map.h"
 #include "lib/store/store.h"
 
-#define ARCHIVE_VERSION 1
+#define ARCHIVE_VERSION STORE_VERSION
 #define ARCHIVE_MARK "gputrace-archive"
 
 /* These are also the kinds of frame in which `save` and `open` pass the files. */

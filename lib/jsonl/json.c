@@ -6,13 +6,12 @@
 #include <string.h>
 
 #include "lib/base/memory.h"
-#include "lib/store/segments.h"
 #include "lib/text/escape.h"
 
 /* Pieces are copied in whole chunks, so both sides keep this much room past their end. */
 #define CHUNK 32
 /* The most that a line takes besides its names. */
-#define LINE_BYTES 1024
+#define LINE_BYTES ((BLOCK_MAX_COLUMNS + 4) * (BLOCK_MAX_KEY_BYTES + 2 * CHUNK))
 
 #define PUT_LITERAL(at, text) mempcpy((at), (text), sizeof(text) - 1)
 
@@ -90,38 +89,46 @@ static struct json_piece end_piece(struct json_writer *writer, size_t start)
 	return (struct json_piece){(uint32_t)start, (uint32_t)(writer->prepared.size - start)};
 }
 
-static void prepare_schema(struct json_writer *writer)
+static void prepare_layout(struct json_writer *writer, const struct block_layout *layout,
+			   struct json_layout *prepared)
 {
 	struct buffer *text = &writer->prepared;
+	size_t start = text->size;
 
-	for (enum event_type type = 0; type < EVENT_TYPE_COUNT; type++) {
-		size_t start = text->size;
+	buffer_printf(text, "{\"type\":\"%s\",\"ts\":", layout->type_name);
+	prepared->opening = end_piece(writer, start);
+	prepared->count = 0;
+	for (unsigned place = COLUMN_FIRST_FIELD; place < layout->column_count; place++) {
+		const struct block_column *column = &layout->columns[place];
+		const bool goes_on = column_joins_next(layout, place);
+		const bool is_continued = column_joins_next(layout, place - 1);
 
-		buffer_printf(text, "{\"type\":\"%s\",\"ts\":", event_schemas[type].type);
-		writer->openings[type] = end_piece(writer, start);
-		for (unsigned i = 0; i < event_field_count(type); i++) {
-			const struct field_schema *field = &event_schemas[type].fields[i];
-
-			start = text->size;
-			if (field->kind == FIELD_TRIPLE_REST)
-				buffer_putc(text, ',');
-			else
-				buffer_printf(text, ",\"%s\":%s", field->key,
-					      field->kind == FIELD_TRIPLE ? "[" : "");
-			writer->keys[type][i] = end_piece(writer, start);
-		}
+		if (!column->key)
+			continue;
+		start = text->size;
+		if (is_continued)
+			buffer_putc(text, ',');
+		else
+			buffer_printf(text, ",\"%s\":%s", column->key, goes_on ? "[" : "");
+		prepared->fields[prepared->count++] = (struct json_field){
+			column, end_piece(writer, start),
+			.optional = column->optional && !goes_on && !is_continued,
+			.ends_array = is_continued && !goes_on};
 	}
-	writer->fixed_size = text->size;
 }
 
-static void forget_block(struct json_writer *writer, size_t name_count)
+static void prepare_block(struct json_writer *writer)
 {
-	if (!writer->fixed_size)
-		prepare_schema(writer);
-	writer->prepared.size = writer->fixed_size;
+	const struct block_description *description = &writer->decoder.description;
+
+	writer->prepared.size = 0;
 	writer->source_process = NULL;
 	free(writer->names);
-	writer->names = must_calloc(name_count, sizeof(*writer->names));
+	writer->names = must_calloc(description->name_count, sizeof(*writer->names));
+	writer->layouts =
+		must_realloc(writer->layouts, description->layout_count, sizeof(*writer->layouts));
+	for (size_t i = 0; i < description->layout_count; i++)
+		prepare_layout(writer, &description->layouts[i], &writer->layouts[i]);
 }
 
 static struct json_piece quoted_name(struct json_writer *writer, const struct name *name)
@@ -139,8 +146,9 @@ static struct json_piece quoted_name(struct json_writer *writer, const struct na
 	return *piece;
 }
 
-static void prepare_source(struct json_writer *writer, const struct event *event)
+static void prepare_source(struct json_writer *writer, int32_t tid, const struct name *api)
 {
+	const struct process_info *process = writer->decoder.process;
 	struct buffer *text = &writer->prepared;
 
 	/* Take the old one's place if nothing follows it, since a block may switch very often. */
@@ -150,18 +158,20 @@ static void prepare_source(struct json_writer *writer, const struct event *event
 	const size_t start = text->size;
 	char *at = buffer_reserve(text, LINE_BYTES);
 
-	at = put_integer(PUT_LITERAL(at, ",\"rank\":"), event->process->rank);
-	at = put_integer(PUT_LITERAL(at, ",\"pid\":"), event->process->pid);
-	if (event->tid || event->api)
-		at = put_integer(PUT_LITERAL(at, ",\"tid\":"), event->tid);
-	if (event->api)
-		at = PUT_LITERAL(stpcpy(PUT_LITERAL(at, ",\"api\":\""), api_names[event->api]),
-				 "\"");
+	at = put_integer(PUT_LITERAL(at, ",\"rank\":"), process->rank);
+	at = put_integer(PUT_LITERAL(at, ",\"pid\":"), process->pid);
+	if (tid || api->length)
+		at = put_integer(PUT_LITERAL(at, ",\"tid\":"), tid);
 	text->size = (size_t)(at - text->data);
+	if (api->length) {
+		buffer_puts(text, ",\"api\":\"");
+		escape_json(text, api->text);
+		buffer_putc(text, '"');
+	}
 	writer->source = end_piece(writer, start);
-	writer->source_process = event->process;
-	writer->source_tid = event->tid;
-	writer->source_api = event->api;
+	writer->source_process = process;
+	writer->source_tid = tid;
+	writer->source_api = api;
 }
 
 /* Names have no bound, so each makes its own room, and the line's again. */
@@ -174,104 +184,81 @@ static char *put_name(struct json_writer *writer, char *at, const struct name *n
 	return put_piece(buffer_reserve(out, piece.size + LINE_BYTES), writer, piece);
 }
 
-static char *put_fields(struct json_writer *writer, char *at, const struct event *event,
-			struct buffer *out)
+static inline char *put_value(struct json_writer *writer, char *at,
+			      const struct block_column *column, struct buffer *out)
 {
-	const struct field_schema *schema = event_schemas[event->type].fields;
-	const unsigned count = event_field_count(event->type);
+	const union field value = {.integer = (int64_t)column->number};
 
-	for (unsigned i = 0; i < count; i++) {
-		const union field value = event->field[i];
-		const enum field_kind kind = schema[i].kind;
-
-		if (schema[i].optional &&
-		    !(kind == FIELD_TEXT ? value.text->length : value.integer))
-			continue;
-		at = put_piece(at, writer, writer->keys[event->type][i]);
-		if (kind == FIELD_REAL)
-			at = put_real(at, value.real);
-		else if (kind == FIELD_CHOICE)
-			at = PUT_LITERAL(
-				stpcpy(PUT_LITERAL(at, "\""), schema[i].choices[value.integer]),
-				"\"");
-		else if (kind == FIELD_HEX)
-			at += sprintf(at, "\"0x%" PRIx64 "\"", (uint64_t)value.integer);
-		else if (kind == FIELD_TEXT)
-			at = put_name(writer, at, value.text, out);
-		else
-			at = put_integer(at, value.integer);
-		if (kind == FIELD_TRIPLE_REST && schema[i - 1].kind == FIELD_TRIPLE_REST)
-			*at++ = ']';
+	if (__builtin_expect(column->kind == COLUMN_INTEGER, 1))
+		return put_integer(at, value.integer);
+	switch (column->kind) {
+	case COLUMN_REAL:
+		return put_real(at, value.real);
+	case COLUMN_HEX:
+		return at + sprintf(at, "\"0x%" PRIx64 "\"", column->number);
+	case COLUMN_TEXT:
+		return put_name(writer, at, column_text(column), out);
+	case COLUMN_FLAG:
+		return stpcpy(at, column->number ? "true" : "false");
+	default:
+		return put_integer(at, (int64_t)(column->number - 1));
 	}
-	return at;
 }
 
-static void write_event(struct json_writer *writer, const struct event *event, struct buffer *out)
-{
-	if (!writer->source_process || event->process != writer->source_process ||
-	    event->tid != writer->source_tid || event->api != writer->source_api)
-		prepare_source(writer, event);
-
-	char *at =
-		put_piece(buffer_reserve(out, LINE_BYTES), writer, writer->openings[event->type]);
-
-	at = put_integer(at, event->ts);
-	if (event_is_span(event->type))
-		at = put_integer(PUT_LITERAL(at, ",\"dur\":"), event->dur);
-	at = put_piece(at, writer, writer->source);
-	if (event->api || event->name->length)
-		at = put_name(writer, PUT_LITERAL(at, ",\"name\":"), event->name, out);
-	at = put_fields(writer, at, event, out);
-	if (event->flags & EVENT_NESTED)
-		at = PUT_LITERAL(at, ",\"nested\":true");
-	if (event->flags & EVENT_UNFINISHED)
-		at = PUT_LITERAL(at, ",\"unfinished\":true");
-	at = PUT_LITERAL(at, "}\n");
-	out->size = (size_t)(at - out->data);
-}
-
-static void write_gap(struct json_writer *writer, enum store_item item, uint64_t missing,
+static void write_row(struct json_writer *writer, const struct block_layout *layout,
 		      struct buffer *out)
 {
-	const struct event gap = store_gap_event(item, missing, writer->last_ns);
+	const struct block_decoder *decoder = &writer->decoder;
+	const struct json_layout *prepared =
+		&writer->layouts[layout - decoder->description.layouts];
+	const int32_t tid = (int32_t)layout->columns[COLUMN_TID].number;
+	const struct name *api = column_text(&layout->columns[COLUMN_API]);
+	const struct name *name = column_text(&layout->columns[COLUMN_NAME]);
 
-	forget_block(writer, gap.name->index + 1);
-	write_event(writer, &gap, out);
+	if (decoder->process != writer->source_process || tid != writer->source_tid ||
+	    api != writer->source_api)
+		prepare_source(writer, tid, api);
+
+	char *at = put_piece(buffer_reserve(out, writer->source.size + LINE_BYTES), writer,
+			     prepared->opening);
+
+	at = put_integer(at, decoder->ts);
+	if (layout->is_span)
+		at = put_integer(PUT_LITERAL(at, ",\"dur\":"), decoder->dur);
+	at = put_piece(at, writer, writer->source);
+	if (api->length || name->length)
+		at = put_name(writer, PUT_LITERAL(at, ",\"name\":"), name, out);
+	for (const struct json_field *field = prepared->fields, *end = field + prepared->count;
+	     field < end; field++) {
+		if (field->optional && column_is_empty(field->column))
+			continue;
+		at = put_value(writer, put_piece(at, writer, field->key), field->column, out);
+		if (field->ends_array)
+			*at++ = ']';
+	}
+	at = PUT_LITERAL(at, "}\n");
+	out->size = (size_t)(at - out->data);
 }
 
 int json_write(struct json_writer *writer, struct store_reader *reader, size_t enough,
 	       struct buffer *out)
 {
 	struct block_decoder *decoder = &writer->decoder;
-	struct event event;
-	int result;
 
-	if (!json_is_mid_block(writer)) {
-		uint64_t missing;
+	if (!json_is_mid_block(writer) || decoder->error) {
+		reader->reached_ns = writer->last_ns;
 
-		result = store_read(reader, &missing);
-		if (result <= 0)
-			return result;
-		if (result != STORE_BLOCK) {
-			write_gap(writer, (enum store_item)result, missing, out);
-			return 1;
-		}
-		/* If this fails, so does the first event below. */
-		block_open(decoder, &reader->header, reader->payload.data);
-		writer->last_ns = reader->header.last_ns + reader->header.shift_ns;
-		forget_block(writer, decoder->name_count);
+		const int item = store_decode_next(reader, decoder);
+
+		writer->last_ns = reader->reached_ns;
+		if (item <= STORE_END)
+			return item;
+		prepare_block(writer);
 	}
-	while ((result = block_next_event(decoder, &event)) > 0) {
-		write_event(writer, &event, out);
+	for (const struct block_layout *layout; (layout = block_next_row(decoder));) {
+		write_row(writer, layout, out);
 		if (out->size >= enough)
 			break;
-	}
-	if (result < 0) {
-		store_report_damage(reader->snapshot->store,
-				    reader->cursor.sequence - decoder->events_left,
-				    decoder->events_left);
-		write_gap(writer, STORE_DAMAGED, decoder->events_left, out);
-		decoder->events_left = 0;
 	}
 	return 1;
 }
@@ -280,6 +267,7 @@ void json_writer_free(struct json_writer *writer)
 {
 	block_decoder_free(&writer->decoder);
 	buffer_free(&writer->prepared);
+	free(writer->layouts);
 	free(writer->names);
 	*writer = (struct json_writer){0};
 }

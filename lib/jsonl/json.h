@@ -1,4 +1,4 @@
-/* Stored events as JSON Lines. */
+/* Stored events as JSON Lines. It goes by each block's own description, not by our schema. */
 #pragma once
 
 #include "lib/store/store.h"
@@ -8,20 +8,29 @@ struct json_piece {
 	uint32_t offset, size;
 };
 
+struct json_layout {
+	struct json_piece opening;
+	unsigned count;
+	struct json_field {
+		const struct block_column *column;
+		struct json_piece key;
+		bool optional, ends_array;
+	} fields[BLOCK_MAX_COLUMNS];
+};
+
 /* A zeroed writer is ready. */
 struct json_writer {
 	struct block_decoder decoder;
-	int64_t last_ns;
+	int64_t last_ns; /* the reader's `reached_ns`, which must outlast it */
+	/* Text that is made once for each block. */
 	struct buffer prepared;
-	struct json_piece openings[EVENT_TYPE_COUNT];
-	struct json_piece keys[EVENT_TYPE_COUNT][EVENT_MAX_FIELDS];
-	size_t fixed_size;	  /* of the above in `prepared`; the rest is this block's */
-	struct json_piece *names; /* by index, each escaped on first use */
+	struct json_layout *layouts; /* in the order of the block's */
+	struct json_piece *names;    /* by index, each escaped on first use */
 	/* Rank, pid, tid and API change seldom, so their text is kept. */
 	struct json_piece source;
 	const struct process_info *source_process;
 	int32_t source_tid;
-	enum api source_api;
+	const struct name *source_api;
 };
 
 /*

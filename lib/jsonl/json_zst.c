@@ -105,7 +105,7 @@ static int render(struct json_zst *file, const struct piece *piece, uint64_t end
 			      (reader.cursor.sequence < end_sequence && text_bytes < enough))) {
 		file->text.size = 0;
 		result = json_write(&file->writer, &reader, FRAME_TEXT_BYTES, &file->text);
-		if (result > 0)
+		if (result > 0 && file->text.size)
 			compress_frame(&file->zstd, &file->text, COMPRESSION_LEVEL, &file->frames);
 		text_bytes += file->text.size;
 	}

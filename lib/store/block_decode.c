@@ -1,57 +1,20 @@
+#include "lib/store/block_decode.h"
+
 #include <errno.h>
 #include <string.h>
 
 #include "lib/base/memory.h"
-#include "lib/store/block.h"
 
-/* Writers stay far below this, and it bounds what a made-up block can make us allocate. */
-#define LIST_MAX 1048576
+/* A format 1 row's first byte is its type, or the change of process, and then its two flags. */
+#define FORMAT_1_PROCESS 31
+#define FORMAT_1_FLAG_SHIFT 5
+#define FORMAT_1_FLAGS 2
 
-static size_t get_list_count(struct reader *in)
+static const struct name *get_name(const struct block_description *description, struct reader *in)
 {
-	const size_t count = get_count(in);
+	const size_t first = description->first_name;
 
-	return count <= LIST_MAX ? count : reader_fail(in);
-}
-
-static void read_layout(struct block_decoder *decoder, struct reader *in)
-{
-	const size_t type_count = get_below(in, CODE_PROCESS + 1);
-
-	memset(decoder->field_counts, 0, sizeof(decoder->field_counts));
-	decoder->span_types = 0;
-	for (size_t type = 0; type < type_count; type++) {
-		const uint64_t layout = get_below(in, 2 * (EVENT_MAX_FIELDS + 1));
-
-		decoder->field_counts[type] = (uint8_t)(layout >> 1);
-		decoder->span_types |= (uint32_t)(layout & 1) << type;
-	}
-}
-
-static void find_checked_fields(struct block_decoder *decoder)
-{
-	for (enum event_type type = 0; type < EVENT_TYPE_COUNT; type++) {
-		for (unsigned i = 0; i < event_field_count(type); i++) {
-			const enum field_kind kind = event_schemas[type].fields[i].kind;
-
-			if (kind == FIELD_CHOICE || kind == FIELD_TEXT)
-				decoder->checked_fields[type] |= (uint16_t)(1U << i);
-		}
-	}
-}
-
-static void read_names(struct block_decoder *decoder, struct reader *in)
-{
-	decoder->name_count = get_list_count(in);
-	decoder->names = must_realloc(decoder->names, decoder->name_count, sizeof(struct name));
-	for (uint32_t i = 0; i < decoder->name_count && !in->failed; i++) {
-		const struct reader text = get_bytes(in);
-		const size_t size = reader_left(&text);
-
-		if (!size || strnlen((const char *)text.at, size) != size - 1)
-			reader_fail(in);
-		decoder->names[i] = (struct name){(const char *)text.at, (uint32_t)size - 1, i};
-	}
+	return &description->names[first + get_below(in, description->name_count - first)];
 }
 
 static void read_processes(struct block_decoder *decoder, struct reader *in)
@@ -66,23 +29,11 @@ static void read_processes(struct block_decoder *decoder, struct reader *in)
 		process->job = get_number(in);
 		process->rank = (int32_t)get_signed(in);
 		process->pid = (int32_t)get_signed(in);
-		process->host = &decoder->names[get_below(in, decoder->name_count)];
-		process->command = &decoder->names[get_below(in, decoder->name_count)];
+		process->host = get_name(&decoder->description, in);
+		process->command = get_name(&decoder->description, in);
 		if (process->rank < -1 || process->rank >= LIMIT_RANK)
 			reader_fail(in);
 	}
-}
-
-struct block_position block_position_read(struct reader *in)
-{
-	struct block_position entry;
-
-	entry.process_key = get_number(in);
-	entry.position.stream = (uint32_t)get_below(in, PROCESS_STREAM + 1);
-	entry.position.generation = (uint32_t)get_number(in);
-	entry.position.words = get_number(in);
-	entry.position.lost = get_number(in);
-	return entry;
 }
 
 static void read_positions(struct block_decoder *decoder, struct reader *in)
@@ -94,124 +45,197 @@ static void read_positions(struct block_decoder *decoder, struct reader *in)
 		decoder->positions[i] = block_position_read(in);
 }
 
-int block_open(struct block_decoder *decoder, const struct block_header *header,
-	       const void *payload)
+/* Gives no bytes where it cannot. */
+static struct reader decompress(struct block_decoder *decoder, const struct block_header *header,
+				const void *payload)
 {
-	if (!decoder->zstd) {
+	if (block_is_newer(header))
+		return reader_of(NULL, 0);
+	if (!decoder->zstd)
 		decoder->zstd = must_have(ZSTD_createDCtx());
-		find_checked_fields(decoder);
-	}
 
 	char *raw = buffer_reserve(&decoder->raw, header->raw_size);
 	const size_t size = ZSTD_decompressDCtx(decoder->zstd, raw, header->raw_size, payload,
 						header->payload_size);
-	struct reader in = reader_of(raw, size == header->raw_size ? size : 0);
 
-	read_layout(decoder, &in);
-	read_names(decoder, &in);
+	return reader_of(raw, size == header->raw_size ? size : 0);
+}
+
+int block_open(struct block_decoder *decoder, const struct block_header *header,
+	       const void *payload)
+{
+	struct reader in = decompress(decoder, header, payload);
+
+	block_description_read(&decoder->description, header->version, &in);
 	read_processes(decoder, &in);
 	read_positions(decoder, &in);
-	decoder->shapes = get_bytes(&in);
+	decoder->rows = get_bytes(&in);
 	decoder->times = get_bytes(&in);
 	decoder->events_left = header->event_count;
+	decoder->version = header->version;
 	decoder->shift_ns = header->shift_ns;
 	decoder->process = NULL;
-	decoder->state = (struct codec_state){0};
-	if (!in.failed)
-		return 0;
-	decoder->name_count = decoder->process_count = decoder->position_count = 0;
-	reader_fail(&decoder->shapes);
-	return -EBADMSG;
+	decoder->end_ns = decoder->format_1_tid = decoder->passed_over = 0;
+	if (in.failed)
+		decoder->description.layout_count = decoder->process_count =
+			decoder->position_count = 0;
+	return decoder->error = !in.failed		 ? 0
+				: block_is_newer(header) ? -EPROTONOSUPPORT
+							 : -EBADMSG;
 }
 
-static inline uint64_t read_change(struct reader *in, uint64_t *previous)
+static inline void set_number(struct block_column *column, uint64_t number)
 {
-	return *previous += unzigzag(get_number(in));
+	column->number = number;
+	if (column->target)
+		column->target->integer = (int64_t)number;
 }
 
-static inline bool read_fields(struct block_decoder *decoder, struct reader *in,
-			       struct event *event)
+static inline void set_text(struct block_layout *layout, unsigned place, uint64_t number,
+			    struct reader *in)
 {
-	const struct field_schema *schema = event_schemas[event->type].fields;
-	const unsigned written = decoder->field_counts[event->type];
-	uint64_t *previous = decoder->state.field[event->type];
+	if (number != layout->columns[place].number && !column_set_text(layout, place, number))
+		reader_fail(in);
+}
 
-	/* One that the writer did not know stays 0. */
-	memcpy(event->field, previous, sizeof(event->field));
-	for (unsigned i = 0; i < written; i++) {
-		if (in->at < in->end && !*in->at)
-			in->at++;
+static inline void toggle_flag(struct block_layout *layout, unsigned place)
+{
+	layout->columns[place].number ^= 1;
+	layout->flags ^= layout->columns[place].flag;
+}
+
+static inline unsigned get_byte(struct reader *in)
+{
+	return in->at < in->end ? *in->at++ : (unsigned)reader_fail(in);
+}
+
+/* Returns the row's code, having followed a change of process before it. */
+static inline unsigned read_code(struct block_decoder *decoder, struct reader *in,
+				 unsigned process_code)
+{
+	const unsigned code = get_byte(in);
+
+	if (code != process_code)
+		return code;
+
+	const uint64_t index = get_below(in, decoder->process_count);
+
+	decoder->process = in->failed ? NULL : &decoder->processes[index];
+	return get_byte(in);
+}
+
+static inline struct block_layout *read_row(struct block_decoder *decoder, struct reader *in)
+{
+	const unsigned code = read_code(decoder, in, CODE_PROCESS);
+	struct block_layout *layout =
+		code < CODE_PROCESS ? decoder->description.by_code[code] : NULL;
+	uint64_t changes = 0;
+
+	if (!layout)
+		return NULL;
+	for (unsigned bit = 0; bit < layout->column_count; bit += 8)
+		changes |= (uint64_t)get_byte(in) << bit;
+	if (changes >> 1 >> (layout->column_count - 1))
+		return NULL;
+	for (; changes; changes &= changes - 1) {
+		const unsigned place = (unsigned)__builtin_ctzll(changes);
+		struct block_column *column = &layout->columns[place];
+
+		if (column->kind == COLUMN_FLAG)
+			toggle_flag(layout, place);
+		else if (column->kind == COLUMN_TEXT)
+			set_text(layout, place, get_number(in), in);
 		else
-			event->field[i].integer = (int64_t)read_change(in, &previous[i]);
+			set_number(column, column->number + unzigzag(get_number(in)));
 	}
-	for (unsigned left = decoder->checked_fields[event->type]; left; left &= left - 1) {
-		const int i = __builtin_ctz(left);
-		const bool is_text = schema[i].kind == FIELD_TEXT;
-
-		if (previous[i] >= (is_text ? decoder->name_count : schema[i].choice_count))
-			return false;
-		if (is_text)
-			event->field[i].text = &decoder->names[previous[i]];
-	}
-	return true;
+	return layout;
 }
 
-static bool read_shape(struct block_decoder *decoder, struct event *event)
+static struct block_layout *read_format_1_row(struct block_decoder *decoder, struct reader *in)
 {
-	struct reader in = decoder->shapes;
-	uint64_t code = get_number(&in);
+	const unsigned code = read_code(decoder, in, FORMAT_1_PROCESS);
+	struct block_layout *layout = decoder->description.by_code[code & FORMAT_1_PROCESS];
 
-	if (code == CODE_PROCESS) {
-		const uint64_t index = get_below(&in, decoder->process_count);
+	if (!layout)
+		return NULL;
 
-		decoder->process = in.failed ? NULL : &decoder->processes[index];
-		code = get_number(&in);
+	const unsigned first_flag = layout->column_count - FORMAT_1_FLAGS;
+
+	set_text(layout, COLUMN_API, get_number(in), in);
+	set_text(layout, COLUMN_NAME, get_number(in), in);
+	set_number(&layout->columns[COLUMN_TID], decoder->format_1_tid += unzigzag(get_number(in)));
+	for (unsigned place = COLUMN_FIRST_FIELD; place < first_flag; place++) {
+		struct block_column *column = &layout->columns[place];
+		const uint64_t number = column->number + unzigzag(get_number(in));
+
+		if (column->kind == COLUMN_TEXT)
+			set_text(layout, place, number, in);
+		else
+			set_number(column, number);
 	}
-	if ((code & CODE_PROCESS) >= EVENT_TYPE_COUNT || !decoder->process)
-		return false;
-	event->type = (enum event_type)(code & CODE_PROCESS);
-	event->flags = code >> CODE_FLAG_SHIFT & EVENT_FLAG_MASK;
-	event->process = decoder->process;
-	event->api = (enum api)get_below(&in, API_COUNT);
-	event->name = &decoder->names[get_below(&in, decoder->name_count)];
-	event->tid = (int32_t)read_change(&in, &decoder->state.tid);
-
-	const bool is_whole = read_fields(decoder, &in, event) && !in.failed;
-
-	decoder->shapes = in;
-	return is_whole;
+	for (unsigned bit = 0; bit < FORMAT_1_FLAGS; bit++)
+		if ((code >> (FORMAT_1_FLAG_SHIFT + bit) & 1) !=
+		    layout->columns[first_flag + bit].number)
+			toggle_flag(layout, first_flag + bit);
+	return layout;
 }
 
-static bool read_times(struct block_decoder *decoder, struct event *event)
+static inline bool read_times(struct block_decoder *decoder, bool is_span)
 {
-	const uint64_t limit = EVENT_TIME_LIMIT;
 	struct reader in = decoder->times;
-	const uint64_t start = decoder->state.end_ns + unzigzag(get_number(&in));
-	const uint64_t dur = decoder->span_types >> event->type & 1 ? get_number(&in) : 0;
+	const uint64_t start = decoder->end_ns + unzigzag(get_number(&in));
+	const uint64_t dur = is_span ? get_number(&in) : 0;
 
 	decoder->times = in;
-	decoder->state.end_ns = start + dur;
-	event->ts = (int64_t)(start + (uint64_t)decoder->shift_ns);
-	event->dur = event_is_span(event->type) ? (int64_t)dur : 0;
-	return !in.failed && dur < limit && event->ts > -EVENT_TIME_LIMIT &&
-	       event->ts < EVENT_TIME_LIMIT;
+	decoder->end_ns = start + dur;
+	decoder->ts = (int64_t)(start + (uint64_t)decoder->shift_ns);
+	decoder->dur = (int64_t)dur;
+	return !in.failed && dur < (uint64_t)EVENT_TIME_LIMIT && decoder->ts > -EVENT_TIME_LIMIT &&
+	       decoder->ts < EVENT_TIME_LIMIT;
+}
+
+const struct block_layout *block_next_row(struct block_decoder *decoder)
+{
+	if (!decoder->events_left || decoder->error)
+		return NULL;
+
+	const struct block_layout *layout = decoder->version == 1
+						    ? read_format_1_row(decoder, &decoder->rows)
+						    : read_row(decoder, &decoder->rows);
+
+	if (!layout || decoder->rows.failed || !decoder->process ||
+	    !read_times(decoder, layout->is_span)) {
+		decoder->error = -EBADMSG;
+		return NULL;
+	}
+	decoder->events_left--;
+	return layout;
 }
 
 int block_next_event(struct block_decoder *decoder, struct event *event)
 {
-	if (!decoder->events_left)
-		return 0;
-	if (!read_shape(decoder, event) || !read_times(decoder, event)) {
-		reader_fail(&decoder->shapes);
-		return -EBADMSG;
-	}
-	decoder->events_left--;
+	const struct block_layout *layout;
+
+	while ((layout = block_next_row(decoder)) &&
+	       (layout->type == EVENT_TYPE_COUNT || layout->unknown_choices))
+		decoder->passed_over++;
+	if (!layout)
+		return decoder->error;
+	event->type = layout->type;
+	event->api = (enum api)layout->values[COLUMN_API].integer;
+	event->flags = layout->flags;
+	event->tid = (int32_t)layout->values[COLUMN_TID].integer;
+	event->ts = decoder->ts;
+	event->dur = event_is_span(layout->type) ? decoder->dur : 0;
+	event->name = layout->values[COLUMN_NAME].text;
+	event->process = decoder->process;
+	memcpy(event->field, layout->values + COLUMN_FIRST_FIELD, sizeof(event->field));
 	return 1;
 }
 
 void block_decoder_free(struct block_decoder *decoder)
 {
-	free(decoder->names);
+	block_description_free(&decoder->description);
 	free(decoder->processes);
 	free(decoder->positions);
 	buffer_free(&decoder->raw);

@@ -22,7 +22,7 @@ static uint64_t checksum(const void *bytes)
 void block_header_write(void *bytes, const struct block_header *header)
 {
 	uint64_t words[WORDS] = {
-		pair(MAGIC_WORD, STORE_VERSION),
+		pair(MAGIC_WORD, header->version),
 		pair(header->payload_size, header->raw_size),
 		pair(header->event_count, header->flags),
 		header->sequence,
@@ -54,9 +54,8 @@ int block_header_read(const void *bytes, struct block_header *header)
 		words[i] = le64toh(words[i]);
 	if ((uint32_t)words[0] != MAGIC_WORD || words[WORDS - 1] != checksum(bytes))
 		return -EBADMSG;
-	if (words[0] >> 32 > STORE_VERSION)
-		return -EPROTONOSUPPORT;
 	*header = (struct block_header){
+		.version = (uint32_t)(words[0] >> 32),
 		.payload_size = (uint32_t)words[1],
 		.raw_size = (uint32_t)(words[1] >> 32),
 		.event_count = (uint32_t)words[2],
@@ -70,13 +69,14 @@ int block_header_read(const void *bytes, struct block_header *header)
 		.payload_checksum = words[9],
 	};
 
-	const bool is_sane =
-		header->payload_size <= BLOCK_MAX_BYTES && header->raw_size <= BLOCK_MAX_BYTES &&
-		header->event_count > 0 && header->event_count <= header->raw_size &&
-		header->sequence < INT64_MAX / 2 && header->origin_sequence < INT64_MAX / 2 &&
-		is_time(header->first_ns) && is_time(header->last_ns) && is_time(header->shift_ns);
+	const bool is_sane = header->version > 0 && header->payload_size <= BLOCK_MAX_BYTES &&
+			     header->raw_size <= BLOCK_MAX_BYTES && header->event_count > 0 &&
+			     header->event_count <= header->raw_size &&
+			     header->sequence < INT64_MAX / 2 &&
+			     header->origin_sequence < INT64_MAX / 2 && is_time(header->first_ns) &&
+			     is_time(header->last_ns) && is_time(header->shift_ns);
 
-	return is_sane ? 0 : -EBADMSG;
+	return is_sane ? 0 : block_is_newer(header) ? -EPROTONOSUPPORT : -EBADMSG;
 }
 
 bool block_payload_is_whole(const struct block_header *header, const void *payload)
@@ -86,12 +86,38 @@ bool block_payload_is_whole(const struct block_header *header, const void *paylo
 
 int block_take(struct reader *in, struct block_header *header, struct buffer *block)
 {
-	if (reader_left(in) < BLOCK_HEADER_BYTES || block_header_read(in->at, header) ||
-	    reader_left(in) - BLOCK_HEADER_BYTES < header->payload_size ||
+	const int error =
+		reader_left(in) < BLOCK_HEADER_BYTES ? -EBADMSG : block_header_read(in->at, header);
+
+	if (error)
+		return error;
+	if (reader_left(in) - BLOCK_HEADER_BYTES < header->payload_size ||
 	    !block_payload_is_whole(header, in->at + BLOCK_HEADER_BYTES))
 		return -EBADMSG;
 	block->size = 0;
 	buffer_append(block, in->at, BLOCK_HEADER_BYTES + header->payload_size);
 	in->at += block->size;
 	return 0;
+}
+
+void block_position_write(struct buffer *out, uint64_t process_key,
+			  const struct stream_position *position)
+{
+	put_number(out, process_key);
+	put_number(out, position->stream);
+	put_number(out, position->generation);
+	put_number(out, position->words);
+	put_number(out, position->lost);
+}
+
+struct block_position block_position_read(struct reader *in)
+{
+	struct block_position entry;
+
+	entry.process_key = get_number(in);
+	entry.position.stream = (uint32_t)get_below(in, PROCESS_STREAM + 1);
+	entry.position.generation = (uint32_t)get_number(in);
+	entry.position.words = get_number(in);
+	entry.position.lost = get_number(in);
+	return entry;
 }

@@ -1,10 +1,12 @@
 /* Walking a snapshot's blocks, and stepping over damage. */
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "lib/base/io.h"
+#include "lib/store/block_encode.h"
 #include "lib/store/name_pool.h"
 #include "lib/store/segments.h"
 
@@ -110,7 +112,7 @@ static int pass_gap(struct store_reader *reader, enum store_item item, uint64_t 
 	*missing = end_sequence - reader->cursor.sequence;
 	/* Past a block that was not checked, a run of damage may be longer than it seems. */
 	if (item == STORE_DAMAGED && !reader->has_skipped)
-		store_report_damage(reader->snapshot->store, reader->cursor.sequence, *missing);
+		store_report_gap(reader->snapshot->store, item, end_sequence, *missing);
 	reader->cursor.sequence = end_sequence;
 	return (int)item;
 }
@@ -150,27 +152,63 @@ int store_read(struct store_reader *reader, uint64_t *missing)
 	return found;
 }
 
-struct event store_gap_event(enum store_item item, uint64_t missing, int64_t after_ns)
+const char *store_gap_name(enum store_item item)
 {
-	/* Their index is the first that a pool leaves free, so that an encoder tells them apart. */
-	static const struct name damaged = {"damaged", 7, 2}, trimmed = {"trimmed", 7, 2};
-	static const struct process_info nobody = {
-		.rank = -1, .host = &name_empty, .command = &name_empty};
-
-	return (struct event){.type = EVENT_LOST,
-			      .ts = after_ns,
-			      .name = item == STORE_TRIMMED ? &trimmed : &damaged,
-			      .process = &nobody,
-			      .field[LOST_COUNT].integer = (int64_t)missing};
+	return item == STORE_TRIMMED ? "trimmed" : item == STORE_NEWER ? "newer" : "damaged";
 }
 
 void store_gap_block(enum store_item item, uint64_t missing, int64_t after_ns, uint64_t origin,
 		     uint64_t end_sequence, struct buffer *out)
 {
-	const struct event gap = store_gap_event(item, missing, after_ns);
+	const struct process_info nobody = {
+		.rank = -1, .host = &name_empty, .command = &name_empty};
 	struct block_encoder encoder = {0};
+	struct name_pool names = {0};
 
-	block_add_event(&encoder, &gap);
+	block_add_event(&encoder,
+			&(struct event){.type = EVENT_LOST,
+					.ts = after_ns,
+					.name = name_pool_text(&names, store_gap_name(item)),
+					.process = &nobody,
+					.field[LOST_COUNT].integer = (int64_t)missing});
 	block_finish(&encoder, origin, end_sequence - 1, out);
 	block_encoder_free(&encoder);
+	name_pool_free(&names);
+}
+
+/* What the decoder left of the block before. Returns STORE_END for nothing. */
+static int take_leftovers(struct store_reader *reader, struct block_decoder *decoder)
+{
+	const enum store_item item = decoder->error == -EBADMSG ? STORE_DAMAGED : STORE_NEWER;
+
+	reader->missing = decoder->passed_over + (decoder->error ? decoder->events_left : 0);
+	if (!reader->missing)
+		return STORE_END;
+	store_report_gap(reader->snapshot->store, item, reader->cursor.sequence,
+			 decoder->error ? decoder->events_left : reader->missing);
+	return (int)item;
+}
+
+int store_decode_next(struct store_reader *reader, struct block_decoder *decoder)
+{
+	int item = take_leftovers(reader, decoder);
+
+	if (!item && (item = store_read(reader, &reader->missing)) <= STORE_END)
+		return item;
+	if (item == STORE_BLOCK || item == STORE_SKIPPED) {
+		const int64_t end_ns = reader->header.last_ns + reader->header.shift_ns;
+
+		reader->reached_ns = llabs(end_ns) < EVENT_TIME_LIMIT ? end_ns : reader->reached_ns;
+		if (item == STORE_BLOCK)
+			block_open(decoder, &reader->header, reader->payload.data);
+		return item;
+	}
+
+	struct block_header header;
+
+	store_gap_block((enum store_item)item, reader->missing, reader->reached_ns, 0, 1,
+			&reader->payload);
+	block_header_read(reader->payload.data, &header);
+	block_open(decoder, &header, reader->payload.data + BLOCK_HEADER_BYTES);
+	return item;
 }

@@ -3,6 +3,7 @@
 
 #include <limits.h>
 
+#include "lib/base/map.h"
 #include "lib/store/store.h"
 
 #define SEGMENT_SUFFIX ".blocks"
@@ -18,9 +19,8 @@ struct store {
 	struct segment **segments;
 	size_t count;
 	uint64_t end_sequence;
-	uint64_t *damage_ends; /* the sequences at which the known damage ends, in order */
-	size_t damage_count;
-	uint64_t damaged_events;
+	struct map gaps; /* those that have been reported */
+	uint64_t damaged_events, newer_events;
 };
 
 struct segment_path {
@@ -29,7 +29,9 @@ struct segment_path {
 struct segment_path segment_path(const struct store *store, uint64_t first_sequence,
 				 const char *suffix);
 
-void store_report_damage(struct store *store, uint64_t first_sequence, uint64_t count);
+/* Counts and logs, once, the damaged or newer events before `end_sequence`. */
+void store_report_gap(struct store *store, enum store_item item, uint64_t end_sequence,
+		      uint64_t count);
 
 /*
  * Finds the first good header at or after *offset in a file of `size` bytes. Returns 1 and sets

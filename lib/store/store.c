@@ -12,7 +12,7 @@
 #include "lib/store/segments.h"
 
 #define SEQUENCE_DIGITS 16
-#define DAMAGE_REPORTS_MAX 1024 /* lines in the log; the count goes on */
+#define GAP_REPORTS_MAX 1024 /* lines in the log; the count goes on */
 
 struct segment_path segment_path(const struct store *store, uint64_t first_sequence,
 				 const char *suffix)
@@ -153,7 +153,7 @@ void store_close(struct store *store)
 		release_segment(store, store->segments[i]);
 	pthread_mutex_destroy(&store->lock);
 	free(store->segments);
-	free(store->damage_ends);
+	map_free(&store->gaps);
 	free(store->path);
 	free(store);
 }
@@ -209,6 +209,8 @@ int store_append(struct store *store, struct buffer *block)
 	last->end_sequence = store->end_sequence += header.event_count;
 	last->written_ns = clock_ns(CLOCK_REALTIME);
 	pthread_mutex_unlock(&store->lock);
+	if (block_is_newer(&header))
+		store_report_gap(store, STORE_NEWER, store->end_sequence, header.event_count);
 	return 0;
 }
 
@@ -267,6 +269,7 @@ struct store_totals store_totals(struct store *store)
 	pthread_mutex_lock(&store->lock);
 	totals.first_sequence = totals.end.segment = totals.end.sequence = store->end_sequence;
 	totals.damaged_events = store->damaged_events;
+	totals.newer_events = store->newer_events;
 	for (size_t i = 0; i < store->count; i++)
 		totals.bytes += store->segments[i]->size;
 	if (store->count) {
@@ -310,42 +313,32 @@ struct store_cursor store_snapshot_start(const struct store_snapshot *snapshot)
 	return (struct store_cursor){.segment = first, .sequence = first};
 }
 
-/* With the lock. Readers go forward, so a new end is nearly always the last. */
-static bool remember_damage(struct store *store, uint64_t end)
+void store_report_gap(struct store *store, enum store_item item, uint64_t end_sequence,
+		      uint64_t count)
 {
-	size_t low = 0;
+	const uint64_t key[] = {item, end_sequence};
+	uint64_t *total = item == STORE_NEWER ? &store->newer_events : &store->damaged_events;
 
-	for (size_t high = store->damage_count; low < high;) {
-		const size_t middle = low + (high - low) / 2;
-
-		if (store->damage_ends[middle] == end)
-			return false;
-		if (store->damage_ends[middle] < end)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	(void)ARRAY_PUSH(store->damage_ends, store->damage_count);
-	memmove(&store->damage_ends[low + 1], &store->damage_ends[low],
-		(store->damage_count - 1 - low) * sizeof(end));
-	store->damage_ends[low] = end;
-	return true;
-}
-
-void store_report_damage(struct store *store, uint64_t first_sequence, uint64_t count)
-{
 	pthread_mutex_lock(&store->lock);
-	const bool is_new = remember_damage(store, first_sequence + count);
-	const bool is_told = is_new && store->damage_count <= DAMAGE_REPORTS_MAX;
+	const bool is_new = !map_find(&store->gaps, key, sizeof(key));
+	/* A newer node makes a gap of each of its blocks, and one line says as much as many. */
+	const bool is_told =
+		is_new && (item == STORE_NEWER ? !*total : store->gaps.count < GAP_REPORTS_MAX);
 
-	store->damaged_events += is_new ? count : 0;
+	if (is_new) {
+		map_add(&store->gaps, key, sizeof(key), 1);
+		*total += count;
+	}
 	pthread_mutex_unlock(&store->lock);
 	if (!is_told)
 		return;
 
-	char *text = must_format("the store is damaged: %" PRIu64 " events after the first %" PRIu64
-				 " cannot be read",
-				 count, first_sequence);
+	char *text = item == STORE_NEWER
+			     ? must_strdup("a newer gputrace recorded some events, which are kept; "
+					   "`status` counts them, and an upgrade shows them whole")
+			     : must_format("the store is damaged: %" PRIu64
+					   " events after the first %" PRIu64 " cannot be read",
+					   count, end_sequence - count);
 
 	store->on_damage(store->context, text);
 	free(text);

@@ -7,7 +7,7 @@
 #include <pthread.h>
 
 #include "lib/base/failure.h"
-#include "lib/store/block.h"
+#include "lib/store/block_decode.h"
 
 #define SEGMENT_BYTES (64 * MIB)
 
@@ -62,7 +62,8 @@ struct store_totals {
 	uint64_t bytes;
 	uint64_t first_sequence; /* the events before it were trimmed */
 	struct store_cursor end;
-	uint64_t damaged_events;
+	uint64_t damaged_events; /* these two count what readers have met so far */
+	uint64_t newer_events;
 };
 struct store_totals store_totals(struct store *store);
 
@@ -85,6 +86,15 @@ void store_snapshot_free(struct store_snapshot *snapshot);
 /* Where a snapshot begins. */
 struct store_cursor store_snapshot_start(const struct store_snapshot *snapshot);
 
+enum store_item {
+	STORE_END,
+	STORE_BLOCK,   /* in `header` and `payload`, with its checksums right */
+	STORE_SKIPPED, /* in `header` alone, as `wants` refused it */
+	STORE_DAMAGED, /* `missing` events cannot be read here */
+	STORE_TRIMMED, /* `missing` events were trimmed before the cursor reached them */
+	STORE_NEWER,   /* `missing` events are a later release's; only from store_decode_next */
+};
+
 /* Reads a snapshot's blocks in order. Copy `cursor` to come back to a block, and assign it. */
 struct store_reader {
 	const struct store_snapshot *snapshot;
@@ -97,14 +107,10 @@ struct store_reader {
 	bool has_skipped;
 	int fd;
 	uint64_t fd_segment;
-};
 
-enum store_item {
-	STORE_END,
-	STORE_BLOCK,   /* in `header` and `payload`, with its checksums right */
-	STORE_SKIPPED, /* in `header` alone, as `wants` refused it */
-	STORE_DAMAGED, /* `missing` events cannot be read here */
-	STORE_TRIMMED, /* `missing` events were trimmed before the cursor reached them */
+	/* Set by store_decode_next. */
+	int64_t reached_ns; /* the end of the latest block, which is the time of the next gap */
+	uint64_t missing;   /* how many events the latest gap stands for */
 };
 
 void store_reader_open(struct store_reader *reader, const struct store_snapshot *snapshot,
@@ -114,9 +120,17 @@ void store_reader_open(struct store_reader *reader, const struct store_snapshot 
 int store_read(struct store_reader *reader, uint64_t *missing);
 void store_reader_close(struct store_reader *reader);
 
-/* The `lost` event that stands for missing ones; `after_ns` is the end of the block before. */
-struct event store_gap_event(enum store_item item, uint64_t missing, int64_t after_ns);
+/*
+ * How every reader of events walks the store: it opens the next block in `decoder`, unless it is
+ * skipped, and the caller reads that to its end. Whatever is missing comes as a gap, which is a
+ * block of one `lost` event; so does what the decoder could not read, or passed over, in the block
+ * before. Returns an enum store_item, or -errno.
+ */
+int store_decode_next(struct store_reader *reader, struct block_decoder *decoder);
 
-/* Replaces `out` with a block of that event, which takes the last place of those missing. */
+/* "damaged", "trimmed" or "newer": the name of a gap's event. */
+const char *store_gap_name(enum store_item item);
+
+/* Replaces `out` with a gap, at `after_ns`. Its event takes the last place of those missing. */
 void store_gap_block(enum store_item item, uint64_t missing, int64_t after_ns, uint64_t origin,
 		     uint64_t end_sequence, struct buffer *out);

@@ -1,6 +1,6 @@
 #include "lib/timeline/selection.h"
 
-#include "lib/store/segments.h"
+#include "lib/store/store.h"
 
 /* Telling of progress costs more than skipping a block. */
 #define SKIPS_PER_ADVANCE 1024
@@ -13,7 +13,6 @@ struct selection {
 	struct store_reader reader;
 	struct block_decoder decoder;
 	unsigned skipped;
-	int64_t reached_ns; /* the end of the last block */
 	/* The timeline's copies of the open block's names and processes, made on first use. */
 	const struct name **names;
 	struct timeline_process **processes;
@@ -48,6 +47,7 @@ static int64_t end_of_activity(struct selection *selection, int64_t latest_ns)
 	block_open(&selection->decoder, &selection->reader.header, selection->reader.payload.data);
 	while (block_next_event(&selection->decoder, &event) > 0)
 		if (event.process->rank >= 0 && event.type != EVENT_PROCESS &&
+		    event.type != EVENT_COMM &&
 		    rank_set_has(selection->ranks, event.process->rank) &&
 		    event.ts + event.dur > latest_ns)
 			latest_ns = event.ts + event.dur;
@@ -138,19 +138,6 @@ static int add_event(struct selection *selection, struct event *event)
 	return timeline_add(selection->timeline, *process, event);
 }
 
-/* Nobody knows when or whose the missing events were, so every window tells of them. */
-static int add_gap(struct selection *selection, enum store_item item, uint64_t missing)
-{
-	struct timeline *timeline = selection->timeline;
-	const int64_t earliest_ns = selection->is_history ? -EVENT_TIME_LIMIT : selection->from_ns;
-	struct event gap = store_gap_event(
-		item, missing, clamp(selection->reached_ns, earliest_ns, selection->to_ns));
-
-	gap.flags = selection->is_history ? EVENT_HISTORY : 0;
-	gap.name = timeline_name(timeline, gap.name->text);
-	return timeline_add(timeline, timeline_process(timeline, gap.process), &gap);
-}
-
 static bool is_wanted(const struct selection *selection, const struct event *event)
 {
 	const int32_t rank = event->process->rank;
@@ -175,47 +162,40 @@ static bool may_hold_wanted(const void *context, const struct block_header *head
 	       shifted(header, header->last_ns) >= selection->from_ns;
 }
 
-static int add_block(struct selection *selection)
+/* Nobody knows when or whose a gap's events were, so every window tells of them. */
+static int add_block(struct selection *selection, bool is_gap)
 {
-	const struct store_reader *reader = &selection->reader;
-	const struct block_header *header = &reader->header;
 	struct block_decoder *decoder = &selection->decoder;
+	const int64_t earliest_ns = selection->is_history ? -EVENT_TIME_LIMIT : selection->from_ns;
 	struct event event;
 	int error = 0;
 
-	/* If this fails, so does the first event below. */
-	block_open(decoder, header, reader->payload.data);
-	selection->names = must_calloc(decoder->name_count, sizeof(*selection->names));
+	selection->names = must_calloc(decoder->description.name_count, sizeof(*selection->names));
 	selection->processes = must_calloc(decoder->process_count, sizeof(*selection->processes));
-	while (!error && block_next_event(decoder, &event) > 0)
-		if (is_wanted(selection, &event))
+	while (!error && block_next_event(decoder, &event) > 0) {
+		if (is_gap)
+			event.ts = clamp(event.ts, earliest_ns, selection->to_ns);
+		if (is_gap || is_wanted(selection, &event))
 			error = add_event(selection, &event);
+	}
 	free(selection->names);
 	free(selection->processes);
-	if (error || !decoder->events_left)
-		return error;
-	store_report_damage(reader->snapshot->store, reader->cursor.sequence - decoder->events_left,
-			    decoder->events_left);
-	return add_gap(selection, STORE_DAMAGED, decoder->events_left);
+	return error;
 }
 
 static int add_all(struct selection *selection)
 {
 	struct store_reader *reader = &selection->reader;
-	uint64_t missing;
 	int result = 0;
 
+	block_decoder_free(
+		&selection->decoder); /* what an earlier pass left is no gap in this one */
 	reader->cursor = store_snapshot_start(reader->snapshot);
 	reader->wants = may_hold_wanted;
 	reader->context = selection;
-	selection->reached_ns = 0;
-	while (!result && (result = store_read(reader, &missing)) > 0) {
-		if (result == STORE_BLOCK || result == STORE_SKIPPED) {
-			selection->reached_ns = shifted(&reader->header, reader->header.last_ns);
-			result = result == STORE_BLOCK ? add_block(selection) : 0;
-		} else {
-			result = add_gap(selection, (enum store_item)result, missing);
-		}
+	reader->reached_ns = 0;
+	while (!result && (result = store_decode_next(reader, &selection->decoder)) > 0) {
+		result = result == STORE_SKIPPED ? 0 : add_block(selection, result != STORE_BLOCK);
 		if (!result)
 			result = tell_progress(selection, true);
 	}

@@ -75,10 +75,11 @@ static struct row *cached_row(struct summary *summary, enum summary_table table,
 }
 
 /* Most events go to the same row as the last of their type, which needs no hash to find. */
-ALWAYS_INLINE struct row *row_of(struct summary *summary, enum summary_table table,
-				 const struct event *event, const struct name *name, int64_t detail)
+ALWAYS_INLINE struct row *row_of(struct summary *summary, enum event_type type,
+				 enum summary_table table, const struct event *event,
+				 const struct name *name, int64_t detail)
 {
-	struct row **latest = &summary->latest_rows[event->type][table];
+	struct row **latest = &summary->latest_rows[type][table];
 
 	if (__builtin_expect(!is_row_of(*latest, table, event, name, detail), 0))
 		*latest = cached_row(summary, table, event, name, detail);
@@ -247,51 +248,39 @@ static void add_process_change(struct summary *summary, struct process_row *row,
 	set_recorded(row, summary->is_recording, event->ts);
 }
 
-/* When an event happened: once, or once in each round of a loop. */
-struct occurrences {
-	const struct event_time *times;
-	size_t stride, count;
-	uint64_t total_ns;
-};
-
-ALWAYS_INLINE void add_timed(struct summary *summary, enum summary_table table,
-			     const struct event *event, struct occurrences when)
+ALWAYS_INLINE void add_timed(struct summary *summary, enum event_type type,
+			     enum summary_table table, const struct event *event)
 {
-	struct row *row = row_of(summary, table, event, event->name, 0);
+	const uint64_t ns = (uint64_t)event->dur;
 
-	for (size_t i = 0; i < when.count; i++) {
-		const uint64_t ns = (uint64_t)when.times[i * when.stride].dur;
-
-		add_durations(row, 1, ns, 0);
-	}
-	row->total_ns += when.total_ns;
+	add_durations(row_of(summary, type, table, event, event->name, 0), 1, ns, ns);
 }
 
 ALWAYS_INLINE void add_call(struct summary *summary, struct process_row *process,
-			    const struct event *event, struct occurrences when)
+			    enum event_type type, const struct event *event)
 {
-	uint64_t total_ns = when.total_ns;
+	uint64_t total_ns = (uint64_t)event->dur;
 
 	if (event->flags & EVENT_NESTED)
 		return;
-	if (event->type == EVENT_CALL && event->field[CALL_REPEAT].integer > 1) {
+	if (type == EVENT_CALL && event->field[CALL_REPEAT].integer > 1) {
 		const uint64_t count = (uint64_t)event->field[CALL_REPEAT].integer;
 
 		total_ns = (uint64_t)event->field[CALL_BUSY].integer;
-		add_durations(row_of(summary, TABLE_CALLS, event, event->name, 0), count,
+		add_durations(row_of(summary, type, TABLE_CALLS, event, event->name, 0), count,
 			      total_ns / count, total_ns);
 	} else {
-		add_timed(summary, TABLE_CALLS, event, when);
+		add_timed(summary, type, TABLE_CALLS, event);
 	}
 	if (api_has(event->api, TRAIT_WORLD))
 		process->mpi_ns += total_ns;
 }
 
-ALWAYS_INLINE void add_traffic(struct row *row, int64_t bytes, struct occurrences when)
+ALWAYS_INLINE void add_traffic(struct row *row, int64_t bytes, const struct event *event)
 {
-	row->count += when.count;
-	row->total_ns += when.total_ns;
-	row->bytes += bytes > 0 ? (uint64_t)bytes * when.count : 0;
+	row->count++;
+	row->total_ns += (uint64_t)event->dur;
+	row->bytes += bytes > 0 ? (uint64_t)bytes : 0;
 }
 
 static int64_t fault_detail(const union field *field)
@@ -302,47 +291,33 @@ static int64_t fault_detail(const union field *field)
 }
 
 ALWAYS_INLINE void add_to_tables(struct summary *summary, struct process_row *process,
-				 const struct event *event, struct occurrences when)
+				 enum event_type type, const struct event *event)
 {
 	const union field *field = event->field;
 
-	switch (event->type) {
-	case EVENT_KERNEL:
-		add_timed(summary, TABLE_KERNELS, event, when);
-		stragglers_add(summary->stragglers, event);
-		break;
-	case EVENT_RANGE:
-		add_timed(summary, TABLE_RANGES, event, when);
-		break;
-	case EVENT_COPY:
-		add_traffic(
-			row_of(summary, TABLE_COPIES, event, &name_empty, field[COPY_KIND].integer),
-			field[COPY_BYTES].integer, when);
-		break;
-	case EVENT_SEND:
-		add_traffic(row_of(summary, TABLE_MESSAGES, event, &name_empty,
+	if (type == EVENT_KERNEL || type == EVENT_RANGE)
+		add_timed(summary, type, type == EVENT_KERNEL ? TABLE_KERNELS : TABLE_RANGES,
+			  event);
+	if (type == EVENT_COPY)
+		add_traffic(row_of(summary, type, TABLE_COPIES, event, &name_empty,
+				   field[COPY_KIND].integer),
+			    field[COPY_BYTES].integer, event);
+	if (type == EVENT_SEND)
+		add_traffic(row_of(summary, type, TABLE_MESSAGES, event, &name_empty,
 				   field[MESSAGE_PEER].integer),
-			    field[MESSAGE_BYTES].integer, when);
-		add_call(summary, process, event, when);
-		break;
-	case EVENT_COLL:
-		add_traffic(row_of(summary, TABLE_COLLECTIVES, event, event->name,
+			    field[MESSAGE_BYTES].integer, event);
+	if (type == EVENT_COLL)
+		add_traffic(row_of(summary, type, TABLE_COLLECTIVES, event, event->name,
 				   field[COLL_COMM].integer),
-			    field[COLL_BYTES].integer, when);
+			    field[COLL_BYTES].integer, event);
+	if (type == EVENT_FAULT)
+		add_traffic(row_of(summary, type, TABLE_FAULTS, event, &name_empty,
+				   fault_detail(field)),
+			    0, event);
+	if (type == EVENT_KERNEL || type == EVENT_COLL)
 		stragglers_add(summary->stragglers, event);
-		add_call(summary, process, event, when);
-		break;
-	case EVENT_CALL:
-	case EVENT_RECV:
-		add_call(summary, process, event, when);
-		break;
-	case EVENT_FAULT:
-		add_traffic(row_of(summary, TABLE_FAULTS, event, &name_empty, fault_detail(field)),
-			    0, when);
-		break;
-	default:
-		break;
-	}
+	if (type == EVENT_CALL || type == EVENT_SEND || type == EVENT_RECV || type == EVENT_COLL)
+		add_call(summary, process, type, event);
 }
 
 /* `process` is NULL for the daemon's own events. */
@@ -361,9 +336,11 @@ static void add_bookkeeping(struct summary *summary, struct process_row *process
 		add_control(summary, event);
 }
 
-static inline int64_t later_end(int64_t last_ns, int64_t end_ns)
+/* These tell about a program's work, and are not counted as more of it. */
+static inline bool is_bookkeeping(enum event_type type)
 {
-	return end_ns > last_ns && end_ns < EVENT_TIME_LIMIT ? end_ns : last_ns;
+	return type == EVENT_LOST || type == EVENT_PROCESS || type == EVENT_COMM ||
+	       type == EVENT_REQUEST;
 }
 
 void summary_add_events(struct summary *summary, const struct event *events, size_t count)
@@ -372,50 +349,24 @@ void summary_add_events(struct summary *summary, const struct event *events, siz
 					      ? summary_process(summary, events->process)
 					      : NULL;
 	int64_t last_ns = summary->last_ns;
-	uint64_t emitted = 0;
+	size_t emitted = count;
 
 	for (const struct event *event = events; event < events + count; event++) {
-		last_ns = later_end(last_ns, event->ts + event->dur);
-		if (__builtin_expect(!process || event->type == EVENT_LOST ||
-					     event->type == EVENT_PROCESS,
-				     0)) {
-			add_bookkeeping(summary, process, event);
-		} else {
-			const struct event_time time = {event->ts, event->dur};
+		const int64_t end_ns = event->ts + event->dur;
 
-			emitted++;
-			add_to_tables(summary, process, event,
-				      (struct occurrences){&time, 0, 1, (uint64_t)time.dur});
-		}
+		if (end_ns > last_ns && end_ns < EVENT_TIME_LIMIT)
+			last_ns = end_ns;
+#define ADD(type)                                                                     \
+	(is_bookkeeping(type) ? (emitted--, add_bookkeeping(summary, process, event)) \
+			      : add_to_tables(summary, process, type, event))
+		if (process)
+			SWITCH_ON_EVENT_TYPE(event->type, ADD)
+		else
+			add_bookkeeping(summary, NULL, event);
+#undef ADD
 	}
 	if (process)
 		process->events += emitted;
-	summary->events += count;
-	summary->last_ns = last_ns;
-}
-
-void summary_add_loop(struct summary *summary, const struct event_loop *loop)
-{
-	const struct process_info *info = loop->events->process;
-	struct process_row *process = info->rank >= 0 ? summary_process(summary, info) : NULL;
-	const size_t count = loop->length * loop->rounds;
-	int64_t last_ns = summary->last_ns;
-
-	for (size_t i = 0; i < loop->length; i++) {
-		struct occurrences when = {&loop->times[i], loop->length, loop->rounds, 0};
-		const uint64_t refused = summary->rows_refused;
-
-		for (size_t at = i; at < count; at += loop->length) {
-			when.total_ns += (uint64_t)loop->times[at].dur;
-			last_ns = later_end(last_ns, loop->times[at].ts + loop->times[at].dur);
-		}
-		if (process)
-			add_to_tables(summary, process, &loop->events[i], when);
-		/* A row that was refused for the first round was refused for all. */
-		summary->rows_refused += (summary->rows_refused - refused) * (loop->rounds - 1);
-	}
-	if (process)
-		process->events += count;
 	summary->events += count;
 	summary->last_ns = last_ns;
 }
@@ -427,11 +378,11 @@ void summary_add(struct summary *summary, const struct event *event)
 
 uint64_t summary_add_block(struct summary *summary, struct block_decoder *decoder)
 {
-	const struct name **names = must_calloc(decoder->name_count, sizeof(*names));
+	const struct name **names = must_calloc(decoder->description.name_count, sizeof(*names));
 	struct event event;
 
-	for (size_t i = 0; i < decoder->name_count; i++)
-		names[i] = name_pool_copy(&summary->names, &decoder->names[i]);
+	for (size_t i = 0; i < decoder->description.name_count; i++)
+		names[i] = name_pool_copy(&summary->names, &decoder->description.names[i]);
 	while (block_next_event(decoder, &event) > 0) {
 		struct process_info process = *event.process;
 
@@ -445,5 +396,6 @@ uint64_t summary_add_block(struct summary *summary, struct block_decoder *decode
 		summary_set_position(summary, decoder->positions[i].process_key,
 				     &decoder->positions[i].position);
 	free(names);
+	summary->events += decoder->passed_over;
 	return decoder->events_left;
 }

@@ -1,7 +1,7 @@
 /* A session's running totals: all that the tables and graphs show, whatever has been trimmed. */
 #pragma once
 
-#include "lib/store/block.h"
+#include "lib/store/block_decode.h"
 #include "lib/totals/histogram.h"
 #include "lib/totals/process_state.h"
 #include "lib/totals/stragglers.h"
@@ -92,7 +92,6 @@ void summary_add(struct summary *summary, const struct event *event);
 
 /* The same, faster, for events of one process. */
 void summary_add_events(struct summary *summary, const struct event *events, size_t count);
-void summary_add_loop(struct summary *summary, const struct event_loop *loop);
 
 /* Adds an opened block's events and positions. Returns how many events could not be read. */
 uint64_t summary_add_block(struct summary *summary, struct block_decoder *decoder);

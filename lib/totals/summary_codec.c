@@ -66,11 +66,14 @@ static void merge_row(struct summary *summary, enum summary_table table, unsigne
 	row.max_ns = get_number(in);
 	row.bytes = get_number(in);
 	histogram_decode(&row.histogram, in);
-	if (table == TABLE_COPIES && (uint64_t)row.key.detail >= COPY_KIND_COUNT)
-		reader_fail(in);
-	if (!in->failed && !(parts & PART_RANKS_TOGETHER))
+
+	/* A later release may have more kinds of copy. */
+	const bool is_known = !in->failed &&
+			      (table != TABLE_COPIES || (uint64_t)row.key.detail < COPY_KIND_COUNT);
+
+	if (is_known && !(parts & PART_RANKS_TOGETHER))
 		row_merge(summary_row(summary, row.key), &row);
-	else if (!in->failed && row.count)
+	else if (is_known && row.count)
 		merge_with_other_ranks(summary, &row);
 	histogram_free(&row.histogram);
 }

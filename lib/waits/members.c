@@ -17,9 +17,9 @@ const struct live_comm *actor_comm(const struct actor *actor, enum api api, uint
 }
 
 static void add_ranks(struct job *job, struct members *members, const struct comm_key *key,
-		      long first, long last)
+		      long first, long last, long step)
 {
-	for (long rank = first; rank <= last; rank++) {
+	for (long rank = first; rank <= last; rank += step) {
 		if (!job->members_left) {
 			members->is_partial = true;
 			return;
@@ -33,20 +33,22 @@ static void add_ranks(struct job *job, struct members *members, const struct com
 	}
 }
 
-/* The text is as in "0-3,8". It counts as far as it makes sense. */
+/* The text is as in "0-3,8,64-16:16". It counts as far as it makes sense. */
 static void add_listed(struct job *job, struct members *members, const struct comm_key *key)
 {
 	for (const char *at = key->listed->text; *at;) {
 		char *end;
 		const long first = strtol(at, &end, 10);
 		const long last = *end == '-' ? strtol(end + 1, &end, 10) : first;
+		const long step = *end == ':' ? strtol(end + 1, &end, 10) : 1;
+		const long least = first < last ? first : last, most = first < last ? last : first;
 
-		if (end == at || first < 0 || last < first || last >= LIMIT_RANK ||
-		    (*end && *end != ',')) {
+		if (end == at || least < 0 || most >= LIMIT_RANK || step < 1 ||
+		    step >= LIMIT_RANK || (*end && *end != ',')) {
 			members->is_partial = true;
 			return;
 		}
-		add_ranks(job, members, key, first, last);
+		add_ranks(job, members, key, least, most, step);
 		at = end + (*end == ',');
 	}
 }
@@ -94,7 +96,7 @@ static const struct members *members_by_key(struct job *job, const struct comm_k
 	if (key->listed)
 		add_listed(job, members, key);
 	else
-		add_ranks(job, members, key, 0, (long)job->world_size - 1);
+		add_ranks(job, members, key, 0, (long)job->world_size - 1, 1);
 	members->is_partial |= !members->count;
 	ARRAY_SORT(members->list, members->count, compare_progress);
 	return members;

@@ -45,7 +45,7 @@ def views(node, rounds):
 
 
 def drain(node, rounds):
-    """Draining events that never repeat, by the daemon's CPU time; `mark` and `pingpong` loop"""
+    """Draining counters and kernels, by the daemon's CPU time"""
     def rate(events, *command, **options):
         def run():
             with fresh_session(node) as session:

@@ -75,6 +75,7 @@ void put_made_block(struct buffer *out)
 
 	block_finish(&encoder, 1, 0, &block);
 	put_number(out, MADE_EVENTS);
+	put_number(out, STORE_VERSION - 1);
 	buffer_append(out, (const char[5]){0}, 5); /* the header's other numbers */
 	buffer_append(out, encoder.raw.data, encoder.raw.size);
 	block_encoder_free(&encoder);
@@ -87,6 +88,7 @@ bool make_block(struct reader in, struct buffer *block)
 	static ZSTD_CCtx *zstd;
 	struct block_header header = {.event_count = (uint32_t)get_number(&in)};
 
+	header.version = 1 + (uint32_t)get_below(&in, STORE_VERSION + 1);
 	header.origin_sequence = header.sequence = get_number(&in);
 	header.origin = get_number(&in);
 	header.first_ns = get_signed(&in);

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "lib/base/memory.h"
-#include "lib/store/block.h"
+#include "lib/store/block_encode.h"
 #include "lib/store/name_pool.h"
 
 #define MADE_PROCESSES 5

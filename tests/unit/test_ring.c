@@ -2,9 +2,10 @@
 #include "agent/core/base/names.h"
 #include "agent/core/runtime.h"
 #include "agent/core/session/link.h"
+#include "fs/daemon/ingest/process/records.h"
 #include "fs/daemon/socket/server.h"
+#include "tests/unit/chance.h"
 #include "tests/unit/inner_daemon.h"
-#include "tests/unit/made_program.h"
 #include "tests/unit/same_event.h"
 
 #define EVENTS 20000
@@ -20,20 +21,30 @@ static struct store_cursor checked_to;
 /* Its time gives its number. */
 static void emit_one(void)
 {
-	static struct made_program program;
 	struct agent_thread *thread = agent_thread();
 	struct event *event = &emitted[emitted_count];
 	int64_t fields[EVENT_MAX_FIELDS];
 
-	*event = program_next(&program, processes, &names);
+	do
+		*event = any_event(processes, &names);
+	while (!is_agents_type(event->type) || event->type == EVENT_LOST);
 	event->ts = STEP_NS * (int64_t)emitted_count++;
-	memcpy(fields, event->field, sizeof(fields));
+
+	const enum event_type form = below(2) ? event->type : long_form(event->type);
+
+	for (unsigned i = 0; i < event_field_count(event->type); i++) {
+		const enum field_kind kind = event_schemas[event->type].fields[i].kind;
+
+		if (i >= record_field_count(form) || kind == FIELD_DURATION) /* that is in ticks */
+			event->field[i].integer = 0;
+		fields[i] = kind == FIELD_TEXT ? agent_name(event->field[i].text->text)
+					       : event->field[i].integer;
+	}
 
 	const uint64_t start = (uint64_t)(session->epoch.monotonic_ns + event->ts);
 
-	agent_emit_as(thread, (uint32_t)event->tid, event->type, event->api,
-		      event->flags | RECORD_IN_NS, agent_name(event->name->text), start,
-		      start + (uint64_t)event->dur, fields);
+	agent_emit_as(thread, (uint32_t)event->tid, form, event->api, event->flags | RECORD_IN_NS,
+		      agent_name(event->name->text), start, start + (uint64_t)event->dur, fields);
 }
 
 struct books {

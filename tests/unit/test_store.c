@@ -134,7 +134,7 @@ TEST(damage_in_any_number_of_places_is_counted_once)
 	struct store *store = new_store();
 
 	for (uint64_t i = 0; i < 2 * places; i++)
-		store_report_damage(store, 10 * (i * 7 % places), 2);
+		store_report_gap(store, STORE_DAMAGED, 2 + 10 * (i * 7 % places), 2);
 	assert_int_equal(store_totals(store).damaged_events, 2 * places);
 	store_close(store);
 }
@@ -213,7 +213,11 @@ static void assert_json_field(const json_t *found, const struct field_schema *sc
 	if (schema->kind == FIELD_TEXT)
 		assert_string_equal(found ? json_string_value(found) : "", wanted.text->text);
 	else if (schema->kind == FIELD_CHOICE)
-		assert_string_equal(json_string_value(found), schema->choices[wanted.integer]);
+		assert_string_equal(found ? json_string_value(found) : "",
+				    schema->choices[wanted.integer]);
+	else if (schema->kind == FIELD_ORDINAL)
+		assert_int_equal(found ? json_integer_value(found) : -1,
+				 field_shown(schema, wanted.integer));
 	else if (schema->kind == FIELD_HEX)
 		assert_int_equal(strtoull(json_string_value(found), NULL, 16), wanted.integer);
 	else if (schema->kind == FIELD_REAL)

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "lib/store/block_encode.h"
 #include "lib/store/segments.h"
 #include "lib/timeline/selection.h"
 #include "tests/unit/scratch.h"

@@ -14,7 +14,10 @@
 /* clang-format off */
 #define ABI_OBJECTS(X) \
 	X(ompi_mpi_comm_world) X(ompi_mpi_comm_self) X(ompi_mpi_comm_null) X(ompi_mpi_packed) \
-	X(ompi_mpi_datatype_null) X(ompi_mpi_double) X(ompi_request_null) X(ompi_request_empty)
+	X(ompi_mpi_datatype_null) X(ompi_mpi_double) X(ompi_request_null) X(ompi_request_empty) \
+	X(ompi_mpi_op_sum) X(ompi_mpi_op_prod) X(ompi_mpi_op_max) X(ompi_mpi_op_min) \
+	X(ompi_mpi_op_land) X(ompi_mpi_op_lor) X(ompi_mpi_op_lxor) X(ompi_mpi_op_band) \
+	X(ompi_mpi_op_bor) X(ompi_mpi_op_bxor) X(ompi_mpi_op_maxloc) X(ompi_mpi_op_minloc)
 /* clang-format on */
 #undef OMPI_PREDEFINED_GLOBAL
 #define OMPI_PREDEFINED_GLOBAL(type, global) ((type)pmpi.global)

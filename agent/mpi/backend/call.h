@@ -25,6 +25,7 @@ struct call {
 
 	struct comm *comm;
 	struct envelope sent, wanted;
+	int dest; /* as the program gave it */
 	uint64_t seq;
 
 	MPI_Request *requests; /* as they were before the call */
@@ -59,31 +60,59 @@ AGENT_INLINE void emit_call(const struct call *call, int64_t bytes)
 	emit_call_event(call->name, call->start, call->end, call->result, bytes);
 }
 
+/* The same for a call that has made a request. */
+void emit_request_call(uint32_t name, uint64_t start, uint64_t end, int64_t bytes, uint64_t request)
+	PER_ABI(emit_request_call);
+
+/* A step of a request within the call. */
+void emit_request_step(const struct call *call, uint64_t request, enum request_action action)
+	PER_ABI(emit_request_step);
+
+/* What a `send` or `recv` event says. */
+struct message {
+	struct envelope envelope;
+	int comm_peer; /* the peer's rank in the communicator, or below 0 */
+	int64_t bytes;
+	uint64_t request; /* its id, or 0 */
+};
+
 AGENT_INLINE void emit_message(enum event_type type, unsigned flags, uint32_t name, uint64_t start,
-			       uint64_t end, struct envelope envelope, int64_t bytes)
+			       uint64_t end, struct message message)
 {
-	agent_emit(&agent_self, type, API_MPI, flags, name, start, end,
-		   (const int64_t[MESSAGE_FIELDS]){[MESSAGE_PEER] = envelope.peer,
-						   [MESSAGE_TAG] = envelope.tag,
-						   [MESSAGE_BYTES] = bytes,
-						   [MESSAGE_COMM] = (int64_t)envelope.comm});
+	const struct envelope envelope = message.envelope;
+#define MESSAGE_HEAD                                                  \
+	[MESSAGE_PEER] = envelope.peer, [MESSAGE_TAG] = envelope.tag, \
+	[MESSAGE_BYTES] = message.bytes, [MESSAGE_COMM] = (int64_t)envelope.comm
+
+	if (!(envelope.comm | message.request))
+		agent_emit(&agent_self, type, API_MPI, flags, name, start, end,
+			   (const int64_t[MESSAGE_FIELDS]){MESSAGE_HEAD});
+	else
+		agent_emit(
+			&agent_self, long_form(type), API_MPI, flags, name, start, end,
+			(const int64_t[MESSAGE_FIELDS]){
+				MESSAGE_HEAD,
+				[MESSAGE_COMM_PEER] = rank_field(envelope.comm, message.comm_peer),
+				[MESSAGE_REQUEST] = (int64_t)message.request});
+#undef MESSAGE_HEAD
 }
 
-AGENT_INLINE void emit_send(const struct call *call, unsigned flags, struct envelope envelope,
-			    int64_t bytes)
+/* The message that send_address noted. */
+AGENT_INLINE void emit_send(const struct call *call, unsigned flags, int64_t bytes,
+			    uint64_t request)
 {
-	emit_message(EVENT_SEND, flags, call->name, call->start, call->end, envelope, bytes);
+	emit_message(EVENT_SEND, flags, call->name, call->start, call->end,
+		     (struct message){call->sent, call->dest, bytes, request});
 }
 
 /* A receive belongs to the window in which it completes, whenever its call began. */
-AGENT_INLINE void emit_recv(const struct call *call, unsigned flags, struct envelope envelope,
-			    int64_t bytes)
+AGENT_INLINE void emit_recv(const struct call *call, unsigned flags, struct message message)
 {
 	const uint64_t since = agent_recording_since();
 	const uint64_t start = call->start > since ? call->start : since;
 	const uint64_t end = call->end >= start ? call->end : agent_ticks();
 
-	emit_message(EVENT_RECV, flags, call->name, start, end, envelope, bytes);
+	emit_message(EVENT_RECV, flags, call->name, start, end, message);
 }
 
 AGENT_INLINE void call_open(struct call *call, uintptr_t frame, bool is_recorded)
@@ -168,6 +197,16 @@ AGENT_INLINE void call_end(const struct call *call, int64_t bytes)
 {
 	call_wait_end();
 	if (call->start)
+		emit_call(call, bytes);
+}
+
+/* The same, with the id of the request that the call has made, or 0. */
+AGENT_INLINE void call_end_request(const struct call *call, int64_t bytes, uint64_t request)
+{
+	call_wait_end();
+	if (call->start && request)
+		emit_request_call(call->name, call->start, call->end, bytes, request);
+	else if (call->start)
 		emit_call(call, bytes);
 }
 

@@ -53,32 +53,54 @@ static int32_t world_root(const struct comm *comm, int root)
 	return root >= 0 ? comm_peer(comm, root) : -1;
 }
 
-void emit_coll(uint32_t name, uint64_t start, uint64_t end, const struct comm *comm, uint64_t seq,
-	       int root, int64_t bytes)
+static enum reduction reduction_of(MPI_Op op)
 {
-	agent_emit(&agent_self, EVENT_COLL, API_MPI, 0, name, start, end,
+#define IS(name) op == MPI_##name ? REDUCE_##name:
+	/* clang-format off */
+	return op == NO_OP ? REDUCE_NONE : IS(SUM) IS(MAX) IS(MIN) IS(PROD) IS(LAND) IS(LOR) IS(LXOR)
+		IS(BAND) IS(BOR) IS(BXOR) IS(MAXLOC) IS(MINLOC) REDUCE_USER;
+	/* clang-format on */
+#undef IS
+}
+
+void emit_coll(uint32_t name, uint64_t start, uint64_t end, const struct comm *comm, uint64_t seq,
+	       int root, MPI_Op op, int64_t bytes, uint64_t request)
+{
+	agent_emit(&agent_self, long_form(EVENT_COLL), API_MPI, 0, name, start, end,
 		   (const int64_t[COLL_FIELDS]){
 			   [COLL_COMM] = (int64_t)comm->id,
 			   [COLL_SEQ] = (int64_t)seq,
 			   [COLL_BYTES] = bytes,
 			   [COLL_ROOT] = world_root(comm, root),
 			   [COLL_SIZE] = comm->size,
+			   [COLL_OP] = reduction_of(op),
+			   [COLL_COMM_ROOT] =
+				   rank_field(comm->id, root == MPI_ROOT ? comm->rank : root),
+			   [COLL_REQUEST] = (int64_t)request,
 		   });
 }
 
-void icoll_end(struct call *call, int root, int64_t bytes, const MPI_Request *request)
+static uint64_t follow_collective(const struct call *call, const MPI_Request *request)
 {
-	if (coll_succeeded(call))
-		request_follow(*request, coll_target(call), NULL);
-	coll_end(call, root, bytes);
+	return coll_succeeded(call) ? request_follow(*request, coll_target(call), NULL) : 0;
+}
+
+void icoll_end(struct call *call, int root, MPI_Op op, int64_t bytes, const MPI_Request *request)
+{
+	coll_end(call, root, op, bytes, follow_collective(call, request));
 }
 
 /* Ranks may start persistent collectives in different orders, so the starts take no number. */
 void coll_init_end(struct call *call, int64_t bytes, const MPI_Request *request)
 {
+	uint64_t id = 0;
+
 	if (coll_succeeded(call))
-		request_follow_persistent(*request, coll_target(call), NULL, bytes);
-	call_end(call, 0);
+		id = request_follow_like(*request, NULL,
+					 (struct request){.target = coll_target(call),
+							  .bytes = bytes,
+							  .persistent = true});
+	call_end_request(call, 0, id);
 }
 
 void dup_begin(struct call *call, MPI_Comm handle)
@@ -97,8 +119,8 @@ void dup_end(struct call *call, const MPI_Comm *made)
 void idup_end(struct call *call, const MPI_Comm *made, const MPI_Request *request)
 {
 	if (coll_succeeded(call))
-		request_follow(*request, coll_target(call), NULL);
-	dup_end(call, made);
+		comm_add_copy(call->comm, *made);
+	call_end_request(call, 0, follow_collective(call, request));
 }
 
 void derive_end(struct call *call, const MPI_Comm *made)
@@ -113,6 +135,25 @@ void gather_end(struct call *call, int tag, const MPI_Comm *made)
 	if (call->result == MPI_SUCCESS)
 		comm_add_gathered(tag, *made);
 	call_end(call, 0);
+}
+
+typedef int name_function(MPI_Comm comm, const char *name);
+
+int name_comm(uintptr_t frame, MPI_Comm handle, const char *name)
+{
+	struct call call;
+	const bool is_traced = call_enter(&call, frame);
+	name_function *next = (name_function *)call.next;
+
+	if (!is_traced)
+		return next(handle, name);
+	/* First, since a communicator from before an attach may be told by its old name. */
+	const struct comm *comm = comm_find(handle);
+
+	call.result = next(handle, name);
+	if (comm && call.result == MPI_SUCCESS)
+		comm_rename(comm, handle);
+	return call_leave(&call);
 }
 
 typedef int free_function(MPI_Comm *comm);

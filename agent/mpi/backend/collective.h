@@ -5,6 +5,7 @@
 
 /* No rank, and none of the standard's constants. */
 #define NO_ROOT INT32_MIN
+#define NO_OP ((MPI_Op)0)
 
 /* An array of counts is of int, or in a large-count call of MPI_Count. */
 #define SUM(counts, length) sum_counts(counts, sizeof(*(counts)), length)
@@ -16,7 +17,7 @@ int64_t sum_bytes(const void *counts, size_t width, const MPI_Datatype *types, i
 int out_degree(MPI_Comm comm) PER_ABI(out_degree);
 
 void emit_coll(uint32_t name, uint64_t start, uint64_t end, const struct comm *comm, uint64_t seq,
-	       int root, int64_t bytes) PER_ABI(emit_coll);
+	       int root, MPI_Op op, int64_t bytes, uint64_t request) PER_ABI(emit_coll);
 
 AGENT_INLINE bool coll_succeeded(const struct call *call)
 {
@@ -58,16 +59,17 @@ AGENT_INLINE void icoll_begin(struct call *call, MPI_Comm handle)
 	call_wait(call, 0, 0);
 }
 
-AGENT_INLINE void coll_end(struct call *call, int root, int64_t bytes)
+AGENT_INLINE void coll_end(struct call *call, int root, MPI_Op op, int64_t bytes, uint64_t request)
 {
 	call_wait_end();
 	if (call->start && coll_succeeded(call))
-		emit_coll(call->name, call->start, call->end, call->comm, call->seq, root, bytes);
+		emit_coll(call->name, call->start, call->end, call->comm, call->seq, root, op,
+			  bytes, request);
 	else if (call->start)
 		emit_call(call, 0);
 }
 
-void icoll_end(struct call *call, int root, int64_t bytes, const MPI_Request *request)
+void icoll_end(struct call *call, int root, MPI_Op op, int64_t bytes, const MPI_Request *request)
 	PER_ABI(icoll_end);
 void coll_init_end(struct call *call, int64_t bytes, const MPI_Request *request)
 	PER_ABI(coll_init_end);
@@ -79,4 +81,6 @@ void idup_end(struct call *call, const MPI_Comm *made, const MPI_Request *reques
 void derive_end(struct call *call, const MPI_Comm *made) PER_ABI(derive_end);
 /* For a communicator whose members have no parent in common, or did not all call on it. */
 void gather_end(struct call *call, int tag, const MPI_Comm *made) PER_ABI(gather_end);
+/* It gives no event of its own, since it neither waits nor communicates. */
+int name_comm(uintptr_t frame, MPI_Comm handle, const char *name) PER_ABI(name_comm);
 int free_comm(uintptr_t frame, MPI_Comm *comm, bool waits) PER_ABI(free_comm);

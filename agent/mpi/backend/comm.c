@@ -113,22 +113,29 @@ static struct comm *describe(MPI_Comm handle)
 	return comm;
 }
 
-static void publish(struct comm *comm, uint64_t id, bool seq_unknown)
+static void publish(struct comm *comm, uint64_t id, const char *name, bool seq_unknown)
 {
-	const int32_t *members = comm->members;
+	struct comm_facts facts = {.api = API_MPI,
+				   .id = id,
+				   .name = name,
+				   .members = comm->members,
+				   .size = (uint32_t)comm->size,
+				   .remote_size = (uint32_t)(comm->size - comm->local_size),
+				   .rank = comm->rank,
+				   .seq_unknown = seq_unknown};
 
 	for (int32_t i = 0; i < comm->size; i++)
 		if (comm->members[i] == PEER_OUTSIDE)
-			members = NULL;
+			facts.members = NULL;
 	comm->id = id;
-	comm->shared = agent_comm_open(API_MPI, id, members, (uint32_t)comm->size, seq_unknown);
+	comm->shared = agent_comm_open(&facts);
 }
 
 static void add(struct comm *comm, MPI_Comm handle, uint64_t parent, uint64_t ordinal)
 {
 	if (!comm)
 		return;
-	publish(comm, id_of(comm, parent, ordinal), false);
+	publish(comm, id_of(comm, parent, ordinal), NULL, false);
 	world_lock();
 	table_add(&world.comms, (uintptr_t)handle, &comm->entry);
 	world.comms_version++; /* the handle's last owner may not have been removed yet */
@@ -186,17 +193,19 @@ void comm_add_gathered(int tag, MPI_Comm handle)
 
 /*
  * Without its origin, a communicator is told from its duplicates only by the context number in
- * the name that Open MPI gives it, which is equal on all members.
+ * the name that Open MPI gives it, which is equal on all members. This gives that number, or 0;
+ * and fills `name`, unless the name is only that one.
  */
-static uint64_t context_number(MPI_Comm handle)
+static uint64_t read_name(MPI_Comm handle, char name[MPI_MAX_OBJECT_NAME])
 {
 	static const char prefix[] = "MPI COMMUNICATOR ";
-	char name[MPI_MAX_OBJECT_NAME] = "";
 	int length;
 
+	name[0] = '\0';
 	pmpi.Comm_get_name(handle, name, &length);
 	if (strncmp(name, prefix, sizeof(prefix) - 1) != 0)
 		return 0;
+	name[0] = '\0';
 	return strtoull(name + sizeof(prefix) - 1, NULL, 10);
 }
 
@@ -206,13 +215,14 @@ static __attribute__((cold, noinline)) struct comm *learn(MPI_Comm handle)
 
 	if (!comm)
 		return NULL;
-	const uint64_t id = id_of(comm, ORIGIN_UNKNOWN, context_number(handle));
+	char name[MPI_MAX_OBJECT_NAME];
+	const uint64_t id = id_of(comm, ORIGIN_UNKNOWN, read_name(handle, name));
 
 	world_lock();
 	struct comm *raced = (struct comm *)*table_find(&world.comms, (uintptr_t)handle, NEWEST);
 
 	if (!raced) {
-		publish(comm, id, handle != MPI_COMM_SELF);
+		publish(comm, id, name, handle != MPI_COMM_SELF);
 		table_add(&world.comms, (uintptr_t)handle, &comm->entry);
 	}
 	world_unlock();
@@ -232,6 +242,15 @@ struct comm *comm_find_other(MPI_Comm handle)
 	mpi_self.comm = caa_likely(comm) ? comm : learn(handle);
 	mpi_self.comm_handle = (uintptr_t)handle;
 	return mpi_self.comm;
+}
+
+/* The library may have cut the name, or dropped blanks from it. */
+void comm_rename(const struct comm *comm, MPI_Comm handle)
+{
+	char name[MPI_MAX_OBJECT_NAME];
+
+	read_name(handle, name);
+	agent_comm_rename(comm->shared, name);
 }
 
 void comm_release(struct comm *comm)
@@ -278,6 +297,10 @@ bool comms_reset(bool from_start)
 		return false;
 	world.comm->collectives = 0;
 	world.comm->children = 0;
-	publish(world.comm, 0, !from_start);
+
+	char name[MPI_MAX_OBJECT_NAME];
+
+	read_name(MPI_COMM_WORLD, name);
+	publish(world.comm, 0, name, !from_start);
 	return true;
 }

@@ -37,6 +37,9 @@ void comm_add_copy(struct comm *parent, MPI_Comm handle) PER_ABI(comm_add_copy);
 void comm_add_child(struct comm *parent, MPI_Comm handle) PER_ABI(comm_add_child);
 void comm_add_gathered(int tag, MPI_Comm handle) PER_ABI(comm_add_gathered);
 
+/* Takes over the name that the library now has for it. */
+void comm_rename(const struct comm *comm, MPI_Comm handle) PER_ABI(comm_rename);
+
 void comm_forget(MPI_Comm handle, uint64_t horizon) PER_ABI(comm_forget);
 
 /* The caller holds the lock. */
@@ -58,6 +61,12 @@ AGENT_INLINE int32_t comm_peer(const struct comm *comm, int rank)
 {
 	return caa_likely((uint32_t)rank < (uint32_t)comm->peer_count) ? comm->peers[rank]
 								       : PEER_NONE;
+}
+
+/* For MESSAGE_COMM_PEER and COLL_COMM_ROOT. In the world they would only repeat the world rank. */
+AGENT_INLINE int64_t rank_field(uint64_t comm_id, int rank)
+{
+	return comm_id && rank >= 0 ? (int64_t)rank + 1 : 0;
 }
 
 AGENT_INLINE struct envelope envelope_to(const struct comm *comm, int dest, int tag)

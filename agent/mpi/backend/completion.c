@@ -34,49 +34,62 @@ struct listing list_targets(const MPI_Request *handles, int count)
 	return listing;
 }
 
-struct arrival {
-	struct envelope envelope;
-	int64_t bytes;
-};
-
 /* False if the request received no message. */
 static bool read_arrival(const struct request *request, const MPI_Status *status,
-			 struct arrival *arrival)
+			 struct message *arrival)
 {
-	if (request->target.kind != TARGET_RECV || request->state == REQUEST_IDLE)
+	if (request->target.kind != TARGET_RECV)
 		return false;
 	arrival->envelope = envelope_of(&request->target);
 	if (caa_unlikely(request->lacks_status)) {
 		arrival->bytes = request->bytes;
+		arrival->comm_peer = request->comm_peer;
 		if (request->wildcard_comm)
 			arrival->envelope.peer = PEER_OUTSIDE;
 		return true;
 	}
 	arrival->bytes = status_bytes(status);
+	arrival->comm_peer = status->MPI_SOURCE;
 	arrival->envelope.tag = status->MPI_TAG;
 	if (request->wildcard_comm)
 		arrival->envelope.peer = comm_peer(request->wildcard_comm, status->MPI_SOURCE);
 	return !status_cancelled(status);
 }
 
+/* How a request ended that brought no message. */
+static enum request_action ending_of(const struct call *call, const struct request *request,
+				     const MPI_Status *status)
+{
+	if (status)
+		return request->target.kind == TARGET_RECV ? ACTION_CANCEL : ACTION_COMPLETE;
+	return call->result == MPI_SUCCESS ? ACTION_FREE : ACTION_FAIL;
+}
+
 AGENT_INLINE void retire(const struct call *call, MPI_Request handle, const MPI_Status *status,
 			 bool freed)
 {
-	struct arrival arrival;
+	struct message arrival = {0};
+	enum request_action ending = ACTION_COMPLETE;
+	bool arrived = false;
 
 	world_lock();
 	struct entry **link = table_find(&world.requests, (uintptr_t)handle, call->horizon);
 	struct request *request = (struct request *)*link;
-	const bool arrived = request && status && agent_records(API_MPI) &&
-			     read_arrival(request, status, &arrival);
 
+	if (request && agent_records(API_MPI) && request->state != REQUEST_IDLE) {
+		arrival.request = request_id(request);
+		arrived = status && read_arrival(request, status, &arrival);
+		ending = ending_of(call, request, status);
+	}
 	if (request && request->persistent && !freed)
 		request->state = REQUEST_IDLE;
 	else if (request)
 		request_remove(&world.requests, link);
 	world_unlock();
 	if (arrived)
-		emit_recv(call, EVENT_NESTED, arrival.envelope, arrival.bytes);
+		emit_recv(call, EVENT_NESTED, arrival);
+	else if (arrival.request)
+		emit_request_step(call, arrival.request, ending);
 }
 
 void complete_request(const struct call *call, MPI_Request handle, const MPI_Status *status)

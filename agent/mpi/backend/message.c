@@ -32,9 +32,10 @@ MPI_Status *mrecv_begin(struct call *call, const MPI_Message *message, MPI_Statu
 
 void imrecv_end(struct call *call, const MPI_Request *request)
 {
-	if (call->result == MPI_SUCCESS)
-		request_follow(*request, target_of(TARGET_RECV, call->wanted), NULL);
-	call_end(call, 0);
+	const struct wait_target target = target_of(TARGET_RECV, call->wanted);
+
+	call_end_request(call, 0,
+			 call->result == MPI_SUCCESS ? request_follow(*request, target, NULL) : 0);
 }
 
 void isendrecv_end(struct call *call, int64_t bytes_sent, int64_t capacity, MPI_Datatype type,
@@ -42,39 +43,47 @@ void isendrecv_end(struct call *call, int64_t bytes_sent, int64_t capacity, MPI_
 {
 	struct comm *comm = comm_find(handle);
 	const struct envelope wanted = envelope_from(comm, source, tag);
+	uint64_t id = 0;
 
+	if (call->result == MPI_SUCCESS && wanted.peer == PEER_NONE)
+		id = request_follow_opaque(*request);
+	else if (call->result == MPI_SUCCESS)
+		id = request_follow_like(*request, comm,
+					 (struct request){.target = target_of(TARGET_RECV, wanted),
+							  .bytes = bytes_of(capacity, type),
+							  .comm_peer = source,
+							  .state = REQUEST_OPEN,
+							  .lacks_status = true});
 	call_wait_end();
 	if (call_is_recorded(call) && call->sent.peer != PEER_NONE)
-		emit_send(call, EVENT_NESTED, call->sent, bytes_sent);
-	if (call->result == MPI_SUCCESS && wanted.peer != PEER_NONE) {
-		const int64_t bytes = bytes_of(capacity, type);
+		emit_send(call, EVENT_NESTED, bytes_sent, id);
+	call_end_request(call, 0, id);
+}
 
-		world_lock();
-		struct request *added = request_add(&world.requests, (uintptr_t)*request,
-						    target_of(TARGET_RECV, wanted), comm);
-
-		if (added) {
-			added->lacks_status = true;
-			added->bytes = bytes;
-		}
-		world_unlock();
-	}
-	call_end(call, 0);
+void opaque_end(struct call *call, int64_t bytes, const MPI_Request *request)
+{
+	call_end_request(call, bytes,
+			 call->result == MPI_SUCCESS ? request_follow_opaque(*request) : 0);
 }
 
 void persistent_end(struct call *call, enum target_kind kind, int64_t count, MPI_Datatype type,
 		    int rank, int tag, MPI_Comm handle, const MPI_Request *request)
 {
+	uint64_t id = 0;
+
 	if (call->result == MPI_SUCCESS) {
 		struct comm *comm = comm_find(handle);
 		const struct envelope envelope = kind == TARGET_SEND
 							 ? envelope_to(comm, rank, tag)
 							 : envelope_from(comm, rank, tag);
 
-		request_follow_persistent(*request, target_of(kind, envelope), comm,
-					  bytes_of(count, type));
+		id = request_follow_like(*request, comm,
+					 (struct request){.target = target_of(kind, envelope),
+							  .bytes = bytes_of(count, type),
+							  .comm_peer = rank,
+							  .persistent = true});
 	}
-	call_end(call, 0);
+	call_end_request(call, 0, id);
 }
 
 /* Gives a copy, so that the caller need hold no lock. False if the request is not known. */
@@ -142,8 +151,13 @@ void start_end(struct call *call, int count, const MPI_Request *requests)
 		if (!known)
 			report_unknown_start();
 		else if (is_send(&request))
-			emit_send(call, EVENT_NESTED, envelope_of(&request.target), request.bytes);
-		else if (request.target.kind == TARGET_COLLECTIVE)
+			emit_message(EVENT_SEND, EVENT_NESTED, call->name, call->start, call->end,
+				     (struct message){envelope_of(&request.target),
+						      request.comm_peer, request.bytes,
+						      request_id(&request)});
+		else if (request.state != REQUEST_IDLE)
+			emit_request_step(call, request_id(&request), ACTION_START);
+		if (known && request.target.kind == TARGET_COLLECTIVE)
 			collective_bytes += request.bytes;
 	}
 	call_end(call, collective_bytes);

@@ -16,6 +16,7 @@ AGENT_INLINE int send_address(struct call *call, enum send_mode mode, const void
 	const struct envelope sent = envelope_to(comm_find(comm), dest, tag);
 
 	call->sent = sent;
+	call->dest = dest;
 	target_put(call_targets(), target_of(TARGET_SEND, sent));
 	if (caa_likely(!call->obeys_faults))
 		return dest;
@@ -37,13 +38,13 @@ AGENT_INLINE int send_begin(struct call *call, enum send_mode mode, const void *
 	return dest;
 }
 
-AGENT_INLINE void send_end(struct call *call, int64_t count, MPI_Datatype type)
+AGENT_INLINE void send_end(struct call *call, int64_t count, MPI_Datatype type, uint64_t request)
 {
 	call_wait_end();
 	if (!call->start)
 		return;
 	if (call->result == MPI_SUCCESS && call->sent.peer != PEER_NONE)
-		emit_send(call, 0, call->sent, bytes_of(count, type));
+		emit_send(call, 0, bytes_of(count, type), request);
 	else
 		emit_call(call, 0);
 }
@@ -61,14 +62,16 @@ AGENT_INLINE int isend_begin(struct call *call, enum send_mode mode, const void 
 AGENT_INLINE void isend_end(struct call *call, int64_t count, MPI_Datatype type,
 			    MPI_Request *request)
 {
+	uint64_t id = 0;
+
 	if (caa_likely(call->result == MPI_SUCCESS)) {
 		if (caa_unlikely(call->obeys_faults && call->request != MPI_REQUEST_NULL)) {
 			pmpi.Request_free(request);
 			*request = call->request;
 		}
-		request_follow(*request, target_of(TARGET_SEND, call->sent), NULL);
+		id = request_follow(*request, target_of(TARGET_SEND, call->sent), NULL);
 	}
-	send_end(call, count, type);
+	send_end(call, count, type, id);
 }
 
 /*
@@ -107,6 +110,11 @@ AGENT_INLINE bool recv_resolve(struct call *call, const MPI_Status *status)
 	return arrived;
 }
 
+AGENT_INLINE struct message received(const struct call *call, const MPI_Status *status)
+{
+	return (struct message){call->wanted, status->MPI_SOURCE, status_bytes(status), 0};
+}
+
 AGENT_INLINE MPI_Status *recv_wait(struct call *call, MPI_Status *status)
 {
 	call_wait(call, 0, call->wanted.peer != PEER_NONE);
@@ -131,19 +139,21 @@ AGENT_INLINE void recv_end(struct call *call, const MPI_Status *status)
 	}
 	call_wait_end();
 	if (agent_records(API_MPI))
-		emit_recv(call, 0, call->wanted, status_bytes(status));
+		emit_recv(call, 0, received(call, status));
 }
 
 AGENT_INLINE void irecv_end(struct call *call, int source, int tag, MPI_Comm handle,
 			    const MPI_Request *request)
 {
+	uint64_t id = 0;
+
 	if (caa_likely(call->result == MPI_SUCCESS)) {
 		struct comm *comm = comm_find(handle);
 
-		request_follow(*request, target_of(TARGET_RECV, envelope_from(comm, source, tag)),
-			       comm);
+		id = request_follow(*request,
+				    target_of(TARGET_RECV, envelope_from(comm, source, tag)), comm);
 	}
-	call_end(call, 0);
+	call_end_request(call, 0, id);
 }
 
 AGENT_INLINE MPI_Status *sendrecv_begin(struct call *call, int source, int tag, MPI_Comm comm,
@@ -164,9 +174,9 @@ AGENT_INLINE void sendrecv_end(struct call *call, int64_t count, MPI_Datatype ty
 {
 	call_wait_end();
 	if (call_is_recorded(call) && call->sent.peer != PEER_NONE)
-		emit_send(call, EVENT_NESTED, call->sent, bytes_of(count, type));
+		emit_send(call, EVENT_NESTED, bytes_of(count, type), 0);
 	if (recv_resolve(call, status) && agent_records(API_MPI))
-		emit_recv(call, EVENT_NESTED, call->wanted, status_bytes(status));
+		emit_recv(call, EVENT_NESTED, received(call, status));
 	if (call->start)
 		emit_call(call, 0);
 }
@@ -196,6 +206,9 @@ void imrecv_end(struct call *call, const MPI_Request *request) PER_ABI(imrecv_en
 void isendrecv_end(struct call *call, int64_t bytes_sent, int64_t capacity, MPI_Datatype type,
 		   int source, int tag, MPI_Comm handle, const MPI_Request *request)
 	PER_ABI(isendrecv_end);
+
+/* For a one-sided or a file's request. */
+void opaque_end(struct call *call, int64_t bytes, const MPI_Request *request) PER_ABI(opaque_end);
 
 void persistent_end(struct call *call, enum target_kind kind, int64_t count, MPI_Datatype type,
 		    int rank, int tag, MPI_Comm handle, const MPI_Request *request)

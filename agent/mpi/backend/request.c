@@ -10,16 +10,22 @@ bool requests_reset(void)
 	return table_reset(&world.requests, recycle) && table_reset(&world.messages, recycle);
 }
 
-void request_follow_persistent(MPI_Request handle, struct wait_target target, struct comm *comm,
-			       int64_t bytes)
+uint64_t request_follow_like(MPI_Request handle, struct comm *comm, struct request model)
 {
+	uint64_t id = 0;
+
+	if (!model.persistent && !model.lacks_status && request_is_trivial(handle))
+		return 0;
 	world_lock();
-	struct request *request = request_add(&world.requests, (uintptr_t)handle, target, comm);
+	struct request *request =
+		request_add(&world.requests, (uintptr_t)handle, model.target, comm);
 
 	if (request) {
-		request->state = REQUEST_IDLE;
-		request->persistent = true;
-		request->bytes = bytes;
+		model.entry = request->entry;
+		model.wildcard_comm = request->wildcard_comm;
+		*request = model;
+		id = request_id(request);
 	}
 	world_unlock();
+	return id;
 }

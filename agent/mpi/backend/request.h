@@ -15,10 +15,17 @@ struct request {
 	struct wait_target target;
 	struct comm *wildcard_comm; /* held, to translate the source of a receive from any rank */
 	int64_t bytes;		    /* of each start; or a receive's capacity, if `lacks_status` */
+	int comm_peer;		    /* likewise: as the program gave it */
 	enum request_state state;
 	bool persistent;
 	bool lacks_status;
 };
+
+/* What joins its start to its end in the events. It is never 0, and never used again. */
+AGENT_INLINE uint64_t request_id(const struct request *request)
+{
+	return request->entry.serial;
+}
 
 /* False if memory ran out. */
 bool requests_reset(void) PER_ABI(requests_reset);
@@ -66,16 +73,32 @@ AGENT_INLINE void request_remove(struct table *table, struct entry **link)
 	request_recycle(request);
 }
 
-/* Follows a request that a call has just made. It takes the lock itself. */
-AGENT_INLINE void request_follow(MPI_Request handle, struct wait_target target, struct comm *comm)
+/*
+ * These follow a request that a call has just made, and take the lock themselves. They return its
+ * id, or 0 for one that the library completed at once.
+ */
+AGENT_INLINE uint64_t request_follow(MPI_Request handle, struct wait_target target,
+				     struct comm *comm)
 {
 	if (request_is_trivial(handle) || target.peer == PEER_NONE)
-		return;
+		return 0;
 	world_lock();
-	request_add(&world.requests, (uintptr_t)handle, target, comm);
+	const struct request *request =
+		request_add(&world.requests, (uintptr_t)handle, target, comm);
+	const uint64_t id = request ? request_id(request) : 0;
+
 	world_unlock();
+	return id;
 }
 
-/* As request_follow, for a persistent request. */
-void request_follow_persistent(MPI_Request handle, struct wait_target target, struct comm *comm,
-			       int64_t bytes) PER_ABI(request_follow_persistent);
+/* For the rarer kinds, whose other members are as in `model`. */
+uint64_t request_follow_like(MPI_Request handle, struct comm *comm, struct request model)
+	PER_ABI(request_follow_like);
+
+/* For one with no target that could be named, such as a file's. */
+AGENT_INLINE uint64_t request_follow_opaque(MPI_Request handle)
+{
+	return request_follow_like(
+		handle, NULL,
+		(struct request){.target.kind = TARGET_COLLECTIVE, .state = REQUEST_OPAQUE});
+}

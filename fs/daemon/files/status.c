@@ -132,6 +132,7 @@ void status_render(struct session *session, struct buffer *out)
 	put_count(out, "running", running);
 	put_count(out, "trimmed", store.first_sequence + facts.others.trimmed);
 	put_count(out, "damaged", store.damaged_events + facts.others.damaged);
+	put_count(out, "newer", store.newer_events);
 	put_count(out, "names_refused", summary->names.refused + summary->rows_refused);
 	if (facts.full_error)
 		buffer_printf(out, "store full: %s\n", strerror(facts.full_error));

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "fs/daemon/ingest/collector.h"
+#include "fs/daemon/ingest/process/comms.h"
 #include "fs/daemon/ingest/process/socket.h"
 #include "fs/daemon/ingest/processes.h"
 #include "fs/daemon/ingest/recorder.h"
@@ -58,7 +59,7 @@ static struct process *new_process(struct name_pool *names, const struct caller 
 	else
 		process->names_refused = page->status.names_refused;
 	process->uses_counter = control->uses_counter;
-	process->sources = control->sources;
+	process->last_sources = process->sources = control->sources;
 	process->generation = control->generation;
 	return process;
 }
@@ -126,7 +127,7 @@ static int admit(struct session *session, const struct applicant *applicant, str
 	const struct caller *caller = applicant->caller;
 	const struct wire_hello *hello = applicant->hello;
 	ino_t inode;
-	struct page *page = map_shared_memory(applicant->page_fd, sizeof(*page), &inode);
+	struct page *page = map_page(applicant->page_fd, &inode);
 
 	if (!page)
 		return FAIL(why, EBADF, "its page is not sealed shared memory of the right size");
@@ -144,6 +145,8 @@ static int admit(struct session *session, const struct applicant *applicant, str
 	} else {
 		process = new_process(&totals_summary(session->totals)->names, caller, hello, page);
 		process->page_inode = inode;
+		process_renew_comms(
+			process); /* an earlier daemon may have died before it stored them */
 		enter(session, process);
 	}
 	if (!error)

@@ -1,6 +1,7 @@
 #include "fs/daemon/ingest/drain.h"
 
-#include "fs/daemon/ingest/process/loops.h"
+#include "fs/daemon/ingest/process/comms.h"
+#include "fs/daemon/ingest/process/records.h"
 #include "fs/daemon/ingest/process/rings.h"
 #include "lib/base/memory.h"
 
@@ -65,20 +66,14 @@ static bool drain_ring(struct recorder *recorder, struct process *process, struc
 	const uint64_t head = atomic_load_explicit(&ring->shared->head, memory_order_acquire);
 	const struct recorder_progress *progress = recorder_progress(recorder);
 	struct record_batch batch;
-	struct ring_loop loop;
-	bool is_looping = false;
 
 	while (ring->taken != head && !progress->full_error) {
-		stream->has_moved = true;
-		if (is_looping && loop_follow(&loop, process, ring, head)) {
-			recorder_add_loop(recorder, &loop.found);
-		} else if (records_read(process, ring, head, &batch)) {
-			take_batch(recorder, stream, &batch);
-			is_looping = loop_find(&loop, &batch);
-		} else {
+		stream->has_moved = process->has_new_events = true;
+		if (!records_read(process, ring, head, &batch)) {
 			skip_garbage(recorder, process, ring, head);
 			break;
 		}
+		take_batch(recorder, stream, &batch);
 		recorder_make_room(recorder);
 	}
 	return ring->taken == head;
@@ -118,12 +113,12 @@ static uint64_t discard_rest(struct stream *stream)
 		const uint64_t head = ring->shared->head, words = ring->capacity / sizeof(uint64_t);
 
 		while (head - ring->taken - 1 < words) {
-			const unsigned type = record_type(ring->shared->words[ring->taken % words]);
+			const unsigned form = record_form(ring->shared->words[ring->taken % words]);
 
-			if (!is_agents_type(type))
+			if (!is_agents_type(form_type(form)))
 				break;
-			count += type != EVENT_LOST;
-			ring->taken += record_words((enum event_type)type);
+			count += form != EVENT_LOST;
+			ring->taken += record_words(form);
 		}
 	}
 	return count;
@@ -158,6 +153,19 @@ static void record_uncollected(struct recorder *recorder, struct process *proces
 		    (unsigned)due);
 }
 
+/* Only along with other events, so that an idle job's cannot crowd those out under `keep`. */
+static void record_comms(struct recorder *recorder, struct process *process, bool is_last)
+{
+	struct event event;
+
+	if (!process->has_new_events && !(is_last && process->sources))
+		return;
+	process->has_new_events = false;
+	for (uint32_t slot = 0; !recorder_progress(recorder)->full_error &&
+				process_next_new_comm(process, &slot, &event);)
+		recorder_add_own(recorder, &event);
+}
+
 void drain_process(struct recorder *recorder, struct process *process, bool is_last)
 {
 	const struct recorder_progress *progress = recorder_progress(recorder);
@@ -180,6 +188,7 @@ void drain_process(struct recorder *recorder, struct process *process, bool is_l
 	if (is_last || !progress->full_error)
 		record_new_loss(recorder, process, &process->ringless, 0,
 				process->page->status.lost);
+	record_comms(recorder, process, is_last);
 	if (is_last)
 		record_uncollected(recorder, process);
 }

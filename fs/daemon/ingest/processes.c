@@ -183,6 +183,7 @@ void processes_publish_to(const struct processes *processes, struct process *pro
 	control->blocks_when_full = values->blocks_when_full && !processes->forbids_waiting;
 	control->rule_count = has_rules ? (uint32_t)rules_count(processes->rules) : 0;
 	control->sources = process->sources = sources;
+	process->last_sources = sources ? sources : process->last_sources;
 	control->membership = is_released ? MEMBERSHIP_RELEASED : MEMBERSHIP_JOINED;
 	control->generation = ++process->generation;
 }

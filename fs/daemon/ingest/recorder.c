@@ -4,13 +4,14 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "fs/daemon/ingest/process/process.h"
+#include "fs/daemon/ingest/process/comms.h"
 #include "fs/daemon/ingest/processes.h"
 #include "fs/daemon/ingest/totals.h"
 #include "fs/daemon/session/daemon.h"
 #include "fs/daemon/session/settings.h"
 #include "lib/abi/clock.h"
 #include "lib/base/memory.h"
+#include "lib/store/block_encode.h"
 #include "lib/store/space.h"
 
 #define CHECKPOINT_EVERY_BYTES (64 * MIB)
@@ -100,13 +101,6 @@ void recorder_add(struct recorder *recorder, const struct event *events, size_t 
 {
 	recorder->has_traced = true;
 	add(recorder, events, count);
-}
-
-void recorder_add_loop(struct recorder *recorder, const struct event_loop *loop)
-{
-	recorder->has_traced = true;
-	block_add_loop(&recorder->encoder, loop);
-	summary_add_loop(recorder->summary, loop);
 }
 
 void recorder_make_room(struct recorder *recorder)
@@ -200,10 +194,14 @@ void recorder_checkpoint(struct recorder *recorder)
 	recorder->bytes_since_checkpoint = 0;
 }
 
+/* Any segment may come to be the oldest, so each describes the communicators in use. */
 static void end_segment(struct recorder *recorder)
 {
 	store_end_segment(recorder->store);
 	recorder->segment_began_ns = clock_ns(CLOCK_REALTIME);
+	for (struct process *process = processes_first(recorder->processes); process;
+	     process = process->next)
+		process_renew_comms(process);
 }
 
 /* Age counts back from the last traced event, so a job's last seconds outlive it. */

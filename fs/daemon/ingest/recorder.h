@@ -2,7 +2,6 @@
 #pragma once
 
 #include "fs/daemon/session/session.h"
-#include "lib/store/event_loop.h"
 #include "lib/store/store.h"
 
 struct recorder *recorder_new(const struct session *session);
@@ -10,9 +9,8 @@ void recorder_free(struct recorder *recorder);
 
 /* A program's events, of one process, whose names belong to the totals. */
 void recorder_add(struct recorder *recorder, const struct event *events, size_t count);
-void recorder_add_loop(struct recorder *recorder, const struct event_loop *loop);
 
-/* Comes after each of those two. It flushes if the block has no room for another batch. */
+/* Comes after each of those. It flushes if the block has no room for another batch. */
 void recorder_make_room(struct recorder *recorder);
 
 /* One of the few events that the daemon makes itself, which may use the disk's reserve. */

@@ -42,27 +42,28 @@ void totals_close(struct running_totals *totals)
 	free(totals);
 }
 
+static bool is_own(const void *unused, const struct block_header *header)
+{
+	(void)unused;
+	return !(header->flags & BLOCK_IMPORTED);
+}
+
 int totals_catch_up(struct running_totals *totals, struct store *store, struct store_cursor from)
 {
 	struct block_decoder decoder = {0};
 	struct store_snapshot snapshot;
 	struct store_reader reader;
-	uint64_t missing;
 	int item;
 
 	store_snapshot(store, from.sequence, SIZE_MAX, &snapshot);
 	store_reader_open(&reader, &snapshot, from);
-	while ((item = store_read(&reader, &missing)) > STORE_END) {
-		if (item == STORE_BLOCK) {
-			if (reader.header.flags & BLOCK_IMPORTED)
-				continue;
-			missing = block_open(&decoder, &reader.header, reader.payload.data)
-					  ? reader.header.event_count
-					  : summary_add_block(totals->summary, &decoder);
-		}
-		if (missing)
+	reader.wants = is_own;
+	while ((item = store_decode_next(&reader, &decoder)) > STORE_END) {
+		if (item == STORE_BLOCK)
+			summary_add_block(totals->summary, &decoder);
+		else if (item != STORE_SKIPPED)
 			log_line(totals->log, "the tables lack %" PRIu64 " events that are %s",
-				 missing, item == STORE_TRIMMED ? "trimmed" : "damaged");
+				 reader.missing, store_gap_name((enum store_item)item));
 	}
 	store_reader_close(&reader);
 	store_snapshot_free(&snapshot);

@@ -36,6 +36,7 @@ static const enum source sources[EVENT_TYPE_COUNT] = {
 	[EVENT_RECV] = SOURCE_HOST,	    [EVENT_COLL] = SOURCE_HOST,
 	[EVENT_RANGE] = SOURCE_ANNOTATIONS, [EVENT_MARK] = SOURCE_ANNOTATIONS,
 	[EVENT_COUNTER] = SOURCE_COUNTERS,  [EVENT_HANDLE] = SOURCE_HANDLES,
+	[EVENT_COMM] = SOURCE_HOST,	    [EVENT_REQUEST] = SOURCE_HOST,
 };
 
 /* These two are laid out as `layout` declares them. */
@@ -103,7 +104,8 @@ static void declare_choice(struct buffer *out, const char *key, const char *cons
 {
 	buffer_puts(out, "\t\tenum : uint8_t {");
 	for (unsigned i = 0; i < count; i++)
-		buffer_printf(out, "%s \"%s\" = %u", i ? "," : "", choices[i], i);
+		buffer_printf(out, "%s \"%s\" = %u", i ? "," : "", *choices[i] ? choices[i] : "-",
+			      i);
 	buffer_printf(out, " } _%s;\n", key);
 }
 
@@ -114,6 +116,7 @@ static void declare_field(struct buffer *out, const struct field_schema *field)
 		[FIELD_INTEGER] = "int64_t", [FIELD_DURATION] = "int64_t",
 		[FIELD_REAL] = "real64_t",   [FIELD_HEX] = "hex64_t",
 		[FIELD_TEXT] = "string",     [FIELD_TRIPLE] = "int64_t",
+		[FIELD_ORDINAL] = "int64_t",
 	};
 
 	if (field->kind == FIELD_CHOICE)
@@ -269,7 +272,9 @@ static void put_event(struct buffer *out, const struct event *event, uint32_t pr
 		else if (schema[i].kind == FIELD_CHOICE)
 			*at++ = (char)event->field[i].integer;
 		else
-			at = mempcpy(at, &event->field[i].integer, sizeof(int64_t));
+			at = mempcpy(at,
+				     &(int64_t){field_shown(&schema[i], event->field[i].integer)},
+				     sizeof(int64_t));
 	}
 	out->size = (size_t)(at - out->data);
 }

@@ -259,7 +259,8 @@ static uint8_t *put_arguments(uint8_t *at, const struct event *event)
 				at, iid, kind == FIELD_HEX ? ARGUMENT_POINTER : ARGUMENT_REAL,
 				value.integer);
 		else
-			at = put_number_argument(at, iid, ARGUMENT_INTEGER, value.integer);
+			at = put_number_argument(at, iid, ARGUMENT_INTEGER,
+						 field_shown(&schema[i], value.integer));
 	}
 	if (event->flags & EVENT_NESTED)
 		at = put_number_argument(at, NAMED_NESTED, ARGUMENT_BOOL, true);

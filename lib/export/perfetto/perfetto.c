@@ -8,9 +8,10 @@
 
 /* What belongs to a process, not to a thread, gets a track where it stands out. */
 static const char *const own_tracks[EVENT_TYPE_COUNT] = {
-	[EVENT_PROCESS] = "process", [EVENT_CONTROL] = "commands",
-	[EVENT_FAULT] = "faults",    [EVENT_LOST] = "lost events",
-	[EVENT_HANDLE] = "handles",  [EVENT_COUNTER] = "NaN and infinity",
+	[EVENT_PROCESS] = "process",	[EVENT_CONTROL] = "commands",
+	[EVENT_FAULT] = "faults",	[EVENT_LOST] = "lost events",
+	[EVENT_HANDLE] = "handles",	[EVENT_COUNTER] = "NaN and infinity",
+	[EVENT_COMM] = "communicators",
 };
 
 struct perfetto {
@@ -52,8 +53,8 @@ static void prepare_names(struct perfetto *perfetto, struct timeline *timeline)
 
 static const struct name *shown_name(const struct perfetto *perfetto, const struct event *event)
 {
-	/* A nested message has its call's name, which would make one call look like several. */
-	if (event->name->length && !event_is_nested_message(event))
+	/* These have their call's name, which would make one call look like several. */
+	if (event->name->length && !event_is_nested_message(event) && event->type != EVENT_REQUEST)
 		return event->name;
 	if (event->type == EVENT_COPY)
 		return perfetto->copy_names[event->field[COPY_KIND].integer];

@@ -172,7 +172,7 @@ static void put_field(struct buffer *json, const struct field_schema *schema, un
 	else if (schema->kind == FIELD_HEX)
 		buffer_printf(json, "\"0x%" PRIx64 "\"", (uint64_t)value.integer);
 	else
-		put_integer(json, value.integer);
+		put_integer(json, field_shown(schema, value.integer));
 }
 
 /* What has no column, as JSON. The fields before `first` have one. */

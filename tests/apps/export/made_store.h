@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/export/export.h"
+#include "lib/store/block_encode.h"
 #include "lib/store/name_pool.h"
 
 #define MADE_EPOCH_NS INT64_C(1700000000123456789)

@@ -5,6 +5,8 @@ import random
 import shutil
 import signal
 
+import pytest
+
 import archive_format
 from archive_format import HEADER_BYTES, pack_block, read_blocks
 from export_readers import query, read_ctf
@@ -101,8 +103,8 @@ def test_the_kept_archives_open_and_match_the_documented_format(node):
             assert old and all(a.items() <= b.items() for a, b in zip(old, new, strict=True)), file
         by_the_page = [event for block in read_blocks(folder / "archive")
                        for event in archive_format.read_events(*block)]
-        assert by_the_page == [(event["type"], event["ts"], event.get("dur", 0), event["rank"],
-                                event.get("name", "")) for event in session.events()]
+        for found, shown in zip(by_the_page, session.events(), strict=True):
+            assert found == shown or (folder.name == "format-1" and found.items() <= shown.items())
 
 
 def test_damage_is_named_and_the_whole_blocks_are_served(session):
@@ -110,7 +112,8 @@ def test_damage_is_named_and_the_whole_blocks_are_served(session):
     blocks = [pack_block(*block) for block in read_blocks(whole)]
     counts = [header["events"] for header, _ in read_blocks(whole)]
     has_counters = [index for index, block in enumerate(read_blocks(whole))
-                    if any(event[0] == "counter" for event in archive_format.read_events(*block))]
+                    if any(event["type"] == "counter"
+                           for event in archive_format.read_events(*block))]
     index, everything = has_counters[1], session.events()
     before, block, after = b"".join(blocks[:index]), blocks[index], b"".join(blocks[index + 1:])
     first, count = sum(counts[:index]), counts[index]
@@ -148,10 +151,10 @@ def test_damage_is_named_and_the_whole_blocks_are_served(session):
 def test_what_cannot_be_opened_or_saved_is_refused_and_leaves_nothing(session):
     node, whole = session.node, saved_counters(session, blocks=1)
     manifest, blocks = (whole / "manifest").read_text(), read_blocks(whole)
-    (copy_of(whole, "format") / "manifest").write_text(manifest.replace("archive 1", "archive 2"))
-    (copy_of(whole, "totals") / "nodes").write_bytes(archive_format.seal(b"new", version=2))
+    (copy_of(whole, "format") / "manifest").write_text(manifest.replace("archive 2", "archive 3"))
+    (copy_of(whole, "totals") / "nodes").write_bytes(archive_format.seal(b"new", version=3))
     with open(copy_of(whole, "block") / "blocks", "ab") as file:
-        file.write(pack_block(blocks[0][0] | {"version": 2}, b"new"))
+        file.write(pack_block(blocks[0][0] | {"version": 3}, b"new"))
     (node.dir / "empty").mkdir()
     (node.dir / "pipes").mkdir()
     for file in whole.iterdir():
@@ -189,8 +192,9 @@ def test_what_cannot_be_opened_or_saved_is_refused_and_leaves_nothing(session):
     assert opened.events() == session.events() and opened.read("ranks") == session.read("ranks")
 
 
-def test_nonsense_under_good_checksums_harms_neither_command_nor_daemon(node):
-    source, chance = KEPT / "format-1/archive", random.Random(1)
+@pytest.mark.parametrize("kept", sorted(folder.name for folder in KEPT.glob("*/")))
+def test_nonsense_under_good_checksums_harms_neither_command_nor_daemon(node, kept):
+    source, chance = KEPT / kept / "archive", random.Random(1)
     folder = shutil.copytree(source, node.dir / "odd")
     totals = archive_format.unseal((source / "nodes").read_bytes())
     blocks = read_blocks(source)

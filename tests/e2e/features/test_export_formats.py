@@ -13,9 +13,9 @@ from harness import APPS, BUILD
 
 EPOCH_NS = 1700000000123456789
 TYPES = ("kernel copy call send recv coll range mark counter process control fault lost "
-         "handle").split()
+         "handle comm request").split()
 APIS = "- mpi opencl cuda nccl hip hsa cnrt nvtx roctx user".split()
-FIELD_COUNTS = [12, 6, 5, 4, 4, 5, 0, 0, 1, 4, 0, 3, 1, 1]
+FIELD_COUNTS = [12, 6, 6, 7, 7, 9, 0, 0, 1, 4, 0, 3, 1, 1, 5, 2]
 NESTED, UNFINISHED = 1, 2
 RAW_NAME = b"a \"quote\", it's\na \\ line\xff\xfe; -- \xc3\xa9 @ %s"
 NAME = "a \"quote\", it's\na \\ line\ufffd\ufffd; -- é @ %s"
@@ -76,6 +76,9 @@ def every_type(tmp_path_factory):
         event("call", 150, 100, "MPI_Wait", api="mpi", rank=1, pid=101, host="beta"),
         recv(150, 250, 1, 0, 64, 9, flags=NESTED, pid=101, host="beta"),
         event("coll", 300, 50, "MPI_Bcast", 0, 1, 16, 0, 2, api="mpi"),
+        event("coll", 360, 5, "MPI_Ireduce", 9, 1, 16, 0, 2, 3, 2, 41, api="mpi"),
+        event("request", 370, 0, "MPI_Wait", 41, 1, api="mpi", flags=NESTED),
+        event("comm", 380, 0, "rows", 9, 2, 1, "1-0", api="mpi", tid=0),
         event("mark", 400, 0, RAW_NAME, api="user"),
         event("counter", 410, 0, "loss", 0.25, api="user"),
         event("counter", 420, 0, "loss", float("inf"), api="user"),
@@ -97,7 +100,8 @@ def test_perfetto_shows_every_type(every_type):
         (1, "cuda device 1 queue 3", "other", 45, 3000),
         (0, "cuda device 1 queue 3", "copy d2h", 50, 70), (1, "main", "MPI_Wait", 150, 100),
         (0, "main", "MPI_Send", 200, 5), (1, "main", "recv", 250, 0),
-        (0, "main", "MPI_Bcast", 300, 50), (0, "main", NAME, 400, 0),
+        (0, "main", "MPI_Bcast", 300, 50), (0, "main", "MPI_Ireduce", 360, 5),
+        (0, "main", "request", 370, 0), (0, "communicators", "rows", 380, 0), (0, "main", NAME, 400, 0),
         (0, "NaN and infinity", "loss", 420, 0),
         (0, "faults", "delay 0 1 1ms", 500, 0), (0, "lost events", "lost", 600, 0),
         (0, "process", "died", 700, 0)]
@@ -110,6 +114,8 @@ def test_perfetto_shows_every_type(every_type):
     assert trace.of("kernel")[0].track != trace.of("copy")[0].track
     assert trace.of("recv")[0].parent.name == "MPI_Wait"
     assert trace.of("range")[0].args["unfinished"] is True
+    assert trace.of("coll")[1].args.items() >= dict(op="max", comm_root=1, request=41).items()
+    assert trace.of("comm")[0].args == dict(api="mpi", comm=9, size=2, comm_rank=0, members="1-0")
     assert trace.of("lost")[0].args == {"count": 12}
     assert trace.of("handle")[0].args["value"] == 2**64 - 2
     assert [each.args.get("call") for each in trace.of("process")] == [None, "MPI_Recv"]
@@ -124,7 +130,7 @@ def test_rocpd_holds_every_type(every_type):
     def has(ts, **wanted):
         assert {key: rows[ts][key] for key in wanted} == wanted
 
-    assert len(rows) == 17
+    assert len(rows) == 20
     has(40, name=NAME, duration=1000, rank=0, pid=101, tid=101, agent_type_index=1, queue="Queue 3",
         grid_x=128, grid_y=10, grid_z=6, workgroup_x=32, workgroup_y=2, workgroup_z=1,
         stack_id=rows[20]["stack_id"], corr_id=77, category="KERNEL_DISPATCH")
@@ -135,6 +141,8 @@ def test_rocpd_holds_every_type(every_type):
         args=dict(type="copy", api="cuda", timing="host"))
     has(200, category="MPI_API", args=dict(type="send", api="mpi", peer=1, tag=9, bytes=64, comm=0))
     has(10, name=NAME, end=700, args=dict(type="range", api="user", unfinished=True))
+    has(380, name="rows", args=dict(type="comm", api="mpi", comm=9, size=2, comm_rank=0,
+                                    members="1-0"))
     has(600, category="GPUTRACE_LOST", args=dict(type="lost", count=12))
     assert rows[5]["args"]["command"] == NAME
     assert rows[6]["args"]["value"] == "0xfffffffffffffffe"
@@ -162,7 +170,7 @@ def test_ctf_holds_every_type(every_type):
     folder = every_type / "ctf"
     events = read_ctf(folder, discarded=12)
     at = {each["unix_ns"] - EPOCH_NS: each for each in events}
-    assert len(events) == 19 and {each["type"] for each in events} == set(TYPES)
+    assert len(events) == 22 and {each["type"] for each in events} == set(TYPES)
     assert sorted(path.name for path in folder.iterdir()) == [
         "annotations", "counters", "device", "handles", "host_cuda", "host_mpi", "metadata",
         "session"]
@@ -170,6 +178,8 @@ def test_ctf_holds_every_type(every_type):
         type="kernel", unix_ns=EPOCH_NS + 40, rank=0, pid=101, tid=101, process=1, name=NAME,
         api="cuda", dur=1000, unfinished=0, device=1, queue=3, grid=[4, 5, 6], block=[32, 2, 1],
         corr=77, timing="device", graph=0, function_type=0)
+    assert [(at[ts]["op"], at[ts]["comm_root"]) for ts in (300, 360)] == [("-", -1), ("max", 1)]
+    assert (at[370]["action"], at[380]["members"]) == ("complete", "1-0")
     assert (at[50]["kind"], at[410]["value"], at[6]["value"]) == ("d2h", 0.25, 2**64 - 2)
     assert (at[10]["unfinished"], at[5]["command"], at[700]["action"]) == (1, NAME, "died")
 

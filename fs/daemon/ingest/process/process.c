@@ -30,6 +30,24 @@ void *map_shared_memory(int fd, size_t size, ino_t *inode)
 	return memory == MAP_FAILED ? NULL : memory;
 }
 
+struct page *map_page(int fd, ino_t *inode)
+{
+	void *page = map_shared_memory(fd, sizeof(struct page), inode);
+	void *older = page ? NULL : map_shared_memory(fd, OLDEST_PAGE_BYTES, inode);
+
+	if (!older)
+		return page;
+	page = mmap(NULL, sizeof(struct page), PROT_READ | PROT_WRITE,
+		    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	if (page != MAP_FAILED && mremap(older, OLDEST_PAGE_BYTES, OLDEST_PAGE_BYTES,
+					 MREMAP_MAYMOVE | MREMAP_FIXED, page) == page)
+		return page;
+	if (page != MAP_FAILED)
+		munmap(page, sizeof(struct page));
+	munmap(older, OLDEST_PAGE_BYTES);
+	return NULL;
+}
+
 void process_log(const struct process *process, const char *format, ...)
 {
 	struct buffer text = {0};

@@ -46,6 +46,14 @@ struct logged_name {
 	const struct name *plain, *demangled;
 };
 
+/* A record's header that has passed its checks, with what it means for the event. */
+struct known_header {
+	uint64_t complement; /* of the header, so that a zeroed entry matches no valid one */
+	char head[EVENT_HEAD_BYTES];
+	const struct name *name;
+};
+#define KNOWN_HEADER_BITS 7
+
 struct process {
 	struct process_info info;
 	struct caller caller;
@@ -64,9 +72,11 @@ struct process {
 	bool uses_counter;
 	int64_t clock_offset_ns; /* from its time namespace to ours */
 	uint32_t sources;	 /* as last published */
+	uint32_t last_sources;	 /* likewise, but kept after a `stop` */
 	uint32_t generation;
 	int64_t released_ns; /* CLOCK_MONOTONIC when it was told to leave, or 0 */
 	bool is_commanding;  /* its gputrace_start or gputrace_stop is under way */
+	bool has_new_events; /* since its communicators were last looked at */
 	bool is_garbled;     /* one of its rings has been overwritten */
 
 	struct stream *streams;
@@ -77,10 +87,14 @@ struct process {
 	size_t name_count;
 	uint32_t name_log_read, notes_seen;
 	uint64_t names_refused;
+	struct known_header known_headers[1 << KNOWN_HEADER_BITS]; /* by a hash */
 };
 
 /* Returns the mapping, or NULL unless `fd` is sealed shared memory of at least `size` bytes. */
 void *map_shared_memory(int fd, size_t size, ino_t *inode);
+
+/* The same for a page. What an older agent's lacks at its end is private zeros. */
+struct page *map_page(int fd, ino_t *inode);
 
 void process_log(const struct process *process, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));

@@ -5,19 +5,11 @@
 
 /* Few enough to stay in the first-level cache until they are encoded and counted. */
 #define RECORD_BATCH 64
-#define PREFETCH_BYTES 2048
 
 struct record_batch {
 	size_t count;
-	uint64_t headers[RECORD_BATCH];
 	struct event events[RECORD_BATCH];
 };
-
-/* The words were written on another core. Asking for some past the ring's end does no harm. */
-static inline void record_prefetch(const volatile uint64_t *record)
-{
-	__builtin_prefetch((const void *)((uintptr_t)record + PREFETCH_BYTES));
-}
 
 /* The types that only the daemon makes would let a program forge its own state. */
 static inline bool is_agents_type(unsigned type)

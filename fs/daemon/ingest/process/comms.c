@@ -1,0 +1,53 @@
+#include "fs/daemon/ingest/process/comms.h"
+
+#include "fs/daemon/ingest/process/names.h"
+
+static uint32_t slots_used(const struct process *process)
+{
+	const uint32_t used = process->page->status.comms_used;
+
+	return used < LIMIT_COMMUNICATORS ? used : LIMIT_COMMUNICATORS;
+}
+
+static bool take_if_new(struct process *process, uint32_t slot, struct event *event)
+{
+	const struct shared_comm *comm = &process->page->comms[slot];
+	struct shared_comm_details *details = &process->page->comm_details[slot];
+	const uint32_t api = comm->api, name = details->name;
+	const uint64_t id = comm->id, stamp = comm_stamp(api, id, name);
+
+	if (api >= API_COUNT || !(process->last_sources & SOURCE_OF(api)) ||
+	    details->recorded == stamp)
+		return false;
+	*event = (struct event){
+		.type = EVENT_COMM,
+		.api = (enum api)api,
+		.ts = process_now(process),
+		.name = process_name(process, name, false),
+		.process = &process->info,
+		.field = {[COMM_ID].integer = (int64_t)id,
+			  [COMM_SIZE].integer = comm->size,
+			  [COMM_RANK].integer = details->rank,
+			  [COMM_MEMBERS].text = process_name(process, comm->members, false),
+			  [COMM_REMOTE_SIZE].integer = details->remote_size}};
+	/* If the slot has changed hands meanwhile, the copy is a mixture. */
+	atomic_thread_fence(memory_order_acquire);
+	if (comm->api != api || comm->id != id || !event->name || !event->field[COMM_MEMBERS].text)
+		return false;
+	details->recorded = stamp;
+	return true;
+}
+
+bool process_next_new_comm(struct process *process, uint32_t *slot, struct event *event)
+{
+	for (const uint32_t used = slots_used(process); *slot < used;)
+		if (take_if_new(process, (*slot)++, event))
+			return true;
+	return false;
+}
+
+void process_renew_comms(struct process *process)
+{
+	for (uint32_t slot = slots_used(process); slot--;)
+		process->page->comm_details[slot].recorded = 0;
+}

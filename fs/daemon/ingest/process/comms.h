@@ -1,0 +1,16 @@
+/*
+ * `comm` events, made from a process's page. So a communicator is described whenever it was made,
+ * and can be described again before `keep` trims its event.
+ */
+#pragma once
+
+#include "fs/daemon/ingest/process/process.h"
+
+/*
+ * Gives the next communicator from `*slot` on that is not recorded as it now is, and takes it for
+ * recorded. False if there is none.
+ */
+bool process_next_new_comm(struct process *process, uint32_t *slot, struct event *event);
+
+/* Takes them all for not recorded. */
+void process_renew_comms(struct process *process);
