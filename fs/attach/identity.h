@@ -1,7 +1,7 @@
 /* Taking the caller's place, so that the kernel decides what may be traced. */
 #pragma once
 
-#include "fs/attach/protocol.h"
+#include "lib/client/attach.h"
 
 /* Gives up, for good, all that the caller lacks. */
 int become_caller(const struct caller *caller, struct failure *why);

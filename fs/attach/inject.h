@@ -1,8 +1,8 @@
 /* Starting the thread that loads the agent in the target. */
 #pragma once
 
-#include "fs/attach/protocol.h"
 #include "fs/inspect/target.h"
+#include "lib/client/attach.h"
 
 struct injection {
 	uint64_t mailbox; /* its address in the target */

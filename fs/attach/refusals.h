@@ -1,8 +1,8 @@
 /* Why a process cannot be attached to, and the fix. Each returns 0, or -errno with the reason. */
 #pragma once
 
-#include "fs/attach/protocol.h"
 #include "fs/inspect/target.h"
+#include "lib/client/attach.h"
 
 /* That the PID which the caller gave is a process, and the caller's own. */
 int check_named_process(pid_t pid, pid_t as_given, struct failure *why);

@@ -1,7 +1,7 @@
 /* Telling the daemon how it goes. */
 #pragma once
 
-#include "fs/attach/protocol.h"
+#include "lib/client/attach.h"
 
 void report(enum report_kind kind, int value, const char *text);
 

@@ -8,12 +8,12 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "fs/attach/protocol.h"
 #include "fs/cli/common/download.h"
 #include "fs/cli/common/summary.h"
 #include "fs/cli/verbs.h"
 #include "lib/abi/clock.h"
 #include "lib/base/memory.h"
+#include "lib/client/attach.h"
 #include "lib/text/units.h"
 
 #define LOOK_MS 250

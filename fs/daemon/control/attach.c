@@ -11,13 +11,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "fs/attach/protocol.h"
 #include "fs/daemon/ingest/collector.h"
 #include "fs/daemon/ingest/processes.h"
 #include "fs/daemon/session/daemon.h"
 #include "fs/daemon/session/log.h"
 #include "lib/abi/attach_mailbox.h"
 #include "lib/base/memory.h"
+#include "lib/client/attach.h"
 #include "lib/client/client.h"
 
 #define LOOK_MS 100
