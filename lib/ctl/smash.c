@@ -1,6 +1,5 @@
 #include "lib/ctl/smash.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <string.h>
 
@@ -38,13 +37,36 @@ static int refuse_form(const struct column *columns, size_t count, struct failur
 	return -EINVAL;
 }
 
-/* As #REF!, #DIV/0!, #NAME? and #N/A: the rule was meant, so it must not pass for a comment. */
-static bool starts_with_cell_error(const char *line)
+/*
+ * A spreadsheet writes #REF!, #DIV/0!, #N/A and the like, in its own language, where a formula has
+ * failed. With numbers in the cells after it, the line was meant as a rule, and is no comment.
+ */
+static bool is_cell_error(const char *text)
 {
-	const size_t length = strspn(line, "#/0ABCDEFGHIJKLMNOPQRSTUVWXYZ");
+	const size_t length = strspn(text, "#/0ABCDEFGHIJKLMNOPQRSTUVWXYZ");
+	const bool has_mark = text[length] == '!' || text[length] == '?';
+	const char *cells = text + length + has_mark;
+	const char *end = cells + strspn(cells, ";,\t \"-0123456789");
 
-	return line[0] == '#' && isupper((unsigned char)line[1]) &&
-	       (line[length] == '!' || line[length] == '?' || !strncmp(line, "#N/A", 4));
+	return (has_mark || (length == 4 && !strncmp(text, "#N/A", 4))) &&
+	       strcspn(cells, ";,\t") < strcspn(cells, "#0123456789") &&
+	       (*end == '#' || (!*end && strpbrk(cells, "0123456789")));
+}
+
+/* A spreadsheet may have put the comment in quotes, which leaves an odd number of them before it.
+ */
+static void cut_comment(char *line)
+{
+	char *comment = strchr(line, '#');
+	bool is_quoted = false;
+
+	if (!comment || is_cell_error(comment))
+		return;
+	for (const char *at = line; at < comment; at++)
+		is_quoted ^= *at == '"';
+	*comment = '\0';
+	if (is_quoted)
+		*strrchr(line, '"') = '\0';
 }
 
 /* Semicolons come first, since a file that has them may have decimal commas. */
@@ -60,8 +82,7 @@ static int parse_row(char *line, const struct column *columns, size_t count, int
 	const char *fields[count];
 	size_t filled = 0;
 
-	if (!starts_with_cell_error(line))
-		line[strcspn(line, "#")] = '\0';
+	cut_comment(line);
 	line = trim_blanks(line);
 
 	const char *separator = separator_of(line);

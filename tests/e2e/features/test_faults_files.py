@@ -15,6 +15,11 @@ SAVED_AS = {
     "tabs": lambda text: text.replace(";", "\t").encode(),
     "loose": lambda text: ("\n#9;9;9;9\n  " + text.replace(";", " ; ").replace("\n", "\t\n\n")
                            .rstrip() + " # the last").encode(),
+    "comments": lambda text: ("#NOTE!\n#TODO? ask\n#N/A for now\n#NB!;;;\n#OLD;1;5;2\n"
+                              "#NOTE!, 2 ranks are slow\n#REF! was here; 3 times\n#WHY? 42\n"
+                              + text.replace("\n", " #NOTE!\n")).encode(),
+    "quoted-comments": lambda text: ('"#NOTE! slow; very";;;\n' + text.replace("\n", ';"# a; b"\n')
+                                     if ";" in text else text).encode(),
     "spreadsheet": lambda text: ("".join('"' + line.replace(";", '";"') + '";;\n;;;\n' for line
                                          in text.splitlines()) if ";" in text else text).encode(),
 }
@@ -47,6 +52,9 @@ def test_a_bad_line_is_refused_before_the_job_starts(session):
             ("SMASH_MPI_DELAY", b"0;1;1,5;1", "DELAY:1: delay_ms must be a whole number"),
             ("SMASH_MPI_DELAY", b"0;1;5;-2", "DELAY:1: count must be a whole number"),
             ("SMASH_MPI_DELAY", b"#REF!;1;5;2", "DELAY:1: src must be a whole number"),
+            ("SMASH_MPI_DELAY", b'"#BEZUG!";"1";"5";"-1"', "DELAY:1: src must be a whole number"),
+            ("SMASH_MPI_DELAY", b"0;1;#DIV/0!;2", "DELAY:1: delay_ms must be a whole number"),
+            ("SMASH_MPI_FAILURE", b"#N/A,#N/A", "FAILURE:1: rank must be a whole number"),
             ("SMASH_MPI_FAILURE", b"\n1;5;9", "FAILURE:2: a line takes 2 fields: rank;time_ms")]:
         done = launch(session.node, session.name, {file: content}, "echo", "started")
         assert (done.returncode, done.stdout) == (1, "")
