@@ -6,14 +6,12 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "lib/abi/limits.h"
 #include "lib/base/io.h"
 #include "lib/base/memory.h"
 #include "lib/ctl/command.h"
-#include "lib/export/ctf/ctf.h"
 #include "lib/export/results.h"
 #include "lib/text/units.h"
 
@@ -128,20 +126,16 @@ static int download_into(const struct invocation *invocation, const char *line, 
 	return error || !is_cut ? error : FAIL(why, EPROTO, "the daemon's answer broke off");
 }
 
-/* Only an earlier export may be replaced: a folder can hold anything. */
-static int check_replaceable(const char *folder, const char *result, struct failure *why)
+static int check_replaceable(const char *folder, unsigned row, struct failure *why)
 {
-	char *path = must_format("%s/%s", folder, result);
-	const bool is_folder = !strcmp(result, "ctf");
-	struct stat found;
-	int error = 0;
+	char *path = must_format("%s/%s", folder, export_formats[row].result);
+	const int error =
+		results_may_replace(path, row)
+			? 0
+			: FAIL(why, EEXIST,
+			       "%s is in the way and is not an earlier export; move it, or choose another folder with -o",
+			       path);
 
-	if (!lstat(path, &found) &&
-	    (is_folder ? !S_ISDIR(found.st_mode) || !ctf_is_export(path) : !S_ISREG(found.st_mode)))
-		error = FAIL(why, EEXIST,
-			     "%s is in the way and is not an earlier export; move it, or choose "
-			     "another folder with -o",
-			     path);
 	free(path);
 	return error;
 }
@@ -156,7 +150,7 @@ static int prepare_folder(const char *folder, uint32_t formats, struct failure *
 		return cannot_write(folder, error, why);
 	for (unsigned row = 0; row < export_format_count && !error; row++)
 		if (formats >> row & 1)
-			error = check_replaceable(folder, export_formats[row].result, why);
+			error = check_replaceable(folder, row, why);
 	return error;
 }
 
