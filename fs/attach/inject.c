@@ -113,8 +113,10 @@ int inject(struct target *target, const struct attach_request *request, struct i
 	if (error)
 		return error;
 	address_mailbox(&mailbox, target, request);
-	loan.system_call_code = target_find_code(target, architecture.system_call);
-	loan.sigreturn_code = target_find_code(target, architecture.sigreturn);
+	loan.system_call_code = target_find_code(target, architecture.system_call.bytes,
+						 architecture.system_call.size);
+	loan.sigreturn_code =
+		target_find_code(target, architecture.sigreturn.bytes, architecture.sigreturn.size);
 	if (!loan.system_call_code || !loan.sigreturn_code)
 		return FAIL(
 			why, ENOEXEC,

@@ -115,3 +115,15 @@ const struct mapping *mapping_of_code(const struct mappings *mappings, const cha
 			return &mappings->list[i];
 	return NULL;
 }
+
+int memory_read(int memory, uint64_t address, void *bytes, size_t size)
+{
+	return read_all_at(memory, bytes, size, address);
+}
+
+uint64_t memory_word(int memory, uint64_t address)
+{
+	uint64_t word;
+
+	return memory_read(memory, address, &word, sizeof(word)) ? 0 : word;
+}

@@ -1,8 +1,19 @@
-/* What attach needs of /proc: a process's ids, threads, calls in progress and mappings. */
+/* A process as /proc shows it: its threads, their calls in progress, its mappings and its memory.
+ */
 #pragma once
 
-#include "fs/inspect/arch.h"
+#include <stdbool.h>
+#include <stdint.h>
+
 #include "lib/base/proc.h"
+
+#define CALL_ARGUMENTS 6
+
+struct system_call {
+	long number; /* -1 for none */
+	uint64_t arguments[CALL_ARGUMENTS];
+	bool was_blocked;
+};
 
 /* The call that a thread is blocked in. */
 struct system_call proc_system_call(pid_t pid, pid_t tid);
@@ -36,3 +47,8 @@ void mappings_free(struct mappings *mappings);
 const struct mapping *mapping_at(const struct mappings *mappings, uint64_t address);
 const struct mapping *mapping_of_code(const struct mappings *mappings, const char *patterns);
 bool name_matches(const char *name, const char *patterns);
+
+/* `memory` is /proc/PID/mem, opened. Returns 0 or -errno. */
+int memory_read(int memory, uint64_t address, void *bytes, size_t size);
+/* 0 where it cannot be read. */
+uint64_t memory_word(int memory, uint64_t address);

@@ -7,7 +7,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "fs/inspect/tracee.h"
 #include "lib/base/io.h"
 #include "lib/base/memory.h"
 
@@ -177,16 +176,16 @@ uint64_t target_function(const struct target *target, const char *name)
 }
 
 static uint64_t find_in(const struct target *target, const struct mapping *mapping,
-			struct machine_code code)
+			const char *code, size_t code_size)
 {
 	char chunk[65536];
 
-	for (uint64_t at = mapping->start; at < mapping->end; at += sizeof(chunk) - code.size) {
+	for (uint64_t at = mapping->start; at < mapping->end; at += sizeof(chunk) - code_size) {
 		const size_t size =
 			mapping->end - at < sizeof(chunk) ? mapping->end - at : sizeof(chunk);
 		const char *found = memory_read(target->memory, at, chunk, size)
 					    ? NULL
-					    : memmem(chunk, size, code.bytes, code.size);
+					    : memmem(chunk, size, code, code_size);
 
 		if (found)
 			return at + (uint64_t)(found - chunk);
@@ -194,13 +193,13 @@ static uint64_t find_in(const struct target *target, const struct mapping *mappi
 	return 0;
 }
 
-uint64_t target_find_code(const struct target *target, struct machine_code code)
+uint64_t target_find_code(const struct target *target, const char *code, size_t code_size)
 {
 	uint64_t address = 0;
 
 	for (size_t i = 0; i < target->mappings.count && !address; i++)
 		if (target->kinds[i] == CODE_C_LIBRARY)
-			address = find_in(target, &target->mappings.list[i], code);
+			address = find_in(target, &target->mappings.list[i], code, code_size);
 	return address;
 }
 

@@ -1,4 +1,4 @@
-/* A process to attach to: its memory, its libraries and its threads' stacks. */
+/* A process that is being looked at: its memory, its libraries and its threads' stacks. */
 #pragma once
 
 #include "fs/inspect/procfs.h"
@@ -29,8 +29,8 @@ struct target {
 };
 
 struct stack {
-	uint64_t pcs[STACK_FRAMES_MAX]; /* from the innermost frame; all others' are return
-					   addresses */
+	/* Where the thread is, and then the return address of each frame, innermost first. */
+	uint64_t pcs[STACK_FRAMES_MAX];
 	size_t depth;
 };
 
@@ -46,7 +46,7 @@ uint64_t target_function_in(const struct target *target, const char *files, cons
 uint64_t target_function(const struct target *target, const char *name);
 
 /* Where these instructions are in the C library, or 0. */
-uint64_t target_find_code(const struct target *target, struct machine_code code);
+uint64_t target_find_code(const struct target *target, const char *code, size_t code_size);
 
 /* The name of the function around `address`, or "". It is slow. */
 const char *target_function_name(const struct target *target, uint64_t address);

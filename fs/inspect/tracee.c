@@ -9,23 +9,9 @@
 #include <sys/uio.h>
 #include <sys/wait.h>
 
-#include "fs/inspect/procfs.h"
 #include "lib/abi/clock.h"
-#include "lib/base/io.h"
 
 #define SYSTEM_CALL_STOP (SIGTRAP | 0x80)
-
-int memory_read(int memory, uint64_t address, void *bytes, size_t size)
-{
-	return read_all_at(memory, bytes, size, address);
-}
-
-uint64_t memory_word(int memory, uint64_t address)
-{
-	uint64_t word;
-
-	return memory_read(memory, address, &word, sizeof(word)) ? 0 : word;
-}
 
 int tracee_get(pid_t tid, unsigned set, void *bytes, size_t *size)
 {

@@ -1,10 +1,7 @@
-/* Stopping one thread of another process, and its registers and memory. Errors are -errno. */
+/* Stopping one thread of another process, and its registers. Errors are -errno. */
 #pragma once
 
 #include "fs/inspect/arch.h"
-
-/* An invalid pair of flags, which rt_sigreturn passes over. */
-#define KEEP_SIGNAL_STACK (SS_ONSTACK | SS_DISABLE)
 
 struct tracee {
 	pid_t tid;
@@ -33,7 +30,3 @@ int tracee_wait(pid_t tid, int resume, bool catches_faults);
 int tracee_get(pid_t tid, unsigned set, void *bytes, size_t *size);
 int tracee_set(pid_t tid, unsigned set, const void *bytes, size_t size);
 int tracee_get_general(pid_t tid, registers *general);
-
-int memory_read(int memory, uint64_t address, void *bytes, size_t size);
-/* 0 where it cannot be read. */
-uint64_t memory_word(int memory, uint64_t address);

@@ -5,18 +5,29 @@
 #pragma once
 
 #include <limits.h>
+#include <stdbool.h>
+#include <sys/types.h>
 
-#include "fs/daemon/session/caller.h"
 #include "lib/abi/limits.h"
 #include "lib/base/failure.h"
 
+#define ATTACH_GROUPS 256
 #define INJECTOR_PATH "libexec/gputrace-attach"
 /* Starts the lines of `log` that `gputrace attach` also prints. */
 #define ATTACH_WARNING "attach warning: "
 
+/* Whose rights the attach has. */
+struct attach_caller {
+	uid_t uid;
+	gid_t gid;
+	pid_t pid;
+	size_t group_count;
+	gid_t groups[ATTACH_GROUPS];
+};
+
 struct attach_request {
-	struct caller caller; /* its pointers mean nothing here */
-	pid_t pid;	      /* as the caller sees it */
+	struct attach_caller caller;
+	pid_t pid; /* as the caller sees it */
 	bool only_checks;
 	char session[LIMIT_SESSION_NAME + 1];
 	char agent[PATH_MAX];

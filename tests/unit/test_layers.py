@@ -16,9 +16,7 @@ USERS = {
     "agent/faults/faults.h": ["agent/*"],
     "agent/cuda/cuda.h": ["agent/attach/*"],
     "agent/cuda/follow.h": ["agent/nccl/*"],
-    "lib/client/attach.h": ["fs/*"],
     "fs/inspect/*": ["fs/attach/*"],
-    "fs/daemon/session/caller.h": ["lib/client/attach.h"],
     "lib/*": ["lib/*", "fs/*"],
 }
 LIBRARY_USERS = {

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "fs/inspect/tracee.h"
+#include "fs/attach/borrow/arch.h"
 
 struct loan {
 	/* The caller sets these. The addresses are those of the architecture's machine code. */

@@ -113,9 +113,15 @@ static int start_injector(struct attempt *attempt, struct failure *why)
 
 static void send_request(const struct attempt *attempt, pid_t pid, bool only_checks)
 {
-	struct attach_request request = {*attempt->caller, pid, .only_checks = only_checks};
+	const struct caller *caller = attempt->caller;
+	struct attach_request request = {
+		{caller->uid, caller->gid, caller->pid, .group_count = caller->group_count},
+		pid,
+		.only_checks = only_checks};
 	char *agent = installed_path("lib/" AGENT_FILE_NAME);
 
+	_Static_assert(CALLER_GROUPS == ATTACH_GROUPS, "the request holds all of the groups");
+	memcpy(request.caller.groups, caller->groups, sizeof(request.caller.groups));
 	snprintf(request.session, sizeof(request.session), "%s", attempt->session->name);
 	snprintf(request.agent, sizeof(request.agent), "%s", agent);
 	snprintf(request.socket, sizeof(request.socket), "%s", this_daemon.place.socket);
