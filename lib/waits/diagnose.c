@@ -4,6 +4,7 @@
 
 #include "lib/base/memory.h"
 #include "lib/waits/groups.h"
+#include "lib/waits/members.h"
 #include "lib/waits/verdict.h"
 
 #define MEMBERS_PER_JOB (512 * 1024)
@@ -129,8 +130,8 @@ static void resolve(struct job *job, struct wait *wait)
 			need->group = group_of_collective(job, wait->vertex.owner, api, target);
 		else if (target->peer == PEER_ANY)
 			need->group = group_of_senders(job, wait->vertex.owner, api, target->comm);
-		else if (target->peer >= 0)
-			need->actor = job_actor(job, target->peer);
+		else
+			need->actor = peer_of(job, wait->vertex.owner, api, target);
 	}
 	if (is_finalize(wait->thread->call))
 		ARRAY_PUSH(wait->needs, wait->need_count)->group = group_of_unfinished(job);
@@ -141,7 +142,8 @@ static bool receives(const struct need *need, const struct live_target *send, in
 	const struct live_target *target = need->target;
 
 	return target && !need->match && target->kind == TARGET_RECV &&
-	       target->comm == send->comm && (target->peer == sender || target->peer == PEER_ANY) &&
+	       target->comm == send->comm &&
+	       (need->actor ? need->actor->rank == sender : target->peer == PEER_ANY) &&
 	       (target->tag == send->tag || target->tag == TAG_ANY);
 }
 

@@ -80,9 +80,9 @@ struct group {
 	enum group_kind kind;
 	enum api api;
 	uint64_t comm;
-	uint64_t seq; /* 0 where it is not known */
-	const struct name *name;
-	struct actor **actors; /* by rank */
+	uint64_t seq;			     /* 0 where it is not known */
+	const struct name *name, *comm_name; /* the second may be NULL */
+	struct actor **actors;		     /* by rank */
 	size_t actor_count;
 	char *listed; /* the ranks as `waits` gives them; made on first use */
 };
@@ -120,8 +120,8 @@ struct job {
 	int64_t stall_ns;
 	struct map by_rank, groups;
 	struct map comms, holders; /* of struct members: as listed, and as seen to have a record */
-	/* The live state is not trusted, so these bound the memory and the time that it can take.
-	 */
+	struct map places;	   /* which holder has each place in a communicator */
+	/* The live state is not trusted, so these bound the memory and time that it can take. */
 	size_t members_left, visits_left;
 	enum role verdict; /* the worst role */
 };

@@ -62,20 +62,29 @@ static bool same_collective(const struct name *a, const struct name *b)
 	return a == b || !a->length || !b->length || calls_are_alike(a, b);
 }
 
-/* After an attach, members number their collectives differently: only calls in flight tell. */
-static const struct name *collective_in_flight(const struct actor *actor, const struct group *group)
+/*
+ * What the actor is in on the group's communicator, or NULL. After an attach, and in a replayed
+ * graph, collectives have no number that members share, so only the calls in flight tell.
+ */
+static const struct name *collective_in_flight(const struct actor *actor, const struct group *group,
+					       bool only_unnumbered)
 {
+	const struct name *found = NULL;
+
 	for (size_t i = 0; i < actor->wait_count; i++) {
 		const struct live_thread *thread = actor->waits[i]->thread;
 
-		if (!thread->target_count && thread->call == group->name)
+		if (!only_unnumbered && !thread->target_count && thread->call == group->name)
 			return group->name;
-		for (size_t j = 0; thread->api == group->api && j < thread->target_count; j++)
-			if (thread->targets[j].kind == TARGET_COLLECTIVE &&
-			    thread->targets[j].comm == group->comm)
-				return thread->targets[j].name;
+		for (size_t j = 0; thread->api == group->api && j < thread->target_count; j++) {
+			const struct live_target *target = &thread->targets[j];
+
+			if (target->kind == TARGET_COLLECTIVE && target->comm == group->comm &&
+			    !(only_unnumbered && target->seq) && found != group->name)
+				found = target->name;
+		}
 	}
-	return NULL;
+	return found;
 }
 
 /* What the member entered at the group's place in the sequence: NULL, or empty if forgotten. */
@@ -84,9 +93,9 @@ static const struct name *entered_by(const struct member *member, const struct g
 	const struct live_comm *comm = member->comm;
 
 	if (!comm || comm->seq_unknown || !group->seq)
-		return collective_in_flight(member->actor, group);
+		return collective_in_flight(member->actor, group, false);
 	if (comm->entered < group->seq)
-		return NULL;
+		return collective_in_flight(member->actor, group, true);
 	if (comm->entered - group->seq >= COMM_RECENT)
 		return &name_empty;
 
@@ -175,6 +184,8 @@ struct group *group_of_collective(struct job *job, const struct actor *waiter, e
 
 	if (count)
 		find_awaited(group, key.members->list, count);
+	if (own && !group->comm_name)
+		group->comm_name = own->name;
 	if (group->kind == GROUP_UNDER_WAY && group->vertex.may_go_on && key.members->is_partial)
 		group->kind = GROUP_UNKNOWN;
 	return group;

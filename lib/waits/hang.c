@@ -6,6 +6,7 @@
 #include "lib/text/escape.h"
 #include "lib/text/units.h"
 #include "lib/waits/diagnose.h"
+#include "lib/waits/members.h"
 #include "lib/waits/rank_list.h"
 #include "lib/waits/render.h"
 
@@ -52,7 +53,7 @@ static void put_named(struct buffer *out, const char *lead, const char *name)
 	escape_plain(out, name);
 }
 
-static void put_comm(struct buffer *out, enum api api, uint64_t comm)
+static void put_comm(struct buffer *out, enum api api, uint64_t comm, const struct name *name)
 {
 	if (comm_is_world(api, comm)) {
 		buffer_puts(out, WORLD_NAME);
@@ -64,6 +65,10 @@ static void put_comm(struct buffer *out, enum api api, uint64_t comm)
 		buffer_putc(out, ' ');
 	}
 	buffer_printf(out, "communicator %" PRIu64, comm);
+	if (name && name->length) {
+		put_named(out, " (", name->text);
+		buffer_putc(out, ')');
+	}
 }
 
 static void put_collective(struct buffer *out, const struct group *group)
@@ -72,7 +77,7 @@ static void put_collective(struct buffer *out, const struct group *group)
 		buffer_printf(out, "collective %" PRIu64 " of ", group->seq);
 	else
 		buffer_puts(out, "a collective of ");
-	put_comm(out, group->api, group->comm);
+	put_comm(out, group->api, group->comm, group->comm_name);
 }
 
 static void put_group(struct buffer *out, const struct group *group)
@@ -116,35 +121,45 @@ static const char *group_words(struct story *story, const struct group *group)
 	return buffer_text(words);
 }
 
-static void put_message(struct buffer *out, const struct need *need, enum api api)
+static void put_message(struct buffer *out, const struct need *need, const struct wait *wait)
 {
 	const struct live_target *target = need->target;
+	const enum api api = wait->thread->api;
+	const struct live_comm *comm = actor_comm(wait->vertex.owner, api, target->comm);
 
 	buffer_puts(out, target->kind == TARGET_RECV ? "a message from " : "");
 	if (need->actor)
 		buffer_printf(out, "rank %d", need->actor->rank);
+	else if (need->group)
+		buffer_puts(out, "any rank");
 	else
-		buffer_puts(out, need->group ? "any rank" : "a process outside the job");
+		buffer_puts(out, api_communicates_on_host(api) ? "a process outside the job"
+							       : "a member that is not known");
 	buffer_puts(out, target->kind == TARGET_RECV ? "" : " to receive a message");
 	if (api_communicates_on_host(api) && target->tag != TAG_ANY)
 		buffer_printf(out, " with tag %d", target->tag);
 	if (!comm_is_world(api, target->comm)) {
 		buffer_puts(out, " on ");
-		put_comm(out, api, target->comm);
+		put_comm(out, api, target->comm, comm ? comm->name : NULL);
 	}
 	buffer_puts(out, need->match == MATCH_CERTAIN ? ", which is under way" : "");
 }
 
-static void put_need(struct story *story, const struct need *need, enum api api)
+static void put_need(struct story *story, const struct need *need, const struct wait *wait)
 {
+	const bool is_queued = need->target && need->target->kind == TARGET_KERNEL &&
+			       api_has(wait->thread->api, TRAIT_ON_DEVICE);
+
 	if (need->group && need->group->kind != GROUP_ANY)
 		buffer_puts(&story->rest, group_words(story, need->group));
 	else if (need->target->kind != TARGET_KERNEL)
-		put_message(&story->rest, need, api);
+		put_message(&story->rest, need, wait);
 	else if (need->target->name->length)
 		put_named(&story->rest, "kernel ", need->target->name->text);
 	else
-		buffer_puts(&story->rest, "the device");
+		buffer_puts(&story->rest, is_queued ? "other work on the device" : "the device");
+	if (is_queued)
+		buffer_puts(&story->rest, ", behind which it is queued");
 }
 
 static void tell_wait(struct story *story, const struct wait *wait)
@@ -159,7 +174,7 @@ static void tell_wait(struct story *story, const struct wait *wait)
 			    ", which began before the attach, so its peer is not known");
 	for (size_t i = 0; i < wait->need_count && i < NEEDS_SHOWN; i++) {
 		buffer_puts(&story->rest, i ? joint : " for ");
-		put_need(story, &wait->needs[i], thread->api);
+		put_need(story, &wait->needs[i], wait);
 	}
 	if (wait->need_count > NEEDS_SHOWN)
 		buffer_printf(&story->rest, "%s%s%zu more", joint,

@@ -21,6 +21,7 @@ static void copy_thread(struct name_pool *names, struct live_thread *copy,
 static void copy_comm(struct name_pool *names, struct live_comm *copy, const struct live_comm *comm)
 {
 	*copy = *comm;
+	copy->name = comm->name ? name_pool_copy(names, comm->name) : NULL;
 	copy->members = name_pool_copy(names, comm->members);
 	for (size_t i = 0; i < COMM_RECENT; i++)
 		copy->recent[i] = name_pool_copy(names, comm->recent[i]);

@@ -17,7 +17,7 @@ struct live_target {
 	int32_t peer;
 	int32_t tag;
 	uint64_t comm;
-	uint64_t seq;
+	uint64_t seq; /* as in struct wait_target */
 };
 
 struct live_thread {
@@ -37,8 +37,10 @@ struct live_comm {
 	enum api api;
 	uint64_t id;
 	uint32_t size;
+	uint32_t place; /* 1 + the process's rank in it, or 0 if that is not known */
 	bool seq_unknown;
 	uint64_t entered;
+	const struct name *name;    /* may be NULL or empty */
 	const struct name *members; /* as the agent wrote it: parse with care */
 	const struct name *recent[COMM_RECENT];
 };

@@ -6,6 +6,11 @@
 #include "lib/base/runtime.h"
 #include "lib/store/name_codec.h"
 
+enum stored_comm_flag {
+	STORED_SEQ_UNKNOWN = 1,
+	STORED_DETAILS = 2, /* a place and a name follow; format 1 has neither */
+};
+
 static void put_target(struct buffer *out, struct name_writer *names,
 		       const struct live_target *target)
 {
@@ -60,7 +65,9 @@ static void put_comm(struct buffer *out, struct name_writer *names, const struct
 	put_number(out, comm->api);
 	put_number(out, comm->id);
 	put_number(out, comm->size);
-	put_number(out, comm->seq_unknown);
+	put_number(out, STORED_DETAILS | (comm->seq_unknown ? STORED_SEQ_UNKNOWN : 0));
+	put_number(out, comm->place);
+	put_name(out, names, comm->name ? comm->name : &name_empty);
 	put_number(out, comm->entered);
 	put_name(out, names, comm->members);
 	for (size_t i = 0; i < COMM_RECENT; i++)
@@ -72,7 +79,12 @@ static void get_comm(struct reader *in, struct name_reader *names, struct live_c
 	comm->api = get_api(in);
 	comm->id = get_number(in);
 	comm->size = (uint32_t)get_below(in, LIMIT_RANK + 1);
-	comm->seq_unknown = get_number(in);
+
+	const uint64_t flags = get_number(in);
+
+	comm->seq_unknown = flags & STORED_SEQ_UNKNOWN;
+	comm->place = flags & STORED_DETAILS ? (uint32_t)get_below(in, comm->size + 1) : 0;
+	comm->name = flags & STORED_DETAILS ? get_name(in, names) : NULL;
 	comm->entered = get_number(in);
 	comm->members = get_name(in, names);
 	for (size_t i = 0; i < COMM_RECENT; i++)

@@ -8,6 +8,10 @@ struct comm_key {
 	const struct name *listed;
 };
 
+struct place_key {
+	uint64_t api, id, place;
+};
+
 const struct live_comm *actor_comm(const struct actor *actor, enum api api, uint64_t id)
 {
 	for (size_t i = 0; actor->process && i < actor->process->comm_count; i++)
@@ -63,25 +67,32 @@ static int compare_progress(const void *left, const void *right)
 				      : compare_actors(&a->actor, &b->actor);
 }
 
+/* A runtime that communicates on the device names no members: its agent's list is a guess. */
+static bool lists_members(const struct live_comm *comm)
+{
+	return comm->members->length && comm->members != &name_overflow &&
+	       !api_has(comm->api, TRAIT_ON_DEVICE);
+}
+
+static void add_holder(struct job *job, struct actor *actor, const struct live_comm *comm)
+{
+	const struct comm_key key = {comm->api, comm->id, NULL};
+	const struct place_key place = {comm->api, comm->id, comm->place};
+	struct members *holders = map_get(&job->holders, &key, sizeof(key), sizeof(*holders));
+
+	*ARRAY_PUSH(holders->list, holders->count) = (struct member){actor, comm};
+	holders->missing = holders->count < comm->size ? comm->size - holders->count : 0;
+	*(struct actor **)map_get(&job->places, &place, sizeof(place), sizeof(actor)) = actor;
+}
+
 static void index_holders(struct job *job)
 {
 	for (size_t i = 0; i < job->process_count; i++) {
-		struct actor *actor = job->actors[i];
+		const struct live_process *process = job->actors[i]->process;
 
-		for (size_t j = 0; j < actor->process->comm_count; j++) {
-			const struct live_comm *comm = &actor->process->comms[j];
-			const struct comm_key key = {comm->api, comm->id, NULL};
-			struct members *holders =
-				map_get(&job->holders, &key, sizeof(key), sizeof(*holders));
-
-			*ARRAY_PUSH(holders->list, holders->count) = (struct member){actor, comm};
-			holders->is_partial = holders->count < comm->size;
-		}
-	}
-	for (size_t i = 0; i < job->holders.count; i++) {
-		struct members *holders = job->holders.values[i];
-
-		ARRAY_SORT(holders->list, holders->count, compare_progress);
+		for (size_t j = 0; j < process->comm_count; j++)
+			if (!lists_members(&process->comms[j]))
+				add_holder(job, job->actors[i], &process->comms[j]);
 	}
 }
 
@@ -107,6 +118,43 @@ const struct members *members_of_world(struct job *job)
 	return members_by_key(job, &(const struct comm_key){.api = WORLD_API});
 }
 
+/* If just as many of the job's ranks have no record as members are missing, they are those. */
+static void add_by_elimination(struct job *job, struct members *holders, const struct comm_key *key)
+{
+	const struct members *world = members_of_world(job);
+	const size_t known = holders->count;
+
+	if (world->is_partial || world->count > job->members_left)
+		return;
+	job->members_left -= world->count;
+	for (size_t i = 0; i < world->count; i++)
+		if (!actor_comm(world->list[i].actor, (enum api)key->api, key->id))
+			*ARRAY_PUSH(holders->list, holders->count) =
+				(struct member){world->list[i].actor, NULL};
+	if (holders->count == known + holders->missing)
+		holders->missing = 0;
+	else
+		holders->count = known;
+}
+
+/* Where no members are listed, they are the holders: those that have a record of it. */
+static const struct members *members_by_holders(struct job *job, const struct comm_key *key)
+{
+	if (!job->holders.count)
+		index_holders(job);
+
+	struct members *holders = must_have(map_find(&job->holders, key, sizeof(*key)));
+
+	if (holders->is_settled)
+		return holders;
+	if (holders->missing)
+		add_by_elimination(job, holders, key);
+	holders->is_partial = holders->missing;
+	holders->is_settled = true;
+	ARRAY_SORT(holders->list, holders->count, compare_progress);
+	return holders;
+}
+
 const struct members *members_of(struct job *job, const struct actor *actor, enum api api,
 				 uint64_t id)
 {
@@ -116,14 +164,37 @@ const struct members *members_of(struct job *job, const struct actor *actor, enu
 
 	if (!comm)
 		return comm_is_world(api, id) ? members_of_world(job) : &unknown;
-	if (comm->members->length && comm->members != &name_overflow) {
-		key.listed = comm->members;
-		return members_by_key(job, &key);
-	}
-	/* Where a runtime does not list the members, they are those that have a record of it. */
-	if (!job->holders.count)
-		index_holders(job);
-	return must_have(map_find(&job->holders, &key, sizeof(key)));
+	if (!lists_members(comm))
+		return members_by_holders(job, &key);
+	key.listed = comm->members;
+	return members_by_key(job, &key);
+}
+
+struct actor *peer_of(struct job *job, const struct actor *actor, enum api api,
+		      const struct live_target *target)
+{
+	struct actor *given = target->peer >= 0 ? job_actor(job, target->peer) : NULL;
+	const struct place_key place = {api, target->comm, target->seq};
+
+	if (!api_has(api, TRAIT_ON_DEVICE) || !place.place)
+		return given;
+
+	const struct members *members = members_of(job, actor, api, target->comm);
+	struct actor *const *holder = map_find(&job->places, &place, sizeof(place));
+	const struct live_comm *record = given ? actor_comm(given, api, target->comm) : NULL;
+
+	if (holder)
+		return *holder;
+	/* The agent's guess stands, unless that rank is known to have another place. */
+	if (given && !(record && record->place))
+		return given;
+
+	/* The members without a record come last. If there is only one, the place is its. */
+	const size_t count = members->count;
+
+	if (count > 1 && !members->list[count - 1].comm && members->list[count - 2].comm)
+		return members->list[count - 1].actor;
+	return NULL;
 }
 
 static void free_lists(struct map *map)
@@ -137,4 +208,5 @@ void members_free(struct job *job)
 {
 	free_lists(&job->comms);
 	free_lists(&job->holders);
+	map_free(&job->places);
 }

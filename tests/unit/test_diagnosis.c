@@ -14,6 +14,7 @@
 
 #include "lib/abi/clock.h"
 #include "lib/base/memory.h"
+#include "lib/waits/live_codec.h"
 #include "lib/waits/render.h"
 
 #define LONG_NS (2 * NS_PER_S)
@@ -392,6 +393,85 @@ TEST(nccl_members_are_found_by_their_records)
 	assert_says(render_hang, "collective 1 of NCCL communicator 9");
 }
 
+static void holds_nccl(int rank, uint64_t id, uint32_t own_rank, uint32_t size)
+{
+	add_comm(rank, API_NCCL, id, "", size)->place = own_rank + 1;
+}
+
+static struct live_target *nccl_message(int rank, enum target_kind kind, uint64_t id, int member)
+{
+	struct live_target *target = add_target(in_call(rank, API_NCCL, "ncclGroupEnd"), kind, -1);
+
+	target->comm = id;
+	target->seq = (uint64_t)member + 1;
+	return target;
+}
+
+/* As another node's daemon would see it. */
+static void send_state(void)
+{
+	struct buffer bytes = {0};
+
+	live_encode(&state, &bytes);
+	live_free(&state);
+	assert_int_equal(live_merge(&state, bytes.data, bytes.size), 0);
+	buffer_free(&bytes);
+}
+
+TEST(an_nccl_peer_is_whoever_holds_that_place)
+{
+	new_job(4);
+	holds_nccl(3, 9, 0, 2);
+	holds_nccl(1, 9, 1, 2);
+	state.processes[1].comms[1].name = named("pipeline");
+	nccl_message(1, TARGET_RECV, 9, 0);
+	send_state();
+	assert_verdict("blocked by: ranks 3");
+	assert_says(render_hang, "from rank 3 on NCCL communicator 9 (pipeline).");
+	assert_says(render_waits, " 3\n");
+	assert_says(render_waits_dot, "r1 -> r3");
+	nccl_message(3, TARGET_SEND, 9, 1);
+	assert_says(render_hang, "which is under way");
+}
+
+TEST(the_holders_win_over_an_nccl_agents_guess)
+{
+	new_job(3);
+	add_comm(0, API_NCCL, 9, "0-2", 3)->place = 1;
+	nccl_message(0, TARGET_RECV, 9, 1)->peer = 1;
+	assert_verdict("blocked by: ranks 1");
+	holds_nccl(1, 9, 2, 3);
+	assert_verdict("blocked by: ranks 2");
+	holds_nccl(2, 9, 1, 3);
+	assert_verdict("blocked by: ranks 2");
+}
+
+TEST(a_rank_that_never_joins_an_nccl_communicator_is_named)
+{
+	new_job(4);
+	for (int rank = 0; rank < 4; rank++) {
+		if (rank == 2)
+			continue;
+		holds_nccl(rank, 9, 3 - (uint32_t)rank, 4);
+		enters(rank, "ncclCommInitRank");
+	}
+	assert_verdict("blocked by: ranks 2");
+}
+
+TEST(a_replayed_collective_is_known_by_being_in_flight)
+{
+	new_job(3);
+	for (int rank = 0; rank < 3; rank++)
+		holds_nccl(rank, 9, (uint32_t)rank, 3);
+	for (int rank = 0; rank < 2; rank++)
+		nccl_message(rank, TARGET_COLLECTIVE, 9, -1)->name = named("ncclAllReduce");
+	assert_verdict("blocked by: ranks 2");
+	nccl_message(2, TARGET_KERNEL, 0, -1)->name = named("spin");
+	awaits_kernel(2, "");
+	assert_verdict("blocked by: ranks 2");
+	assert_says(render_hang, "for kernel spin, behind which it is queued");
+}
+
 TEST(each_way_to_drop_out_is_named)
 {
 	new_job(2);
@@ -556,6 +636,10 @@ int main(int argc, char **argv)
 		cmocka_unit_test(a_listening_thread_of_a_working_rank_is_no_hang),
 		cmocka_unit_test(a_collective_waits_only_for_its_own_members),
 		cmocka_unit_test(nccl_members_are_found_by_their_records),
+		cmocka_unit_test(an_nccl_peer_is_whoever_holds_that_place),
+		cmocka_unit_test(the_holders_win_over_an_nccl_agents_guess),
+		cmocka_unit_test(a_rank_that_never_joins_an_nccl_communicator_is_named),
+		cmocka_unit_test(a_replayed_collective_is_known_by_being_in_flight),
 		cmocka_unit_test(each_way_to_drop_out_is_named),
 		cmocka_unit_test(a_stopped_rank_is_to_blame_for_its_cycle),
 		cmocka_unit_test(a_call_that_an_attach_found_is_not_blamed_first),

@@ -124,10 +124,11 @@ static void describe_thread(struct process *process, uint32_t slot, struct live_
 	describe_targets(process, &wait, thread);
 }
 
-static void describe_comm(struct process *process, const struct shared_comm *shared,
-			  struct live_process *live)
+static void describe_comm(struct process *process, uint32_t slot, struct live_process *live)
 {
-	const uint32_t api = shared->api, size = shared->size;
+	const struct shared_comm *shared = &process->page->comms[slot];
+	const struct shared_comm_details *details = &process->page->comm_details[slot];
+	const uint32_t api = shared->api, size = shared->size, place = details->rank;
 
 	if (api == API_NONE || api >= API_COUNT || size > LIMIT_RANK)
 		return;
@@ -137,6 +138,8 @@ static void describe_comm(struct process *process, const struct shared_comm *sha
 	comm->api = (enum api)api;
 	comm->id = shared->id;
 	comm->size = size;
+	comm->place = place <= size ? place : 0;
+	comm->name = known_name(process, details->name, false);
 	comm->seq_unknown = shared->seq_unknown != 0;
 	comm->entered = shared->entered;
 	comm->members = known_name(process, shared->members, false);
@@ -160,6 +163,6 @@ struct live_process process_describe(struct process *process, enum process_state
 	for (uint32_t slot = 0; slot < process->stream_count; slot++)
 		describe_thread(process, slot, &live);
 	for (uint32_t i = 0; i < comms && i < LIMIT_COMMUNICATORS; i++)
-		describe_comm(process, &process->page->comms[i], &live);
+		describe_comm(process, i, &live);
 	return live;
 }
