@@ -6,7 +6,7 @@
 
 #include "fs/daemon/cluster/archive.h"
 #include "fs/daemon/cluster/commands.h"
-#include "fs/daemon/cluster/link.h"
+#include "fs/daemon/cluster/head.h"
 #include "fs/daemon/cluster/self.h"
 #include "fs/daemon/files/registry.h"
 

@@ -1,4 +1,4 @@
-#include "fs/daemon/cluster/link.h"
+#include "fs/daemon/cluster/head.h"
 
 #include <errno.h>
 #include <fcntl.h>
