@@ -23,7 +23,7 @@ enum relay_message {
 
 /* What a relay may ask of its own daemon. Each request's first argument is the origin expected. */
 enum ask {
-	ASK_REPORT,   /* the parts wanted, a sequence, and the parts held as of that sequence */
+	ASK_RECORD,   /* the parts wanted, a sequence, and the parts held as of that sequence */
 	ASK_BLOCKS,   /* the first sequence wanted */
 	ASK_COMMANDS, /* an enum obedience, and the text */
 	ASK_COUNT
@@ -38,7 +38,7 @@ enum obedience {
 	OBEY_SETUP_IF_READY,
 };
 
-/* Beside enum summary_part, in a report. */
+/* Beside enum summary_part, in ASK_RECORD. */
 #define PART_LIVE (1U << 24)
 
 /* From the daemon to the `cluster` command, which sends any frame to have it finish. */

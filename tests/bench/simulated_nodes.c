@@ -151,7 +151,7 @@ static void answer(struct channel *relay, struct simulated *node, const struct f
 
 	put_number(&body, ask);
 	put_number(&body, 0);
-	if (ask == ASK_REPORT)
+	if (ask == ASK_RECORD)
 		put_report(node, (unsigned)strtoul(words + 1 + strlen(words + 1) + 1, NULL, 10),
 			   &body);
 	for (int i = 0; ask == ASK_BLOCKS && i < 2; i++)

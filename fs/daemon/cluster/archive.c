@@ -49,12 +49,10 @@ static int send_blocks(struct session *session, struct channel *channel, struct 
 			  : error;
 }
 
-/* The records stay the session's. */
-static void encode_nodes(struct session *session, const struct node_record *self,
-			 struct node_list list, struct buffer *out)
+/* `list` borrows the records, with each one's state changed to what an archive shows. */
+static void encode_nodes(struct nodes *nodes, const struct node_record *self, struct node_list list,
+			 struct buffer *out)
 {
-	struct nodes *nodes = session->nodes;
-
 	pthread_mutex_lock(&nodes->lock);
 	if (!nodes_are_archived(nodes))
 		*ARRAY_PUSH(list.records, list.count) = *self;
@@ -90,7 +88,7 @@ int archive_send(struct session *session, int socket, struct failure *why)
 	int error = send_blocks(session, &channel, &list, why);
 
 	log_read(session->log, &log);
-	encode_nodes(session, &self, list, &nodes);
+	encode_nodes(session->nodes, &self, list, &nodes);
 	if (!error)
 		error = send_frame(&channel, ARCHIVE_LOG, &log, why);
 	if (!error)
@@ -102,20 +100,13 @@ int archive_send(struct session *session, int socket, struct failure *why)
 	return error;
 }
 
-static int take_block(struct session *session, const struct reader *body, struct failure *why)
+static int take_block(struct session *session, struct reader in, struct failure *why)
 {
 	struct block_header header;
-	struct reader in = *body;
 	struct buffer block = {0};
-	int error = block_take(&in, &header, &block);
+	const int error =
+		block_take(&in, &header, &block) ?: self_import_block(session, &header, &block);
 
-	if (!error) {
-		header.flags |= BLOCK_IMPORTED;
-		block_header_write(block.data, &header);
-		pthread_mutex_lock(&session->lock);
-		error = recorder_import(session->recorder, &block);
-		pthread_mutex_unlock(&session->lock);
-	}
 	buffer_free(&block);
 	return error ? FAIL(why, -error, "cannot store the archive's events: %s", strerror(-error))
 		     : 0;
@@ -149,15 +140,15 @@ static int take_nodes(struct session *session, const struct reader *body, struct
 	for (size_t i = 0; i < list.count && !error; i++) {
 		if (!i || list.records[i].state == NODE_LINKED)
 			list.records[i].state = NODE_ARCHIVED;
-		error = nodes_charge(session->nodes, NULL, &list.records[i], why);
+		error = nodes_charge(nodes, NULL, &list.records[i], why);
 	}
-	if (!error && (nodes->link || nodes->list.count))
+	if (!error && (nodes->head || nodes->list.count))
 		error = FAIL(why, EBUSY, "`cluster` has been run on session '%s'", session->name);
 	if (error) {
 		node_list_free(&list);
 	} else {
 		nodes->list = list;
-		error = nodes_save(session->nodes);
+		error = nodes_save(nodes);
 		pthread_mutex_lock(&session->lock);
 		session->epoch.wall_ns = list.epoch_ns;
 		error = error ? error : settings_save(session->settings);
@@ -179,7 +170,7 @@ static int take_frames(struct session *session, int socket, struct failure *why)
 		if (channel_get(&channel, &frame) <= 0)
 			error = FAIL(why, EPIPE, "the archive did not come whole");
 		else if (frame.kind == ARCHIVE_BLOCKS)
-			error = take_block(session, &frame.body, why);
+			error = take_block(session, frame.body, why);
 		else if (frame.kind == ARCHIVE_LOG &&
 			 reader_left(&frame.body) <= 4 * LIMIT_LOG_BYTES)
 			take_log(session, frame.body);

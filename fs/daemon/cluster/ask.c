@@ -2,45 +2,34 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "fs/daemon/cluster/self.h"
-#include "fs/daemon/ingest/recorder.h"
 #include "lib/base/memory.h"
 
-/* A report is quick to make, so it is the test of life. The rest may be slow for good reasons. */
-#define REPORT_PATIENCE_S 5
+/* A live node sends its record quickly. Blocks and commands may be slow for good reasons. */
+#define RECORD_PATIENCE_S 5
 #define WORK_PATIENCE_S 60
 #define PROBE_NS NS_PER_S
 /* Bounds the blocks that are in memory on their way. */
 #define MOST_FETCHES 16
 
-struct decimal {
-	char text[24];
-};
-
-static struct decimal decimal(uint64_t value)
+/* The format gives the arguments after the origin, with a NUL between each two. */
+__attribute__((format(printf, 4, 5))) static void send_ask(struct head *head, struct relay *relay,
+							   enum ask ask, const char *format, ...)
 {
-	struct decimal digits;
-
-	snprintf(digits.text, sizeof(digits.text), "%" PRIu64, value);
-	return digits;
-}
-
-static void send_ask(struct link *link, struct peer *peer, enum ask ask, const char *first,
-		     const char *second, const char *third)
-{
-	const char *const arguments[] = {first, second, third};
 	struct buffer body = {0};
+	va_list arguments;
 
-	buffer_printf(&body, "%c%" PRIu64 "%c", ask, record_of(link, peer)->origin, '\0');
-	for (size_t i = 0; i < COUNT_OF(arguments) && arguments[i]; i++)
-		buffer_append(&body, arguments[i], strlen(arguments[i]) + 1);
-	channel_put(&link->relay, RELAY_ASK, (unsigned)(peer - link->peers), body.data, body.size);
-	peer->exchanges[ask].is_out = true;
-	peer->exchanges[ask].sent_ns = monotonic_ns();
+	buffer_printf(&body, "%c%" PRIu64 "%c", ask, record_of(head, relay)->origin, 0);
+	va_start(arguments, format);
+	buffer_vprintf(&body, format, arguments);
+	va_end(arguments);
+	buffer_putc(&body, 0);
+	channel_put(&head->mail, RELAY_ASK, (unsigned)(relay - head->relays), body.data, body.size);
+	relay->exchanges[ask].is_out = true;
+	relay->exchanges[ask].sent_ns = monotonic_ns();
 	buffer_free(&body);
 }
 
@@ -54,128 +43,128 @@ static bool is_out_since(const struct exchange *exchange, int64_t ns)
 	return exchange->is_out && exchange->sent_ns < ns;
 }
 
-static bool needs_report(const struct link *link, struct peer *peer, int64_t now)
+static bool needs_record(const struct head *head, struct relay *relay, int64_t now)
 {
-	const struct exchange *report = &peer->exchanges[ASK_REPORT];
+	const struct exchange *exchange = &relay->exchanges[ASK_RECORD];
 
-	if (report->is_out)
+	if (exchange->is_out)
 		return false;
-	/* If the node dies, this is what the head is left with. */
-	if (now - peer->refreshed_ns >= relay_period_ns(link->peer_count)) {
-		peer->parts_wanted |= PARTS_SHARED;
-		peer->refreshed_ns = now;
+	/* Unasked too, now and then: if the node dies, the head keeps only its last record. */
+	if (now - relay->refreshed_ns >= relay_period_ns(head->relay_count)) {
+		relay->parts_wanted |= PARTS_SHARED;
+		relay->refreshed_ns = now;
 		return true;
 	}
-	if (record_of(link, peer)->state == NODE_STALE)
-		return report->sent_ns < now - PROBE_NS;
-	return is_wanted(report) ||
-	       (report->sent_ns < now - PROBE_NS &&
-		(is_out_since(&peer->exchanges[ASK_BLOCKS], now - PROBE_NS) ||
-		 is_out_since(&peer->exchanges[ASK_COMMANDS], now - PROBE_NS)));
+	if (record_of(head, relay)->state == NODE_STALE)
+		return exchange->sent_ns < now - PROBE_NS;
+	/* While other answers are slow to come, a record shows whether the node is alive. */
+	return is_wanted(exchange) ||
+	       (exchange->sent_ns < now - PROBE_NS &&
+		(is_out_since(&relay->exchanges[ASK_BLOCKS], now - PROBE_NS) ||
+		 is_out_since(&relay->exchanges[ASK_COMMANDS], now - PROBE_NS)));
 }
 
-static void ask_report(struct link *link, struct peer *peer)
+static void ask_record(struct head *head, struct relay *relay)
 {
-	struct exchange *exchange = &peer->exchanges[ASK_REPORT];
+	struct exchange *exchange = &relay->exchanges[ASK_RECORD];
 
-	send_ask(link, peer, ASK_REPORT, decimal(peer->parts_wanted).text,
-		 decimal(record_of(link, peer)->sequence).text, decimal(peer->parts_held).text);
+	send_ask(head, relay, ASK_RECORD, "%u%c%" PRIu64 "%c%u", relay->parts_wanted, 0,
+		 record_of(head, relay)->sequence, 0, relay->parts_held);
 	exchange->asked = exchange->wanted;
-	peer->parts_asked = peer->parts_wanted;
-	peer->parts_wanted = 0;
+	relay->parts_asked = relay->parts_wanted;
+	relay->parts_wanted = 0;
 }
 
-static void ask_blocks(struct link *link, struct peer *peer)
+static void ask_blocks(struct head *head, struct relay *relay)
 {
-	struct exchange *exchange = &peer->exchanges[ASK_BLOCKS];
+	struct exchange *exchange = &relay->exchanges[ASK_BLOCKS];
 
-	if (!peer->fetch_end)
+	if (!relay->fetch_end)
 		exchange->asked = exchange->wanted;
-	send_ask(link, peer, ASK_BLOCKS, decimal(record_of(link, peer)->fetched).text, NULL, NULL);
+	send_ask(head, relay, ASK_BLOCKS, "%" PRIu64, record_of(head, relay)->fetched);
 }
 
-static void ask_commands(struct link *link, struct peer *peer, struct buffer *setup)
+static void ask_commands(struct head *head, struct relay *relay, struct buffer *setup)
 {
-	struct exchange *exchange = &peer->exchanges[ASK_COMMANDS];
+	struct exchange *exchange = &relay->exchanges[ASK_COMMANDS];
 
 	if (exchange->is_out)
 		return;
-	if (record_of(link, peer)->is_behind)
-		peer->setup = OBEY_SETUP;
-	if (peer->setup) {
+	if (record_of(head, relay)->is_behind)
+		relay->setup = OBEY_SETUP;
+	if (relay->setup) {
 		if (!setup->size)
-			self_format_setup(link->session, setup);
-		send_ask(link, peer, ASK_COMMANDS, decimal(peer->setup).text, buffer_text(setup),
-			 NULL);
-		peer->is_setup_out = true;
-		peer->setup = OBEY_COMMANDS;
-		record_of(link, peer)->is_behind = false;
-	} else if (peer->commands.size) {
-		send_ask(link, peer, ASK_COMMANDS, decimal(OBEY_COMMANDS).text,
-			 buffer_text(&peer->commands), NULL);
-		peer->is_setup_out = false;
-		peer->commands.size = 0;
+			self_format_setup(head->session, setup);
+		send_ask(head, relay, ASK_COMMANDS, "%d%c%s", relay->setup, 0, buffer_text(setup));
+		relay->is_setup_out = true;
+		relay->setup = OBEY_COMMANDS;
+		record_of(head, relay)->is_behind = false;
+	} else if (relay->commands.size) {
+		send_ask(head, relay, ASK_COMMANDS, "%d%c%s", OBEY_COMMANDS, 0,
+			 buffer_text(&relay->commands));
+		relay->is_setup_out = false;
+		relay->commands.size = 0;
 		exchange->asked = exchange->wanted;
 	}
 }
 
-void link_ask(struct link *link)
+void head_ask(struct head *head)
 {
-	struct peer *const end = link->peers + link->peer_count;
+	struct relay *const end = head->relays + head->relay_count;
 	const int64_t now = monotonic_ns();
 	struct buffer setup = {0};
 	size_t fetches = 0;
 
-	for (const struct peer *peer = link->peers; peer < end; peer++)
-		fetches += peer->exchanges[ASK_BLOCKS].is_out &&
-			   record_of(link, peer)->state == NODE_LINKED;
-	for (struct peer *peer = link->peers; peer < end; peer++) {
-		if (!peer->has_clock)
+	for (const struct relay *relay = head->relays; relay < end; relay++)
+		fetches += relay->exchanges[ASK_BLOCKS].is_out &&
+			   record_of(head, relay)->state == NODE_LINKED;
+	for (struct relay *relay = head->relays; relay < end; relay++) {
+		if (!relay->has_clock)
 			continue;
-		if (needs_report(link, peer, now))
-			ask_report(link, peer);
-		if (record_of(link, peer)->state != NODE_LINKED)
+		if (needs_record(head, relay, now))
+			ask_record(head, relay);
+		if (record_of(head, relay)->state != NODE_LINKED)
 			continue;
-		ask_commands(link, peer, &setup);
-		if (is_wanted(&peer->exchanges[ASK_BLOCKS]) && fetches++ < MOST_FETCHES)
-			ask_blocks(link, peer);
+		ask_commands(head, relay, &setup);
+		if (is_wanted(&relay->exchanges[ASK_BLOCKS]) && fetches++ < MOST_FETCHES)
+			ask_blocks(head, relay);
 	}
 	buffer_free(&setup);
 }
 
-static void make_stale(struct link *link, struct peer *peer, const char *reason)
+static void make_stale(struct head *head, struct relay *relay, const char *reason)
 {
-	struct node_record *record = record_of(link, peer);
+	struct node_record *record = record_of(head, relay);
 
 	if (record->state == NODE_STALE)
 		return;
-	link_say(link, "node %s is stale: %s", record->host, reason);
+	head_say(head, "node %s is stale: %s", record->host, reason);
 	record->state = NODE_STALE;
-	record->is_behind |= peer->setup || peer->commands.size;
-	peer->commands.size = 0;
-	peer->exchanges[ASK_COMMANDS].wanted = 0;
-	peer->parts_held = 0;
-	link->has_news = true;
+	record->is_behind |= relay->setup || relay->commands.size;
+	relay->commands.size = 0;
+	relay->exchanges[ASK_COMMANDS].wanted = 0;
+	relay->parts_held = 0;
+	head->has_news = true;
 }
 
-static bool is_overdue(const struct peer *peer, int64_t now)
+static bool is_overdue(const struct relay *relay, int64_t now)
 {
 	bool is_late = false;
 
 	for (enum ask ask = 0; ask < ASK_COUNT; ask++)
 		is_late |= is_out_since(
-			&peer->exchanges[ask],
-			now - (ask == ASK_REPORT ? REPORT_PATIENCE_S : WORK_PATIENCE_S) * NS_PER_S);
+			&relay->exchanges[ask],
+			now - (ask == ASK_RECORD ? RECORD_PATIENCE_S : WORK_PATIENCE_S) * NS_PER_S);
 	return is_late;
 }
 
-void link_expire(struct link *link)
+void head_expire(struct head *head)
 {
 	const int64_t now = monotonic_ns();
 
-	for (struct peer *peer = link->peers; peer < link->peers + link->peer_count; peer++)
-		if (is_overdue(peer, now))
-			make_stale(link, peer, "it does not answer");
+	for (struct relay *relay = head->relays; relay < head->relays + head->relay_count; relay++)
+		if (is_overdue(relay, now))
+			make_stale(head, relay, "it does not answer");
 }
 
 static void swap(struct buffer *a, struct buffer *b)
@@ -186,9 +175,10 @@ static void swap(struct buffer *a, struct buffer *b)
 	*b = was_a;
 }
 
-static int take_report(struct link *link, struct peer *peer, struct reader *in, struct failure *why)
+static int take_record(struct head *head, struct relay *relay, struct reader *in,
+		       struct failure *why)
 {
-	struct node_record *record = record_of(link, peer), news;
+	struct node_record *record = record_of(head, relay), news;
 	const unsigned parts = (unsigned)get_number(in);
 
 	node_record_get(in, &news);
@@ -197,17 +187,17 @@ static int take_report(struct link *link, struct peer *peer, struct reader *in, 
 
 	const int error = in->failed || summary_complete(&news.summary, &record->summary)
 				  ? FAIL(why, EBADMSG, "its report cannot be read")
-				  : nodes_charge(link->nodes, record, &news, why);
+				  : nodes_charge(head->nodes, record, &news, why);
 
 	if (!error) {
-		link->has_news |= news.sequence != record->sequence || (parts & PARTS_SHARED);
+		head->has_news |= news.sequence != record->sequence || (parts & PARTS_SHARED);
 		if (news.sequence != record->sequence)
-			peer->parts_held = 0;
-		peer->parts_held |= parts & PARTS_SHARED;
+			relay->parts_held = 0;
+		relay->parts_held |= parts & PARTS_SHARED;
 		record->sequence = news.sequence;
 		record->session_state = news.session_state;
 		if (news.is_full != record->is_full)
-			link_say(link, "the store of node %s %s", record->host,
+			head_say(head, "the store of node %s %s", record->host,
 				 news.is_full ? "is full, so its events count as lost"
 					      : "has room again");
 		record->is_full = news.is_full;
@@ -221,13 +211,13 @@ static int take_report(struct link *link, struct peer *peer, struct reader *in, 
 	return error;
 }
 
-static void welcome_back(struct link *link, struct peer *peer)
+static void welcome_back(struct head *head, struct relay *relay)
 {
-	struct node_record *record = record_of(link, peer);
+	struct node_record *record = record_of(head, relay);
 
-	if (record->state != NODE_STALE || is_overdue(peer, monotonic_ns()))
+	if (record->state != NODE_STALE || is_overdue(relay, monotonic_ns()))
 		return;
-	link_say(link, "node %s answers again", record->host);
+	head_say(head, "node %s answers again", record->host);
 	record->state = NODE_LINKED;
 }
 
@@ -245,12 +235,10 @@ static int import_block(struct session *session, struct node_record *record, str
 	const struct clock_estimate clock =
 		clock_track_estimate(&record->clock, header.first_ns, header.last_ns);
 
-	header.flags |= BLOCK_IMPORTED;
 	header.shift_ns = clock.shift_ns;
-	block_header_write(block->data, &header);
-	pthread_mutex_lock(&session->lock);
-	const int error = recorder_import(session->recorder, block);
-	pthread_mutex_unlock(&session->lock);
+
+	const int error = self_import_block(session, &header, block);
+
 	if (error)
 		return error;
 	record->fetched = header.origin_sequence + header.event_count;
@@ -259,64 +247,64 @@ static int import_block(struct session *session, struct node_record *record, str
 	return 0;
 }
 
-static void give_up_fetching(struct link *link, struct peer *peer, const char *reason)
+static void give_up_fetching(struct head *head, struct relay *relay, const char *reason)
 {
-	if (!peer->lacks_events)
-		link_say(link, "the events of node %s cannot be fetched, and stay there: %s",
-			 record_of(link, peer)->host, reason);
-	peer->lacks_events = true;
+	if (!relay->lacks_events)
+		head_say(head, "the events of node %s cannot be fetched, and stay there: %s",
+			 record_of(head, relay)->host, reason);
+	relay->lacks_events = true;
 }
 
 /* Returns whether the round is over. */
-static bool take_blocks(struct link *link, struct peer *peer, struct reader *in)
+static bool take_blocks(struct head *head, struct relay *relay, struct reader *in)
 {
-	struct node_record *record = record_of(link, peer);
+	struct node_record *record = record_of(head, relay);
 	const uint64_t before = record->fetched;
 	const uint64_t end = get_below(in, SEQUENCE_LIMIT), next = get_below(in, SEQUENCE_LIMIT);
 	struct buffer block = {0};
 	int error = in->failed ? -EBADMSG : 0;
 
 	while (!error && reader_left(in))
-		error = import_block(link->session, record, in, &block);
+		error = import_block(head->session, record, in, &block);
 	buffer_free(&block);
-	link->has_news |= record->fetched != before;
+	head->has_news |= record->fetched != before;
 	if (error) {
-		give_up_fetching(link, peer, strerror(-error));
+		give_up_fetching(head, relay, strerror(-error));
 		return true;
 	}
 	if (end < before)
-		link_say(link,
+		head_say(head,
 			 "node %s has lost its last %" PRIu64 " events; the head's copy stays",
 			 record->host, before - end);
 	record->fetched = end < before ? end : MAX(record->fetched, next);
-	peer->lacks_events = false;
-	if (!peer->fetch_end)
-		peer->fetch_end = end;
-	return record->fetched >= peer->fetch_end || record->fetched == before;
+	relay->lacks_events = false;
+	if (!relay->fetch_end)
+		relay->fetch_end = end;
+	return record->fetched >= relay->fetch_end || record->fetched == before;
 }
 
-static void take_verdict(struct link *link, struct peer *peer, const char *refusal)
+static void note_refusal(struct head *head, struct relay *relay, const char *refusal)
 {
-	if (peer->is_setup_out && refusal)
-		link_say(link, "node %s refused the head's settings: %s",
-			 record_of(link, peer)->host, refusal);
-	if (peer->is_setup_out)
+	if (relay->is_setup_out && refusal)
+		head_say(head, "node %s refused the head's settings: %s",
+			 record_of(head, relay)->host, refusal);
+	if (relay->is_setup_out)
 		return;
-	free(peer->refusal);
-	peer->refusal = refusal ? must_strdup(refusal) : NULL;
+	free(relay->refusal);
+	relay->refusal = refusal ? must_strdup(refusal) : NULL;
 }
 
-/* Its daemon or its session is gone, as against a refusal. */
+/* The node's daemon or session is gone; any other error is a refusal. */
 static bool means_absence(int error)
 {
 	return error == -ECONNREFUSED || error == -ECONNRESET || error == -ENOENT ||
 	       error == -ESTALE;
 }
 
-void link_take_answer(struct link *link, struct peer *peer, struct reader *in)
+void head_take_answer(struct head *head, struct relay *relay, struct reader *in)
 {
 	const enum ask ask = (enum ask)get_below(in, ASK_COUNT);
-	struct exchange *exchange = &peer->exchanges[ask];
+	struct exchange *exchange = &relay->exchanges[ask];
 	int error = -(int)get_below(in, INT_MAX);
 	struct failure why;
 
@@ -325,25 +313,25 @@ void link_take_answer(struct link *link, struct peer *peer, struct reader *in)
 	exchange->is_out = false;
 	if (error)
 		failure_set(&why, "%.*s", (int)MIN(reader_left(in), sizeof(why.text)), in->at);
-	else if (ask == ASK_REPORT)
-		error = take_report(link, peer, in, &why);
-	if (error && (ask == ASK_REPORT || means_absence(error))) {
-		record_of(link, peer)->is_behind |= ask == ASK_COMMANDS;
-		peer->parts_wanted |= peer->parts_asked;
-		peer->fetch_end = 0;
-		make_stale(link, peer, why.text);
+	else if (ask == ASK_RECORD)
+		error = take_record(head, relay, in, &why);
+	if (error && (ask == ASK_RECORD || means_absence(error))) {
+		record_of(head, relay)->is_behind |= ask == ASK_COMMANDS;
+		relay->parts_wanted |= relay->parts_asked;
+		relay->fetch_end = 0;
+		make_stale(head, relay, why.text);
 		return;
 	}
-	if (ask == ASK_REPORT)
-		welcome_back(link, peer);
+	if (ask == ASK_RECORD)
+		welcome_back(head, relay);
 	else if (ask == ASK_COMMANDS)
-		take_verdict(link, peer, error ? why.text : NULL);
+		note_refusal(head, relay, error ? why.text : NULL);
 	else if (error)
-		give_up_fetching(link, peer, why.text);
-	else if (!take_blocks(link, peer, in))
+		give_up_fetching(head, relay, why.text);
+	else if (!take_blocks(head, relay, in))
 		return;
 	if (ask == ASK_BLOCKS)
-		peer->fetch_end = 0;
-	if (ask != ASK_COMMANDS || !peer->is_setup_out)
+		relay->fetch_end = 0;
+	if (ask != ASK_COMMANDS || !relay->is_setup_out)
 		exchange->answered = exchange->asked;
 }

@@ -4,9 +4,9 @@
 #include "fs/daemon/cluster/state.h"
 
 /* Sends the questions that are due. */
-void link_ask(struct link *link);
+void head_ask(struct head *head);
 
-void link_take_answer(struct link *link, struct peer *peer, struct reader *in);
+void head_take_answer(struct head *head, struct relay *relay, struct reader *in);
 
 /* Marks as stale the nodes that have been silent for too long. */
-void link_expire(struct link *link);
+void head_expire(struct head *head);

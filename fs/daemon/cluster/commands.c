@@ -26,24 +26,24 @@ struct outcome {
 };
 
 /* A command's turn keeps the other nodes to the order in which this one applied them. */
-static int run_one(struct batch *batch, const struct command *command, bool forwards,
+static int run_one(struct script *script, const struct command *command, bool forwards,
 		   struct outcome *elsewhere)
 {
-	struct nodes *nodes = batch->session->nodes;
+	struct nodes *nodes = script->session->nodes;
 
 	if (command->kind == COMMAND_EXPORT)
 		nodes_fetch_events(nodes);
 	if (forwards)
 		pthread_mutex_lock(&nodes->order_lock);
 
-	const int error = control_apply(batch, command);
+	const int error = control_apply(script, command);
 	const uint64_t turn = forwards && !error ? nodes->turns_taken++ : 0;
 
 	if (forwards)
 		pthread_mutex_unlock(&nodes->order_lock);
 	if (error)
 		return error;
-	control_await(batch->session, command);
+	control_await(script->session, command);
 	if (forwards)
 		elsewhere->error = forward_command(nodes, turn, command->text, &elsewhere->why)
 					   ?: elsewhere->error;
@@ -51,45 +51,46 @@ static int run_one(struct batch *batch, const struct command *command, bool forw
 		/* `follow` ends once the store is final, so the others' last events come first. */
 		if (forwards)
 			nodes_fetch_events(nodes);
-		control_make_final(batch->session);
+		control_make_final(script->session);
 	}
 	return 0;
 }
 
-static int run(struct batch *batch, const char *bytes, size_t size, bool is_head)
+static int run(struct script *script, const char *bytes, size_t size, bool is_head)
 {
 	struct outcome elsewhere = {0};
-	int error = access_check(batch->session->access, batch->caller, RIGHT_CONTROL, batch->why);
+	int error =
+		access_check(script->session->access, script->caller, RIGHT_CONTROL, script->why);
 
 	if (error)
 		return error;
-	error = control_begin(batch, bytes, size);
-	for (size_t i = 0; i < batch->list.count && !error; i++) {
-		const struct command *command = &batch->list.commands[i];
+	error = control_begin(script, bytes, size);
+	for (size_t i = 0; i < script->list.count && !error; i++) {
+		const struct command *command = &script->list.commands[i];
 
-		error = run_one(batch, command, is_head && is_for_all_nodes(command), &elsewhere);
+		error = run_one(script, command, is_head && is_for_all_nodes(command), &elsewhere);
 		if (error && i)
-			failure_set(batch->why, "%s (the lines before it were applied)",
-				    batch->why->text);
+			failure_set(script->why, "%s (the lines before it were applied)",
+				    script->why->text);
 	}
 	if (!error && elsewhere.error)
-		error = FAIL(batch->why, -elsewhere.error, "%s", elsewhere.why.text);
-	return control_end(batch, error);
+		error = FAIL(script->why, -elsewhere.error, "%s", elsewhere.why.text);
+	return control_end(script, error);
 }
 
 int commands_run(struct session *session, const struct caller *caller, const char *bytes,
 		 size_t size, struct failure *why)
 {
-	return run(&(struct batch){session, caller, .why = why}, bytes, size, true);
+	return run(&(struct script){session, caller, .why = why}, bytes, size, true);
 }
 
 int commands_check(struct session *session, const struct caller *caller, const char *bytes,
 		   size_t size, struct failure *why)
 {
-	struct batch batch = {session, caller, .why = why};
+	struct script script = {session, caller, .why = why};
 
 	return access_check(session->access, caller, RIGHT_CONTROL, why)
-		       ?: control_end(&batch, control_begin(&batch, bytes, size));
+		       ?: control_end(&script, control_begin(&script, bytes, size));
 }
 
 int commands_run_once(struct session *session, const struct caller *caller, const char *text,
@@ -159,7 +160,7 @@ int commands_obey(struct session *session, const struct caller *caller, enum obe
 	pthread_mutex_lock(&session->nodes->launch_lock);
 	choose_commands(session, obedience, text, &chosen);
 
-	const int error = chosen.size ? run(&(struct batch){session, caller, .why = why},
+	const int error = chosen.size ? run(&(struct script){session, caller, .why = why},
 					    chosen.data, chosen.size, false)
 				      : 0;
 

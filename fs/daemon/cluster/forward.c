@@ -21,29 +21,30 @@ static void add_name(struct buffer *names, const char *host)
 		buffer_puts(names, " (and more: see `nodes`)");
 }
 
-static void collect_answers(const struct link *link, uint64_t round, struct outcome *outcome)
+static void collect_answers(const struct head *head, uint64_t round, struct outcome *outcome)
 {
-	for (const struct peer *peer = link->peers; peer < link->peers + link->peer_count; peer++) {
-		if (!peer->is_member || peer->exchanges[ASK_COMMANDS].answered < round)
+	for (const struct relay *relay = head->relays; relay < head->relays + head->relay_count;
+	     relay++) {
+		if (!relay->is_member || relay->exchanges[ASK_COMMANDS].answered < round)
 			continue;
-		outcome->has_answered[peer->index] = true;
-		if (!peer->refusal)
+		outcome->has_answered[relay->index] = true;
+		if (!relay->refusal)
 			continue;
-		add_name(&outcome->refusing, record_of(link, peer)->host);
+		add_name(&outcome->refusing, record_of(head, relay)->host);
 		if (!outcome->refusal)
-			outcome->refusal = peer->refusal;
+			outcome->refusal = relay->refusal;
 	}
 }
 
-static int judge(struct nodes *nodes, const struct link *link, uint64_t round, const char *text,
+static int judge(struct nodes *nodes, const struct head *head, uint64_t round, const char *text,
 		 struct failure *why)
 {
 	struct node_list *list = &nodes->list;
 	struct outcome outcome = {.has_answered = must_calloc(list->count, sizeof(bool))};
 	bool has_changed = false;
 
-	if (link)
-		collect_answers(link, round, &outcome);
+	if (head)
+		collect_answers(head, round, &outcome);
 	for (size_t i = 0; i < list->count; i++) {
 		struct node_record *record = &list->records[i];
 
@@ -76,25 +77,25 @@ static int judge(struct nodes *nodes, const struct link *link, uint64_t round, c
 
 static int pass_on(struct nodes *nodes, const char *text, struct failure *why)
 {
-	struct link *link = nodes_running_link(nodes);
-	const uint64_t round = link ? ++link->round : 0;
+	struct head *head = nodes_running_head(nodes);
+	const uint64_t round = head ? ++head->round : 0;
 
-	for (size_t i = 0; link && i < link->peer_count; i++) {
-		struct peer *peer = &link->peers[i];
+	for (size_t i = 0; head && i < head->relay_count; i++) {
+		struct relay *relay = &head->relays[i];
 
-		if (!peer_is_linked(link, peer))
+		if (!relay_is_linked(head, relay))
 			continue;
-		if (!peer->commands.size)
-			self_put_date(&peer->commands);
-		buffer_printf(&peer->commands, "%s\n", text);
-		peer->exchanges[ASK_COMMANDS].wanted = round;
+		if (!relay->commands.size)
+			self_put_date(&relay->commands);
+		buffer_printf(&relay->commands, "%s\n", text);
+		relay->exchanges[ASK_COMMANDS].wanted = round;
 	}
-	return judge(nodes, link ? link_await(nodes, ASK_COMMANDS, round) : NULL, round, text, why);
+	return judge(nodes, head ? head_await(nodes, ASK_COMMANDS, round) : NULL, round, text, why);
 }
 
 static bool has_others(const struct nodes *nodes)
 {
-	return nodes->link || (nodes->list.count && !nodes_are_archived(nodes));
+	return nodes->head || (nodes->list.count && !nodes_are_archived(nodes));
 }
 
 int forward_command(struct nodes *nodes, uint64_t turn, const char *text, struct failure *why)
@@ -104,7 +105,7 @@ int forward_command(struct nodes *nodes, uint64_t turn, const char *text, struct
 	pthread_mutex_lock(&nodes->lock);
 	/* Nodes that are about to join should have the command by the time it returns. */
 	while (has_others(nodes) &&
-	       (nodes->turns_done < turn || (nodes->link && !nodes_running_link(nodes))))
+	       (nodes->turns_done < turn || (nodes->head && !nodes_running_head(nodes))))
 		pthread_cond_wait(&nodes->changed, &nodes->lock);
 	if (nodes->list.count && has_others(nodes))
 		error = pass_on(nodes, text, why);

@@ -4,7 +4,7 @@
 #include "fs/daemon/cluster/state.h"
 
 /* With the nodes' lock. Takes the frames that have come. Returns 0, or -errno with the reason. */
-int link_take_frames(struct link *link, struct failure *why);
+int head_take_frames(struct head *head, struct failure *why);
 
 /* Whether every node has greeted, and every member's clock is known. */
-bool link_is_complete(const struct link *link);
+bool head_is_complete(const struct head *head);

@@ -23,15 +23,16 @@
 
 /* What only the serving thread knows. */
 struct serving {
-	struct link link;
+	struct head head;
+	const struct recorder_progress *progress;
 	struct failure *why;
-	size_t members; /* SIZE_MAX once they have been announced */
+	size_t members; /* how many have joined; SIZE_MAX once the command has been told */
 	bool is_told_to_finish;
 	int64_t began_ns, saved_ns, followed_ns;
-	uint64_t last_reports, last_blocks; /* the rounds with which it finishes */
+	uint64_t last_records, last_blocks; /* the rounds with which it finishes */
 };
 
-/* Results of a turn, beside -errno. */
+/* Results of a step, beside -errno. */
 enum {
 	GO_ON,
 	FINISHED
@@ -39,41 +40,42 @@ enum {
 
 static void begin_running(struct serving *serving)
 {
-	struct link *link = &serving->link;
-	struct session *session = link->session;
-	const struct node_list *list = &session->nodes->list;
-	const bool has_exited = settings_values(session->settings)->state == SESSION_EXITED;
-	const int64_t now = monotonic_ns(), period = relay_period_ns(link->peer_count);
+	struct head *head = &serving->head;
+	const struct node_list *list = &head->nodes->list;
+	const bool has_exited = settings_values(head->session->settings)->state == SESSION_EXITED;
+	const int64_t now = monotonic_ns(), period = relay_period_ns(head->relay_count);
 	size_t members = 0;
 
 	for (size_t i = 0; i < list->count; i++)
 		list->records[i].is_dropped = true;
-	for (struct peer *peer = link->peers; peer < link->peers + link->peer_count; peer++) {
-		if (!peer->is_member)
+	for (struct relay *relay = head->relays; relay < head->relays + head->relay_count;
+	     relay++) {
+		if (!relay->is_member)
 			continue;
 
-		struct node_record *record = record_of(link, peer);
+		struct node_record *record = record_of(head, relay);
 
 		record->state = NODE_LINKED;
 		record->is_dropped = false;
 		/* A node that has been started by other means keeps its own settings. */
-		peer->setup = has_exited ? OBEY_SETUP : OBEY_SETUP_IF_READY;
-		/* Spread over the period, so that the reports do not all come at once. */
-		peer->refreshed_ns = now - period / (int64_t)link->peer_count * (int64_t)members++;
+		relay->setup = has_exited ? OBEY_SETUP : OBEY_SETUP_IF_READY;
+		/* Spread over the period, so that the records do not all come at once. */
+		relay->refreshed_ns =
+			now - period / (int64_t)head->relay_count * (int64_t)members++;
 	}
-	link->phase = LINK_RUNNING;
-	link_want(link, ASK_REPORT, PARTS_SHARED);
+	head->phase = HEAD_RUNNING;
+	head_want(head, ASK_RECORD, PARTS_SHARED);
 	/* Before any block comes, so that a new daemon knows whose it is. */
-	nodes_save(session->nodes);
+	nodes_save(head->nodes);
 	serving->saved_ns = now;
 	serving->members = members;
 }
 
 static int start(struct serving *serving)
 {
-	const struct link *link = &serving->link;
+	const struct head *head = &serving->head;
 
-	if (link_is_complete(link)) {
+	if (head_is_complete(head)) {
 		begin_running(serving);
 		return GO_ON;
 	}
@@ -87,12 +89,13 @@ static int start(struct serving *serving)
 	return GO_ON;
 }
 
-static bool are_commands_done(const struct link *link)
+static bool are_commands_done(const struct head *head)
 {
-	for (const struct peer *peer = link->peers; peer < link->peers + link->peer_count; peer++)
-		if (peer->is_member && record_of(link, peer)->state == NODE_LINKED &&
-		    (peer->setup || record_of(link, peer)->is_behind || peer->commands.size ||
-		     peer->exchanges[ASK_COMMANDS].is_out))
+	for (const struct relay *relay = head->relays; relay < head->relays + head->relay_count;
+	     relay++)
+		if (relay->is_member && record_of(head, relay)->state == NODE_LINKED &&
+		    (relay->setup || record_of(head, relay)->is_behind || relay->commands.size ||
+		     relay->exchanges[ASK_COMMANDS].is_out))
 			return false;
 	return true;
 }
@@ -100,67 +103,64 @@ static bool are_commands_done(const struct link *link)
 /* The totals first and then the events, so that no total counts an event that is not here. */
 static int finish(struct serving *serving)
 {
-	struct link *link = &serving->link;
+	struct head *head = &serving->head;
 
-	link->phase = LINK_FINISHING;
-	if (!serving->last_reports && are_commands_done(link))
-		serving->last_reports = link_want(link, ASK_REPORT, PARTS_SHARED);
-	if (serving->last_reports && !serving->last_blocks &&
-	    link_is_settled(link, ASK_REPORT, serving->last_reports))
-		serving->last_blocks = link_want(link, ASK_BLOCKS, 0);
-	return serving->last_blocks && link_is_settled(link, ASK_BLOCKS, serving->last_blocks)
+	head->phase = HEAD_FINISHING;
+	if (!serving->last_records && are_commands_done(head))
+		serving->last_records = head_want(head, ASK_RECORD, PARTS_SHARED);
+	if (serving->last_records && !serving->last_blocks &&
+	    head_is_settled(head, ASK_RECORD, serving->last_records))
+		serving->last_blocks = head_want(head, ASK_BLOCKS, 0);
+	return serving->last_blocks && head_is_settled(head, ASK_BLOCKS, serving->last_blocks)
 		       ? FINISHED
 		       : GO_ON;
 }
 
 static int run(struct serving *serving)
 {
-	struct link *link = &serving->link;
-	struct session *session = link->session;
+	struct head *head = &serving->head;
 	const int64_t now = monotonic_ns();
 
-	if (serving->members != SIZE_MAX && are_commands_done(link)) {
-		link_say(link, "session %s spans %zu nodes", session->name, serving->members + 1);
+	if (serving->members != SIZE_MAX && are_commands_done(head)) {
+		head_say(head, "session %s spans %zu nodes", head->session->name,
+			 serving->members + 1);
 		serving->members = SIZE_MAX;
 	}
-	if (recorder_progress(session->recorder)->followers &&
-	    now - serving->followed_ns >= (int64_t)MAX(FOLLOW_MS, link->peer_count) * NS_PER_MS) {
-		link_want(link, ASK_BLOCKS, 0);
+	if (serving->progress->followers &&
+	    now - serving->followed_ns >= (int64_t)MAX(FOLLOW_MS, head->relay_count) * NS_PER_MS) {
+		head_want(head, ASK_BLOCKS, 0);
 		serving->followed_ns = now;
 	}
-	if (link->has_news &&
-	    now - serving->saved_ns >= PERIODS_PER_SAVE * relay_period_ns(link->peer_count)) {
-		nodes_save(session->nodes);
-		link->has_news = false;
+	if (head->has_news &&
+	    now - serving->saved_ns >= PERIODS_PER_SAVE * relay_period_ns(head->relay_count)) {
+		nodes_save(head->nodes);
+		head->has_news = false;
 		serving->saved_ns = now;
 	}
-	return serving->is_told_to_finish || recorder_progress(session->recorder)->is_final
-		       ? finish(serving)
-		       : GO_ON;
+	return serving->is_told_to_finish || serving->progress->is_final ? finish(serving) : GO_ON;
 }
 
-static int take_turn(struct serving *serving)
+static int take_step(struct serving *serving)
 {
-	struct link *link = &serving->link;
+	struct head *head = &serving->head;
 	struct frame frame;
 	eventfd_t wakes;
 
-	eventfd_read(link->wake_fd, &wakes);
-	if (!serving->is_told_to_finish && channel_get(&link->command, &frame))
+	eventfd_read(head->wake_fd, &wakes);
+	if (!serving->is_told_to_finish && channel_get(&head->command, &frame))
 		serving->is_told_to_finish = true;
-	if (recorder_progress(link->session->recorder)->is_final &&
-	    settings_values(link->session->settings)->is_removed)
+	if (serving->progress->is_final && settings_values(head->session->settings)->is_removed)
 		return FAIL(serving->why, ENOENT,
 			    "the session was removed; the other nodes keep theirs");
 
-	int result = link_take_frames(link, serving->why);
+	int result = head_take_frames(head, serving->why);
 
-	if (!result && link->phase == LINK_STARTING)
+	if (!result && head->phase == HEAD_STARTING)
 		result = start(serving);
-	if (result || link->phase == LINK_STARTING)
+	if (result || head->phase == HEAD_STARTING)
 		return result;
 	result = run(serving);
-	link_ask(link);
+	head_ask(head);
 	return result;
 }
 
@@ -171,26 +171,26 @@ static short interest(const struct channel *channel)
 
 static int serve(struct serving *serving)
 {
-	struct link *link = &serving->link;
-	struct nodes *nodes = link->nodes;
+	struct head *head = &serving->head;
+	struct nodes *nodes = head->nodes;
 	int result;
 
-	while (!(result = take_turn(serving))) {
-		if (channel_flush(&link->command))
-			link->command.out.size = link->command.out_sent = 0;
-		channel_flush(&link->relay);
+	while (!(result = take_step(serving))) {
+		if (channel_flush(&head->command))
+			head->command.out.size = head->command.out_sent = 0;
+		channel_flush(&head->mail);
 
 		struct pollfd watched[] = {
-			{link->wake_fd, POLLIN, 0},
-			{link->relay.fd, interest(&link->relay), 0},
-			{serving->is_told_to_finish ? -1 : link->command.fd,
-			 interest(&link->command), 0},
+			{head->wake_fd, POLLIN, 0},
+			{head->mail.fd, interest(&head->mail), 0},
+			{serving->is_told_to_finish ? -1 : head->command.fd,
+			 interest(&head->command), 0},
 		};
 
 		pthread_cond_broadcast(&nodes->changed);
 		pthread_mutex_unlock(&nodes->lock);
 		poll(watched, COUNT_OF(watched),
-		     recorder_progress(link->session->recorder)->followers ? FOLLOW_MS : TICK_MS);
+		     serving->progress->followers ? FOLLOW_MS : TICK_MS);
 		pthread_mutex_lock(&nodes->lock);
 	}
 	return result;
@@ -199,39 +199,39 @@ static int serve(struct serving *serving)
 /* Returns how many nodes are left incomplete. */
 static size_t let_go(struct serving *serving, bool has_finished)
 {
-	struct link *link = &serving->link;
+	struct head *head = &serving->head;
 	size_t incomplete = 0;
 
-	for (struct peer *peer = link->peers; peer < link->peers + link->peer_count; peer++) {
-		buffer_free(&peer->commands);
-		free(peer->refusal);
-		if (!peer->is_member || link->phase == LINK_STARTING)
+	for (struct relay *relay = head->relays; relay < head->relays + head->relay_count;
+	     relay++) {
+		buffer_free(&relay->commands);
+		free(relay->refusal);
+		if (!relay->is_member || head->phase == HEAD_STARTING)
 			continue;
 
-		struct node_record *record = record_of(link, peer);
+		struct node_record *record = record_of(head, relay);
 		const bool is_whole =
-			has_finished && record->state == NODE_LINKED && !peer->lacks_events;
+			has_finished && record->state == NODE_LINKED && !relay->lacks_events;
 
 		incomplete += !is_whole;
-		record->is_behind |= peer->setup != OBEY_COMMANDS && !is_whole;
+		record->is_behind |= relay->setup != OBEY_COMMANDS && !is_whole;
 		record->state = !is_whole				  ? NODE_STALE
 				: record->session_state == SESSION_EXITED ? NODE_EXITED
 									  : NODE_LEFT;
 	}
-	free(link->peers);
+	free(head->relays);
 	return incomplete;
 }
 
 static int conclude(struct serving *serving, int result, size_t known_before)
 {
-	struct link *link = &serving->link;
-	struct session *session = link->session;
-	struct node_list *list = &session->nodes->list;
+	struct head *head = &serving->head;
+	struct node_list *list = &head->nodes->list;
 	const size_t incomplete = let_go(serving, result == FINISHED);
 
-	while (link->phase == LINK_STARTING && list->count > known_before)
+	while (head->phase == HEAD_STARTING && list->count > known_before)
 		node_record_free(&list->records[--list->count]);
-	if (link->phase != LINK_STARTING && nodes_save(session->nodes) && result == FINISHED)
+	if (head->phase != HEAD_STARTING && nodes_save(head->nodes) && result == FINISHED)
 		result = FAIL(serving->why, EIO,
 			      "the other nodes' totals could not be saved: see `log`");
 	if (result == FINISHED && incomplete)
@@ -242,19 +242,19 @@ static int conclude(struct serving *serving, int result, size_t known_before)
 			    "%s, so %zu %s stale: see `nodes`, and run `cluster` again to catch up",
 			    serving->why->text, incomplete,
 			    incomplete == 1 ? "node is" : "nodes are");
-	log_line(session->log, "cluster ended%s%s", result < 0 ? ": " : "",
+	log_line(head->session->log, "cluster ended%s%s", result < 0 ? ": " : "",
 		 result < 0 ? serving->why->text : "");
 	return result < 0 ? result : 0;
 }
 
-static int host_link(struct serving *serving)
+static int become_head(struct serving *serving)
 {
-	struct link *link = &serving->link;
-	struct session *session = link->session;
-	struct nodes *nodes = session->nodes;
+	struct head *head = &serving->head;
+	struct session *session = head->session;
+	struct nodes *nodes = head->nodes;
 	const size_t known_before = nodes->list.count;
 
-	if (nodes->link)
+	if (nodes->head)
 		return FAIL(serving->why, EBUSY, "`cluster` already runs for session '%s'",
 			    session->name);
 	if (nodes_are_archived(nodes))
@@ -263,59 +263,60 @@ static int host_link(struct serving *serving)
 
 	char *origin = must_format("%" PRIu64, session->origin);
 
-	channel_put(&link->command, CLUSTER_ORIGIN, 0, origin, strlen(origin));
+	channel_put(&head->command, CLUSTER_ORIGIN, 0, origin, strlen(origin));
 	free(origin);
-	nodes->link = link;
+	nodes->head = head;
 
 	const int error = conclude(serving, serve(serving), known_before);
 
-	nodes->link = NULL;
-	nodes->links_ended++;
+	nodes->head = NULL;
+	nodes->heads_ended++;
 	pthread_cond_broadcast(&nodes->changed);
 	return error;
 }
 
-int link_serve(struct nodes *nodes, int socket, struct failure *why)
+int head_serve(struct nodes *nodes, int socket, struct failure *why)
 {
 	struct serving serving = {
-		.link = {nodes, nodes->session, .command.fd = socket, .relay.fd = -1},
+		.head = {nodes, nodes->session, .command.fd = socket, .mail.fd = -1},
+		.progress = recorder_progress(nodes->session->recorder),
 		.why = why,
 		.began_ns = monotonic_ns()};
-	struct link *link = &serving.link;
+	struct head *head = &serving.head;
 
-	link->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	if (link->wake_fd < 0)
+	head->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (head->wake_fd < 0)
 		return FAIL(why, errno, "cannot start: %s", strerror(errno));
 	fcntl(socket, F_SETFL, O_NONBLOCK);
 	pthread_mutex_lock(&nodes->lock);
 
-	const int error = host_link(&serving);
+	const int error = become_head(&serving);
 
 	pthread_mutex_unlock(&nodes->lock);
-	if (recorder_progress(link->session->recorder)->is_final && !error)
-		store_sync(link->session->store);
+	if (serving.progress->is_final && !error)
+		store_sync(head->session->store);
 	fcntl(socket, F_SETFL, 0);
-	channel_flush(&link->command);
-	channel_free(&link->command);
-	channel_free(&link->relay);
-	close(link->wake_fd);
+	channel_flush(&head->command);
+	channel_free(&head->command);
+	channel_free(&head->mail);
+	close(head->wake_fd);
 	return error;
 }
 
-int link_lend_relay(struct nodes *nodes, int socket, struct failure *why)
+int head_lend_relay(struct nodes *nodes, int socket, struct failure *why)
 {
 	int error = 0;
 
 	pthread_mutex_lock(&nodes->lock);
-	if (!nodes->link || nodes->link->relay.fd >= 0) {
+	if (!nodes->head || nodes->head->mail.fd >= 0) {
 		error = FAIL(why, ECANCELED, "no `cluster` is waiting for this relay");
 	} else {
-		const unsigned generation = nodes->links_ended;
+		const unsigned generation = nodes->heads_ended;
 
 		fcntl(socket, F_SETFL, O_NONBLOCK);
-		nodes->link->relay.fd = socket;
-		eventfd_write(nodes->link->wake_fd, 1);
-		while (generation == nodes->links_ended)
+		nodes->head->mail.fd = socket;
+		eventfd_write(nodes->head->wake_fd, 1);
+		while (generation == nodes->heads_ended)
 			pthread_cond_wait(&nodes->changed, &nodes->lock);
 	}
 	pthread_mutex_unlock(&nodes->lock);

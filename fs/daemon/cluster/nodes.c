@@ -110,14 +110,14 @@ void nodes_free(struct nodes *nodes)
 static void ask_all(struct nodes *nodes, enum ask ask, unsigned parts)
 {
 	pthread_mutex_lock(&nodes->lock);
-	if (nodes_running_link(nodes))
-		link_await(nodes, ask, link_want(nodes->link, ask, parts));
+	if (nodes_running_head(nodes))
+		head_await(nodes, ask, head_want(nodes->head, ask, parts));
 	pthread_mutex_unlock(&nodes->lock);
 }
 
 void nodes_refresh(struct nodes *nodes, unsigned parts)
 {
-	ask_all(nodes, ASK_REPORT, parts);
+	ask_all(nodes, ASK_RECORD, parts);
 }
 
 void nodes_fetch_events(struct nodes *nodes)

@@ -14,7 +14,7 @@
 #include "lib/text/units.h"
 #include "lib/waits/live_codec.h"
 
-#define BATCH_BYTES (2 * MIB)
+#define ANSWER_BYTES (2 * MIB)
 
 unsigned self_describe(struct session *session, struct node_record *record, unsigned parts,
 		       uint64_t sequence, unsigned held)
@@ -96,6 +96,16 @@ int self_next_block(const struct session *session, struct store_reader *reader, 
 	return 1;
 }
 
+int self_import_block(struct session *session, struct block_header *header, struct buffer *block)
+{
+	header->flags |= BLOCK_IMPORTED;
+	block_header_write(block->data, header);
+	pthread_mutex_lock(&session->lock);
+	const int error = recorder_import(session->recorder, block);
+	pthread_mutex_unlock(&session->lock);
+	return error;
+}
+
 /* Blocks that this node has from others are theirs to send. */
 static int gather_blocks(struct session *session, struct store_reader *reader, struct buffer *out)
 {
@@ -103,7 +113,7 @@ static int gather_blocks(struct session *session, struct store_reader *reader, s
 	struct block_header header;
 	int result = 1;
 
-	while (out->size < BATCH_BYTES && (result = self_next_block(session, reader, &block)) > 0)
+	while (out->size < ANSWER_BYTES && (result = self_next_block(session, reader, &block)) > 0)
 		if (!block_header_read(block.data, &header) && !(header.flags & BLOCK_IMPORTED))
 			buffer_append(out, block.data, block.size);
 	buffer_free(&block);

@@ -31,6 +31,9 @@ void self_format_setup(struct session *session, struct buffer *out);
  */
 int self_next_block(const struct session *session, struct store_reader *reader, struct buffer *out);
 
+/* Stores another node's block under this header. Returns 0 or -errno. */
+int self_import_block(struct session *session, struct block_header *header, struct buffer *block);
+
 /* Answers ASK_BLOCKS: where the store ends, where to go on from, and blocks. Returns 0 or -errno.
  */
 int self_put_blocks(struct nodes *nodes, uint64_t from, struct buffer *answer);

@@ -55,51 +55,53 @@ int nodes_save(struct nodes *nodes)
 	return error;
 }
 
-uint64_t link_want(struct link *link, enum ask ask, unsigned parts)
+uint64_t head_want(struct head *head, enum ask ask, unsigned parts)
 {
-	link->round++;
-	for (struct peer *peer = link->peers; peer < link->peers + link->peer_count; peer++) {
-		peer->exchanges[ask].wanted = link->round;
-		peer->parts_wanted |= parts;
+	head->round++;
+	for (struct relay *relay = head->relays; relay < head->relays + head->relay_count;
+	     relay++) {
+		relay->exchanges[ask].wanted = head->round;
+		relay->parts_wanted |= parts;
 	}
-	return link->round;
+	return head->round;
 }
 
-bool peer_is_linked(const struct link *link, const struct peer *peer)
+bool relay_is_linked(const struct head *head, const struct relay *relay)
 {
-	return peer->has_clock && record_of(link, peer)->state == NODE_LINKED;
+	return relay->has_clock && record_of(head, relay)->state == NODE_LINKED;
 }
 
-bool link_is_settled(const struct link *link, enum ask ask, uint64_t round)
+bool head_is_settled(const struct head *head, enum ask ask, uint64_t round)
 {
-	for (const struct peer *peer = link->peers; peer < link->peers + link->peer_count; peer++) {
-		const struct exchange *exchange = &peer->exchanges[ask];
+	for (const struct relay *relay = head->relays; relay < head->relays + head->relay_count;
+	     relay++) {
+		const struct exchange *exchange = &relay->exchanges[ask];
 
 		/* A node that was stale when a command was sent was not asked in that round. */
-		if (peer_is_linked(link, peer) && exchange->wanted >= round &&
+		if (relay_is_linked(head, relay) && exchange->wanted >= round &&
 		    exchange->answered < round)
 			return false;
 	}
 	return true;
 }
 
-/* It stops at the link's end, since the next link counts its rounds afresh. */
-struct link *link_await(struct nodes *nodes, enum ask ask, uint64_t round)
+/* It stops at the head's end, since the next head counts its rounds afresh. */
+struct head *head_await(struct nodes *nodes, enum ask ask, uint64_t round)
 {
-	const unsigned generation = nodes->links_ended;
+	const unsigned generation = nodes->heads_ended;
 
-	eventfd_write(nodes->link->wake_fd, 1);
-	while (generation == nodes->links_ended && !link_is_settled(nodes->link, ask, round))
+	eventfd_write(nodes->head->wake_fd, 1);
+	while (generation == nodes->heads_ended && !head_is_settled(nodes->head, ask, round))
 		pthread_cond_wait(&nodes->changed, &nodes->lock);
-	return generation == nodes->links_ended ? nodes->link : NULL;
+	return generation == nodes->heads_ended ? nodes->head : NULL;
 }
 
-struct link *nodes_running_link(const struct nodes *nodes)
+struct head *nodes_running_head(const struct nodes *nodes)
 {
-	return nodes->link && nodes->link->phase != LINK_STARTING ? nodes->link : NULL;
+	return nodes->head && nodes->head->phase != HEAD_STARTING ? nodes->head : NULL;
 }
 
-void link_say(struct link *link, const char *format, ...)
+void head_say(struct head *head, const char *format, ...)
 {
 	struct buffer text = {0};
 	va_list arguments;
@@ -107,9 +109,9 @@ void link_say(struct link *link, const char *format, ...)
 	va_start(arguments, format);
 	buffer_vprintf(&text, format, arguments);
 	va_end(arguments);
-	log_line(link->session->log, "%s", buffer_text(&text));
+	log_line(head->session->log, "%s", buffer_text(&text));
 	/* A command that has been suspended does not read. */
-	if (link->command.out.size < LIMIT_LOG_BYTES)
-		channel_put(&link->command, CLUSTER_NOTICE, 0, text.data, text.size);
+	if (head->command.out.size < LIMIT_LOG_BYTES)
+		channel_put(&head->command, CLUSTER_NOTICE, 0, text.data, text.size);
 	buffer_free(&text);
 }

@@ -12,8 +12,8 @@
 #define PARTS_SHARED (PARTS_ALL & ~(unsigned)PART_POSITIONS)
 
 /*
- * One kind of question to one node, which has at most one out. A reader takes a new round and waits
- * for an answer to it, so it never settles for one that was asked for before it came.
+ * One kind of question to one node; at most one is out at a time. The numbers are rounds. Each
+ * reader starts a new round, so that it never takes an answer to a question from before it came.
  */
 struct exchange {
 	uint64_t wanted, asked, answered;
@@ -21,8 +21,8 @@ struct exchange {
 	int64_t sent_ns; /* CLOCK_MONOTONIC */
 };
 
-/* A node as the running `cluster` sees it, through that node's relay. */
-struct peer {
+/* The head's dealings with one node's relay. */
+struct relay {
 	bool has_greeted;
 	bool is_member; /* it has the record at `index`; the head and duplicates have none */
 	bool has_clock;
@@ -36,27 +36,27 @@ struct peer {
 	bool lacks_events;  /* the last round of blocks failed */
 
 	struct buffer commands;
-	enum obedience
-		setup; /* how it is to take the head's setup, or OBEY_COMMANDS if none is due */
+	enum obedience setup; /* the kind of setup that is due; OBEY_COMMANDS is none */
 	bool is_setup_out;
 	char *refusal; /* of the last commands, or NULL */
 };
 
-enum link_phase {
-	LINK_STARTING,
-	LINK_RUNNING,
-	LINK_FINISHING,
+enum head_phase {
+	HEAD_STARTING,
+	HEAD_RUNNING,
+	HEAD_FINISHING,
 };
 
-/* A running `cluster`. Only the thread that serves that command uses the channels. */
-struct link {
+/* This node while `cluster` runs on it. Only the thread that serves that uses the channels. */
+struct head {
 	struct nodes *nodes;
 	struct session *session;
-	enum link_phase phase;
+	enum head_phase phase;
 	int wake_fd;
-	struct channel command, relay; /* the relay's fd is -1 until it has come */
-	struct peer *peers;	       /* by the relay's rank */
-	size_t peer_count;
+	struct channel command; /* to the `cluster` command */
+	struct channel mail;	/* to this node's relay; its fd is -1 until that has come */
+	struct relay *relays;	/* by MPI rank */
+	size_t relay_count;
 	uint64_t round;
 	bool has_news; /* since the nodes were saved */
 };
@@ -77,44 +77,44 @@ struct nodes {
 	pthread_mutex_t lock; /* guards the rest; taken before the session's */
 	pthread_cond_t changed;
 	struct node_list list;
-	struct link *link;
-	unsigned links_ended;
+	struct head *head;
+	unsigned heads_ended;
 	uint64_t charged;	    /* to the owner's quota */
 	uint64_t turns_done;	    /* the commands that have been passed on */
 	struct store_cursor served; /* as another head's node: where its last fetch ended */
 };
 
-static inline struct node_record *record_of(const struct link *link, const struct peer *peer)
+static inline struct node_record *record_of(const struct head *head, const struct relay *relay)
 {
-	return &link->nodes->list.records[peer->index];
+	return &head->nodes->list.records[relay->index];
 }
 
-/* These run with the nodes' lock. */
+/* These are called with the nodes' lock. */
 
 /* An opened archive is all in the list, and has no node of its own. */
 bool nodes_are_archived(const struct nodes *nodes);
 
-/* Accounts for a record that replaces another. Either may be NULL. Returns 0 or -EDQUOT. */
+/* Charges the owner for a record that replaces another; either may be NULL. 0 or -EDQUOT. */
 int nodes_charge(struct nodes *nodes, const struct node_record *old, const struct node_record *new,
 		 struct failure *why);
 
 /* Returns 0, or -errno having logged it. */
 int nodes_save(struct nodes *nodes);
 
-/* Wants a new answer from every node, and returns its round. `parts` are for a report. */
-uint64_t link_want(struct link *link, enum ask ask, unsigned parts);
+/* Wants a new answer from every node, and returns its round. `parts` are for ASK_RECORD. */
+uint64_t head_want(struct head *head, enum ask ask, unsigned parts);
 
 /* Whether every node has answered that round, or is stale. */
-bool link_is_settled(const struct link *link, enum ask ask, uint64_t round);
+bool head_is_settled(const struct head *head, enum ask ask, uint64_t round);
 
-/* Returns the link, or NULL if it has ended meanwhile. */
-struct link *link_await(struct nodes *nodes, enum ask ask, uint64_t round);
+/* Returns the head, or NULL if it has ended meanwhile. */
+struct head *head_await(struct nodes *nodes, enum ask ask, uint64_t round);
 
 /* Whether the node has joined, and is not stale. */
-bool peer_is_linked(const struct link *link, const struct peer *peer);
+bool relay_is_linked(const struct head *head, const struct relay *relay);
 
-/* The link, if its nodes have joined; or NULL. */
-struct link *nodes_running_link(const struct nodes *nodes);
+/* The head, if its nodes have joined; or NULL. */
+struct head *nodes_running_head(const struct nodes *nodes);
 
 /* A line for the `cluster` command and the log. */
-void link_say(struct link *link, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void head_say(struct head *head, const char *format, ...) __attribute__((format(printf, 2, 3)));

@@ -120,7 +120,7 @@ static void add_status(const struct nodes *nodes, struct buffer *out)
 	}
 	list_hosts(list, 1U << NODE_STALE, &stale);
 	buffer_printf(out, "cluster %s\nnodes %zu\nstale %s\n",
-		      nodes->link ? phases[nodes->link->phase] : "none",
+		      nodes->head ? phases[nodes->head->phase] : "none",
 		      list->count + !nodes_are_archived(nodes),
 		      stale.size ? buffer_text(&stale) : "-");
 	buffer_printf(out, "unfetched %" PRIu64 "\n", unfetched);
@@ -131,7 +131,7 @@ static void add_status(const struct nodes *nodes, struct buffer *out)
 void nodes_add_status(struct nodes *nodes, struct buffer *out)
 {
 	pthread_mutex_lock(&nodes->lock);
-	if (nodes->list.count || nodes->link)
+	if (nodes->list.count || nodes->head)
 		add_status(nodes, out);
 	pthread_mutex_unlock(&nodes->lock);
 }

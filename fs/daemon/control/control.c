@@ -38,32 +38,33 @@ static bool is_detached_by(const void *context, pid_t pid, bool is_attached)
 }
 
 /* A caller in a container means its own PIDs, as in `attach`, or else those of `ranks`. */
-static int check_detach(const struct batch *batch, struct command *command, bool follows_attach)
+static int check_detach(const struct script *script, struct command *command, bool follows_attach)
 {
-	struct session *session = batch->session;
+	struct session *session = script->session;
 
 	collector_lock_drained(session->collector);
-	command->pid = processes_translate_pid(session->processes, command->pid, batch->caller->pid)
-			       ?: command->pid;
+	command->pid =
+		processes_translate_pid(session->processes, command->pid, script->caller->pid)
+			?: command->pid;
 
 	const bool is_found = processes_include(session->processes, is_detached_by, command);
 
 	pthread_mutex_unlock(&session->lock);
 	return is_found || follows_attach
 		       ? 0
-		       : FAIL(batch->why, ESRCH,
+		       : FAIL(script->why, ESRCH,
 			      "'%s': the session traces no such process: see `ranks`",
 			      command->text);
 }
 
-/* The session as the batch's earlier commands will have left it. */
+/* The session as the script's earlier commands will have left it. */
 struct forecast {
 	bool has_exited, has_attached;
 };
 
-static int check(const struct batch *batch, struct command *command, struct forecast *forecast)
+static int check(const struct script *script, struct command *command, struct forecast *forecast)
 {
-	struct failure *why = batch->why;
+	struct failure *why = script->why;
 
 	if (forecast->has_exited && !works_after_exit(command->kind))
 		return refuse_after_exit(command, why);
@@ -73,13 +74,13 @@ static int check(const struct batch *batch, struct command *command, struct fore
 		return 0;
 	case COMMAND_ATTACH:
 		forecast->has_attached = true;
-		return attach_check(batch->session, batch->caller, command->pid, why);
+		return attach_check(script->session, script->caller, command->pid, why);
 	case COMMAND_DETACH:
-		return command->pid ? check_detach(batch, command, forecast->has_attached) : 0;
+		return command->pid ? check_detach(script, command, forecast->has_attached) : 0;
 	case COMMAND_DELAY:
 	case COMMAND_FAIL:
 	case COMMAND_HEAL:
-		return access_check(batch->session->access, batch->caller, RIGHT_OWN, why)
+		return access_check(script->session->access, script->caller, RIGHT_OWN, why)
 			       ? FAIL(why, EPERM, "'%.200s': %s", command->text, why->text)
 			       : 0;
 	default:
@@ -87,20 +88,20 @@ static int check(const struct batch *batch, struct command *command, struct fore
 	}
 }
 
-/* With the lock. Other batches may add their rules at any point, even just after our `heal`. */
-static int reserve_rules(struct batch *batch, struct rules *rules)
+/* With the lock. Other scripts may add their rules at any point, even just after our `heal`. */
+static int reserve_rules(struct script *script, struct rules *rules)
 {
 	size_t present = rules_count(rules), added = 0;
 
-	for (size_t i = 0; i < batch->list.count; i++) {
-		const struct command *command = &batch->list.commands[i];
+	for (size_t i = 0; i < script->list.count; i++) {
+		const struct command *command = &script->list.commands[i];
 
 		added += adds_rule(command->kind);
 		present = command->kind == COMMAND_HEAL ? 0 : present + adds_rule(command->kind);
 		if (adds_rule(command->kind) &&
 		    present + rules_reserved(rules) > LIMIT_FAULT_RULES) {
-			batch->list.failed_line = command->line;
-			return FAIL(batch->why, E2BIG,
+			script->list.failed_line = command->line;
+			return FAIL(script->why, E2BIG,
 				    "'%.200s': a session takes at most %d rules: `heal` first",
 				    command->text, LIMIT_FAULT_RULES);
 		}
@@ -109,47 +110,48 @@ static int reserve_rules(struct batch *batch, struct rules *rules)
 	const int shared = added ? rules_share(rules) : 0;
 
 	if (shared < 0)
-		return FAIL(batch->why, -shared, "cannot share the rules: %s", strerror(-shared));
-	batch->rules_reserved = added;
+		return FAIL(script->why, -shared, "cannot share the rules: %s", strerror(-shared));
+	script->rules_reserved = added;
 	rules_reserve(rules, (ptrdiff_t)added);
 	return 0;
 }
 
-int control_begin(struct batch *batch, const char *bytes, size_t size)
+int control_begin(struct script *script, const char *bytes, size_t size)
 {
-	struct session *session = batch->session;
-	struct command_list *list = &batch->list;
+	struct session *session = script->session;
+	struct command_list *list = &script->list;
 	struct forecast forecast = {.has_exited = settings_values(session->settings)->state ==
 						  SESSION_EXITED};
-	int error = commands_parse(bytes, size, list, batch->why);
+	int error = commands_parse(bytes, size, list, script->why);
 
 	collector_await_rejoins(session->collector);
 	for (size_t i = 0; i < list->count && !error; i++) {
-		error = check(batch, &list->commands[i], &forecast);
+		error = check(script, &list->commands[i], &forecast);
 		list->failed_line = error ? list->commands[i].line : 0;
 	}
 	if (error)
 		return error;
 	pthread_mutex_lock(&session->lock);
-	error = reserve_rules(batch, session->rules);
+	error = reserve_rules(script, session->rules);
 	pthread_mutex_unlock(&session->lock);
 	return error;
 }
 
-int control_end(struct batch *batch, int error)
+int control_end(struct script *script, int error)
 {
-	struct session *session = batch->session;
+	struct session *session = script->session;
 
-	if (batch->rules_reserved) {
+	if (script->rules_reserved) {
 		pthread_mutex_lock(&session->lock);
-		rules_reserve(session->rules, -(ptrdiff_t)batch->rules_reserved);
+		rules_reserve(session->rules, -(ptrdiff_t)script->rules_reserved);
 		pthread_mutex_unlock(&session->lock);
 	}
-	if (error && batch->list.failed_line > 1)
-		failure_set(batch->why, "line %u: %s", batch->list.failed_line, batch->why->text);
+	if (error && script->list.failed_line > 1)
+		failure_set(script->why, "line %u: %s", script->list.failed_line,
+			    script->why->text);
 	if (error)
-		log_line(session->log, "refused: %s", batch->why->text);
-	commands_free(&batch->list);
+		log_line(session->log, "refused: %s", script->why->text);
+	commands_free(&script->list);
 	return error;
 }
 
@@ -174,22 +176,22 @@ static int start(struct session *session, const struct command *command, struct 
 }
 
 /* The commands that only change the session. With the lock, and with all before them drained. */
-static int change(struct batch *batch, const struct command *command)
+static int change(struct script *script, const struct command *command)
 {
-	struct session *session = batch->session;
+	struct session *session = script->session;
 	const struct setting_values *values = settings_values(session->settings);
 
 	if ((values->state == SESSION_EXITED || values->is_removed) &&
 	    !works_after_exit(command->kind))
-		return refuse_after_exit(command, batch->why);
+		return refuse_after_exit(command, script->why);
 	switch (command->kind) {
 	case COMMAND_START:
-		return start(session, command, batch->why);
+		return start(session, command, script->why);
 	case COMMAND_STOP:
 		recorder_stop(session->recorder);
 		return 0;
 	case COMMAND_MARK:
-		recorder_mark(session->recorder, command->mark, batch->caller->held_ns);
+		recorder_mark(session->recorder, command->mark, script->caller->held_ns);
 		return 0;
 	case COMMAND_EXIT:
 		if (values->state == SESSION_EXITED)
@@ -206,7 +208,7 @@ static int change(struct batch *batch, const struct command *command)
 	}
 	if (adds_rule(command->kind)) {
 		rules_reserve(session->rules, -1);
-		batch->rules_reserved--;
+		script->rules_reserved--;
 	}
 	if (command->kind == COMMAND_KEEP)
 		recorder_keep(session->recorder);
@@ -214,23 +216,23 @@ static int change(struct batch *batch, const struct command *command)
 	return 0;
 }
 
-int control_apply(struct batch *batch, const struct command *command)
+int control_apply(struct script *script, const struct command *command)
 {
-	struct session *session = batch->session;
+	struct session *session = script->session;
 	int error = 0;
 
 	if (command->kind == COMMAND_EXPORT) {
 		/* It leaves no `control` event, which would change a finished session's files. */
-		error = exports_run(session, batch->caller, &command->export, batch->why);
+		error = exports_run(session, script->caller, &command->export, script->why);
 		if (!error)
 			log_line(session->log, "%s", command->text);
 		return error;
 	}
 	if (command->kind == COMMAND_ATTACH)
-		error = attach_run(session, batch->caller, command->pid, batch->why);
+		error = attach_run(session, script->caller, command->pid, script->why);
 	collector_lock_drained(session->collector);
 	if (command->kind != COMMAND_ATTACH)
-		error = change(batch, command);
+		error = change(script, command);
 	else if (!error && settings_values(session->settings)->state != SESSION_EXITED)
 		recorder_commit(session->recorder, command->text);
 	pthread_mutex_unlock(&session->lock);
@@ -288,7 +290,7 @@ void control_exit(struct session *session)
 	const struct command command = {.kind = COMMAND_EXIT, .text = (char[]){"exit"}};
 	struct failure why;
 
-	control_apply(&(struct batch){.session = session, .why = &why}, &command);
+	control_apply(&(struct script){.session = session, .why = &why}, &command);
 	control_await(session, &command);
 	control_make_final(session);
 }

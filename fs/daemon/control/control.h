@@ -9,7 +9,7 @@
 #include "lib/ctl/command.h"
 
 /* Commands that came together, and are all checked before the first is applied. */
-struct batch {
+struct script {
 	struct session *session;
 	const struct caller *caller;
 	struct failure *why; /* the reason, whenever a step returns -errno */
@@ -18,10 +18,10 @@ struct batch {
 };
 
 /* Parses and checks the commands. The caller has the right to control the session. */
-int control_begin(struct batch *batch, const char *bytes, size_t size);
+int control_begin(struct script *script, const char *bytes, size_t size);
 
 /* It is brief, except for `attach` and `export`. */
-int control_apply(struct batch *batch, const struct command *command);
+int control_apply(struct script *script, const struct command *command);
 
 /* Waits for the agents to follow a command that was applied. */
 void control_await(struct session *session, const struct command *command);
@@ -30,7 +30,7 @@ void control_await(struct session *session, const struct command *command);
 void control_make_final(struct session *session);
 
 /* Follows control_begin, whatever that returned. It logs an `error`, and returns it. */
-int control_end(struct batch *batch, int error);
+int control_end(struct script *script, int error);
 
 /* All the steps of an `exit`. */
 void control_exit(struct session *session);

@@ -48,7 +48,7 @@ static enum line judge_command(const struct command *command, const char *line)
 			     command->kind == COMMAND_HEAL;
 	/* An `m` may be the first half of `ms`. */
 	const bool is_start =
-		command->kind == COMMAND_START && tolower(line[strlen(line) - 1]) != 'm';
+		command->kind == COMMAND_START && !strchr("mM", line[strlen(line) - 1]);
 
 	return strchr(line, '#') ? LINE_COMMAND
 	       : is_start	 ? LINE_START
@@ -191,8 +191,8 @@ static bool begins_anew(struct buffer *text, const char *piece)
 	const char *line = text->data + whole_lines(text);
 	bool is_command;
 
-	if ((last != LINE_COMMAND && last != LINE_COMMENT) || isblank(text->data[text->size - 1]) ||
-	    isblank(*piece))
+	if ((last != LINE_COMMAND && last != LINE_COMMENT) ||
+	    isblank((uint8_t)text->data[text->size - 1]) || isblank((uint8_t)*piece))
 		return false;
 	judge(piece, &is_command);
 	/* In a mark, a # is text. */

@@ -8,7 +8,6 @@
 
 #include "lib/abi/limits.h"
 #include "lib/base/io.h"
-#include "lib/base/memory.h"
 #include "lib/text/escape.h"
 
 #define THREAD_STACK_BYTES MIB
@@ -41,7 +40,7 @@ void daemon_say(const char *format, ...)
 	buffer_puts(&line, "gputraced: ");
 	escape_plain(&line, buffer_text(&text));
 	buffer_putc(&line, '\n');
-	/* Any user can cause a line. */
+	/* Any user can cause a line, so the file must not grow without end. */
 	if (this_daemon.has_own_log && lseek(STDERR_FILENO, 0, SEEK_END) > (off_t)LIMIT_LOG_BYTES)
 		(void)!ftruncate(STDERR_FILENO, 0);
 	write_all(STDERR_FILENO, line.data, line.size);
@@ -64,26 +63,17 @@ int daemon_spawn(void *(*run)(void *), void *argument)
 	return error;
 }
 
-static void *close_and_free(void *fd)
+static void *close_descriptor(void *fd)
 {
-	close(*(int *)fd);
-	free(fd);
+	close((int)(intptr_t)fd);
 	return NULL;
 }
 
 void daemon_close_foreign(int fd)
 {
-	if (fd < 0)
-		return;
+	void *argument = (void *)(intptr_t)fd; /* NOLINT(performance-no-int-to-ptr): only carried */
+
 	/* Only shared memory has seals, and closing that never waits. */
-	if (fcntl(fd, F_GET_SEALS) >= 0) {
+	if (fd >= 0 && (fcntl(fd, F_GET_SEALS) >= 0 || daemon_spawn(close_descriptor, argument)))
 		close(fd);
-		return;
-	}
-
-	int *held = must_calloc(1, sizeof(*held));
-
-	*held = fd;
-	if (daemon_spawn(close_and_free, held))
-		close_and_free(held);
 }

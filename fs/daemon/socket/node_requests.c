@@ -12,12 +12,12 @@
 
 int serve_cluster(struct request *request)
 {
-	return link_serve(request->session->nodes, request->socket, &request->why);
+	return head_serve(request->session->nodes, request->socket, &request->why);
 }
 
 int serve_relay(struct request *request)
 {
-	return link_lend_relay(request->session->nodes, request->socket, &request->why);
+	return head_lend_relay(request->session->nodes, request->socket, &request->why);
 }
 
 int serve_setup(struct request *request)

@@ -1,7 +1,9 @@
 """How writes to `ctl` become commands: in pieces, without newlines, and from two at once."""
 
+import contextlib
 import errno
 import os
+import random
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -129,6 +131,19 @@ def test_a_stream_may_be_long_but_a_write_or_a_line_may_not(session):
         assert errno_of(ctl.write, b"x" * 30000) == errno.E2BIG
     write_pieces(session, [data[at:at + 4096] for at in range(0, len(data), 4096)])
     assert done_so_far(session) == marks
+
+
+def test_no_pieces_harm_the_daemon_or_the_next_writer(session):
+    chance = random.Random(5)
+    pieces = [b"start", b"mark", b" ", b"for", b" 5m", b"#", b"\n", b"\r", b"\0", b"\x1a", b"\xff",
+              b"\xfe", b"\xff\xfe", b"\xef\xbb", b"\xbf", b"\x00\xd8", b"a\0", b"buffer 4", b"K"]
+    for _ in range(100):
+        with contextlib.suppress(OSError), opened(session) as ctl:
+            for piece in chance.choices(pieces, k=8):
+                with contextlib.suppress(OSError):
+                    ctl.write(piece)
+    session.ctl(b"mark sound")
+    assert "sound" in done_so_far(session)
 
 
 def test_two_writers_cannot_pass_the_limit_of_rules(session):

@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -188,6 +189,26 @@ def test_a_node_that_comes_back_during_a_command_neither_hangs_nor_misses_it(hos
     os.kill(daemon, signal.SIGCONT)
     assert "did not reach" in command.finish(status=1)
     wait_until(lambda: states(session) == dict.fromkeys("abc", "recording"), "c to follow")
+
+
+def test_nodes_take_the_commands_of_several_writers_in_the_head_s_order(hosts):
+    def applied(log):
+        return [line.split(" ", 1)[1] for line in log.splitlines() if " buffer " in line]
+
+    _, session = hosts.cluster("--hosts", "b")
+    Counters(hosts).add()  # a command waits for these between its two steps
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(session.ctl, [f"buffer {4 << number % 8}K" for number in range(200)]))
+    assert len(applied(session.read("log"))) == 200
+    assert applied(hosts.cat("b", "log")) == applied(session.read("log"))
+
+
+def test_no_launch_on_a_node_runs_before_the_head_s_setup_is_in_effect(session):
+    setup = "#1%0a" + "delay+0+1+1ms%0a" * 100 + "start%0a"
+    launch = [GPUTRACE, "-s", "s1", "launch", f"--from-head=,,,,{setup},"]
+    jobs = [session.node.spawn([*launch, "head", "-1", session.path / "status"]) for _ in range(6)]
+    assert [job.finish() for job in jobs] == ["state recording\n"] * 6
+    assert len(session.table("faults")) == 100
 
 
 def test_cluster_catches_up_after_relays_and_daemons_are_killed(hosts):
