@@ -34,7 +34,7 @@ int export_store(struct task *task, const struct export_request *request, struct
 	bool wants_history = false;
 	struct timeline timeline;
 
-	for (unsigned row = 0; row < export_format_count; row++) {
+	for (unsigned row = 0; row < COUNT_OF(writers); row++) {
 		if (request->formats >> row & 1) {
 			effort += writers[row]->effort;
 			wants_history |= writers[row]->pairs_messages;
@@ -46,7 +46,7 @@ int export_store(struct task *task, const struct export_request *request, struct
 	int error = timeline_open(&timeline, task, &request->window, wants_history);
 
 	timeline_avoid_negative_times(&timeline); /* The formats' readers drop them. */
-	for (unsigned row = 0; row < export_format_count && !error; row++)
+	for (unsigned row = 0; row < COUNT_OF(writers) && !error; row++)
 		if (request->formats >> row & 1)
 			error = write_format(&timeline, row, why);
 	timeline_close(&timeline);

@@ -188,8 +188,8 @@ static int add_all(struct selection *selection)
 	struct store_reader *reader = &selection->reader;
 	int result = 0;
 
-	block_decoder_free(
-		&selection->decoder); /* what an earlier pass left is no gap in this one */
+	/* What an earlier pass left unread is no gap in this one. */
+	block_decoder_free(&selection->decoder);
 	reader->cursor = store_snapshot_start(reader->snapshot);
 	reader->wants = may_hold_wanted;
 	reader->context = selection;

@@ -2,6 +2,7 @@
  * Two archives, read and aligned as `gputrace open` does. The input is a run of parts, each with
  * the archive and the file that it belongs to; blocks and node lists get right checksums.
  */
+#include "lib/totals/recount.h"
 #include "tests/fuzz/archive_parts.h"
 
 #define ARCHIVES 2
