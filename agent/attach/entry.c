@@ -1,13 +1,14 @@
 /* Where an attach enters the agent, and the thread that sees it through until the detach. */
 #include <errno.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 
 #include "agent/attach/found.h"
-#include "agent/attach/hooks.h"
-#include "agent/attach/rebind.h"
-#include "agent/core/base/names.h"
+#include "agent/attach/reach.h"
+#include "agent/core/runtime.h"
 #include "agent/cuda/cuda.h"
-#include "agent/hook/symbols.h"
+#include "agent/hook/binding.h"
+#include "agent/hook/loading.h"
 #include "lib/abi/futex.h"
 
 #define INJECTOR_PATIENCE_NS (30 * NS_PER_S)
@@ -16,7 +17,8 @@ static _Atomic uint32_t releases; /* futex: wakes the thread so that it ends */
 
 static void released(void)
 {
-	rebind_end();
+	if (!loading_was_preloaded())
+		binding_stop();
 	futex_bump(&releases);
 }
 
@@ -46,25 +48,29 @@ static int join(struct attach_mailbox *mailbox)
 	mailbox->guest_stage = GUEST_LOADED;
 	if (await_injector(mailbox, INJECTOR_ALIVE) != INJECTOR_ALIVE)
 		return -ECANCELED;
-	if (!hooks_load())
-		return -ENOMEM;
-	/* The wrappers have then chosen, for good, to pass every call by. */
-	if (agent_is_global() && !agent_enabled())
+	/* An OpenCL loader has then been told, for good, to pass the agent by. */
+	if (loading_was_preloaded() && !agent_enabled())
 		return -ENOTSUP;
 	agent_add_runtime(&runtime);
 	return agent_join_attached(mailbox->socket, mailbox->session);
 }
 
-static int take_over(struct reach *reach)
+static int take_over(struct attach_mailbox *mailbox)
 {
-	if (agent_is_global()) {
-		reach->imported = SOURCES_ALL;
-	} else if (rebind_begin()) {
-		rebind_all(reach);
-	} else {
-		leave();
-		return -ETIMEDOUT;
+	struct reach *reach = &mailbox->reach;
+
+	if (!loading_was_preloaded()) {
+		loading_watch();
+		/* A release changes this before it stops the binding, so none can be missed. */
+		if (agent_control->membership != MEMBERSHIP_JOINED) {
+			binding_stop();
+			leave();
+			return -ETIMEDOUT;
+		}
 	}
+	reach_survey(mailbox);
+	if (loading_was_preloaded())
+		reach->imported = SOURCES_ALL;
 
 	const enum cuda_attach cuda = cuda_attach_late();
 
@@ -73,32 +79,21 @@ static int take_over(struct reach *reach)
 	return 0;
 }
 
-static void report_late_libraries(const struct reach *before, const struct reach *now)
+static void watch(uint32_t epoch, struct shown_calls *shown)
 {
-	if (now->imported & ~before->imported)
-		agent_log(
-			"a library loaded after the attach is now traced; calls from its constructors went unseen");
-	if (now->missed & ~before->missed)
-		agent_log(
-			"a library loaded after the attach has its own copy of a runtime, whose calls are not seen");
-	if (reach_unseen(now) & ~reach_unseen(before))
-		agent_log(
-			"a runtime was loaded after the attach, but nothing imports it: calls through dlsym are not seen");
-}
+	unsigned long long loads = 0;
 
-static void watch(uint32_t epoch, struct reach reach, struct shown_calls *shown)
-{
 	for (;;) {
 		const uint32_t seen = releases;
-		const struct reach before = reach;
+		const unsigned long long loads_before = loads;
 
 		if (epoch != agent_epoch || agent_control->membership == MEMBERSHIP_RELEASED)
 			return;
-		if (rebind_all(&reach)) {
-			report_late_libraries(&before, &reach);
-			if (!(agent_page->status.apis_seen & SOURCE_OF(API_CUDA)))
-				cuda_attach_late();
-		}
+		if (!loads_before)
+			binding_repair();
+		loads = binding_load_count();
+		if (loads != loads_before && !(agent_page->status.apis_seen & SOURCE_OF(API_CUDA)))
+			cuda_attach_late();
 		found_review(shown);
 		futex_wait(&releases, seen, AGENT_POLL_NS);
 	}
@@ -115,7 +110,7 @@ static void *run_attach(void *argument)
 	const uint32_t epoch = agent_epoch;
 
 	if (!error)
-		error = take_over(&mailbox->reach);
+		error = take_over(mailbox);
 	mailbox->error = -error;
 	mailbox->guest_stage = error ? GUEST_NOT_JOINED : GUEST_JOINED;
 	if (!error && await_injector(mailbox, INJECTOR_SAMPLED) == INJECTOR_SAMPLED) {
@@ -125,12 +120,12 @@ static void *run_attach(void *argument)
 	}
 
 	const uint32_t stage = await_injector(mailbox, INJECTOR_FINISHED);
-	const struct reach reach = mailbox->reach;
 
+	free((void *)mailbox->hooked);
 	if (stage >= INJECTOR_FINISHED)
 		munmap((void *)mailbox->mapping, mailbox->mapping_bytes);
 	if (!error && stage == INJECTOR_FINISHED)
-		watch(epoch, reach, &shown);
+		watch(epoch, &shown);
 	else if (!error && epoch == agent_epoch)
 		leave(); /* nobody was told that it is attached */
 	return NULL;

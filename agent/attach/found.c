@@ -6,10 +6,10 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "agent/attach/hooks.h"
 #include "agent/core/base/names.h"
 #include "agent/core/runtime.h"
 #include "agent/core/wait.h"
+#include "agent/hook/hook.h"
 
 #define FIRST_WAIT 1 /* a slot's `sequence` after one */
 
@@ -33,7 +33,7 @@ bool found_show(struct shown_calls *shown, const struct found_call *call)
 {
 	const struct hook *hook = hook_named(call->name);
 
-	if (!hook || hook->api == API_NONE || hook->api == API_USER || has_returned(call))
+	if (!hook || hook->table->api == API_NONE || has_returned(call))
 		return false;
 
 	const uint32_t name = agent_name(hook->name);
@@ -41,10 +41,10 @@ bool found_show(struct shown_calls *shown, const struct found_call *call)
 
 	if (!thread || thread->wait.sequence)
 		return false; /* it has been through a hook, and speaks for itself */
-	agent_wait_begin(&(struct agent_thread){.shared = thread}, hook->api, name, 0, WAIT_FOUND,
-			 0);
+	agent_wait_begin(&(struct agent_thread){.shared = thread}, hook->table->api, name, 0,
+			 WAIT_FOUND, 0);
 	shown->list[shown->count++] = (struct shown_call){thread, *call};
-	agent_saw_api(hook->api);
+	agent_saw_api(hook->table->api);
 	return true;
 }
 

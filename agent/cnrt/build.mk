@@ -10,7 +10,7 @@ PRODUCT_OBJECTS += $(call objects,$(wildcard agent/cnrt/wrap/*.c))
 $(B)/obj/agent/cnrt/wrap/wrapper.%: LOCAL_FLAGS += -DFUNCTION=cnrtInvokeKernel
 
 NM ?= nm
-cnrt_hooks = $(NM) -g --defined-only $(CNRT_HOOKS) | sed -n 's/.* T //p'
+cnrt_hooks = $(NM) -g --defined-only $(CNRT_HOOKS) | sed -n 's/.* T hook_//p'
 
 $(CNRT_WRAP_OPTIONS): $(CNRT_HOOKS)
 $(CNRT_WRAP_OPTIONS): COMMAND = $(cnrt_hooks) | sed 's/^/--wrap=/' >$@

@@ -107,6 +107,7 @@ const struct gpu_api cnrt_api = {
 	.name = "cnrt",
 	.missing = CNRT_NOT_SUPPORTED,
 	.find = cnrt_find,
+	.hooks = {.api = API_CNRT, .marker = "cnrtGetDevice"},
 };
 
 struct gpu_runtime cnrt_runtime = {.api = &cnrt_api, .driver = &driver};

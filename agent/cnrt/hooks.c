@@ -1,4 +1,4 @@
-/* The CNRT functions that are traced. build.mk makes a static wrapper for each export here. */
+/* The CNRT functions that are traced. build.mk makes a static wrapper for each hook_NAME here. */
 #include <dlfcn.h>
 
 #include "agent/cnrt/runtime.h"
@@ -10,17 +10,21 @@
 	GPU_HOOK(int, &cnrt_api, symbol, parameters, arguments, result, before, after)
 
 /* Compilers pass eight or ten arguments. Passing on two words too many does no harm. */
-AGENT_EXPORT void __bangRegisterFunction(void **module, const char *function, char *device_function,
-					 const char *name, int union_limit, void *sixth,
-					 void *seventh, void *eighth, void *ninth, void *tenth);
-AGENT_EXPORT void __bangUnregisterFatBinary(void **module);
+void hook___bangRegisterFunction(void **module, const char *function, char *device_function,
+				 const char *name, int union_limit, void *sixth, void *seventh,
+				 void *eighth, void *ninth, void *tenth);
+void hook___bangUnregisterFatBinary(void **module);
 
-void __bangRegisterFunction(void **module, const char *function, char *device_function,
-			    const char *name, int union_limit, void *sixth, void *seventh,
-			    void *eighth, void *ninth, void *tenth)
+HOOK_FUNCTION(&cnrt_api.hooks, __bangRegisterFunction, hook___bangRegisterFunction);
+HOOK_FUNCTION(&cnrt_api.hooks, __bangUnregisterFatBinary, hook___bangUnregisterFatBinary);
+
+void hook___bangRegisterFunction(void **module, const char *function, char *device_function,
+				 const char *name, int union_limit, void *sixth, void *seventh,
+				 void *eighth, void *ninth, void *tenth)
 {
 	static struct gpu_symbol cache;
-	__typeof__(&__bangRegisterFunction) const real = gpu_real(&cnrt_api, &cache, __func__);
+	__typeof__(&hook___bangRegisterFunction) const real =
+		gpu_real(&cnrt_api, &cache, "__bangRegisterFunction");
 
 	kernel_names_add(module, function, name ? name : device_function);
 	if (real)
@@ -28,10 +32,10 @@ void __bangRegisterFunction(void **module, const char *function, char *device_fu
 		     ninth, tenth);
 }
 
-void __bangUnregisterFatBinary(void **module)
+void hook___bangUnregisterFatBinary(void **module)
 {
 	static struct gpu_symbol cache;
-	void (*const real)(void **) = gpu_real(&cnrt_api, &cache, __func__);
+	void (*const real)(void **) = gpu_real(&cnrt_api, &cache, "__bangUnregisterFatBinary");
 
 	kernel_names_forget(module);
 	if (real)

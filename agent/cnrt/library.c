@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "agent/cnrt/runtime.h"
-#include "agent/hook/symbols.h"
+#include "agent/core/runtime.h"
 
 static struct agent_map linked_statically; /* by the id of the function's name */
 
@@ -26,17 +26,19 @@ static void *find_shared(const char *symbol)
 {
 	void *library = named_library();
 
-	/* Were it the agent that is named, a hook would call itself. */
+	/* The agent itself has no CNRT to offer. */
 	if (!library || dlsym(library, "gputrace_agent_cnrt_bind"))
-		return agent_find_real(symbol);
-	void *real = dlsym(library, symbol);
+		return hook_find(API_CNRT, symbol);
+	void *real = hook_dlsym(library, symbol);
 
 	dlerror(); /* a miss is not for the program to find */
 	return real;
 }
 
-void *cnrt_find(const char *symbol)
+void *cnrt_find(enum api api, const char *symbol)
 {
+	(void)api;
+
 	void *real = (void *)agent_map_get(&linked_statically, agent_name(symbol));
 
 	return real ? real : find_shared(symbol);
@@ -44,19 +46,19 @@ void *cnrt_find(const char *symbol)
 
 /*
  * The hooks can follow one CNRT. A program that was linked to the shared one, wrappers and all,
- * reaches them through `real`.
+ * reaches them through `real`, which is then a door.
  */
 static void *bind_static(const char *name, void *real)
 {
-	void *const hook = agent_own_export(name);
+	const struct hook *hook = hook_named(name);
 	void *followed = (void *)agent_map_get(&linked_statically, agent_name(name));
 
 	if (!followed)
-		followed = agent_find_real(name);
-	if ((followed && followed != real) || real == hook ||
+		followed = hook_find(API_CNRT, name);
+	if ((followed && followed != real) || real != hook_real(real) ||
 	    !agent_map_set(&linked_statically, agent_name(name), (uintptr_t)real))
 		return NULL;
-	return hook ? hook : real;
+	return hook ? hook->function : real;
 }
 
 void *gputrace_agent_cnrt_bind(const char *name, void *real)

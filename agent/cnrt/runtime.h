@@ -14,4 +14,4 @@ static inline bool cnrt_is_busy(int result)
 }
 
 /* A real function: one linked statically, in LIBCNRT_NAME's library, or in the process's own. */
-void *cnrt_find(const char *symbol);
+void *cnrt_find(enum api api, const char *symbol);

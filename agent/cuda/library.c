@@ -7,6 +7,7 @@
 
 #include "agent/core/base/names.h"
 #include "agent/cuda/entry.h"
+#include "agent/hook/hook.h"
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define CUPTI_12_0 18 /* as 12.0 and 12.1 report, whatever their headers' comments say */
@@ -46,7 +47,7 @@ static bool resolve(void *library)
 {
 	bool complete = true;
 
-#define RESOLVE(name) complete &= (cupti.name = dlsym(library, "cupti" #name)) != NULL;
+#define RESOLVE(name) complete &= (cupti.name = hook_dlsym(library, "cupti" #name)) != NULL;
 	CUPTI_FUNCTIONS(RESOLVE)
 #undef RESOLVE
 	return complete && cupti.GetVersion(&cupti.version) == CUPTI_SUCCESS &&

@@ -3,33 +3,22 @@
  * work as it does without us, so the calls with which a client begins make us leave first.
  */
 #include "agent/cuda/entry.h"
-#include "agent/cuda/library.h"
-#include "agent/hook/symbols.h"
+#include "agent/hook/hook.h"
 
-#define GIVE_WAY_AND_CALL(function, ...)                                 \
-	__extension__({                                                  \
-		__typeof__(function) *real = agent_find_real(#function); \
-		if (real)                                                \
-			cuda_give_way();                                 \
-		real ? real(__VA_ARGS__) : CUPTI_ERROR_NOT_INITIALIZED;  \
-	})
-
-AGENT_EXPORT CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *subscriber,
-					CUpti_CallbackFunc callback, void *userdata)
+static void *give_way(const uintptr_t *unused)
 {
-	return GIVE_WAY_AND_CALL(cuptiSubscribe, subscriber, callback, userdata);
+	(void)unused;
+	cuda_give_way();
+	return NULL;
 }
 
-AGENT_EXPORT CUptiResult
-cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc funcBufferRequested,
-			       CUpti_BuffersCallbackCompleteFunc funcBufferCompleted)
-{
-	return GIVE_WAY_AND_CALL(cuptiActivityRegisterCallbacks, funcBufferRequested,
-				 funcBufferCompleted);
-}
+static const struct hook_table cupti_hooks = {
+	.api = API_CUDA,
+	.serves_every_copy = true,
+	.has_preludes = true,
+};
 
-AGENT_EXPORT CUptiResult
-cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc funcTimestamp)
-{
-	return GIVE_WAY_AND_CALL(cuptiActivityRegisterTimestampCallback, funcTimestamp);
-}
+HOOK_FUNCTION(&cupti_hooks, cuptiSubscribe, give_way);
+HOOK_FUNCTION(&cupti_hooks, cuptiSubscribe_v2, give_way);
+HOOK_FUNCTION(&cupti_hooks, cuptiActivityRegisterCallbacks, give_way);
+HOOK_FUNCTION(&cupti_hooks, cuptiActivityRegisterTimestampCallback, give_way);

@@ -1,4 +1,5 @@
 #include "agent/faults/delays.h"
+#include "agent/core/runtime.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>
@@ -6,7 +7,7 @@
 
 #include "agent/faults/failures.h"
 #include "agent/faults/rules.h"
-#include "agent/hook/symbols.h"
+#include "agent/hook/objects.h"
 
 typedef char *demangle_function(const char *name, char *buffer, size_t *size, int *status);
 
@@ -56,16 +57,14 @@ struct delay faults_delay_message(int32_t peer, int64_t now)
 /* It borrows the demangler of the program, which has one if it has C++ kernels. */
 static char *demangle(const char *name)
 {
-	static _Atomic(demangle_function *) demangler;
-	static _Atomic bool has_looked;
 	int status;
 
 	if (strncmp(name, "_Z", 2) != 0)
 		return NULL;
-	if (!has_looked) {
-		demangler = (demangle_function *)agent_find_real("__cxa_demangle");
-		has_looked = true;
-	}
+
+	/* Each time, as its library may have been unloaded. */
+	demangle_function *const demangler = any_export("__cxa_demangle");
+
 	return demangler ? demangler(name, NULL, NULL, &status) : NULL;
 }
 

@@ -7,7 +7,6 @@
  * that, and also says when an event is not ready.
  */
 #include "agent/hip/hip.h"
-#include "agent/hook/symbols.h"
 
 #define ROCM6_VERSION 60000000
 /* hipEventDisableSystemFence, which spares the kernels a flush of the caches. */
@@ -119,7 +118,8 @@ const struct gpu_api hip_api = {
 	.id = API_HIP,
 	.name = "hip",
 	.missing = hipErrorNotSupported,
-	.find = agent_find_real,
+	.find = hook_find,
+	.hooks = {.api = API_HIP, .marker = "hipRuntimeGetVersion"},
 };
 
 struct gpu_runtime hip_runtime = {.api = &hip_api, .driver = &driver};

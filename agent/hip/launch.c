@@ -30,33 +30,27 @@ struct function_launch {
 static _Thread_local struct launch_config configured[MAX_CONFIGURED];
 static _Thread_local unsigned configured_count;
 
-AGENT_EXPORT void __hipRegisterFunction(void **module, const void *function, char *device_function,
-					const char *name, unsigned thread_limit, void *thread,
-					void *group, dim3 *block, dim3 *grid, int *warp_size);
-AGENT_EXPORT void __hipUnregisterFatBinary(void **module);
-
-void __hipRegisterFunction(void **module, const void *function, char *device_function,
-			   const char *name, unsigned thread_limit, void *thread, void *group,
-			   dim3 *block, dim3 *grid, int *warp_size)
+static void register_function(void **module, const void *function, char *device_function,
+			      const char *name, unsigned thread_limit, void *thread, void *group,
+			      dim3 *block, dim3 *grid, int *warp_size)
 {
-	static struct gpu_symbol cache;
-	__typeof__(&__hipRegisterFunction) const real = gpu_real(&hip_api, &cache, __func__);
+	__typeof__(&register_function) const real = hook_door(API_HIP)->real;
 
 	kernel_names_add(module, function, name);
-	if (real)
-		real(module, function, device_function, name, thread_limit, thread, group, block,
-		     grid, warp_size);
+	real(module, function, device_function, name, thread_limit, thread, group, block, grid,
+	     warp_size);
 }
 
-void __hipUnregisterFatBinary(void **module)
+static void unregister_module(void **module)
 {
-	static struct gpu_symbol cache;
-	void (*const real)(void **) = gpu_real(&hip_api, &cache, __func__);
+	__typeof__(&unregister_module) const real = hook_door(API_HIP)->real;
 
 	kernel_names_forget(module);
-	if (real)
-		real(module);
+	real(module);
 }
+
+HOOK_FUNCTION(&hip_api.hooks, __hipRegisterFunction, register_function);
+HOOK_FUNCTION(&hip_api.hooks, __hipUnregisterFatBinary, unregister_module);
 
 static void name_alias(hipFunction_t alias, const void *kernel)
 {

@@ -1,38 +1,12 @@
 /* Telling the daemon how the process ends. Whatever ends it without passing here is a death. */
 #include <stdarg.h>
-#include <stdlib.h>
+#include <unistd.h>
 
+#include "agent/core/runtime.h"
 #include "agent/core/session/link.h"
-#include "agent/hook/symbols.h"
+#include "agent/hook/hook.h"
 
-enum real_function {
-	REAL_EXIT,
-	REAL_EXECVE,
-	REAL_EXECVPE,
-	REAL_FEXECVE,
-	REAL_COUNT
-};
-
-typedef void exit_fn(int status);
-typedef int exec_fn(const char *path, char *const *arguments, char *const *environment);
-typedef int fexec_fn(int fd, char *const *arguments, char *const *environment);
-
-static void *real(enum real_function function)
-{
-	static const char *const names[REAL_COUNT] = {"_exit", "execve", "execvpe", "fexecve"};
-	static void *_Atomic found[REAL_COUNT];
-
-	if (!found[function])
-		found[function] = agent_find_next(names[function]);
-	return found[function];
-}
-
-/* Early, because the callers may be signal handlers or the children of vfork. */
-__attribute__((constructor)) static void find_real_functions(void)
-{
-	for (enum real_function function = 0; function < REAL_COUNT; function++)
-		real(function);
-}
+static const struct hook_table ending_hooks = {.serves_every_copy = true};
 
 static void announce(enum page_ending ending)
 {
@@ -62,92 +36,75 @@ __attribute__((destructor)) static void on_normal_exit(void)
 	announce(ENDING_EXIT);
 }
 
-AGENT_EXPORT void _exit(int status)
+static void hooked_exit(int status)
 {
+	__typeof__(&hooked_exit) const real = hook_door(API_NONE)->real;
+
 	announce_abrupt(ENDING_EXIT);
-	((exit_fn *)real(REAL_EXIT))(status);
-	__builtin_unreachable();
+	real(status);
 }
 
-AGENT_EXPORT void _Exit(int status)
-{
-	_exit(status);
-}
+HOOK_FUNCTION(&ending_hooks, _exit, hooked_exit);
+HOOK_FUNCTION(&ending_hooks, _Exit, hooked_exit);
 
-static int exec_through(enum real_function function, const char *path, char *const *arguments,
-			char *const *environment)
+/* Fits every exec function that takes an array: none has more than five words of arguments. */
+typedef int exec_function(const void *, const void *, const void *, uintptr_t, uintptr_t);
+
+static int exec_through(exec_function *real, const void *a, const void *b, const void *c,
+			uintptr_t d, uintptr_t e)
 {
 	announce_abrupt(ENDING_EXEC);
 
-	const int result = ((exec_fn *)real(function))(path, arguments, environment);
+	const int result = real(a, b, c, d, e);
 
 	announce(ENDING_NONE);
 	return result;
 }
 
-/* libc's exec functions call one another directly, so each needs a hook of its own. */
-
-AGENT_EXPORT int execve(const char *path, char *const argv[], char *const envp[])
+static int hooked_exec(const void *a, const void *b, const void *c, uintptr_t d, uintptr_t e)
 {
-	return exec_through(REAL_EXECVE, path, argv, envp);
+	return exec_through(hook_door(API_NONE)->real, a, b, c, d, e);
 }
 
-AGENT_EXPORT int execv(const char *path, char *const argv[])
-{
-	return exec_through(REAL_EXECVE, path, argv, environ);
-}
+/* The C library's exec functions call one another directly, so each needs a door of its own. */
+HOOK_FUNCTION(&ending_hooks, execv, hooked_exec);
+HOOK_FUNCTION(&ending_hooks, execve, hooked_exec);
+HOOK_FUNCTION(&ending_hooks, execveat, hooked_exec);
+HOOK_FUNCTION(&ending_hooks, execvp, hooked_exec);
+HOOK_FUNCTION(&ending_hooks, execvpe, hooked_exec);
+HOOK_FUNCTION(&ending_hooks, fexecve, hooked_exec);
 
-AGENT_EXPORT int execvpe(const char *file, char *const argv[], char *const envp[])
-{
-	return exec_through(REAL_EXECVPE, file, argv, envp);
-}
-
-AGENT_EXPORT int execvp(const char *file, char *const argv[])
-{
-	return exec_through(REAL_EXECVPE, file, argv, environ);
-}
-
-AGENT_EXPORT int fexecve(int fd, char *const argv[], char *const envp[])
-{
-	announce_abrupt(ENDING_EXEC);
-
-	const int result = ((fexec_fn *)real(REAL_FEXECVE))(fd, argv, envp);
-
-	announce(ENDING_NONE);
-	return result;
-}
-
-static int exec_list(enum real_function function, const char *path, const char *first, va_list rest,
-		     bool ends_with_environment)
+/* A list of arguments cannot be passed on, so it goes to the function that takes an array. */
+static int exec_list(void *with_array, const char *path, const char *first, va_list rest)
 {
 	size_t count = 1;
 	va_list counting;
 
 	va_copy(counting, rest);
-	while (va_arg(counting, const char *))
+	while (first && va_arg(counting, const char *))
 		count++;
 	va_end(counting);
 
-	char *arguments[count + 1];
+	const char *arguments[count + 1];
 
-	arguments[0] = (char *)first;
-	for (size_t i = 1; i <= count; i++)
-		arguments[i] = va_arg(rest, char *);
-	return exec_through(function, path, arguments,
-			    ends_with_environment ? va_arg(rest, char *const *) : environ);
+	arguments[0] = first;
+	for (size_t i = 1; first && i <= count; i++)
+		arguments[i] = va_arg(rest, const char *);
+	return exec_through(with_array, path, arguments,
+			    with_array == execve ? va_arg(rest, char *const *) : NULL, 0, 0);
 }
 
-#define EXEC_LIST_HOOK(name, function, ends_with_environment)                                   \
-	AGENT_EXPORT int name(const char *path, const char *arg, ...)                           \
-	{                                                                                       \
-		va_list rest;                                                                   \
-		va_start(rest, arg);                                                            \
-		const int result = exec_list(function, path, arg, rest, ends_with_environment); \
-		va_end(rest);                                                                   \
-		return result;                                                                  \
-	}
+#define EXEC_LIST_HOOK(name, with_array)                                     \
+	static int hooked_##name(const char *path, const char *first, ...)   \
+	{                                                                    \
+		va_list rest;                                                \
+		va_start(rest, first);                                       \
+		const int result = exec_list(with_array, path, first, rest); \
+		va_end(rest);                                                \
+		return result;                                               \
+	}                                                                    \
+	HOOK_FUNCTION(&ending_hooks, name, hooked_##name)
 
-EXEC_LIST_HOOK(execl, REAL_EXECVE, false)
-/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc says `file` here. */
-EXEC_LIST_HOOK(execlp, REAL_EXECVPE, false)
-EXEC_LIST_HOOK(execle, REAL_EXECVE, true)
+EXEC_LIST_HOOK(execl, execv);
+EXEC_LIST_HOOK(execle, execve);
+EXEC_LIST_HOOK(execlp, execvp);

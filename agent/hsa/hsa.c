@@ -5,7 +5,6 @@
 #include <hsa/hsa_ext_amd.h>
 #include <stdio.h>
 
-#include "agent/hook/symbols.h"
 #include "agent/timing/call.h"
 
 #define AGENT_NAME_BYTES 64 /* of HSA_AGENT_INFO_NAME */
@@ -15,7 +14,8 @@ static const struct gpu_api hsa_api = {
 	.name = "hsa",
 	.missing = HSA_STATUS_ERROR,
 	.calls_back = true,
-	.find = agent_find_real,
+	.find = hook_find,
+	.hooks = {.api = API_HSA, .marker = "hsa_iterate_agents"},
 };
 
 /* The start of the recording window that has its `handle` events, or 0. */

@@ -1,7 +1,7 @@
 PACKAGES_build += libopenmpi-dev
 PACKAGES_test += libmpich-dev
 
-# The exports need no header, so that an MPI without a backend is at least reported.
+# The doors need no header, so that an MPI without a backend is at least reported.
 AGENT_OBJECTS += $(call objects,$(wildcard agent/mpi/*.c))
 
 # Packing neighbouring fields into vectors makes wide loads of narrow stores, and each one stalls.

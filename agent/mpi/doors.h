@@ -1,13 +1,12 @@
 /*
  * How an MPI call reaches a backend, whatever the library's ABI.
  *
- * Each function has two doors, MPI_X and PMPI_X. The second catches Fortran bindings and PMPI tools
- * that come before the agent. A door leads on to the next definition of its own name, so tools that
- * come after the agent still run; the call is traced at the first door that it meets.
+ * The library's MPI_X and PMPI_X each have a door. The second catches Fortran bindings, and what
+ * PMPI tools pass on. A call is traced at the first door that it meets.
  */
 #pragma once
 
-#include "agent/core/agent.h"
+#include "agent/hook/hook.h"
 
 enum mpi_function_id {
 #define MPI_FUNCTION(name, args) MPI_FN_##name,
@@ -18,16 +17,7 @@ enum mpi_function_id {
 /* Stands for any signature. */
 typedef void (*mpi_function)(void);
 
-struct mpi_door {
-	/* The backend's wrapper, or else `next`. Released last: publishes the rest. */
-	_Atomic(mpi_function) target;
-	mpi_function next;
-	uint32_t name;
-	bool profiling; /* it is PMPI_X */
-};
-
 struct mpi_thread {
-	const struct mpi_door *door; /* the one that the latest call came through */
 	/*
 	 * The stack frame of the wrapper that the thread is in, or 0. A call from a deeper frame is
 	 * nested. Unlike a depth count, this recovers when an error handler throws or jumps out.
@@ -45,18 +35,20 @@ struct mpi_thread {
 /* The wrappers for one ABI. */
 struct mpi_backend {
 	/* Takes what it needs from the library. False if something is missing. */
-	bool (*bind)(void *library);
+	bool (*bind)(const struct hook_library *library);
 	mpi_function wrappers[MPI_FUNCTION_COUNT]; /* NULL where its header lacks the function */
 };
 
 extern AGENT_LOCAL _Thread_local struct mpi_thread mpi_self;
-extern AGENT_LOCAL struct mpi_door mpi_doors[MPI_FUNCTION_COUNT][2];
 
-/* Opens a door on its first use, and returns its target. */
-mpi_function mpi_open_door(enum mpi_function_id id, bool profiling);
+/* Whether the latest call was one of a PMPI_ function. */
+AGENT_INLINE bool mpi_came_by_profiling_name(void)
+{
+	return hook_door(API_MPI)->hook->name[0] == 'P';
+}
 
-/* What lies behind a door that the program did not call itself. */
-mpi_function mpi_next(enum mpi_function_id id, bool profiling);
+/* The library's function, for one that the program did not call itself. */
+mpi_function mpi_real(enum mpi_function_id id);
 
 /* Makes the thread's scratch memory at least this big, without keeping its content. */
 bool mpi_grow_scratch(size_t bytes);

@@ -1,24 +1,28 @@
 /*
- * The two ways into the wrappers. As a layer the agent also sees programs that use dlsym; its
- * exports serve where the loader has no layers. Only the way that comes first is ever used, so
- * no call is counted twice.
+ * The two ways into the wrappers: as a layer of the loader, and through doors where the library has
+ * no layers. Only the way that comes first is ever used, so no call is counted twice.
  */
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "agent/hook/symbols.h"
+#include "agent/core/runtime.h"
+#include "agent/core/unseen.h"
+#include "agent/hook/hook.h"
 #include "agent/opencl/device/api.h"
 
 #define SLOTS (sizeof(cl_icd_dispatch) / sizeof(void *))
 
 const cl_icd_dispatch *_Atomic opencl_below;
 
-/* Set once; release and acquire carry the table. */
-static const cl_icd_dispatch *_Atomic route;
+#define MOST_LOADERS 8
+
 /* Whether `opencl_below` is the table that came with clInitLayer. */
 static _Atomic bool layered;
+/* An address in each loader that has taken the agent as a layer. */
+static const void *_Atomic layered_loaders[MOST_LOADERS];
+static _Atomic unsigned layered_count;
 
 static const cl_icd_dispatch no_functions;
 
@@ -32,7 +36,7 @@ static void pin_library(const void *address)
 }
 
 /* Threads race without a lock, because lookups take the dynamic loader's. The loser is freed. */
-static bool publish(const cl_icd_dispatch *_Atomic *place, const cl_icd_dispatch *table)
+static bool set_below(const cl_icd_dispatch *table)
 {
 	const cl_icd_dispatch *none = NULL;
 	cl_icd_dispatch *copy = malloc(sizeof(*copy));
@@ -40,7 +44,7 @@ static bool publish(const cl_icd_dispatch *_Atomic *place, const cl_icd_dispatch
 	if (!copy)
 		return false;
 	*copy = *table;
-	if (atomic_compare_exchange_strong(place, &none, copy))
+	if (atomic_compare_exchange_strong(&opencl_below, &none, copy))
 		return true;
 	free(copy);
 	return false;
@@ -55,51 +59,54 @@ static void wrap(cl_icd_dispatch *table, const cl_icd_dispatch *below)
 #include "agent/opencl/functions.def"
 }
 
-#define FIND(table, name) ((table)->name = (__typeof__((table)->name))agent_find_real(#name))
+#define FIND(name) (below.name = (__typeof__(below.name))hook_library_find(library, #name))
 
-static void find_loader(cl_icd_dispatch *loader)
+static enum hook_verdict judge(const struct hook_library *library)
 {
-	FIND(loader, clGetDeviceIDs);
-	FIND(loader, clGetDeviceInfo);
-#define OPENCL_FUNCTION(shape, type, name, ...) FIND(loader, name);
-#include "agent/opencl/functions.def"
-}
-
-static void choose_route(void)
-{
-	cl_icd_dispatch loader = no_functions, wrapped;
+	cl_icd_dispatch below = no_functions;
 	cl_uint platforms;
 
-	if (!FIND(&loader, clGetPlatformIDs))
-		return;
-	pin_library((const void *)loader.clGetPlatformIDs);
-	find_loader(&loader);
-	if (!agent_enabled()) {
-		publish(&route, &loader);
-		return;
-	}
 	/* A loader starts its layers at its first call, so make sure that it has had one. */
-	loader.clGetPlatformIDs(0, NULL, &platforms);
-	if (!layered)
-		publish(&opencl_below, &loader);
-	wrap(&wrapped, &loader);
-	publish(&route, layered || !opencl_real() ? &loader : &wrapped);
+	if (FIND(clGetPlatformIDs))
+		below.clGetPlatformIDs(0, NULL, &platforms);
+	for (size_t i = 0; i < MOST_LOADERS; i++)
+		if (hook_library_holds(library, layered_loaders[i]))
+			return HOOK_SEEN_ELSEWHERE;
+	FIND(clGetDeviceIDs);
+	FIND(clGetDeviceInfo);
+#define OPENCL_FUNCTION(shape, type, name, ...) FIND(name);
+#include "agent/opencl/functions.def"
+	if (below.clGetPlatformIDs && !layered)
+		set_below(&below);
+	if (opencl_real() && !layered && opencl_real()->clGetPlatformIDs == below.clGetPlatformIDs)
+		return HOOK_FOLLOWED;
+	agent_unseen(
+		API_OPENCL,
+		"%s is a second library or only a part of one, so calls that it does not pass on are missed",
+		hook_library_path(library));
+	return HOOK_UNSEEN;
 }
 
-const cl_icd_dispatch *opencl_route(void)
+static const struct hook_table opencl_hooks;
+
+#define OPENCL_FUNCTION(shape, type, name, ...) HOOK_FUNCTION(&opencl_hooks, name, NULL);
+#include "agent/opencl/functions.def"
+
+static void *choose_wrapper(struct hook_door *door)
 {
-	const cl_icd_dispatch *known = atomic_load_explicit(&route, memory_order_acquire);
-
-	if (caa_likely(known))
-		return known;
-
-	const int saved = errno;
-
-	choose_route();
-	errno = saved;
-	known = route;
-	return known ? known : &no_functions;
+#define OPENCL_FUNCTION(shape, type, name, ...) \
+	if (door->hook == &row_##name)          \
+		return (void *)opencl_wrappers.name;
+#include "agent/opencl/functions.def"
+	return NULL;
 }
+
+static const struct hook_table opencl_hooks = {
+	.api = API_OPENCL,
+	.marker = "clGetPlatformIDs",
+	.judge = judge,
+	.choose = choose_wrapper,
+};
 
 AGENT_EXPORT cl_int clGetLayerInfo(cl_layer_info param_name, size_t param_value_size,
 				   void *param_value, size_t *param_value_size_ret)
@@ -126,10 +133,11 @@ static const cl_icd_dispatch *join_layers(const cl_icd_dispatch *target, const v
 
 	if (!agent_enabled())
 		return &no_functions;
+	if (!layered && !set_below(target))
+		return &no_functions;
+	layered_loaders[layered_count++ % MOST_LOADERS] = loader;
 	if (layered)
 		return &for_others;
-	if (!publish(&opencl_below, target))
-		return &no_functions;
 	pin_library(loader);
 	wrap(&for_first, target);
 	/*

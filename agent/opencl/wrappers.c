@@ -1,4 +1,4 @@
-/* A wrapper for each row of functions.def. The layer, preloading and attach all lead here. */
+/* A wrapper for each row of functions.def. The layer and the doors both lead here. */
 #include <errno.h>
 
 #include "agent/core/base/names.h"

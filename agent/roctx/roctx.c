@@ -2,83 +2,87 @@
  * ROCTx ranges and marks, of libroctx64 and librocprofiler-sdk-roctx alike. The library still
  * gets every call, for the sake of other tools, and the program gets the library's results.
  */
-#include "agent/hook/symbols.h"
+#include "agent/core/runtime.h"
 #include "agent/markers/ranges.h"
 #include "agent/timing/call.h"
 
-AGENT_EXPORT void roctxMarkA(const char *text);
-AGENT_EXPORT int roctxRangePushA(const char *text);
-AGENT_EXPORT int roctxRangePop(void);
-AGENT_EXPORT uint64_t roctxRangeStartA(const char *text);
-AGENT_EXPORT void roctxRangeStop(uint64_t id);
+static const struct hook_table roctx_hooks = {.api = API_ROCTX, .serves_every_copy = true};
 
-static const struct gpu_api roctx_api = {.id = API_ROCTX, .name = "roctx", .find = agent_find_real};
+/* Begins a hook. The thread is NULL also in a call that a tool, or another ROCTx, passes on. */
+#define BEGIN(hook)                                                  \
+	__typeof__(&(hook)) const real = hook_door(API_ROCTX)->real; \
+	const uint32_t outer_muted = gpu_muted;                      \
+	struct agent_thread *const thread = begin_call()
 
-/* These stand in for the library in a program that found the functions without it. */
-static _Atomic uint64_t last_id;
-static _Thread_local int depth;
-
-static struct agent_thread *traced_thread(void)
+static struct agent_thread *begin_call(void)
 {
-	struct agent_thread *thread = agent_thread();
+	struct agent_thread *thread = gpu_muted & SOURCE_OF(API_ROCTX) ? NULL : agent_thread();
 
 	if (thread)
 		agent_saw_api(API_ROCTX);
+	gpu_muted |= SOURCE_OF(API_ROCTX);
 	return thread;
 }
 
-void roctxMarkA(const char *text)
+static void mark(const char *text)
 {
-	void (*const real)(const char *) = GPU_FUNCTION(&roctx_api, roctxMarkA);
-	struct agent_thread *thread = traced_thread();
+	BEGIN(mark);
 
 	if (thread && agent_records(API_ROCTX))
 		agent_mark(thread, API_ROCTX, agent_name_cached(text));
-	if (real)
-		real(text);
+	real(text);
+	gpu_muted = outer_muted;
 }
 
-int roctxRangePushA(const char *text)
+static int push(const char *text)
 {
-	int (*const real)(const char *) = GPU_FUNCTION(&roctx_api, roctxRangePushA);
-	const int level = real ? real(text) : depth++;
-	struct agent_thread *thread = traced_thread();
+	BEGIN(push);
+	const int level = real(text);
 	const bool recorded = thread && agent_records(API_ROCTX);
 
 	if (thread)
 		agent_range_push(thread, API_ROCTX, 0, recorded,
 				 recorded ? agent_name_cached(text) : NAME_NONE);
+	gpu_muted = outer_muted;
 	return level;
 }
 
-int roctxRangePop(void)
+static int pop(void)
 {
-	int (*const real)(void) = GPU_FUNCTION(&roctx_api, roctxRangePop);
-	struct agent_thread *thread = traced_thread();
+	BEGIN(pop);
 
 	if (thread)
 		agent_range_pop(thread, API_ROCTX, 0);
-	if (real)
-		return real();
-	return depth ? --depth : -1;
+
+	const int level = real();
+
+	gpu_muted = outer_muted;
+	return level;
 }
 
-uint64_t roctxRangeStartA(const char *text)
+static uint64_t start(const char *text)
 {
-	uint64_t (*const real)(const char *) = GPU_FUNCTION(&roctx_api, roctxRangeStartA);
-	const uint64_t id = real ? real(text) : ++last_id;
-	struct agent_thread *thread = traced_thread();
+	BEGIN(start);
+	const uint64_t id = real(text);
 
 	if (thread && agent_records(API_ROCTX))
 		agent_range_start(thread, API_ROCTX, id, agent_name_cached(text));
+	gpu_muted = outer_muted;
 	return id;
 }
 
-void roctxRangeStop(uint64_t id)
+static void stop(uint64_t id)
 {
-	void (*const real)(uint64_t) = GPU_FUNCTION(&roctx_api, roctxRangeStop);
+	BEGIN(stop);
 
-	agent_range_end(API_ROCTX, id);
-	if (real)
-		real(id);
+	if (thread)
+		agent_range_end(API_ROCTX, id);
+	real(id);
+	gpu_muted = outer_muted;
 }
+
+HOOK_FUNCTION(&roctx_hooks, roctxMarkA, mark);
+HOOK_FUNCTION(&roctx_hooks, roctxRangePushA, push);
+HOOK_FUNCTION(&roctx_hooks, roctxRangePop, pop);
+HOOK_FUNCTION(&roctx_hooks, roctxRangeStartA, start);
+HOOK_FUNCTION(&roctx_hooks, roctxRangeStop, stop);

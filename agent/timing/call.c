@@ -9,7 +9,7 @@ _Thread_local uint32_t gpu_muted;
 void *gpu_find_real(const struct gpu_api *api, struct gpu_symbol *cache, const char *symbol)
 {
 	const int saved_errno = errno;
-	void *real = api->find(symbol);
+	void *real = api->find(api->id, symbol);
 
 	/* Threads that race here store the same values, which publish nothing else. */
 	atomic_store_explicit(&cache->real, real, memory_order_relaxed);

@@ -3,13 +3,15 @@
 
 #include "agent/core/base/names.h"
 #include "agent/core/wait.h"
+#include "agent/hook/hook.h"
 
 struct gpu_api {
 	enum api id;
 	const char *name;
 	int missing;	 /* the error of a function that the process's runtime lacks */
 	bool calls_back; /* a call inside a call is the program's own, so it is traced too */
-	void *(*find)(const char *symbol);
+	void *(*find)(enum api api, const char *symbol);
+	struct hook_table hooks;
 };
 
 /* What one place in the code has learnt of a function. */
@@ -94,12 +96,13 @@ bool gpu_call_found_nothing(struct gpu_call *call);
 void gpu_call_add_kernel(struct gpu_call *call, uint32_t name);
 
 /*
- * Defines and exports `symbol`. `before` and `after` are statements that see `call`, and the
- * latter also `result`; `error` is what the event shows. The C name differs from the exported one
- * because the vendors change the qualifiers in their prototypes from release to release.
+ * Hooks `symbol`. `before` and `after` are statements that see `call`, and the latter also
+ * `result`; `error` is what the event shows. The real function is the one that `api` finds, and not
+ * the door's, because a statically linked CNRT comes through no door.
  */
 #define GPU_HOOK(type, api, symbol, parameters, arguments, error, before, after)        \
-	AGENT_EXPORT type hook_##symbol parameters __asm__(#symbol);                    \
+	type hook_##symbol parameters;                                                  \
+	HOOK_FUNCTION(&(api)->hooks, symbol, hook_##symbol);                            \
 	type hook_##symbol parameters                                                   \
 	{                                                                               \
 		static struct gpu_symbol cache;                                         \

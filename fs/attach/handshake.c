@@ -119,10 +119,6 @@ static int judge_reach(const struct talk *talk, struct failure *why)
 			if (!sees_some)
 				return -ENOTSUP;
 			report_note(ATTACH_WARNING "%s", why->text);
-		} else if (reach->missed & SOURCE_OF(api)) {
-			report_note(ATTACH_WARNING
-				    "%s has several copies of %s, and only calls to one are seen",
-				    label, api_names[api]);
 		}
 	}
 	if (!sees_some)
@@ -156,7 +152,7 @@ static int send_calls(struct talk *talk, struct failure *why)
 
 		if (error)
 			return error;
-		talk->copy.call_count = find_calls(talk->target, talk->copy.calls);
+		talk->copy.call_count = find_calls(talk->target, &talk->copy);
 	}
 	SEND(talk, calls, talk->copy.call_count * sizeof(*talk->copy.calls));
 	SEND(talk, call_count, sizeof(talk->copy.call_count));

@@ -19,6 +19,11 @@ struct sample {
 	uint64_t words[STACK_BYTES_MAX / sizeof(uint64_t)];
 };
 
+struct hooked_functions {
+	size_t count;
+	struct hooked_function list[ATTACH_HOOKED_MAX];
+};
+
 /* The thread waits for this alone. The slow part, naming, comes after. */
 static int take_sample(const struct target *target, pid_t tid, struct sample *sample)
 {
@@ -38,13 +43,24 @@ static int take_sample(const struct target *target, pid_t tid, struct sample *sa
 	return 0;
 }
 
-static bool name_hook(const struct target *target, uint64_t address, struct found_call *call)
+/* The address is a door's, or lies in a real function. */
+static bool name_hook(const struct target *target, const struct hooked_functions *hooked,
+		      uint64_t address, struct found_call *call)
 {
-	const char *name = address ? target_function_name(target, address) : "";
+	const char *symbol = address ? target_function_name(target, address) : "";
 
-	name += !strncmp(name, "PMPI_", 5);
-	snprintf(call->name, sizeof(call->name), "%.*s", (int)strcspn(name, "@"), name);
-	return call->name[0] && target_function_in(target, AGENT_FILES, call->name);
+	snprintf(call->name, sizeof(call->name), "%.*s", (int)strcspn(symbol, "@"), symbol);
+	for (size_t i = 0; i < hooked->count; i++) {
+		const char *name = hooked->list[i].name;
+
+		if (hooked->list[i].door == address ||
+		    (call->name[0] && !strncmp(name, call->name, sizeof(call->name)))) {
+			snprintf(call->name, sizeof(call->name), "%.*s",
+				 (int)sizeof(call->name) - 1, name + !strncmp(name, "PMPI_", 5));
+			return true;
+		}
+	}
+	return false;
 }
 
 /* Going frame by frame passes over old copies of the return address further down the stack. */
@@ -70,8 +86,8 @@ static void find_witness(const struct sample *sample, size_t frame, struct found
  * The outermost call of a function that the agent wraps. The import tells it even where the
  * function has left no frame, as OpenCL's loader does not; the frame, where a pointer was called.
  */
-static bool find_call(const struct target *target, const struct sample *sample,
-		      struct found_call *call)
+static bool find_call(const struct target *target, const struct hooked_functions *hooked,
+		      const struct sample *sample, struct found_call *call)
 {
 	const uint64_t *pcs = sample->stack.pcs;
 
@@ -79,8 +95,9 @@ static bool find_call(const struct target *target, const struct sample *sample,
 		const struct mapping *caller = mapping_at(&target->mappings, pcs[frame]);
 
 		if (caller != mapping_at(&target->mappings, pcs[frame - 1]) &&
-		    (name_hook(target, arch_imported_callee(pcs[frame], target->memory), call) ||
-		     name_hook(target, pcs[frame - 1] - (frame > 1), call))) {
+		    (name_hook(target, hooked, arch_imported_callee(pcs[frame], target->memory),
+			       call) ||
+		     name_hook(target, hooked, pcs[frame - 1] - (frame > 1), call))) {
 			find_witness(sample, frame, call);
 			return true;
 		}
@@ -88,12 +105,18 @@ static bool find_call(const struct target *target, const struct sample *sample,
 	return false;
 }
 
-uint32_t find_calls(const struct target *target, struct found_call calls[static ATTACH_CALLS_MAX])
+uint32_t find_calls(const struct target *target, struct attach_mailbox *mailbox)
 {
+	struct found_call *calls = mailbox->calls;
+	struct hooked_functions *hooked = must_calloc(1, sizeof(*hooked));
 	const struct pid_list threads = proc_threads(target->pid);
 	struct sample *sample = must_calloc(1, sizeof(*sample));
 	uint32_t count = 0, unread = 0;
 
+	if (mailbox->hooked_count <= ATTACH_HOOKED_MAX &&
+	    !memory_read(target->memory, mailbox->hooked, hooked->list,
+			 mailbox->hooked_count * sizeof(*hooked->list)))
+		hooked->count = mailbox->hooked_count;
 	for (size_t i = 0; i < threads.count && report_is_awaited(); i++) {
 		const pid_t tid = threads.pids[i];
 		pid_t ids[PID_LEVELS_MAX];
@@ -109,12 +132,13 @@ uint32_t find_calls(const struct target *target, struct found_call calls[static 
 			continue;
 		calls[count] =
 			(struct found_call){.tid = (uint32_t)ids[proc_nested_ids(tid, ids) - 1]};
-		count += find_call(target, sample, &calls[count]);
+		count += find_call(target, hooked, sample, &calls[count]);
 	}
 	if (unread)
 		report_note(
 			"%s: %u threads could not be looked at, so `waits` lacks the calls that they were already in",
 			target->label, unread);
+	free(hooked);
 	free(sample);
 	free(threads.pids);
 	return count;

@@ -4,5 +4,6 @@
 #include "fs/inspect/target.h"
 #include "lib/abi/attach_mailbox.h"
 
-/* Stops each thread in turn. The target must have been studied with the agent in it. */
-uint32_t find_calls(const struct target *target, struct found_call calls[static ATTACH_CALLS_MAX]);
+/* Fills the mailbox's `calls`, and counts them. It stops each thread of a studied target in turn.
+ */
+uint32_t find_calls(const struct target *target, struct attach_mailbox *mailbox);

@@ -35,3 +35,7 @@ enum api_trait {
 enum api {
 	APIS(API_ENUM_ROW) API_COUNT
 };
+
+/* In an `apis_seen`, an API's bit moved up this far says that some of its activity was not seen. */
+#define UNSEEN_SHIFT 16
+_Static_assert(API_COUNT < UNSEEN_SHIFT, "the two sets of bits must not overlap");

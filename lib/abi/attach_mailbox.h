@@ -15,8 +15,9 @@
 
 #define AGENT_FILE_NAME "libgputrace-agent.so"
 /* The number changes with this layout, so that an agent of another version is not entered. */
-#define ATTACH_ENTRY gputrace_agent_attach_1
+#define ATTACH_ENTRY gputrace_agent_attach_2
 #define ATTACH_CALLS_MAX 256
+#define ATTACH_HOOKED_MAX 4096
 
 enum injector_stage {
 	INJECTOR_WAITING,
@@ -46,12 +47,16 @@ struct found_call {
 	bool is_shown; /* the agent's answer */
 };
 
+struct hooked_function {
+	uint64_t door; /* the address that imports of it now hold */
+	char name[sizeof(((struct found_call *)NULL)->name)];
+};
+
 /* What the hooks stand in front of, as SOURCE_ bits. */
 struct reach {
 	uint32_t loaded;
 	uint32_t imported; /* by something other than the runtime itself, and rebound */
 	uint32_t linked;   /* imported, though perhaps by no function that has a hook */
-	uint32_t missed;   /* some imports lead to another copy than the hooks do */
 };
 
 /* HSA and ROCTx are left out, since they come along with HIP whether or not they are used. */
@@ -79,6 +84,8 @@ struct attach_mailbox {
 	_Atomic uint32_t guest_stage;
 	int32_t error;
 	struct reach reach;
+	uint32_t hooked_count;
+	uint64_t hooked; /* the address of that many struct hooked_function */
 	pthread_t loader;
 	char loader_error[512];
 

@@ -136,11 +136,15 @@ void agent_set_status(enum page_status_flag flag, bool value)
 		agent_page->status.flags &= ~(uint32_t)flag;
 }
 
-void agent_saw_api(enum api api)
+void identity_add_apis(uint32_t bits)
 {
-	if (atomic_load_explicit(&apis_seen, memory_order_relaxed) & SOURCE_OF(api))
-		return;
-	apis_seen |= SOURCE_OF(api);
+	apis_seen |= bits;
 	if (agent_state == AGENT_TRACED)
 		identity_publish(&agent_page->status);
+}
+
+void agent_saw_api(enum api api)
+{
+	if (!(atomic_load_explicit(&apis_seen, memory_order_relaxed) & SOURCE_OF(api)))
+		identity_add_apis(SOURCE_OF(api));
 }

@@ -14,4 +14,5 @@ int32_t agent_rank(void);
 
 void identity_describe(struct wire_hello *hello);
 void identity_publish(struct page_status *status);
+void identity_add_apis(uint32_t bits); /* to `apis_seen` */
 void identity_forked(void);

@@ -56,7 +56,7 @@ extern struct pmpi pmpi PER_ABI(pmpi);
 /* Whether MPI_Request_get_status is sure not to run an error handler of the program's. */
 bool abi_may_peek(void) PER_ABI(abi_may_peek);
 
-bool abi_bind(void *library) PER_ABI(abi_bind);
+bool abi_bind(const struct hook_library *library) PER_ABI(abi_bind);
 
 /* Reading statuses and sizes in place saves calls into the library for each message. */
 #ifdef OPEN_MPI

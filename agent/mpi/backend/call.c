@@ -9,7 +9,7 @@
  */
 static bool admit_nested(struct call *call)
 {
-	if (!(mpi_self.frame & FRAME_RUNS_CALLBACKS) || mpi_self.door->profiling)
+	if (!(mpi_self.frame & FRAME_RUNS_CALLBACKS) || mpi_came_by_profiling_name())
 		return false;
 	const struct shared_wait *wait = &agent_self.shared->wait;
 

@@ -117,7 +117,7 @@ AGENT_INLINE void emit_recv(const struct call *call, unsigned flags, struct mess
 
 AGENT_INLINE void call_open(struct call *call, uintptr_t frame, bool is_recorded)
 {
-	call->name = mpi_self.door->name;
+	call->name = atomic_load_explicit(&hook_door(API_MPI)->name, memory_order_relaxed);
 	call->start = is_recorded ? agent_ticks() : 0;
 	mpi_self.frame = frame;
 }
@@ -134,7 +134,7 @@ AGENT_INLINE bool call_is_usual(void)
 
 AGENT_INLINE void call_prepare(struct call *call)
 {
-	call->next = mpi_self.door->next;
+	call->next = (mpi_function)hook_door(API_MPI)->real;
 	call->outer.frame = 0;
 	call->obeys_faults = false;
 }

@@ -68,7 +68,6 @@ static int init_for_outbox(mpi_function init_thread, int *argc, char ***argv, in
 
 int life_init(uintptr_t frame, int *argc, char ***argv)
 {
-	const bool profiling = mpi_self.door->profiling;
 	struct call call;
 	int provided;
 
@@ -76,7 +75,7 @@ int life_init(uintptr_t frame, int *argc, char ***argv)
 		return ((init_function *)call.next)(argc, argv);
 	if (!wants_outbox())
 		return init_end(&call, ((init_function *)call.next)(argc, argv));
-	return init_end(&call, init_for_outbox(mpi_next(MPI_FN_Init_thread, profiling), argc, argv,
+	return init_end(&call, init_for_outbox(mpi_real(MPI_FN_Init_thread), argc, argv,
 					       MPI_THREAD_SINGLE, &provided));
 }
 
@@ -96,7 +95,7 @@ int life_init_thread(uintptr_t frame, int *argc, char ***argv, int required, int
 
 int life_query_thread(uintptr_t frame, int *provided)
 {
-	const int result = ((__typeof__(MPI_Query_thread) *)mpi_self.door->next)(provided);
+	const int result = ((__typeof__(MPI_Query_thread) *)hook_door(API_MPI)->real)(provided);
 
 	if (result == MPI_SUCCESS && shown_level != NOT_RAISED && !call_is_nested(frame))
 		*provided = shown_level;
@@ -140,8 +139,7 @@ static bool others_are_in_calls(void)
 /* Waits in the library's finalization for the other ranks, as its launcher expects of a rank. */
 static _Noreturn void fall_silent(void)
 {
-	finalize_function *finalize =
-		(finalize_function *)mpi_next(MPI_FN_Finalize, mpi_self.door->profiling);
+	finalize_function *finalize = (finalize_function *)mpi_real(MPI_FN_Finalize);
 
 	mpi_self.frame = FRAME_ALL_NESTED;
 	outbox_close(false);

@@ -21,8 +21,9 @@ typedef void (*opencl_svm_callback)(cl_command_queue, cl_uint, void **, void *);
 typedef void (*opencl_native_kernel)(void *);
 
 /*
- * What lies below the agent: the next layer, or with preloading the loader. It is set once, by
- * whichever way in is used first and before any wrapper runs; release and acquire carry the table.
+ * What lies below the agent: the next layer, or the library whose doors lead here. It is set once,
+ * by whichever way in is used first and before any wrapper runs; release and acquire carry the
+ * table.
  */
 extern AGENT_LOCAL const cl_icd_dispatch *_Atomic opencl_below;
 
@@ -33,9 +34,3 @@ AGENT_INLINE const cl_icd_dispatch *opencl_real(void)
 
 /* The wrappers, for the functions of functions.def. */
 extern AGENT_LOCAL const cl_icd_dispatch opencl_wrappers;
-
-/*
- * Where an exported function sends its call: to the wrappers, or to the loader if that will bring
- * it to them through the layer. A function that the process lacks is NULL.
- */
-const cl_icd_dispatch *opencl_route(void);

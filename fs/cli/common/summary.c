@@ -80,7 +80,7 @@ static void put_overview(struct buffer *out, const struct snapshot *snapshot, co
 {
 	const struct item_list ranks = snapshot_list(snapshot, NULL, SUBJECT_RANKS);
 	const double lost = status_number(status, "lost");
-	char *hint = status_value(status, "hint");
+	char *hint = status_value(status, "hint"), *unseen = status_value(status, "unseen");
 
 	buffer_printf(out, "gputrace: session %s: %zu rank%s, %s events, %.0f lost\n", session,
 		      ranks.count, ranks.count == 1 ? "" : "s",
@@ -94,6 +94,11 @@ static void put_overview(struct buffer *out, const struct snapshot *snapshot, co
 			out,
 			"The totals lack %.0f of the job's ranks. If they ran on other nodes, `gputrace -s %s cluster` collects them.\n",
 			status_number(status, "ranks_absent"), session);
+	if (unseen)
+		buffer_printf(
+			out,
+			"The totals lack calls that could not be seen (%s): `gputrace -s %s cat log` says why.\n",
+			unseen, session);
 	if (hint)
 		buffer_printf(out, "No kernels: %s\n", hint);
 	if (ranks.count && ranks.sum.value[MEASURE_MPI_TIME] > 0)
@@ -103,6 +108,7 @@ static void put_overview(struct buffer *out, const struct snapshot *snapshot, co
 			      readable_count(ranks.sum.value[MEASURE_MESSAGES]).text,
 			      readable_size(ranks.sum.value[MEASURE_BYTES]).text);
 	free(ranks.items);
+	free(unseen);
 	free(hint);
 }
 

@@ -8,6 +8,7 @@
 #include "lib/base/memory.h"
 
 #define AGENT_FILE "libgputrace-agent.so"
+#define PRELOAD_FILE "libgputrace-preload.so"
 
 /* Each takes one library, so a user's own tool there keeps ours out. */
 static const struct {
@@ -18,20 +19,25 @@ static const struct {
 	{"NCCL_PROFILER_PLUGIN", "NCCL"},
 };
 
-int environment_check(struct failure *why)
+static int check_file(const char *name, struct failure *why)
 {
-	char *agent = installed_path("lib/" AGENT_FILE);
+	char *file = installed_path(name);
 	int error = 0;
 
-	if (access(agent, R_OK))
+	if (access(file, R_OK))
 		error = FAIL(why, errno,
-			     "cannot read the agent %s: %s; build or install gputrace again", agent,
+			     "cannot read the agent %s: %s; build or install gputrace again", file,
 			     strerror(errno));
-	else if (strchr(agent, ':'))
+	else if (strchr(file, ':'))
 		error = FAIL(why, EINVAL,
-			     "the dynamic loader cannot take a path with a colon: move %s", agent);
-	free(agent);
+			     "the dynamic loader cannot take a path with a colon: move %s", file);
+	free(file);
 	return error;
+}
+
+int environment_check(struct failure *why)
+{
+	return check_file("lib/" AGENT_FILE, why) ?: check_file("lib/" PRELOAD_FILE, why);
 }
 
 static void add_to_list(const char *variable, const char *item)
@@ -45,16 +51,17 @@ static void add_to_list(const char *variable, const char *item)
 }
 
 /* The loader splits LD_PRELOAD at spaces, but not its search path. */
-static void preload(const char *agent)
+static void preload(void)
 {
-	const bool has_space = strchr(agent, ' ') != NULL;
-	char *folder = installed_path("lib");
+	char *folder = installed_path("lib"), *file = installed_path("lib/" PRELOAD_FILE);
+	const bool has_space = strchr(file, ' ') != NULL;
 
 	if (has_space)
 		add_to_list("LD_LIBRARY_PATH", folder);
-	add_to_list("LD_PRELOAD", has_space ? AGENT_FILE : agent);
+	add_to_list("LD_PRELOAD", has_space ? PRELOAD_FILE : file);
 	/* Or a program built with AddressSanitizer would refuse to start. */
 	add_to_list("ASAN_OPTIONS", "verify_asan_link_order=0");
+	free(file);
 	free(folder);
 }
 
@@ -84,7 +91,7 @@ void environment_set(const struct invocation *invocation)
 
 	setenv("GPUTRACE_SESSION", invocation->session, true);
 	setenv("GPUTRACE_ROOT", invocation->place.root, true);
-	preload(agent);
+	preload();
 	add_to_list("OPENCL_LAYERS", agent);
 	for (size_t i = 0; i < COUNT_OF(single_slots); i++)
 		if (!is_taken(single_slots[i].variable))

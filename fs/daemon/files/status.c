@@ -71,11 +71,11 @@ static const char *why_no_kernels(const struct summary *summary, const struct fa
 	return "no kernel has completed while the session recorded";
 }
 
-static void put_apis(struct buffer *out, uint32_t apis)
+static void put_apis(struct buffer *out, const char *key, uint32_t apis)
 {
 	const char *separator = " ";
 
-	buffer_puts(out, "apis");
+	buffer_puts(out, key);
 	for (enum api api = API_MPI; api < API_COUNT; api++) {
 		if (apis & SOURCE_OF(api)) {
 			buffer_printf(out, "%s%s", separator, api_names[api]);
@@ -138,7 +138,9 @@ void status_render(struct session *session, struct buffer *out)
 		buffer_printf(out, "store full: %s\n", strerror(facts.full_error));
 	else
 		buffer_puts(out, "store ok\n");
-	put_apis(out, facts.apis_seen);
+	put_apis(out, "apis", facts.apis_seen);
+	if (facts.apis_seen >> UNSEEN_SHIFT)
+		put_apis(out, "unseen", facts.apis_seen >> UNSEEN_SHIFT);
 
 	const size_t absent_ranks = count_absent_ranks(summary, facts.world_size);
 

@@ -161,7 +161,7 @@ void processes_refresh(struct processes *processes, struct process *process)
 		process->name_pool->refused += names_refused - process->names_refused;
 		process->names_refused = names_refused;
 	}
-	settings_save_apis(processes->settings, status->apis_seen & SOURCES_ALL);
+	settings_save_apis(processes->settings, status->apis_seen);
 	process_read_names(process);
 }
 

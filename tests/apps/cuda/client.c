@@ -2,10 +2,13 @@
 #include <cupti.h>
 #include <stdio.h>
 
+#include "tests/apps/probes/file_of.h"
+
 int main(void)
 {
 	CUpti_SubscriberHandle subscriber;
 
+	fprintf(stderr, "it calls %s\n", file_of(cuptiSubscribe));
 	printf("%d", cuptiSubscribe(&subscriber, NULL, NULL));
 	printf(" %d", cuptiActivityRegisterTimestampCallback(NULL));
 	printf(" %d\n", cuptiActivityRegisterCallbacks(NULL, NULL));

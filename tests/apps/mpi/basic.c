@@ -2,22 +2,19 @@
  * For two ranks; basic.F90 and basic.py make the same calls. With the argument "unseen" it starts
  * MPI behind the agent's back, as a process that is attached later has.
  */
-#include <dlfcn.h>
-
 #include "tests/apps/mpi/support.h"
 
 #define ROUNDS 5
 
-static void init_unseen(void)
+typedef __typeof__(PMPI_Init) init_function;
+
+/* The loader runs this as it relocates, which is before the agent has bound its hooks. */
+static __attribute__((used, no_sanitize("address", "undefined"))) init_function *find_init(void)
 {
-	Dl_info library;
-
-	CHECK(dladdr((void *)PMPI_Comm_rank, &library));
-
-	__typeof__(PMPI_Init) *init = dlsym(dlopen(library.dli_fname, RTLD_LAZY), "PMPI_Init");
-
-	init(NULL, NULL);
+	return PMPI_Init;
 }
+
+static init_function init_unseen __attribute__((ifunc("find_init")));
 
 int main(int argc, char **argv)
 {
@@ -26,7 +23,7 @@ int main(int argc, char **argv)
 	MPI_Comm reversed;
 
 	if (argc > 1 && !strcmp(argv[1], "unseen"))
-		init_unseen();
+		init_unseen(NULL, NULL);
 	else
 		MPI_Init(&argc, &argv);
 

@@ -46,4 +46,4 @@ endif
 # These need no MPI library.
 TEST_PROGRAMS += $(addprefix $(MPI_APPS)/,host weak stranger.so)
 TEST_OBJECTS += $(call objects,$(addprefix tests/apps/mpi/,host.c weak.c stranger.c))
-$(B)/obj/tests/apps/mpi/stranger.o: LOCAL_FLAGS += -fvisibility=default
+$(B)/obj/tests/apps/mpi/stranger.o: COMPILE += -fvisibility=default

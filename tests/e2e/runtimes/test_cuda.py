@@ -226,9 +226,9 @@ def test_gives_way_to_a_profiler_in_the_program(session):
 
 def test_a_client_of_the_real_cupti_gets_its_own_answers(session):
     client = built(APPS / "cuda/client", "the CUDA toolkit")
-    traced = session.record(client, env={"LD_DEBUG": "bindings"})
+    traced = session.record(client)
     assert traced.stdout == session.node.run([client]).stdout
-    assert f"to {AGENT} [0]: normal symbol `cuptiSubscribe'" in traced.stderr
+    assert f"it calls {AGENT}\n" in traced.stderr
 
 
 def test_a_fatal_error_in_cupti_leaves_the_job_running(session):

@@ -1,6 +1,7 @@
 """HIP, on the double in tests/doubles/hip and on the real library without a device."""
 
 import ctypes.util
+import re
 import signal
 import subprocess
 from collections import Counter
@@ -288,8 +289,8 @@ def test_each_hook_passes_the_real_librarys_refusal_on(session, library, prefixe
         pytest.skip(f"it needs lib{library}")
     if Path("/dev/kfd").exists():
         pytest.skip("this machine has an AMD GPU")
-    exports = session.node.run(["nm", "-D", "--defined-only", AGENT]).stdout.split()
-    command = [APPS / "probes/call_each", soname, *(e for e in exports if e.startswith(prefixes))]
+    hooked = re.findall(r" hook_(\w+)$", session.node.run(["nm", AGENT]).stdout, re.M)
+    command = [APPS / "probes/call_each", soname, *(e for e in hooked if e.startswith(prefixes))]
     bare = session.node.run(command).stdout
     session.ctl("trace -hip -hsa\ntrace +" + prefixes[0].strip("_"))
     assert session.record(*command).stdout == bare
