@@ -79,7 +79,7 @@ int archive_send(struct session *session, int socket, struct failure *why)
 	struct node_record self;
 
 	nodes_refresh(session->nodes, PARTS_SHARED | PART_LIVE);
-	nodes_fetch_events(session->nodes);
+	nodes_fetch_events(session->nodes, NULL);
 	self_describe(session, &self, PARTS_SHARED | PART_LIVE, 0, 0);
 	self.fetched = self.sequence;
 	list.first_sequence = nodes_facts(session->nodes).trimmed;

@@ -32,7 +32,7 @@ static int run_one(struct script *script, const struct command *command, bool fo
 	struct nodes *nodes = script->session->nodes;
 
 	if (command->kind == COMMAND_EXPORT)
-		nodes_fetch_events(nodes);
+		nodes_fetch_events(nodes, script->caller);
 	if (forwards)
 		pthread_mutex_lock(&nodes->order_lock);
 
@@ -50,7 +50,7 @@ static int run_one(struct script *script, const struct command *command, bool fo
 	if (command->kind == COMMAND_EXIT) {
 		/* `follow` ends once the store is final, so the others' last events come first. */
 		if (forwards)
-			nodes_fetch_events(nodes);
+			nodes_fetch_events(nodes, NULL);
 		control_make_final(script->session);
 	}
 	return 0;

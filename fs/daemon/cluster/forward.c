@@ -90,7 +90,8 @@ static int pass_on(struct nodes *nodes, const char *text, struct failure *why)
 		buffer_printf(&relay->commands, "%s\n", text);
 		relay->exchanges[ASK_COMMANDS].wanted = round;
 	}
-	return judge(nodes, head ? head_await(nodes, ASK_COMMANDS, round) : NULL, round, text, why);
+	return judge(nodes, head ? head_await(nodes, ASK_COMMANDS, round, NULL) : NULL, round, text,
+		     why);
 }
 
 static bool has_others(const struct nodes *nodes)

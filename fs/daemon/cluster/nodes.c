@@ -107,23 +107,25 @@ void nodes_free(struct nodes *nodes)
 	free(nodes);
 }
 
-static void ask_all(struct nodes *nodes, enum ask ask, unsigned parts)
+static int ask_all(struct nodes *nodes, enum ask ask, unsigned parts, const struct caller *caller)
 {
 	pthread_mutex_lock(&nodes->lock);
-	if (nodes_running_head(nodes))
-		head_await(nodes, ask, head_want(nodes->head, ask, parts));
+	const bool is_cut_short =
+		nodes_running_head(nodes) &&
+		!head_await(nodes, ask, head_want(nodes->head, ask, parts), caller);
 	pthread_mutex_unlock(&nodes->lock);
+	return is_cut_short && caller_has_left(caller, 0) ? -ECANCELED : 0;
 }
 
 void nodes_refresh(struct nodes *nodes, unsigned parts)
 {
-	ask_all(nodes, ASK_RECORD, parts);
+	ask_all(nodes, ASK_RECORD, parts, NULL);
 }
 
-void nodes_fetch_events(struct nodes *nodes)
+int nodes_fetch_events(struct nodes *nodes, const struct caller *caller)
 {
 	collector_sync(nodes->session->collector);
-	ask_all(nodes, ASK_BLOCKS, 0);
+	return ask_all(nodes, ASK_BLOCKS, 0, caller);
 }
 
 bool nodes_hold_events(struct nodes *nodes)

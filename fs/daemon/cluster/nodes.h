@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "fs/daemon/session/caller.h"
 #include "fs/daemon/session/session.h"
 #include "lib/totals/summary.h"
 #include "lib/waits/live.h"
@@ -15,8 +16,11 @@ void nodes_free(struct nodes *nodes);
 /* Brings these parts of every other node's record up to date, unless the node is stale. */
 void nodes_refresh(struct nodes *nodes, unsigned parts);
 
-/* Afterwards this node's store has all events so far: its own, and those of nodes in reach. */
-void nodes_fetch_events(struct nodes *nodes);
+/*
+ * Afterwards this node's store has all events so far: its own, and those of nodes in reach. That
+ * may take long, so it gives -ECANCELED if the caller, which may be NULL, leaves meanwhile; else 0.
+ */
+int nodes_fetch_events(struct nodes *nodes, const struct caller *caller);
 
 /* Whether that would have to bring any from another node. */
 bool nodes_hold_events(struct nodes *nodes);

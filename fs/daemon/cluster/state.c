@@ -86,13 +86,20 @@ bool head_is_settled(const struct head *head, enum ask ask, uint64_t round)
 }
 
 /* It stops at the head's end, since the next head counts its rounds afresh. */
-struct head *head_await(struct nodes *nodes, enum ask ask, uint64_t round)
+struct head *head_await(struct nodes *nodes, enum ask ask, uint64_t round,
+			const struct caller *caller)
 {
 	const unsigned generation = nodes->heads_ended;
 
 	eventfd_write(nodes->head->wake_fd, 1);
-	while (generation == nodes->heads_ended && !head_is_settled(nodes->head, ask, round))
-		pthread_cond_wait(&nodes->changed, &nodes->lock);
+	while (generation == nodes->heads_ended && !head_is_settled(nodes->head, ask, round)) {
+		const struct timespec until =
+			timespec_of(clock_ns(CLOCK_REALTIME) + CALLER_POLL_NS);
+
+		if (caller_has_left(caller, 0))
+			return NULL;
+		pthread_cond_timedwait(&nodes->changed, &nodes->lock, &until);
+	}
 	return generation == nodes->heads_ended ? nodes->head : NULL;
 }
 

@@ -1,6 +1,7 @@
 /* The insides of a session's other nodes, which only cluster/ sees. */
 #pragma once
 
+#include "fs/daemon/session/caller.h"
 #include "fs/daemon/session/session.h"
 #include "lib/archive/node_record.h"
 #include "lib/base/failure.h"
@@ -107,8 +108,9 @@ uint64_t head_want(struct head *head, enum ask ask, unsigned parts);
 /* Whether every node has answered that round, or is stale. */
 bool head_is_settled(const struct head *head, enum ask ask, uint64_t round);
 
-/* Returns the head, or NULL if it has ended meanwhile. */
-struct head *head_await(struct nodes *nodes, enum ask ask, uint64_t round);
+/* Returns the head, or NULL if it ends first or the caller, which may be NULL, leaves. */
+struct head *head_await(struct nodes *nodes, enum ask ask, uint64_t round,
+			const struct caller *caller);
 
 /* Whether the node has joined, and is not stale. */
 bool relay_is_linked(const struct head *head, const struct relay *relay);

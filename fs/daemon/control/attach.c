@@ -129,13 +129,6 @@ static void send_request(const struct attempt *attempt, pid_t pid, bool only_che
 	send(attempt->socket, &request, sizeof(request), MSG_NOSIGNAL);
 }
 
-static bool caller_has_left(const struct attempt *attempt)
-{
-	const struct caller *caller = attempt->caller;
-
-	return caller->progress && !caller->progress(caller, attempt->thousandths);
-}
-
 static int follow_reports(struct attempt *attempt, struct failure *why)
 {
 	struct pollfd news = {.fd = attempt->socket, .events = POLLIN};
@@ -143,7 +136,9 @@ static int follow_reports(struct attempt *attempt, struct failure *why)
 
 	for (int looks_alone = 0; looks_alone < GRACE_LOOKS;) {
 		if (poll(&news, 1, LOOK_MS) <= 0) {
-			if ((looks_alone || caller_has_left(attempt)) && !looks_alone++)
+			if ((looks_alone ||
+			     caller_has_left(attempt->caller, attempt->thousandths)) &&
+			    !looks_alone++)
 				shutdown(attempt->socket, SHUT_WR);
 			continue;
 		}

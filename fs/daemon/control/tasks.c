@@ -9,7 +9,6 @@
 
 #define TASKS_AT_ONCE 4
 #define TASK_NICENESS 10
-#define TURN_POLL_NS (100 * NS_PER_MS)
 
 struct running_task {
 	const struct task_order *order;
@@ -32,13 +31,14 @@ bool task_is_wanted(const void *order, int thousandths)
 	const struct caller *caller = ((const struct task_order *)order)->caller;
 
 	return !settings_values(session->settings)->is_removed &&
-	       (!caller->progress || caller->progress(caller, thousandths));
+	       !caller_has_left(caller, thousandths);
 }
 
 static bool take_turn(const struct task_order *order)
 {
 	while (task_is_wanted(order, 0)) {
-		const struct timespec until = timespec_of(clock_ns(CLOCK_REALTIME) + TURN_POLL_NS);
+		const struct timespec until =
+			timespec_of(clock_ns(CLOCK_REALTIME) + CALLER_POLL_NS);
 
 		if (!sem_timedwait(&turns[order->kind], &until))
 			return true;

@@ -51,16 +51,15 @@ static int64_t fill(struct content *content, const struct place *place, const st
 		content->follower = follow_open(session);
 		return FOLLOWER_BYTES;
 	}
+	if ((place_is(place, FILE_EVENTS) || place_is(place, FILE_REPORT)) &&
+	    nodes_fetch_events(session->nodes, caller))
+		return FAIL(why, ECANCELED, "%s was cancelled", place->file->name);
 	if (place_is(place, FILE_EVENTS)) {
-		nodes_fetch_events(session->nodes);
 		content->events = json_zst_open(session->store);
 		return EVENTS_BYTES;
 	}
 	if (place_is(place, FILE_REPORT)) {
 		const struct report report = file_report(place->file, place->rank);
-
-		nodes_fetch_events(session->nodes);
-
 		const int error = report_read(session, caller, &report, &content->text, why);
 
 		/* Through the mount, only the log can give the reason. */

@@ -53,7 +53,7 @@ struct follower *follow_open(struct session *session)
 {
 	struct follower *follower = must_calloc(1, sizeof(*follower));
 
-	nodes_fetch_events(session->nodes);
+	nodes_fetch_events(session->nodes, NULL);
 	follower->session = session_hold(session);
 	follower->progress = recorder_progress(session->recorder);
 	pthread_mutex_lock(&session->lock);

@@ -5,7 +5,11 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "lib/abi/clock.h"
+
 #define CALLER_GROUPS 256
+/* How often a wait asks whether its caller has left. */
+#define CALLER_POLL_NS (100 * NS_PER_MS)
 
 struct caller {
 	uid_t uid;
@@ -20,6 +24,12 @@ struct caller {
 	int (*deliver)(const struct caller *caller, const void *bytes, size_t size);
 	void *context;
 };
+
+/* It also tells the caller of the progress. A NULL caller never leaves. */
+static inline bool caller_has_left(const struct caller *caller, int thousandths)
+{
+	return caller && caller->progress && !caller->progress(caller, thousandths);
+}
 
 bool caller_in_group(const struct caller *caller, gid_t group);
 
