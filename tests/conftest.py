@@ -7,6 +7,7 @@ import pytest
 from harness import Node
 
 pytest_plugins = ["skips_in_ci"]
+pytest.register_assert_rewrite("stacks")
 
 
 @pytest.fixture
