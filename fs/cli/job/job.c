@@ -36,8 +36,12 @@ struct talk {
 
 bool is_launched_as_rank(void)
 {
+	/* Not those of launchers.h, since a batch script has some of them before it starts a rank.
+	 */
 	static const char *const sizes[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE",
-					    "SLURM_STEP_NUM_TASKS", "LOCAL_WORLD_SIZE"};
+					    "MV2_COMM_WORLD_SIZE",  "PALS_LOCAL_SIZE",
+					    "FLUX_JOB_SIZE",	    "SLURM_STEP_NUM_TASKS",
+					    "LOCAL_WORLD_SIZE"};
 
 	for (size_t i = 0; i < COUNT_OF(sizes); i++) {
 		const char *size = environment_value(sizes[i]);
