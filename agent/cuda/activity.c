@@ -12,9 +12,14 @@
 #include "agent/core/runtime.h"
 #include "agent/core/work.h"
 #include "agent/cuda/buffers.h"
+#include "agent/cuda/clock.h"
+#include "agent/cuda/follow.h"
+#include "agent/cuda/guest.h"
 #include "agent/cuda/origins.h"
 
 #define BATCH_SIZE 8192U
+/* Times further than this from when the work can have run are garbage. */
+#define CLOCK_SLACK_NS NS_PER_S
 #define OVERDUE_POLLS (2 * NS_PER_S / AGENT_POLL_NS)
 
 struct work {
@@ -32,14 +37,16 @@ static const struct {
 	{CUPTI_ACTIVITY_KIND_MEMSET, "trace fills"},
 };
 
-static _Atomic clockid_t record_clock = CLOCK_MONOTONIC;
+static _Atomic int64_t prepared_ns;
+static _Atomic unsigned delivered;
 static _Atomic uint32_t window;
 static _Atomic bool closing;
 static bool was_on; /* since the last collection */
 /* Kernels launched, less those that came, were dropped or were given up on. */
 static _Atomic int64_t kernels_due;
 
-/* Buffers come back in any order and on any thread, so their work is sorted here first. */
+/* Buffers come back in any order and on any thread, so their work is sorted here first.
+ * The lock also serialises the use of clock.h. */
 static pthread_mutex_t batch_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct work batch[BATCH_SIZE];
 static uint32_t batch_count;
@@ -61,7 +68,7 @@ void cuda_activity_expect_kernel(void)
 
 static bool has_times(const struct work *work)
 {
-	return work->run.start && work->run.end >= work->run.start;
+	return work->run.end != 0;
 }
 
 static void emit_work(struct agent_thread *thread, struct work *work, uint32_t pid)
@@ -166,6 +173,7 @@ static enum copy_kind copy_kind_of(CUpti_ActivityMemcpyKind kind)
 static bool read_record(const void *record, struct work *work)
 {
 	const CUpti_ActivityMemcpy5 *copy = record;
+	const CUpti_ActivityMemset4 *fill = record;
 
 	switch (((const CUpti_Activity *)record)->kind) {
 	case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL:
@@ -179,64 +187,95 @@ static bool read_record(const void *record, struct work *work)
 				  COPY_D2D);
 		return true;
 	case CUPTI_ACTIVITY_KIND_MEMSET:
-		*work = COPY_WORK((const CUpti_ActivityMemset4 *)record, "memset", COPY_FILL);
-		return true;
+		*work = COPY_WORK(fill, "memset", COPY_FILL);
+		return fill->bytes != sizeof(uint32_t) || (fill->value & ~0xffU) != CUDA_OWN_FILL;
 	default:
 		return false;
 	}
 }
 
-static void add_to_batch(const struct work *work)
+/* Times that are missing, reversed or far off become 0, so that they enter no total. */
+static void convert_times(struct work_run *run, int64_t now)
 {
-	pthread_mutex_lock(&batch_lock);
-	if (batch_count == BATCH_SIZE)
-		emit_batch();
-	batch[batch_count++] = *work;
-	pthread_mutex_unlock(&batch_lock);
+	const uint64_t start = cuda_clock_to_monotonic(run->start);
+	const uint64_t end = cuda_clock_to_monotonic(run->end);
+	const bool are_sound = run->start && run->end >= run->start &&
+			       (int64_t)start > prepared_ns - CLOCK_SLACK_NS && start <= end &&
+			       end < (uint64_t)(now + CLOCK_SLACK_NS);
+
+	if (run->end && !are_sound)
+		agent_log(
+			"cuda: CUPTI gave impossible times for some work, which has `timing: host`");
+	run->start = are_sound ? start : 0;
+	run->end = are_sound ? end : 0;
 }
 
-static void buffer_completed(CUcontext context, uint32_t stream, uint8_t *records, size_t size,
-			     size_t used)
+static void read_buffer(uint8_t *records, size_t used)
 {
-	const int saved = errno;
 	CUptiResult result = CUPTI_ERROR_MAX_LIMIT_REACHED;
+	const int64_t now = monotonic_ns();
 	CUpti_Activity *record = NULL;
-	uint64_t first = UINT64_MAX, last = 0;
+	uint64_t busy_ns = 0;
 	uint32_t timed = 0;
 	struct work work;
 
-	(void)context, (void)stream, (void)size;
+	pthread_mutex_lock(&batch_lock);
+	cuda_clock_compare();
 	while (used && !(result = cupti.ActivityGetNextRecord(records, used, &record))) {
 		if (!read_record(record, &work))
 			continue;
-		add_to_batch(&work);
-		if (has_times(&work)) {
-			timed++;
-			first = work.run.start < first ? work.run.start : first;
-			last = work.run.end > last ? work.run.end : last;
-		}
+		convert_times(&work.run, now);
+		timed += has_times(&work);
+		busy_ns += work.run.end - work.run.start;
+		if (batch_count == BATCH_SIZE)
+			emit_batch();
+		batch[batch_count++] = work;
 	}
+	pthread_mutex_unlock(&batch_lock);
 	if (result != CUPTI_ERROR_MAX_LIMIT_REACHED)
 		cupti_check(result, "read a buffer to its end");
-	cuda_buffer_return(records, timed, timed ? last - first : 0);
+	cuda_buffer_return(records, timed, busy_ns);
+	delivered++;
+}
+
+void cuda_activity_request_buffer(uint8_t **records, size_t *size, size_t *record_limit)
+{
+	const CUpti_BuffersCallbackRequestFunc guest_request = cuda_guest.request_buffer;
+
+	if (!cuda_guest.has_records || !guest_request) {
+		cuda_buffer_lend(records, size, record_limit);
+		return;
+	}
+	guest_request(records, size, record_limit);
+	cuda_guest.buffers_out += *records != NULL;
+}
+
+void cuda_activity_complete_buffer(CUcontext context, uint32_t stream, uint8_t *records,
+				   size_t size, size_t used)
+{
+	const CUpti_BuffersCallbackCompleteFunc guest_complete = cuda_guest.complete_buffer;
+	const int saved = errno;
+
+	if (cuda_buffer_is_ours(records)) {
+		read_buffer(records, used);
+	} else if (guest_complete) {
+		guest_complete(context, stream, records, size, used);
+		cuda_guest.buffers_out -= records != NULL;
+	}
 	errno = saved;
 }
 
-static uint64_t timestamp(void)
+unsigned cuda_activity_delivered(void)
 {
-	return (uint64_t)clock_ns(atomic_load_explicit(&record_clock, memory_order_relaxed));
-}
-
-void cuda_activity_restore_clock(void)
-{
-	record_clock = CLOCK_REALTIME;
+	return delivered;
 }
 
 bool cuda_activity_prepare(void)
 {
 	atomic_store(&closing, false);
-	return cupti_check(cupti.ActivityRegisterTimestampCallback(timestamp), "use our clock") &&
-	       cupti_check(cupti.ActivityRegisterCallbacks(cuda_buffer_lend, buffer_completed),
+	prepared_ns = monotonic_ns();
+	return cupti_check(cupti.ActivityRegisterCallbacks(cuda_activity_request_buffer,
+							   cuda_activity_complete_buffer),
 			   "take our buffers");
 }
 

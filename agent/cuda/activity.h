@@ -3,7 +3,7 @@
 
 #include "agent/cuda/library.h"
 
-/* Once for each subscription, before the rest. */
+/* Before the rest, each time that the records become ours. */
 bool cuda_activity_prepare(void);
 
 /* The caller serialises these. */
@@ -24,5 +24,10 @@ uint32_t cuda_activity_window(void);
 /* A kernel was launched wholly inside one window, so a record of it is due. */
 void cuda_activity_expect_kernel(void);
 
-/* CUPTI cannot be made to forget our clock, so it becomes the one that other clients expect. */
-void cuda_activity_restore_clock(void);
+/* CUPTI's buffer callbacks, for us and for a guest alike. */
+void cuda_activity_request_buffer(uint8_t **records, size_t *size, size_t *record_limit);
+void cuda_activity_complete_buffer(CUcontext context, uint32_t stream, uint8_t *records,
+				   size_t size, size_t used);
+
+/* How many of our buffers have come back. */
+unsigned cuda_activity_delivered(void);

@@ -1,13 +1,16 @@
-/* Keeps CUPTI doing what the session and the program's subscribers need, and nothing more. */
+#include "agent/cuda/backend.h"
+
 #include <errno.h>
 
 #include "agent/core/base/names.h"
 #include "agent/core/runtime.h"
+#include "agent/core/unseen.h"
 #include "agent/cuda/activity.h"
 #include "agent/cuda/calls.h"
-#include "agent/cuda/entry.h"
-#include "agent/cuda/fences.h"
+#include "agent/cuda/follow.h"
 #include "agent/cuda/functions.h"
+#include "agent/cuda/guest.h"
+#include "agent/cuda/stuck.h"
 #include "agent/markers/launch.h"
 
 /* CUPTI_CB_DOMAIN_STATE and its fatal error, which the headers of early 12.x lack. */
@@ -18,13 +21,16 @@ enum state {
 	STATE_IDLE,
 	STATE_STARTING,
 	STATE_SUBSCRIBED,
-	STATE_OVER, /* for good: CUPTI failed or is another's, or we exit, or this is a fork */
+	STATE_OVER, /* for good: CUPTI failed or a second copy came, or we exit, or this is a fork
+		     */
 };
 
 static _Atomic enum state state;
-static _Atomic bool follows_nccl;
+static _Atomic bool uses_cuda;
+static _Atomic bool has_told_of_gap;
 static _Atomic bool has_finished; /* it is over because we exit */
-/* Serialises the worker and the exit in their use of activity. Callbacks never take it. */
+/* Serialises the worker, a guest's arrival and the exit in their use of activity. Callbacks never
+ * take it. */
 static pthread_mutex_t activity_lock = PTHREAD_MUTEX_INITIALIZER;
 /* Serialises the choice of callbacks. It is never held while CUPTI flushes. */
 static pthread_mutex_t report_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -47,7 +53,7 @@ static void on_callback(void *unused, CUpti_CallbackDomain domain, CUpti_Callbac
 	(void)unused;
 	if (domain == DOMAIN_STATE && id == STATE_FATAL_ERROR) {
 		atomic_store(&state, STATE_OVER);
-		agent_log("cuda: no longer traced, as CUPTI met a fatal error and shut down");
+		agent_unseen(API_CUDA, "CUPTI met a fatal error and shut down");
 		cuda_calls_abandon();
 		cuda_activity_give_up();
 	} else if (atomic_load_explicit(&state, memory_order_relaxed) != STATE_OVER) {
@@ -64,8 +70,6 @@ static unsigned wanted_traits(void)
 
 	if (in_session())
 		traits |= CUDA_BLOCKS | CUDA_BEGINS_CAPTURE | CUDA_ENDS_CAPTURE;
-	if (in_session() && follows_nccl)
-		traits |= CUDA_LAUNCHES_FOR_NCCL;
 	if (agent_records(API_CUDA))
 		traits |= CUDA_SUBMITS;
 	if (agent_records_calls(API_CUDA) || cuda_calls_in_flight())
@@ -95,63 +99,102 @@ static void unsubscribe(enum state next)
 	pthread_mutex_unlock(&report_lock);
 }
 
+static bool has_records(void)
+{
+	return is_subscribed() && !cuda_guest.has_records;
+}
+
+/* Without the subscription the gap's events cannot be counted, so it counts as one. */
+static void tell_of_gap(void)
+{
+	if (!agent_records(API_CUDA) || !uses_cuda || !cuda_guest.has_records || has_told_of_gap)
+		return;
+	agent_unseen(API_CUDA, "kernels and copies, while a profiler in the program, such as "
+			       "torch.profiler, needs CUPTI for itself");
+	has_told_of_gap = !is_subscribed();
+	if (has_told_of_gap)
+		agent_count_lost(1);
+}
+
 static void apply(uint32_t sources)
 {
 	pthread_mutex_lock(&activity_lock);
-	if (is_subscribed()) {
-		/* Callbacks first, so that every record's call has been seen. */
-		choose_callbacks();
+	/* Callbacks first, so that every record's call has been seen. */
+	choose_callbacks();
+	if (has_records()) {
 		cuda_activity_switch(sources & SOURCE_OF(API_CUDA));
-		if (in_session()) {
+		if (in_session())
 			cuda_activity_collect();
-		} else {
+		else
 			cuda_activity_close();
-			cuda_fences_check();
-			cuda_fences_forget();
-			if (!agent_launch_watched())
-				unsubscribe(STATE_IDLE);
-		}
 	}
+	if (!in_session() && !agent_launch_watched())
+		unsubscribe(STATE_IDLE);
+	tell_of_gap();
 	pthread_mutex_unlock(&activity_lock);
+}
+
+static void take_back_from_guest(void)
+{
+	if (atomic_load(&state) == STATE_OVER || !cuda_guest_is_idle())
+		return;
+	if (cuda_guest.buffers_out > 0 && cupti.ActivityFlushAll)
+		cupti.ActivityFlushAll(0);
+	if (cuda_guest.buffers_out > 0)
+		return;
+	/* Pairs with a guest's call: we see it in progress, or it sees this and takes the lock. */
+	cuda_guest.has_records = false;
+	if (!cuda_guest_is_idle()) {
+		cuda_guest.has_records = true;
+		return;
+	}
+	has_told_of_gap = false;
+	if (is_subscribed() && cuda_activity_prepare())
+		cuda_activity_switch(agent_records(API_CUDA));
+	else if (!cuda_start())
+		return;
+	agent_log("cuda: traced again, as the program's own profiler has finished");
 }
 
 void cuda_collect(void)
 {
 	pthread_mutex_lock(&activity_lock);
-	if (is_subscribed()) {
-		choose_callbacks();
+	choose_callbacks();
+	if (has_records())
 		cuda_activity_collect();
-		cuda_fences_check();
-	} else {
-		cuda_fences_forget();
-	}
 	pthread_mutex_unlock(&activity_lock);
 }
 
-void cuda_follow_nccl(void)
+static void poll_cupti(void)
 {
-	cuda_fences_prepare();
-	follows_nccl = true;
-	choose_callbacks();
+	cuda_collect();
+	pthread_mutex_lock(&activity_lock);
+	if (cuda_guest.has_records)
+		take_back_from_guest();
+	else if (is_subscribed())
+		cuda_stuck_look(cuda_activity_delivered());
+	pthread_mutex_unlock(&activity_lock);
 }
 
-void cuda_give_way(void)
+void cuda_give_way(enum cuda_claim claim)
 {
 	const int saved = errno;
 
-	if (atomic_load(&state) == STATE_OVER)
+	/* A guest may call from its buffer callback, inside a flush for which the lock is held. */
+	if (cuda_guest.has_records && claim == CLAIM_RECORDS)
 		return;
 	pthread_mutex_lock(&activity_lock);
-	if (is_subscribed()) {
+	if (has_records()) {
 		cuda_activity_switch(false);
 		cuda_activity_close();
-		unsubscribe(STATE_OVER);
 	}
-	atomic_store(&state, STATE_OVER);
-	cuda_activity_restore_clock();
+	cuda_guest.has_records = true;
+	if (claim != CLAIM_RECORDS)
+		unsubscribe(STATE_IDLE);
+	if (claim == CLAIM_FOR_GOOD)
+		atomic_store(&state, STATE_OVER);
+	tell_of_gap();
 	pthread_mutex_unlock(&activity_lock);
-	agent_log("cuda: not traced from here on, as a profiler in the program, such as "
-		  "torch.profiler, needs CUPTI for itself");
 	errno = saved;
 }
 
@@ -168,8 +211,9 @@ static void serve_subscriber(void)
 static void finish(void)
 {
 	pthread_mutex_lock(&activity_lock);
-	if (is_subscribed()) {
+	if (has_records())
 		cuda_activity_close();
+	if (is_subscribed()) {
 		has_finished = true;
 		atomic_store(&state, STATE_OVER);
 	}
@@ -186,7 +230,7 @@ static void forked(void)
 
 static const struct agent_runtime runtime = {
 	.apply = apply,
-	.poll = cuda_collect,
+	.poll = poll_cupti,
 	.finish = finish,
 	.forked = forked,
 	.subscribed = serve_subscriber,
@@ -214,6 +258,12 @@ bool cuda_start(void)
 {
 	enum state expected = STATE_IDLE;
 
+	uses_cuda = true;
+	if (cuda_guest.has_records && atomic_load(&state) == STATE_IDLE) {
+		agent_add_runtime(&runtime);
+		tell_of_gap();
+		return true;
+	}
 	if (!atomic_compare_exchange_strong(&state, &expected, STATE_STARTING))
 		return expected == STATE_STARTING || expected == STATE_SUBSCRIBED;
 	const bool subscribed = subscribe();

@@ -1,6 +1,6 @@
 include agent/cuda/toolkit.mk
 
-CUDA_SOURCES := agent/cuda/entry.c
+CUDA_SOURCES := agent/cuda/entry.c agent/cuda/loaded.c
 # Kernel9 came with CUDA 12.0.
 HAVE_CUPTI := $(shell echo 'CUpti_ActivityKernel9 record;' | \
 	$(CC) $(CUDA_FLAGS) -include cupti.h -fsyntax-only -x c - 2>/dev/null && echo yes)

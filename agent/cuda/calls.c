@@ -10,8 +10,9 @@
 #include "agent/core/base/names.h"
 #include "agent/core/wait.h"
 #include "agent/cuda/activity.h"
-#include "agent/cuda/fences.h"
+#include "agent/cuda/follow.h"
 #include "agent/cuda/functions.h"
+#include "agent/cuda/guest.h"
 #include "agent/cuda/origins.h"
 #include "agent/markers/launch.h"
 
@@ -32,13 +33,10 @@ struct latest_kernel {
 	const void *stream;
 	uint32_t name;
 	uint32_t corr;
-	uint32_t subscription;
 	uint32_t window;
 	bool was_awaited;
 	bool was_taken;
 };
-
-_Thread_local bool cuda_calls_are_ours;
 
 static _Thread_local struct call call;
 static _Thread_local struct latest_kernel latest;
@@ -47,7 +45,6 @@ static _Atomic uint32_t subscription;
 static _Atomic int32_t recorded_in_flight;
 /* Launches make no kernel while their stream is captured. Which streams are, we cannot see. */
 static _Atomic int32_t captures;
-static _Atomic bool has_captured;
 
 bool cuda_calls_in_flight(void)
 {
@@ -73,21 +70,19 @@ void cuda_calls_abandon(void)
 	}
 }
 
-struct cuda_launch cuda_take_launch(void)
+bool cuda_is_nccl_kernel(uint32_t name)
 {
-	/* An old launch's stream may be gone, so only a fresh one of NCCL's will do. */
-	const bool is_fresh = !latest.was_taken && latest.subscription == subscription &&
-			      strstr(agent_name_text(latest.name), "nccl");
-	const bool is_recorded = latest.window && latest.window == cuda_activity_window();
-	struct cuda_launch launch = {.stream = (void *)latest.stream};
+	return name && strstr(agent_name_text(name), "nccl");
+}
+
+uint32_t cuda_take_launch(void)
+{
+	const bool is_fresh = !latest.was_taken && latest.window &&
+			      latest.window == cuda_activity_window() &&
+			      cuda_is_nccl_kernel(latest.name);
 
 	latest.was_taken = true;
-	launch.kind = is_fresh ? cuda_stream_takes(launch.stream) : CUDA_LAUNCH_UNKNOWN;
-	if (launch.kind == CUDA_LAUNCH_UNKNOWN && has_captured)
-		launch.kind = CUDA_LAUNCH_MAYBE_REPLAY;
-	if (launch.kind == CUDA_LAUNCH_QUEUED && is_recorded)
-		launch.corr = latest.corr;
-	return launch;
+	return is_fresh ? latest.corr : 0;
 }
 
 const char *cuda_kernel_name(const void *handle)
@@ -118,7 +113,6 @@ static bool announce_launch(const struct cuda_function *function, const CUpti_Ca
 		.stream = launch.queue,
 		.name = name,
 		.corr = data->correlationId,
-		.subscription = atomic_load_explicit(&subscription, memory_order_relaxed),
 		.window = cuda_activity_window(),
 	};
 	return true;
@@ -152,8 +146,12 @@ static uint64_t begin_recording(void)
 static void begin_wait(struct agent_thread *thread, struct cuda_function *function,
 		       const CUpti_CallbackData *data)
 {
-	const unsigned outer =
-		atomic_load_explicit(&thread->shared->wait.flags, memory_order_relaxed);
+	const struct shared_wait *wait = &thread->shared->wait;
+
+	/* An attach found the thread in a call of CUDA's, which is over now that another begins. */
+	if (wait->flags & WAIT_FOUND && wait->api == API_CUDA)
+		agent_wait_end(thread);
+	const unsigned outer = atomic_load_explicit(&wait->flags, memory_order_relaxed);
 	const bool blocks = function->traits & CUDA_BLOCKS;
 	const bool has_kernel = awaits_latest_kernel(function, data);
 
@@ -212,8 +210,19 @@ static void enter_outer(struct cuda_function *function, const CUpti_CallbackData
 	call.epoch = thread->epoch;
 	call.start = begin_recording();
 	if (function->traits & CUDA_SUBMITS)
-		cuda_origin_note(call.corr, thread->tid, call.start ? call.start : agent_ticks());
+		cuda_origin_note(call.corr, thread->tid, announced ? latest.name : NAME_NONE,
+				 call.start ? call.start : agent_ticks());
 	begin_wait(thread, function, data);
+}
+
+static void announce_from_inside(const struct cuda_function *function,
+				 const CUpti_CallbackData *data)
+{
+	struct cuda_origin *origin = cuda_origin_of(call.corr);
+
+	call.announced = announce_launch(function, data);
+	if (call.announced && origin)
+		origin->name = latest.name;
 }
 
 static void enter(CUpti_CallbackDomain domain, struct cuda_function *function,
@@ -224,27 +233,25 @@ static void enter(CUpti_CallbackDomain domain, struct cuda_function *function,
 		in_call() && (data->correlationId == call.corr ||
 			      (domain == CUPTI_CB_DOMAIN_DRIVER_API && (call.start || call.waits)));
 
-	/* Events, and records that are still on the device, go with their context. */
-	if (function->traits & CUDA_DESTROYS_CONTEXT) {
-		cuda_fences_forget();
-		if (!nested)
-			cuda_activity_flush();
-	}
+	/* Records that are still on the device go with their context. */
+	if (function->traits & CUDA_DESTROYS_CONTEXT && !nested)
+		cuda_activity_flush();
 	if (!nested)
 		enter_outer(function, data);
 	else if (function->traits & call.function->traits & CUDA_LAUNCHES && !call.announced)
-		call.announced = announce_launch(function, data);
+		announce_from_inside(function, data);
 }
 
 static void note_success(unsigned traits)
 {
-	if (traits & CUDA_BEGINS_CAPTURE) {
+	if (traits & CUDA_BEGINS_CAPTURE)
 		atomic_fetch_add(&captures, 1);
-		has_captured = true;
-	}
-	if (traits & CUDA_LAUNCHES && call.window && call.window == cuda_activity_window() &&
-	    atomic_load_explicit(&captures, memory_order_relaxed) == 0)
+	if (!(traits & CUDA_SUBMITS) || atomic_load_explicit(&captures, memory_order_relaxed))
+		return;
+	if (traits & CUDA_LAUNCHES && call.window && call.window == cuda_activity_window())
 		cuda_activity_expect_kernel();
+	else if (!call.window && cuda_guest.has_records && agent_records(API_CUDA))
+		agent_count_lost(1);
 }
 
 /* A capture also ends when ending it fails, and one may have begun before we looked. */

@@ -3,9 +3,6 @@
 
 #include "agent/cuda/library.h"
 
-/* Set while this thread calls CUDA for the agent, so that the calls are not the program's. */
-extern AGENT_LOCAL _Thread_local bool cuda_calls_are_ours;
-
 void cuda_call_reported(CUpti_CallbackDomain domain, CUpti_CallbackId id,
 			const CUpti_CallbackData *data);
 
@@ -18,6 +15,8 @@ bool cuda_calls_in_flight(void);
 
 /* The subscription has ended: no exit will come for the calls that were entered under it. */
 void cuda_calls_abandon(void);
+
+bool cuda_is_nccl_kernel(uint32_t name);
 
 /* The name of a host function or CUfunction whose launch has been seen, or NULL. */
 const char *cuda_kernel_name(const void *handle);

@@ -1,36 +1,15 @@
-#include "agent/cuda/entry.h"
-
+/* The ways into the backend. */
 #include <errno.h>
-#include <fnmatch.h>
-#include <link.h>
-#include <stdio.h>
 
 #include "agent/core/base/names.h"
 #include "agent/core/runtime.h"
+#include "agent/cuda/backend.h"
 #include "agent/cuda/cuda.h"
+#include "agent/cuda/follow.h"
+#include "agent/cuda/loaded.h"
 
-struct search {
-	const char *pattern;
-	char *path;
-};
-
+_Thread_local bool cuda_calls_are_ours;
 static _Atomic bool was_injected;
-
-static int match_library(struct dl_phdr_info *library, size_t size, void *argument)
-{
-	const struct search *search = argument;
-
-	(void)size;
-	if (fnmatch(search->pattern, library->dlpi_name, 0) != 0)
-		return 0;
-	snprintf(search->path, PATH_MAX, "%s", library->dlpi_name);
-	return 1;
-}
-
-bool cuda_find_loaded(const char *pattern, char path[static PATH_MAX])
-{
-	return dl_iterate_phdr(match_library, &(struct search){pattern, path});
-}
 
 static bool start(void)
 {

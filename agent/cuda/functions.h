@@ -15,7 +15,6 @@ enum cuda_trait {
 	CUDA_BEGINS_CAPTURE = 1 << 7,
 	CUDA_ENDS_CAPTURE = 1 << 8,
 	CUDA_DESTROYS_CONTEXT = 1 << 9,
-	CUDA_LAUNCHES_FOR_NCCL = 1 << 10,
 };
 
 struct cuda_function {

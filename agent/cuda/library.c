@@ -6,7 +6,8 @@
 #include <string.h>
 
 #include "agent/core/base/names.h"
-#include "agent/cuda/entry.h"
+#include "agent/core/unseen.h"
+#include "agent/cuda/loaded.h"
 #include "agent/hook/hook.h"
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
@@ -68,7 +69,7 @@ static enum outcome subscribe_to(const char *path, CUpti_CallbackFunc callback)
 	const CUptiResult result = cupti.Subscribe(&cupti.subscriber, callback, NULL);
 
 	if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) {
-		agent_log("cuda: not traced, as another profiler or a debugger holds CUPTI");
+		agent_unseen(API_CUDA, "another profiler or a debugger holds CUPTI");
 		return TAKEN;
 	}
 	if (result != CUPTI_SUCCESS) {
@@ -165,7 +166,9 @@ bool cupti_subscribe(CUpti_CallbackFunc callback)
 	}
 	dlerror(); /* or the program would find our failures there */
 	if (search.best < TAKEN)
-		agent_log("cuda: not traced, for lack of a usable CUPTI; set GPUTRACE_CUPTI to the "
-			  "path of a libcupti.so.12 or .13 that is no newer than the driver");
+		agent_unseen(
+			API_CUDA,
+			"it is not traced, for lack of a usable CUPTI; set GPUTRACE_CUPTI to the "
+			"path of a libcupti.so.12 or .13 that is no newer than the driver");
 	return search.best == SUBSCRIBED;
 }

@@ -5,19 +5,19 @@
 
 #include "agent/core/agent.h"
 
-#define CUPTI_FUNCTIONS(X)                   \
-	X(ActivityDisable)                   \
-	X(ActivityEnable)                    \
-	X(ActivityFlushAll)                  \
-	X(ActivityGetNextRecord)             \
-	X(ActivityGetNumDroppedRecords)      \
-	X(ActivityRegisterCallbacks)         \
-	X(ActivityRegisterTimestampCallback) \
-	X(EnableCallback)                    \
-	X(GetCallbackName)                   \
-	X(GetResultString)                   \
-	X(GetVersion)                        \
-	X(Subscribe)                         \
+#define CUPTI_FUNCTIONS(X)              \
+	X(ActivityDisable)              \
+	X(ActivityEnable)               \
+	X(ActivityFlushAll)             \
+	X(ActivityGetNextRecord)        \
+	X(ActivityGetNumDroppedRecords) \
+	X(ActivityRegisterCallbacks)    \
+	X(EnableCallback)               \
+	X(GetCallbackName)              \
+	X(GetResultString)              \
+	X(GetTimestamp)                 \
+	X(GetVersion)                   \
+	X(Subscribe)                    \
 	X(Unsubscribe)
 
 struct cupti {

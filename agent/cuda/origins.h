@@ -5,14 +5,15 @@
 #include <stdint.h>
 
 struct cuda_origin {
-	_Atomic uint32_t corr; /* released last: publishes the next two */
+	_Atomic uint32_t corr; /* released last: publishes the next three */
 	_Atomic uint32_t tid;
+	_Atomic uint32_t name; /* of its kernel, or NAME_NONE */
 	_Atomic uint64_t ticks;
 	/* Of its kernel, in monotonic ns. `end` is 0 until it is known, and publishes `start`. */
 	_Atomic uint64_t start, end;
 };
 
-void cuda_origin_note(uint32_t corr, uint32_t tid, uint64_t ticks);
+void cuda_origin_note(uint32_t corr, uint32_t tid, uint32_t name, uint64_t ticks);
 
 /* NULL if it was never noted, or is forgotten. */
 struct cuda_origin *cuda_origin_of(uint32_t corr);

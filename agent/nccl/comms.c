@@ -7,20 +7,18 @@
 #include "agent/core/wait.h"
 #include "agent/nccl/abi.h"
 
-#define EVENTS (NCCL_GROUP | NCCL_COLLECTIVE | NCCL_MESSAGE)
 #define ID_MASK ((UINT64_C(1) << 48) - 1)
+#define HANDLE_BYTES_MAX (64 * MIB) /* NCCL's struct is a few MiB */
 
 pthread_mutex_t nccl_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, nccl_comm) comms;
 
-struct nccl_comm *nccl_comm_new(int *mask)
+struct nccl_comm *nccl_comm_new(void)
 {
 	struct nccl_comm *comm = calloc(1, sizeof(*comm));
 
-	if (comm) {
-		comm->mask = mask;
+	if (comm)
 		LIST_INSERT_HEAD(&comms, comm, link);
-	}
 	return comm;
 }
 
@@ -42,7 +40,25 @@ void nccl_comm_free(struct nccl_comm *comm)
 	if (is_published(comm))
 		agent_comm_close(comm->shared);
 	LIST_REMOVE(comm, link);
+	free(comm->name);
 	free(comm);
+}
+
+/* NCCL's structs do not overlap, so the first place above a handle is that handle's own. */
+struct nccl_comm *nccl_comm_of(const void *handle)
+{
+	struct nccl_comm *nearest = NULL;
+	uintptr_t least = HANDLE_BYTES_MAX;
+
+	for (struct nccl_comm *comm = LIST_FIRST(&comms); comm; comm = LIST_NEXT(comm, link)) {
+		const uintptr_t distance = (uintptr_t)comm->place - (uintptr_t)handle;
+
+		if (handle && comm->place && distance < least) {
+			nearest = comm;
+			least = distance;
+		}
+	}
+	return nearest;
 }
 
 /* NCCL does not name the members. One as large as the job, where we have our rank, is the job. */
@@ -58,15 +74,17 @@ static void publish(struct nccl_comm *comm, uint32_t epoch)
 
 	for (uint32_t member = 0; members && member < comm->size; member++)
 		members[member] = (int32_t)member;
-	comm->shared = agent_comm_open(&(struct comm_facts){.api = API_NCCL,
-							    .id = comm->id,
-							    .members = members,
-							    .size = comm->size,
-							    .rank = comm->rank,
-							    .seq_unknown = comm->seq_unknown});
+	comm->shared =
+		agent_comm_open(&(struct comm_facts){.api = API_NCCL,
+						     .id = comm->id,
+						     .name = comm->name,
+						     .members = members,
+						     .size = comm->size,
+						     .rank = comm->rank,
+						     .seq_unknown = comm->calls_are_uncounted});
 	comm->epoch = epoch;
-	if (comm->seq)
-		agent_comm_enter(comm->shared, comm->seq, NAME_NONE);
+	if (comm->entered)
+		agent_comm_enter(comm->shared, comm->entered, NAME_NONE);
 	free(members);
 }
 
@@ -74,43 +92,48 @@ void nccl_comms_follow(const struct agent_thread *thread)
 {
 	for (struct nccl_comm *comm = LIST_FIRST(&comms); comm; comm = LIST_NEXT(comm, link)) {
 		/* NCCL reads it atomically at each call. */
-		__atomic_store_n(comm->mask, thread ? EVENTS : 0, __ATOMIC_RELAXED);
+		if (comm->mask)
+			__atomic_store_n(comm->mask, thread ? NCCL_WANTED_EVENTS : 0,
+					 __ATOMIC_RELAXED);
 		if (!thread)
-			comm->seq_unknown = true;
+			comm->reports_are_uncounted = comm->calls_are_uncounted = true;
 		else if (comm->id && !is_published(comm))
 			publish(comm, thread->epoch);
 	}
 }
 
+void nccl_comms_begin_pass(void)
+{
+	const int64_t now = monotonic_ns();
+	struct nccl_comm *next;
+
+	for (struct nccl_comm *comm = LIST_FIRST(&comms); comm; comm = next) {
+		next = LIST_NEXT(comm, link);
+		comm->has_queued = false;
+		if (comm->meeting_ends_ns && comm->meeting_ends_ns < now)
+			nccl_comm_free(comm);
+	}
+}
+
+void nccl_comm_enter(struct nccl_comm *comm, uint64_t seq, uint32_t name)
+{
+	if (seq <= comm->entered)
+		return;
+	comm->entered = seq;
+	if (is_published(comm))
+		agent_comm_enter(comm->shared, seq, name);
+}
+
 void nccl_comm_lose_count(struct nccl_comm *comm)
 {
-	comm->seq_unknown = true;
+	comm->calls_are_uncounted = true;
 	if (is_published(comm))
 		comm->shared->seq_unknown = true;
 }
 
-bool nccl_comm_launches_alone(struct nccl_comm *comm)
-{
-	/* Before v4 a member is known only from its own first launch, which may come next. */
-	bool alone = comm->size || comm->has_launched;
-
-	comm->has_launched = true;
-	for (const struct nccl_comm *own = LIST_FIRST(&comms); own; own = LIST_NEXT(own, link))
-		alone &= own == comm || own->id != comm->id;
-	return alone;
-}
-
-uint64_t nccl_comm_enter(struct nccl_comm *comm, uint32_t name)
-{
-	comm->seq++;
-	if (is_published(comm))
-		agent_comm_enter(comm->shared, comm->seq, name);
-	return comm->seq_unknown ? 0 : comm->seq;
-}
-
 int32_t nccl_world_rank(const struct nccl_comm *comm, int member)
 {
-	if (is_world(comm))
+	if (member < 0 || is_world(comm))
 		return member;
 	for (const struct nccl_comm *own = LIST_FIRST(&comms); own; own = LIST_NEXT(own, link))
 		if (own->id == comm->id && own->rank == member)

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "agent/core/base/names.h"
-#include "agent/core/wait.h"
 #include "agent/cuda/follow.h"
+#include "agent/nccl/flights.h"
 
 #define KERNELS_MAX 65536U
 /* How long after a kernel's end CUPTI may keep its record, behind longer kernels. */
@@ -19,16 +19,16 @@ struct operation {
 /* One launch. NCCL puts a group's operations on one communicator into as few as it can. */
 struct kernel {
 	TAILQ_ENTRY(kernel) link;
-	struct cuda_launch launch;
+	uint32_t corr;
 	struct cuda_times times; /* those of the launch on the host, until the device's come */
-	uint64_t fence;
-	int64_t passed_at;
+	enum timing timing;
+	uint64_t flight; /* the latest when it was launched */
+	int64_t over_at;
 	uint64_t comm_id;
 	uint32_t comm_size;
 	uint32_t tid;
 	uint32_t epoch;
 	unsigned flags;
-	bool is_recorded; /* and its events are still to come */
 	uint32_t count, room;
 	struct operation operations[];
 };
@@ -38,7 +38,7 @@ TAILQ_HEAD(kernel_list, kernel);
 /* The kernel that NCCL is describing on this thread. */
 static _Thread_local struct {
 	bool has_begun;
-	struct cuda_launch launch;
+	uint32_t corr;
 	struct kernel *kernel;
 } described;
 
@@ -61,47 +61,64 @@ static struct kernel *make_room(const struct nccl_comm *comm, const struct agent
 	if (!kernel)
 		return NULL;
 	if (is_first)
-		*kernel = (struct kernel){.launch = described.launch,
+		*kernel = (struct kernel){.corr = described.corr,
+					  .timing = TIMING_HOST,
 					  .times.start = (uint64_t)monotonic_ns(),
 					  .comm_id = comm->id,
 					  .comm_size = comm->size,
 					  .tid = thread->tid,
-					  .epoch = thread->epoch,
-					  .is_recorded = agent_records(API_NCCL)};
+					  .epoch = thread->epoch};
 	kernel->room = room;
 	return described.kernel = kernel;
 }
 
-void nccl_operation_add(struct nccl_comm *comm, const struct nccl_request *request)
+/*
+ * NCCL reports an operation in a graph either as it is captured or, if it uses the network, at each
+ * replay, on a thread of CUDA's. Returns false for a capture. The caller holds nccl_lock.
+ */
+static bool count_operation(struct nccl_comm *comm, struct operation *operation,
+			    enum nccl_graph graph)
 {
+	const enum nccl_launch launch = nccl_flights_launching(comm);
+	const bool is_launching = launch != LAUNCH_NONE || described.corr;
+
+	if (launch == LAUNCH_CAPTURES || (graph == GRAPH_CAPTURED && is_launching))
+		return false;
+	if (graph == GRAPH_UNKNOWN && !is_launching && comm->has_captured)
+		comm->reports_are_uncounted = true;
+	if (operation->request.type == EVENT_COLL && graph != GRAPH_CAPTURED)
+		operation->seq = comm->reports_are_uncounted ? 0 : ++comm->reported;
+	return true;
+}
+
+void nccl_operation_add(struct nccl_comm *comm, const struct nccl_request *request,
+			enum nccl_graph graph)
+{
+	struct agent_thread *thread = agent_thread();
+	struct operation operation = {.request = *request};
+
 	if (!described.has_begun)
-		described.launch = cuda_take_launch();
+		described.corr = cuda_take_launch();
 	described.has_begun = true;
-	if (described.launch.kind == CUDA_LAUNCH_CAPTURED) {
+	pthread_mutex_lock(&nccl_lock);
+	const bool runs = count_operation(comm, &operation, graph);
+
+	operation.peer = thread ? nccl_world_rank(comm, request->member) : -1;
+	pthread_mutex_unlock(&nccl_lock);
+	if (!runs)
 		agent_log(
 			"nccl: operations inside CUDA graphs appear only as their kernels, unless "
 			"they cross the network");
+	if (!runs || !thread || !agent_records(API_NCCL))
+		return;
+	struct kernel *kernel = make_room(comm, thread);
+
+	if (!kernel) {
+		agent_count_lost(1);
 		return;
 	}
-	struct agent_thread *thread = agent_thread();
-	struct kernel *kernel = thread ? make_room(comm, thread) : NULL;
-	struct operation operation = {.request = *request, .peer = -1};
-
-	pthread_mutex_lock(&nccl_lock);
-	/* NCCL reports a graph's replays only on the ranks that use the network in it. */
-	if (described.launch.kind == CUDA_LAUNCH_MAYBE_REPLAY)
-		nccl_comm_lose_count(comm);
-	if (request->type == EVENT_COLL)
-		operation.seq = nccl_comm_enter(comm, request->name);
-	if (kernel && request->member >= 0)
-		operation.peer = nccl_world_rank(comm, request->member);
-	pthread_mutex_unlock(&nccl_lock);
-	if (kernel)
-		kernel->operations[kernel->count++] = operation;
-	if (kernel && kernel->is_recorded)
-		agent_expect_events(thread, 1);
-	else if (!kernel && agent_records(API_NCCL))
-		agent_count_lost(1);
+	kernel->operations[kernel->count++] = operation;
+	agent_expect_events(thread, 1);
 }
 
 static void emit_operation(struct agent_thread *thread, const struct kernel *kernel,
@@ -113,32 +130,35 @@ static void emit_operation(struct agent_thread *thread, const struct kernel *ker
 						 [COLL_SEQ] = (int64_t)operation->seq,
 						 [COLL_BYTES] = bytes,
 						 [COLL_ROOT] = operation->peer,
-						 [COLL_SIZE] = kernel->comm_size};
-	const int64_t message[MESSAGE_FIELDS] = {
-		[MESSAGE_PEER] = operation->peer, [MESSAGE_BYTES] = bytes, [MESSAGE_COMM] = id};
+						 [COLL_SIZE] = kernel->comm_size,
+						 [COLL_COMM_ROOT] = request->member + 1,
+						 [COLL_TIMING] = kernel->timing + 1};
+	const int64_t message[MESSAGE_FIELDS] = {[MESSAGE_PEER] = operation->peer,
+						 [MESSAGE_BYTES] = bytes,
+						 [MESSAGE_COMM] = id,
+						 [MESSAGE_COMM_PEER] = request->member + 1,
+						 [MESSAGE_TIMING] = kernel->timing + 1};
 
-	agent_emit_as(thread, kernel->tid, request->type, API_NCCL, kernel->flags | RECORD_IN_NS,
-		      request->name, kernel->times.start, kernel->times.end,
-		      request->type == EVENT_COLL ? collective : message);
+	agent_emit_as(thread, kernel->tid, long_form(request->type), API_NCCL,
+		      kernel->flags | RECORD_IN_NS, request->name, kernel->times.start,
+		      kernel->times.end, request->type == EVENT_COLL ? collective : message);
 	agent_expect_events(thread, -1);
 }
 
-static void emit(struct kernel *kernel)
+static void emit_and_free(struct kernel *kernel)
 {
-	struct agent_thread *thread = kernel->is_recorded ? agent_lane(&lane) : NULL;
+	struct agent_thread *thread = agent_lane(&lane);
 
+	if (kernel->timing == TIMING_HOST && !kernel->flags)
+		agent_log(
+			"nccl: some operations have the times of their launch and `timing: host`, as "
+			"CUDA tracing gave none for their kernels");
 	for (uint32_t i = 0; thread && thread->epoch == kernel->epoch && i < kernel->count; i++)
 		emit_operation(thread, kernel, &kernel->operations[i]);
-	kernel->is_recorded = false;
+	free(kernel);
 }
 
-static void note_host_times(void)
-{
-	agent_log("nccl: some operations have the times of their launch, as CUDA tracing gave none "
-		  "for their kernels");
-}
-
-void nccl_operations_launched(struct nccl_comm *comm)
+void nccl_operations_described(void)
 {
 	struct kernel *kernel = described.kernel;
 
@@ -148,52 +168,33 @@ void nccl_operations_launched(struct nccl_comm *comm)
 		return;
 	kernel->times.end = (uint64_t)monotonic_ns();
 	pthread_mutex_lock(&nccl_lock);
-	/* NCCL allows no CUDA call here while it has the process's other devices to launch on. */
-	const bool may_call_cuda = nccl_comm_launches_alone(comm);
-	const bool has_room = pending_count < KERNELS_MAX;
-
-	if (kernel->is_recorded && (!kernel->launch.corr || !has_room)) {
-		note_host_times();
-		emit(kernel);
+	kernel->flight = nccl_flights_latest();
+	if (kernel->corr && pending_count < KERNELS_MAX) {
+		TAILQ_INSERT_TAIL(&pending, kernel, link);
+		pending_count++;
+	} else {
+		emit_and_free(kernel);
 	}
-	pthread_mutex_unlock(&nccl_lock);
-	if (may_call_cuda && has_room)
-		kernel->fence = cuda_fence_place(&kernel->launch);
-	if (!kernel->fence && !kernel->is_recorded) {
-		free(kernel);
-		return;
-	}
-	pthread_mutex_lock(&nccl_lock);
-	TAILQ_INSERT_TAIL(&pending, kernel, link);
-	pending_count++;
 	pthread_mutex_unlock(&nccl_lock);
 }
 
 /* Whether to wait no longer for a kernel, whose times and flags are then final. */
 static bool settle(struct kernel *kernel, int64_t now, bool gives_up)
 {
-	const bool has_passed = cuda_fence_passed(kernel->fence);
-
-	if (!kernel->is_recorded)
-		return has_passed || gives_up;
-	const struct cuda_times times = cuda_kernel_times(kernel->launch.corr);
+	const struct cuda_times times = cuda_kernel_times(kernel->corr);
 
 	if (times.end) {
 		kernel->times = times;
+		kernel->timing = TIMING_DEVICE;
 		return true;
 	}
-	if (has_passed && !kernel->passed_at)
-		kernel->passed_at = now;
-	if (!gives_up && !(has_passed && now - kernel->passed_at > RECORD_PATIENCE_NS))
-		return false;
-	/* A fence that seems passed only now may just have been forgotten. */
-	if (gives_up && !(kernel->fence && kernel->passed_at && kernel->passed_at < now)) {
+	if (!kernel->over_at && nccl_flights_are_over(kernel->flight))
+		kernel->over_at = now;
+	if (gives_up && !kernel->over_at) {
 		kernel->flags = EVENT_UNFINISHED;
 		kernel->times.end = (uint64_t)now;
-	} else {
-		note_host_times();
 	}
-	return true;
+	return gives_up || (kernel->over_at && now - kernel->over_at > RECORD_PATIENCE_NS);
 }
 
 static void insert_by_end(struct kernel_list *list, struct kernel *kernel)
@@ -224,45 +225,6 @@ void nccl_operations_retire(bool all)
 	}
 	for (struct kernel *kernel = TAILQ_FIRST(&ended); kernel; kernel = next) {
 		next = TAILQ_NEXT(kernel, link);
-		emit(kernel);
-		free(kernel);
+		emit_and_free(kernel);
 	}
-}
-
-static struct wait_target target_of(const struct kernel *kernel, const struct operation *operation)
-{
-	const enum event_type type = operation->request.type;
-
-	return (struct wait_target){
-		.kind = type == EVENT_COLL   ? TARGET_COLLECTIVE
-			: type == EVENT_SEND ? TARGET_SEND
-					     : TARGET_RECV,
-		.name = operation->request.name,
-		.peer = type == EVENT_COLL ? -1 : operation->peer,
-		.comm = kernel->comm_id,
-		.seq = operation->seq,
-	};
-}
-
-/* The wait begins anew only when the oldest changes: the daemon takes that for progress. */
-void nccl_operations_show(struct agent_thread *thread)
-{
-	static uint64_t shown_fence;
-	const struct kernel *oldest = TAILQ_FIRST(&pending);
-
-	while (oldest && cuda_fence_passed(oldest->fence))
-		oldest = TAILQ_NEXT(oldest, link);
-	if (shown_fence == (oldest ? oldest->fence : 0))
-		return;
-	shown_fence = oldest ? oldest->fence : 0;
-	agent_wait_end(thread);
-	if (!oldest)
-		return;
-	const bool fits = oldest->count <= LIMIT_WAIT_TARGETS;
-	const uint32_t count = fits ? oldest->count : LIMIT_WAIT_TARGETS;
-
-	for (uint32_t i = 0; i < count; i++)
-		agent_wait_targets(thread)[i] = target_of(oldest, &oldest->operations[i]);
-	agent_wait_begin(thread, API_NCCL, oldest->operations[0].request.name, 0,
-			 fits ? 0 : WAIT_TRUNCATED, count);
 }

@@ -1,4 +1,4 @@
-/* Collectives and messages, from the launch of their kernel until the device has done it. */
+/* Collectives and messages as events, which wait for the times of their kernel. */
 #pragma once
 
 #include "agent/nccl/comms.h"
@@ -10,12 +10,17 @@ struct nccl_request {
 	uint64_t bytes;
 };
 
-/* Without nccl_lock: one operation of the kernel that this thread has launched; and the last. */
-void nccl_operation_add(struct nccl_comm *comm, const struct nccl_request *request);
-void nccl_operations_launched(struct nccl_comm *comm);
+/* Whether an operation is part of a CUDA graph. NCCL says so from 2.28 on. */
+enum nccl_graph {
+	GRAPH_UNKNOWN,
+	GRAPH_NONE,
+	GRAPH_CAPTURED
+};
+
+/* Without nccl_lock: one operation of the kernel that NCCL is describing; and its last. */
+void nccl_operation_add(struct nccl_comm *comm, const struct nccl_request *request,
+			enum nccl_graph graph);
+void nccl_operations_described(void);
 
 /* With the lock: records the operations that have ended, and with `all` the rest as unfinished. */
 void nccl_operations_retire(bool all);
-
-/* With the lock, on the worker: shows the oldest unfinished kernel as that thread's wait. */
-void nccl_operations_show(struct agent_thread *thread);

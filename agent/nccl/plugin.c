@@ -5,9 +5,12 @@
 
 #include "agent/core/base/names.h"
 #include "agent/core/runtime.h"
-#include "agent/cuda/follow.h"
+#include "agent/core/unseen.h"
 #include "agent/nccl/abi.h"
+#include "agent/nccl/calls.h"
+#include "agent/nccl/flights.h"
 #include "agent/nccl/operations.h"
+#include "agent/nccl/runtime.h"
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
@@ -33,100 +36,47 @@ static const struct {
 	{"ncclFloat64", 8}, {"ncclBfloat16", 2},
 };
 
-static bool is_fork;
-
-static int lock(void)
-{
-	const int saved = errno;
-
-	pthread_mutex_lock(&nccl_lock);
-	return saved;
-}
-
-static int unlock(int saved_errno)
-{
-	pthread_mutex_unlock(&nccl_lock);
-	errno = saved_errno;
-	return 0;
-}
-
-static void apply(uint32_t sources)
-{
-	const bool joined = atomic_load(&agent_control->membership) == MEMBERSHIP_JOINED;
-	struct agent_thread *thread = joined ? agent_thread() : NULL;
-	const int saved = lock();
-
-	(void)sources;
-	nccl_operations_retire(!joined);
-	nccl_comms_follow(thread);
-	unlock(saved);
-}
-
-/* CUDA's runtime was added before ours, so it has just collected. */
-static void poll_operations(void)
-{
-	struct agent_thread *thread = agent_thread();
-	const int saved = lock();
-
-	nccl_operations_retire(false);
-	if (thread)
-		nccl_operations_show(thread);
-	unlock(saved);
-}
-
-static void finish(void)
-{
-	cuda_collect();
-	const int saved = lock();
-
-	nccl_operations_retire(false);
-	nccl_operations_retire(true);
-	unlock(saved);
-}
-
-/* A fork cannot use its parent's communicators, but its exit handlers may destroy them. */
-static void forked(void)
-{
-	pthread_mutex_init(&nccl_lock, NULL);
-	is_fork = true;
-}
+/* Handles for NCCL to give back. Only their addresses matter. */
+static char kernel_handle, group_call_handle, call_handles[2]; /* by whether it is captured */
 
 /* It never fails: before v5 that would be a warning on the program's output. */
-static int init(void **context, int *mask, uint64_t hash, int rank, int size)
+static int init(void **context, int *mask, const char *name, uint64_t hash, int rank, int size)
 {
-	static const struct agent_runtime runtime = {
-		.apply = apply, .poll = poll_operations, .finish = finish, .forked = forked};
-
 	*context = NULL;
-	if (!agent_enabled() || is_fork)
+	if (!agent_enabled() || nccl_is_fork())
 		return 0;
-	const struct agent_thread *thread = agent_thread();
-	const int saved = lock();
-	struct nccl_comm *comm = nccl_comm_new(mask);
+	const int saved = errno;
+	const struct agent_thread *thread = nccl_start();
+	struct beacon_pool *beacons = thread ? beacon_pool_here() : NULL;
 
+	pthread_mutex_lock(&nccl_lock);
+	struct nccl_comm *comm = nccl_comm_new();
+
+	if (comm) {
+		comm->place = context;
+		comm->mask = mask;
+		comm->name = name ? strdup(name) : NULL;
+		comm->beacons = beacons;
+	}
 	if (comm && size)
 		nccl_comm_identify(comm, hash, rank, size);
 	nccl_comms_follow(thread);
+	pthread_mutex_unlock(&nccl_lock);
 	*context = comm;
-	unlock(saved);
-	agent_saw_api(API_NCCL);
-	agent_add_runtime(&runtime);
-	cuda_follow_nccl();
+	errno = saved;
 	return 0;
 }
 
 static int init_v1(void **context, int *mask)
 {
-	agent_log("nccl: before 2.27 NCCL does not tell a communicator's size, so peers and roots "
-		  "are unknown");
-	return init(context, mask, 0, 0, 0);
+	return init(context, mask, NULL, 0, 0, 0);
 }
 
 static int init_v4(void **context, int *mask, const char *name, uint64_t hash, int nodes, int size,
 		   int rank, void *logger)
 {
-	(void)name, (void)nodes, (void)logger;
-	return init(context, mask, hash, rank, size);
+	(void)nodes, (void)logger;
+	return init(context, mask, name, hash, rank, size);
 }
 
 static int init_v5(void **context, uint64_t hash, int *mask, const char *name, int nodes, int size,
@@ -137,12 +87,16 @@ static int init_v5(void **context, uint64_t hash, int *mask, const char *name, i
 
 static int finalize(void *context)
 {
-	if (!context || is_fork)
-		return 0;
-	const int saved = lock();
+	const int saved = errno;
 
+	if (!context || nccl_is_fork())
+		return 0;
+	pthread_mutex_lock(&nccl_lock);
+	nccl_flights_forget(context);
 	nccl_comm_free(context);
-	return unlock(saved);
+	pthread_mutex_unlock(&nccl_lock);
+	errno = saved;
+	return 0;
 }
 
 /* NCCL has no word for ncclUint8, and the other types that are missing are one byte too. */
@@ -174,7 +128,15 @@ static struct nccl_request request_for(const char *text, int member, uint64_t by
 		.type = EVENT_COLL, .name = agent_name(name), .member = -1, .bytes = bytes};
 }
 
-static void add_operation(struct nccl_comm *comm, const struct nccl_event_v2 *event)
+static enum target_kind target_kind_of(enum event_type type)
+{
+	return type == EVENT_COLL   ? TARGET_COLLECTIVE
+	       : type == EVENT_SEND ? TARGET_SEND
+				    : TARGET_RECV;
+}
+
+static void add_operation(struct nccl_comm *comm, const struct nccl_event_v2 *event,
+			  enum nccl_graph graph)
 {
 	const struct nccl_collective *collective = &event->detail.collective;
 	const struct nccl_message *message = &event->detail.message;
@@ -184,29 +146,42 @@ static void add_operation(struct nccl_comm *comm, const struct nccl_event_v2 *ev
 				      collective->count * element_bytes(collective->element))
 			: request_for(message->function, message->peer,
 				      message->count * element_bytes(message->element));
-	const int saved = errno;
+	const struct agent_thread *thread = agent_thread();
 
+	pthread_mutex_lock(&nccl_lock);
 	if (!comm->id) {
-		const struct agent_thread *thread = agent_thread();
-
-		lock();
 		nccl_comm_identify(comm, event->comm_hash, event->rank, 0);
 		nccl_comms_follow(thread);
-		unlock(saved);
+		nccl_comm_lose_count(comm);
 	}
-	nccl_operation_add(comm, &request);
-	errno = saved;
+	if (thread && !nccl_in_hook() && request.type != EVENT_COLL)
+		nccl_flights_name_peer(comm, target_kind_of(request.type), request.member);
+	const bool is_followed = comm->has_flown;
+
+	pthread_mutex_unlock(&nccl_lock);
+	if (!is_followed && comm->size)
+		agent_unseen(API_NCCL,
+			     "`hang` cannot follow it, as it is linked statically and older "
+			     "than 2.28");
+	nccl_operation_add(comm, &request, graph);
 }
 
-/* Only a group gets a handle, without which NCCL before 2.28 would not report its operations. */
+/* Only a kernel gets a handle, without which NCCL before 2.28 would not report its operations. */
+static int start(void *context, void **handle, const struct nccl_event_v2 *event,
+		 enum nccl_graph graph)
+{
+	const int saved = errno;
+
+	*handle = context && event->type == NCCL_GROUP ? &kernel_handle : NULL;
+	if (context && (event->type == NCCL_COLLECTIVE || event->type == NCCL_MESSAGE))
+		add_operation(context, event, graph);
+	errno = saved;
+	return 0;
+}
+
 static int start_v2(void *context, void **handle, const void *description)
 {
-	const struct nccl_event_v2 *event = description;
-
-	*handle = event->type == NCCL_GROUP ? context : NULL;
-	if (context && (event->type == NCCL_COLLECTIVE || event->type == NCCL_MESSAGE))
-		add_operation(context, event);
-	return 0;
+	return start(context, handle, description, GRAPH_UNKNOWN);
 }
 
 static int start_v4(void *context, void **handle, const void *description)
@@ -215,6 +190,51 @@ static int start_v4(void *context, void **handle, const void *description)
 
 	return start_v2(context, handle,
 			&(struct nccl_event_v2){.type = event->type, .detail = event->detail});
+}
+
+/* Where NCCL is linked statically, these events do the work of the hooks. */
+static void *start_call(struct nccl_comm *comm, const char *function, void *stream,
+			bool is_captured)
+{
+	const int saved = errno;
+
+	if (!nccl_in_hook() && agent_thread()) {
+		const struct nccl_request request = request_for(function, -1, 0);
+
+		nccl_flights_add(comm, NULL,
+				 &(struct nccl_call){.kind = target_kind_of(request.type),
+						     .name = request.name,
+						     .member = -1,
+						     .stream = stream});
+	}
+	errno = saved;
+	return &call_handles[is_captured];
+}
+
+static int start_v5(void *context, void **handle, const void *description)
+{
+	const struct nccl_event_v5 *event = description;
+
+	*handle = NULL;
+	if (!context)
+		return 0;
+	if (event->type == NCCL_GROUP_CALL)
+		*handle = &group_call_handle;
+	else if (event->type == NCCL_COLLECTIVE_CALL)
+		*handle = start_call(context, event->collective_call.function,
+				     event->collective_call.stream,
+				     event->collective_call.is_captured);
+	else if (event->type == NCCL_MESSAGE_CALL)
+		*handle = start_call(context, event->message_call.function,
+				     event->message_call.stream, event->message_call.is_captured);
+	else if (event->type <= NCCL_MESSAGE)
+		start(context, handle,
+		      &(struct nccl_event_v2){.type = (uint8_t)event->type,
+					      .detail = event->detail},
+		      event->parent == &call_handles[true]    ? GRAPH_CAPTURED
+		      : event->parent == &call_handles[false] ? GRAPH_NONE
+							      : GRAPH_UNKNOWN);
+	return 0;
 }
 
 static const char *function_text(uint8_t number)
@@ -254,15 +274,22 @@ static int stop_event(void *handle)
 {
 	const int saved = errno;
 
-	if (handle)
-		nccl_operations_launched(handle);
+	if (handle == &kernel_handle)
+		nccl_operations_described();
+	else if (handle == &group_call_handle && !nccl_in_hook())
+		nccl_flights_returned(NCCL_SUCCESS);
 	errno = saved;
 	return 0;
 }
 
 static int record_state(void *handle, int state, const void *arguments)
 {
-	(void)handle, (void)state, (void)arguments;
+	const int saved = errno;
+
+	(void)arguments;
+	if (handle == &group_call_handle && state == NCCL_STATE_GROUP_ENDS && !nccl_in_hook())
+		nccl_flights_launch();
+	errno = saved;
 	return 0;
 }
 
@@ -276,4 +303,4 @@ PROFILER(v1, v1, start_v1);
 PROFILER(v2, v1, start_v2);
 PROFILER(v3, v1, start_v2);
 PROFILER(v4, v4, start_v4);
-PROFILER(v5, v5, start_v4);
+PROFILER(v5, v5, start_v5);

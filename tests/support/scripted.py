@@ -7,7 +7,7 @@ from harness import APPS, BUILD, wait_until
 DOUBLES = BUILD / "tests/doubles/cupti"
 CUPTI = DOUBLES / "libcupti-double.so"
 ON_DOUBLE = {"GPUTRACE_CUPTI": str(CUPTI)}
-UNTIL_RELEASED, NO_TIMES = -1, -2  # in place of a kernel's length
+UNTIL_RELEASED, NO_TIMES, FAR_TIMES = -1, -2, -3  # in place of a kernel's length
 
 
 def built(path, needs):

@@ -13,7 +13,8 @@
 /* What the page shows, kept here too so that it outlives a detach. */
 static _Atomic int32_t rank = -1, world_size;
 static _Atomic uint32_t status_flags, apis_seen;
-static uint64_t job;
+static _Atomic uint64_t job;
+static _Atomic bool rank_is_offered;
 
 static int32_t small_number(const char *variable)
 {
@@ -116,10 +117,24 @@ void identity_forked(void)
 
 void agent_set_rank(int32_t new_rank, int32_t new_world_size)
 {
+	rank_is_offered = false;
 	rank = new_rank;
 	world_size = new_world_size;
 	if (agent_state == AGENT_TRACED)
 		identity_publish(&agent_page->status);
+}
+
+void agent_offer_rank(uint64_t group, int32_t offered, int32_t size)
+{
+	pthread_mutex_lock(&state_lock);
+	if (rank_is_offered && job == (group | 1) && offered != rank) {
+		agent_set_rank(0, 0);
+	} else if ((rank < 0 || rank_is_offered) && size > 1 && size > world_size) {
+		job = group | 1;
+		agent_set_rank(offered, size);
+		rank_is_offered = true;
+	}
+	pthread_mutex_unlock(&state_lock);
 }
 
 void agent_set_status(enum page_status_flag flag, bool value)

@@ -12,6 +12,12 @@ void agent_set_rank(int32_t rank, int32_t world_size);
 void agent_set_status(enum page_status_flag flag, bool value);
 int32_t agent_rank(void);
 
+/*
+ * Where no launcher and no MPI gives the process a rank, the largest group that it joins does, and
+ * makes one job of its members. A process that holds several of a group's ranks takes none.
+ */
+void agent_offer_rank(uint64_t group, int32_t rank, int32_t size);
+
 void identity_describe(struct wire_hello *hello);
 void identity_publish(struct page_status *status);
 void identity_add_apis(uint32_t bits); /* to `apis_seen` */

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "tests/apps/cuda/profiler.h"
 #include "tests/apps/cuda/script.h"
 #include "tests/doubles/cupti/double.h"
 
@@ -156,6 +157,20 @@ static long stick(const struct line *line)
 	return pthread_create(&stuck, NULL, synchronize_after_launch, &kept);
 }
 
+static void *call_that_blocks(void *is_copy)
+{
+	launch_one("", &kernels[1], DOUBLE_RUNS_UNTIL_RELEASED);
+	return (void *)(long)(is_copy ? cudaMemcpyAsync(NULL, NULL, 1, cudaMemcpyDeviceToHost,
+							STREAM)
+				      : cudaFreeHost(NULL));
+}
+
+/* block IS-COPY: as `stick`, in another call */
+static long block_in(const struct line *line)
+{
+	return pthread_create(&stuck, NULL, call_that_blocks, (void *)line->number[0]);
+}
+
 static long release(const struct line *line)
 {
 	double_release(0);
@@ -231,24 +246,6 @@ static long ask_cupti(const struct line *line)
 	return function(line->number[1]);
 }
 
-static void ignore_callback(void *data, CUpti_CallbackDomain domain, CUpti_CallbackId id,
-			    const void *details)
-{
-	(void)data, (void)domain, (void)id, (void)details;
-}
-
-/* Begins as a profiler that is linked to CUPTI would, whose calls go through the global scope. */
-static long profile(const struct line *line)
-{
-	dlopen(CUPTI_DOUBLE, RTLD_NOW | RTLD_GLOBAL);
-
-	__typeof__(cuptiSubscribe) *begin = dlsym(RTLD_DEFAULT, "cuptiSubscribe");
-	CUpti_SubscriberHandle subscriber;
-
-	(void)line;
-	return begin(&subscriber, ignore_callback, NULL);
-}
-
 static long load_library(const struct line *line)
 {
 	return dlopen(line->word[0], RTLD_NOW) != NULL;
@@ -274,6 +271,7 @@ int main(void)
 		{"crowd", gather},
 		{"disperse", disperse},
 		{"profile", profile},
+		{"block", block_in},
 		{"load", load_library},
 		{NULL, NULL},
 	};

@@ -26,8 +26,8 @@ $(CUDA_DOUBLES)/libcupti-double.so: $(CUPTI_DOUBLE_OBJECT) $(DRIVER_DOUBLE)
 $(CUDA_DOUBLES)/libcupti-double.so: LOCAL_LIBS = -Wl,--no-as-needed $(REAL_CUPTI) \
 	-Wl,-rpath,'$$ORIGIN:$(dir $(REAL_CUPTI))'
 
-# The program of `make test-gpu`, so that its check is itself run by `make test`.
-TEST_PROGRAMS += $(if $(NVCC),$(GPU_PROGRAM)-on-double)
-$(GPU_PROGRAM)-on-double: $(GPU_PROGRAM).o $(DRIVER_DOUBLE)
-$(GPU_PROGRAM)-on-double: LOCAL_LIBS = -lstdc++ -ldl -Wl,-rpath,'$$ORIGIN/../doubles/cupti'
+# The programs of `make test-gpu`, so that its check is itself run by the tests.
+TEST_PROGRAMS += $(if $(NVCC),$(addprefix $(GPU_PROGRAMS_FOLDER)/,known-on-double stepped-on-double))
+$(CUDA_PROGRAMS:=-on-double): %-on-double: %.o $(DRIVER_DOUBLE)
+$(CUDA_PROGRAMS:=-on-double): LOCAL_LIBS = -lstdc++ -ldl -Wl,-rpath,'$$ORIGIN/../doubles/cupti'
 endif

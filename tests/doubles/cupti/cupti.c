@@ -38,8 +38,9 @@ static _Atomic bool failed, stolen;
 static CUpti_BuffersCallbackRequestFunc request;
 static CUpti_BuffersCallbackCompleteFunc complete;
 static CUpti_TimestampCallbackFunc client_clock;
-static int64_t clock_offset; /* from the device's clock to the client's */
-static long to_drop, drops;
+static int64_t wall_offset; /* from the device's clock */
+static int64_t clock_set_at, clock_then;
+static long to_drop, drops, buffers_held, most_buffers;
 
 static void report(CUpti_CallbackDomain domain, CUpti_CallbackId id, CUpti_CallbackData *data)
 {
@@ -62,6 +63,8 @@ static struct buffer *buffer_with_room(void)
 		abort();
 	memset(buffer->bytes, 0, buffer->size);
 	TAILQ_INSERT_TAIL(&buffers, buffer, link);
+	if (++buffers_held > most_buffers)
+		most_buffers = buffers_held;
 	return buffer;
 }
 
@@ -87,7 +90,7 @@ static uint64_t *put_record(struct buffer *buffer, const struct double_work *wor
 	if (work->kind == CUPTI_ACTIVITY_KIND_MEMCPY2)
 		PUT(PEER_RECORD, .bytes = work->bytes, .copyKind = work->copy_kind);
 	if (work->kind == CUPTI_ACTIVITY_KIND_MEMSET)
-		PUT(FILL_RECORD, .bytes = work->bytes);
+		PUT(FILL_RECORD, .bytes = work->bytes, .value = work->value);
 	PUT(KERNEL_RECORD, .name = work->name, .gridX = work->grid.x, .gridY = work->grid.y,
 	    .gridZ = work->grid.z, .blockX = work->block.x, .blockY = work->block.y,
 	    .blockZ = work->block.z);
@@ -129,10 +132,22 @@ static void deliver(bool forced, bool only_full)
 		if ((buffer->incomplete && !forced) || (only_full && !TAILQ_NEXT(buffer, link)))
 			continue;
 		TAILQ_REMOVE(&buffers, buffer, link);
+		buffers_held--;
 		complete(NULL, 0, buffer->bytes, buffer->size, buffer->used);
 		free(buffer);
 	}
 	pthread_mutex_unlock(&lock);
+}
+
+/* As the real one does, it interpolates between readings of both clocks. */
+static uint64_t on_clients_clock(uint64_t time)
+{
+	if (!time || !client_clock)
+		return time ? time + wall_offset : 0;
+	const double rate = (double)((int64_t)client_clock() - clock_then) /
+			    (double)(monotonic_ns() - clock_set_at);
+
+	return clock_then + (int64_t)((double)((int64_t)time - clock_set_at) * rate);
 }
 
 static void completed(void *handle, uint64_t start, uint64_t end)
@@ -142,8 +157,8 @@ static void completed(void *handle, uint64_t start, uint64_t end)
 
 	pthread_mutex_lock(&lock);
 	if (token->buffer) {
-		token->times[0] = start ? start + clock_offset : 0;
-		token->times[1] = end ? end + clock_offset : 0;
+		token->times[0] = on_clients_clock(start);
+		token->times[1] = on_clients_clock(end);
 		was_last = !--token->buffer->incomplete;
 	}
 	LIST_REMOVE(token, link);
@@ -161,10 +176,24 @@ static CUptiResult still_running(void)
 	return CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *subscriber, CUpti_CallbackFunc callback,
-			   void *userdata)
+static void start_up(void)
 {
 	static const struct double_tool tool = {report, submitted, completed};
+
+	if (!wall_offset)
+		wall_offset = clock_ns(CLOCK_REALTIME) - monotonic_ns();
+	double_install(&tool);
+}
+
+CUptiResult cuptiGetTimestamp(uint64_t *timestamp)
+{
+	*timestamp = monotonic_ns() + wall_offset;
+	return CUPTI_SUCCESS;
+}
+
+static CUptiResult subscribe(CUpti_SubscriberHandle *subscriber, CUpti_CallbackFunc callback,
+			     void *userdata)
+{
 	const char *refusal = getenv("CUPTI_DOUBLE_REFUSAL");
 
 	(void)userdata;
@@ -172,21 +201,47 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *subscriber, CUpti_CallbackFun
 		return (CUptiResult)strtol(refusal, NULL, 10);
 	if (client)
 		return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
-	clock_offset = clock_ns(CLOCK_REALTIME) - monotonic_ns();
 	client = callback;
 	*subscriber = (CUpti_SubscriberHandle)&client;
-	double_install(&tool);
+	start_up();
 	return still_running();
 }
 
-CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle subscriber)
+static CUptiResult unsubscribe(void)
 {
-	(void)subscriber;
 	client = NULL;
 	for (int domain = 0; domain <= DOMAIN_STATE; domain++)
 		for (int id = 0; id < CALLBACK_IDS; id++)
 			reported[domain][id] = false;
 	return still_running();
+}
+
+CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *subscriber, CUpti_CallbackFunc callback,
+			   void *userdata)
+{
+	return subscribe(subscriber, callback, userdata);
+}
+
+CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle subscriber)
+{
+	(void)subscriber;
+	return unsubscribe();
+}
+
+CUptiResult cuptiSubscribe_v2(CUpti_SubscriberHandle *subscriber, CUpti_CallbackFunc callback,
+			      void *userdata, CUpti_SubscriberParams *pParams)
+{
+	(void)pParams;
+	return subscribe(subscriber, callback, userdata);
+}
+
+CUptiResult cuptiFinalize(void)
+{
+	kinds = 0;
+	deliver(true, false);
+	request = NULL;
+	complete = NULL;
+	return unsubscribe();
 }
 
 CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle subscriber,
@@ -200,10 +255,9 @@ CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle subscrib
 
 CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc funcTimestamp)
 {
-	const int64_t before = monotonic_ns(), theirs = (int64_t)funcTimestamp();
-
+	clock_then = (int64_t)funcTimestamp();
+	clock_set_at = monotonic_ns();
 	client_clock = funcTimestamp;
-	clock_offset = theirs >= before && theirs <= monotonic_ns() ? 0 : theirs - before;
 	return still_running();
 }
 
@@ -219,6 +273,7 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc func
 
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind)
 {
+	start_up();
 	kinds |= UINT64_C(1) << kind;
 	return still_running();
 }
@@ -231,6 +286,7 @@ CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind)
 
 CUptiResult cuptiActivityFlushAll(uint32_t flag)
 {
+	double_await_driver_lock();
 	deliver(flag & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED, false);
 	return still_running();
 }
@@ -264,12 +320,10 @@ long double_has_subscriber(long unused)
 	return client != NULL;
 }
 
-long double_clock_is_realtime(long unused)
+long double_most_buffers(long unused)
 {
-	const int64_t before = clock_ns(CLOCK_REALTIME), theirs = (int64_t)client_clock();
-
 	(void)unused;
-	return theirs >= before && theirs <= clock_ns(CLOCK_REALTIME);
+	return most_buffers;
 }
 
 long double_drop(long records)

@@ -8,7 +8,7 @@
 
 struct item {
 	STAILQ_ENTRY(item) link;
-	long ns;
+	struct double_work work;
 	int64_t submitted_at;
 	void *token;
 	_Atomic uint64_t *end;
@@ -39,9 +39,26 @@ static struct item *next_item(void)
 {
 	pthread_mutex_lock(&lock);
 	while (STAILQ_EMPTY(&queue) ||
-	       (STAILQ_FIRST(&queue)->ns == DOUBLE_RUNS_UNTIL_RELEASED && !releases))
+	       (STAILQ_FIRST(&queue)->work.ns == DOUBLE_RUNS_UNTIL_RELEASED && !releases))
 		pthread_cond_wait(&changed, &lock);
 	return STAILQ_FIRST(&queue);
+}
+
+static void complete(const struct item *item, int64_t start, int64_t end)
+{
+	const struct double_work *work = &item->work;
+
+	if (item->token && work->ns == DOUBLE_HAS_NO_TIMES)
+		device_tool->completed(item->token, 0, 0);
+	else if (item->token)
+		device_tool->completed(item->token, start,
+				       work->ns == DOUBLE_HAS_FAR_TIMES ? INT64_MAX / 2 : end);
+	if (item->end)
+		*item->end = end;
+	if (work->word)
+		*work->word = work->value;
+	if (work->function)
+		work->function(work->argument);
 }
 
 /* Its times are computed, so they are exact however late the thread wakes. */
@@ -50,19 +67,15 @@ static void *run(void *unused)
 	for (int64_t end = 0;;) {
 		struct item *item = next_item();
 		const int64_t start = item->submitted_at > end ? item->submitted_at : end;
-		const bool timed = item->ns != DOUBLE_HAS_NO_TIMES;
 
-		releases -= item->ns == DOUBLE_RUNS_UNTIL_RELEASED;
+		releases -= item->work.ns == DOUBLE_RUNS_UNTIL_RELEASED;
 		pthread_mutex_unlock(&lock);
-		end = item->ns < 0 ? monotonic_ns() : start + item->ns;
+		end = item->work.ns < 0 ? monotonic_ns() : start + item->work.ns;
 		const struct timespec until = timespec_of(end);
 
 		if (end > monotonic_ns())
 			clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
-		if (item->token)
-			device_tool->completed(item->token, timed ? start : 0, timed ? end : 0);
-		if (item->end)
-			*item->end = end;
+		complete(item, start, end);
 		pthread_mutex_lock(&lock);
 		STAILQ_REMOVE_HEAD(&queue, link);
 		if (STAILQ_EMPTY(&queue))
@@ -87,7 +100,7 @@ void device_submit(const struct double_work *work, _Atomic uint64_t *end)
 	struct item *item = malloc(sizeof(*item));
 
 	pthread_once(&once, power_on);
-	*item = (struct item){.ns = work->ns,
+	*item = (struct item){.work = *work,
 			      .submitted_at = monotonic_ns(),
 			      .token = device_tool && work->kind ? device_tool->submitted(work)
 								 : NULL,

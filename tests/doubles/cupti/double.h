@@ -9,16 +9,22 @@
 
 #define DOUBLE_RUNS_UNTIL_RELEASED (-1L)
 #define DOUBLE_HAS_NO_TIMES (-2L)
+#define DOUBLE_HAS_FAR_TIMES (-3L)
+#define DOUBLE_RUNS_AS_NCCL (-4L) /* for as long as double_nccl_kernels_take has said by then */
 
 /* What the device is given to do. */
 struct double_work {
 	const char *name;
-	CUpti_ActivityKind kind; /* INVALID for an event */
+	CUpti_ActivityKind kind; /* INVALID for what CUPTI does not record */
 	dim3 grid, block;
 	uint8_t copy_kind;
 	uint32_t stream, corr, graph;
 	uint64_t bytes;
 	long ns;
+	_Atomic uint32_t *word; /* if not NULL, it gets `value` */
+	uint32_t value;
+	void (*function)(void *argument); /* if not NULL, it is called */
+	void *argument;
 };
 
 /* How CUPTI hooks into the driver. */
@@ -31,21 +37,18 @@ struct double_tool {
 /* The driver's. */
 void double_install(const struct double_tool *tool);
 void double_register(const void *handle, const char *name);
+void double_nccl_kernels_take(long ns);
+void double_await_driver_lock(void);
 
 /* Also the driver's, for programs that find them with dlsym. Each takes and returns a number. */
 long double_release(long unused);
-long double_launch_as_nccl(long ns);
 long double_synchronize(long unused);
-long double_capture(long begins);
-long double_reset(long unused);
-long double_live_events(long unused);
-long double_event_queries(long unused);
 
 /* CUPTI's, likewise. */
 long double_enabled_kinds(long unused);
 long double_launches_reported(long unused);
 long double_has_subscriber(long unused);
-long double_clock_is_realtime(long unused);
+long double_most_buffers(long unused);
 long double_drop(long records);
 long double_steal(long unused);
 long double_fail(long unused);

@@ -9,9 +9,8 @@
 #include "tests/doubles/cupti/driver.h"
 
 #define KERNEL_BITS 18
-#define NODES_MAX 16
+#define NODES_MAX 64
 #define DEFAULT_STREAM_ID 7
-#define NCCL_STREAM_ID 33
 #define GRAPH_ID 5
 #define COPY_NS 1000
 
@@ -24,6 +23,9 @@ static int node_count;
 _Atomic bool driver_is_capturing;
 static _Atomic uint32_t last_corr;
 static _Thread_local uint32_t corr, depth;
+static _Atomic long nccl_ns = 20000;
+/* As in the real driver, a free that waits for the device holds up other threads' calls. */
+static pthread_mutex_t driver_lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* The handle's slot, or the free one that it would take. */
 static struct kernel *slot_of(const void *handle)
@@ -38,6 +40,17 @@ static struct kernel *slot_of(const void *handle)
 void double_register(const void *handle, const char *name)
 {
 	*slot_of(handle) = (struct kernel){handle, name};
+}
+
+void double_nccl_kernels_take(long ns)
+{
+	nccl_ns = ns;
+}
+
+void double_await_driver_lock(void)
+{
+	pthread_mutex_lock(&driver_lock);
+	pthread_mutex_unlock(&driver_lock);
 }
 
 static const char *name_of(const void *handle)
@@ -74,6 +87,7 @@ void call_enter(struct call *call)
 	if (device_tool)
 		device_tool->report(call->domain, call->id, &call->data);
 	cuInit(0);
+	double_await_driver_lock();
 }
 
 int call_leave(struct call *call, int result)
@@ -87,14 +101,17 @@ int call_leave(struct call *call, int result)
 	return result;
 }
 
-static int submit(struct double_work work, CUstream stream)
+int driver_submit(struct double_work work, CUstream stream)
 {
 	work.stream = stream ? (uintptr_t)stream : DEFAULT_STREAM_ID;
 	work.corr = corr;
-	if (driver_is_capturing)
+	if (driver_is_capturing) {
 		nodes[node_count++] = work;
-	else
-		device_submit(&work, NULL);
+		return 0;
+	}
+	if (work.ns == DOUBLE_RUNS_AS_NCCL)
+		work.ns = nccl_ns;
+	device_submit(&work, NULL);
 	return 0;
 }
 
@@ -102,12 +119,12 @@ static int launch(CUfunction function, dim3 grid, dim3 block, CUstream stream, v
 {
 	if (!name_of(function) || block.x * block.y * block.z > 1024)
 		return CUDA_ERROR_INVALID_VALUE;
-	return submit((struct double_work){.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
-					   .name = name_of(function),
-					   .grid = grid,
-					   .block = block,
-					   .ns = *(long *)arguments[0]},
-		      stream);
+	return driver_submit((struct double_work){.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
+						  .name = name_of(function),
+						  .grid = grid,
+						  .block = block,
+						  .ns = *(long *)arguments[0]},
+			     stream);
 }
 
 CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsigned gridDimZ,
@@ -163,7 +180,7 @@ cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t *config, const void *fu
 
 static int move(CUpti_ActivityKind kind, uint8_t copy_kind, size_t bytes)
 {
-	submit(
+	driver_submit(
 		(struct double_work){
 			.kind = kind, .copy_kind = copy_kind, .bytes = bytes, .ns = COPY_NS},
 		NULL);
@@ -183,6 +200,15 @@ cudaError_t cudaMemcpy(void *dst, const void *src, size_t count, enum cudaMemcpy
 	return call_leave(&call, move(CUPTI_ACTIVITY_KIND_MEMCPY, kinds[kind], count));
 }
 
+/* As with pageable memory, it waits for the device. */
+cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, enum cudaMemcpyKind kind,
+			    cudaStream_t stream)
+{
+	RUNTIME(cudaMemcpyAsync_v3020, NULL, dst, src, count, kind, stream);
+	return call_leave(&call,
+			  move(CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_MEMCPY_KIND_DTOH, count));
+}
+
 cudaError_t cudaMemcpyPeer(void *dst, int dstDevice, const void *src, int srcDevice, size_t count)
 {
 	RUNTIME(cudaMemcpyPeer_v4000, NULL, dst, dstDevice, src, srcDevice, count);
@@ -200,6 +226,22 @@ cudaError_t cudaMalloc(void **devPtr, size_t size)
 {
 	RUNTIME(cudaMalloc_v3020, NULL, devPtr, size);
 	*devPtr = kernels; /* copies move nothing */
+	return call_leave(&call, 0);
+}
+
+cudaError_t cudaFree(void *devPtr)
+{
+	RUNTIME(cudaFree_v3020, NULL, devPtr);
+	pthread_mutex_lock(&driver_lock);
+	device_wait();
+	pthread_mutex_unlock(&driver_lock);
+	return call_leave(&call, 0);
+}
+
+cudaError_t cudaFreeHost(void *ptr)
+{
+	RUNTIME(cudaFreeHost_v3020, NULL, ptr);
+	device_wait();
 	return call_leave(&call, 0);
 }
 
@@ -263,7 +305,7 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t graphExec, cudaStream_t stream)
 	RUNTIME(cudaGraphLaunch_v10000, NULL, graphExec, stream);
 	for (int i = 0; i < node_count; i++) {
 		nodes[i].graph = GRAPH_ID;
-		submit(nodes[i], stream);
+		driver_submit(nodes[i], stream);
 	}
 	return call_leave(&call, 0);
 }
@@ -275,32 +317,8 @@ const char *cudaGetErrorName(cudaError_t error)
 	return error ? "cudaErrorUnknown" : "cudaSuccess";
 }
 
-long double_launch_as_nccl(long ns)
-{
-	static const char name[] = "_Z21ncclDevKernel_Generic24ncclDevKernelArgsStorageILm4096EE";
-	const CUlaunchConfig config = {2, 1, 1, 64, 1, 1, .hStream = (CUstream)NCCL_STREAM_ID};
-
-	if (!name_of(name))
-		double_register(name, name);
-	return cuLaunchKernelEx(&config, (CUfunction)name, (void *[]){&ns}, NULL);
-}
-
 long double_synchronize(long unused)
 {
 	(void)unused;
 	return cudaDeviceSynchronize();
-}
-
-long double_capture(long begins)
-{
-	cudaGraph_t graph;
-
-	return begins ? cudaStreamBeginCapture(NULL, cudaStreamCaptureModeGlobal)
-		      : cudaStreamEndCapture(NULL, &graph);
-}
-
-long double_reset(long unused)
-{
-	(void)unused;
-	return cudaDeviceReset();
 }

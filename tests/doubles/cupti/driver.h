@@ -12,6 +12,9 @@ struct call {
 
 extern _Atomic bool driver_is_capturing;
 
+/* To the device, or to the graph that is being captured. */
+int driver_submit(struct double_work work, CUstream stream);
+
 void call_enter(struct call *call);
 int call_leave(struct call *call, int result);
 

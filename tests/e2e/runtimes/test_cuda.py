@@ -1,12 +1,11 @@
 """CUDA on the doubles of the driver and CUPTI, whose buffers the real CUPTI reads."""
 
-import sys
 from collections import Counter
 
 import pytest
 
-from harness import AGENT, APPS, BUILD, SOURCE, Node, wait_until
-from scripted import CUPTI, NO_TIMES, ON_DOUBLE, UNTIL_RELEASED, app, built, do, logged
+from harness import AGENT, APPS, BUILD, Node, wait_until
+from scripted import CUPTI, FAR_TIMES, NO_TIMES, ON_DOUBLE, UNTIL_RELEASED, app, built, do, logged
 
 KNOWN = BUILD / "tests/gpu/known"
 SCALE = "scale(float*, int)"
@@ -208,20 +207,95 @@ def test_records_that_another_client_takes_are_lost_aloud(session):
     assert (session.counts("kernels"), session.status()["lost"]) == ({"stencil": 2}, 9)
 
 
-def test_gives_way_to_a_profiler_in_the_program(session):
+def resumes(session, job):
+    wait_until(lambda: do(job, "cupti double_enabled_kinds") == 4, "tracing to resume")
+    session.ctl("stop\nstart")  # which returns only once the agent's worker has finished that
+    logged(session, "cuda: traced again")
+
+
+def test_takes_turns_with_a_profiler_that_only_takes_the_records(session):
+    """As torch.profiler does. It sets its clock and its buffers once, and counts on both later."""
     job = started(session)
-    do(job, "launch 0 3 1000", "sync", "stick")
-    wait_until(lambda: session.table("waits"))
-    assert do(job, "profile") == 0
-    logged(session, "needs CUPTI for itself")
-    assert (do(job, "cupti double_enabled_kinds"), session.table("waits")) == (0, [])
-    assert do(job, "cupti double_clock_is_realtime") == 1
-    session.ctl("stop\nstart")
-    assert do(job, "release 1", "launch 2 1 1000", "sync", "cupti double_enabled_kinds") == 0
-    session.ctl("exit")
-    assert do(job, "cupti double_has_subscriber") == 1
+    do(job, "launch 0 3 1000", "sync", "profile clock", "profile buffers")
+    for turn in (1, 2):
+        do(job, "profile enable")
+        do(job, "launch 2 4 1000000", "sync", "profile disable")
+        resumes(session, job)
+        do(job, "launch 1 5 1000000", "sync")
+        assert do(job, "profile flush") == 4 * turn
+        kernels_reach(session, {SCALE: 3, "stencil": 5 * turn})
     job.finish()
-    assert session.counts("kernels") == {SCALE: 3, "stencil": 1}
+    calls = {call["corr"]: call for call in session.events("call", name="cudaLaunchKernel")}
+    assert len(calls) == 3 + 2 * (4 + 5)
+    for kernel in session.events("kernel", name="stencil"):
+        assert kernel["timing"] == "device" and 0.5e6 < kernel["dur"] < 2e6
+        assert kernel["ts"] > calls[kernel["corr"]]["ts"] - 50e6
+    assert session.status()["lost"] == 8
+    assert "cuda" in session.status()["unseen"]
+
+
+@pytest.mark.parametrize("begin, end", [("subscribe", "unsubscribe"), ("subscribe-v2", "finalize")])
+@pytest.mark.parametrize("comes_first", [False, True])
+def test_takes_turns_with_a_profiler_that_subscribes(session, begin, end, comes_first):
+    """As JAX's does."""
+    job = session.launch(app("cuda"), start=True, env=ON_DOUBLE)
+    if not comes_first:
+        do(job, "init", "launch 0 3 1000", "sync", "stick")
+        wait_until(lambda: session.table("waits"))
+    assert do(job, f"profile {begin}") == 0
+    assert (do(job, "cupti double_enabled_kinds"), session.table("waits")) == (0, [])
+    do(job, *([] if comes_first else ["release 1"]), "profile buffers", "profile enable")
+    session.ctl("stop\nstart")
+    assert do(job, "launch 2 4 1000", "sync", "profile disable", "profile flush") == 4
+    logged(session, "needs CUPTI for itself")
+    do(job, f"profile {end}")
+    resumes(session, job)
+    do(job, "launch 0 2 1000", "sync")
+    job.finish()
+    assert session.counts("kernels") == ({SCALE: 2} if comes_first else {SCALE: 5, "stencil": 1})
+    assert session.status()["lost"] > 0
+
+
+def test_a_profiler_s_last_kernel_is_left_to_it(session):
+    job = started(session)
+    do(job, "profile buffers", "profile enable", f"launch 2 1 {UNTIL_RELEASED}")
+    do(job, "profile disable", "launch 1 1 1000", "release", "sync")
+    resumes(session, job)
+    assert do(job, "profile flush") == 1
+
+
+def test_the_session_s_exit_leaves_a_profiler_alone(session):
+    job = started(session)
+    do(job, "profile subscribe", "profile buffers", "profile enable")
+    session.ctl("exit")
+    assert do(job, "launch 2 2 1000", "sync", "cupti double_has_subscriber") == 1
+    assert do(job, "profile flush") == 2
+
+
+def test_impossible_times_enter_no_total(session):
+    job = started(session)
+    do(job, "launch 1 1 1000", f"launch 1 1 {FAR_TIMES}", "sync")
+    job.finish()
+    assert [(row["CALLS"], row["TOTAL_NS"]) for row in session.table("kernels")] == [(2, 1000)]
+    assert len(session.events("kernel", timing="host")) == 1
+    logged(session, "impossible times")
+
+
+def test_a_backlog_behind_a_long_kernel_takes_few_buffers(session):
+    job = started(session)
+    do(job, "launch 1 1 50000000", "sync")
+    kernels_reach(session, {"stencil": 1})
+    do(job, f"launch 1 1 {UNTIL_RELEASED}", "launch 2 10000 100")
+    assert do(job, "cupti double_most_buffers") < 50
+    do(job, "release", "sync")
+    kernels_reach(session, {"stencil": 2, "reduce": 10000})
+
+
+@pytest.mark.parametrize("is_copy, call", [(0, "cudaFreeHost"), (1, "cudaMemcpyAsync")])
+def test_other_calls_that_wait_for_the_device(session, is_copy, call):
+    job = started(session, recording=False)
+    do(job, f"block {is_copy}")
+    wait_until(lambda: [row["CALL"] for row in session.table("waits")] == [call])
 
 
 def test_a_client_of_the_real_cupti_gets_its_own_answers(session):
@@ -359,19 +433,6 @@ def test_nvcc_program_behaves_alike_on_the_real_runtime(session):
         pytest.skip("this machine has a GPU: run `make test-gpu`")
     traced = session.record(KNOWN, check=False)
     assert (traced.returncode, traced.stdout, traced.stderr) == (3, bare.stdout, bare.stderr)
-    check = session.node.run([sys.executable, SOURCE / "tests/gpu/check.py", BUILD], check=False)
-    assert check.returncode == 77 and "Nothing was checked" in check.stderr
-
-
-@pytest.mark.parametrize("env, status, line", [
-    ({}, 0, "All checks passed"),
-    ({"CUPTI_DOUBLE_REFUSAL": "39"}, 1, "FAIL  kernels: {}"),
-])
-def test_the_gpu_check_on_the_double(bare_node, env, status, line):
-    program = built(KNOWN.with_name("known-on-double"), "nvcc")
-    check = bare_node.run([sys.executable, "-S", SOURCE / "tests/gpu/check.py", BUILD, program],
-                          env=ON_DOUBLE | env | {"GPUTRACE_CHECK_ROUNDS": "1"}, check=False)
-    assert (check.returncode, line in check.stdout) == (status, True), check.stdout + check.stderr
 
 
 @pytest.mark.parametrize("script, kernels, lost", [

@@ -3,42 +3,15 @@
  * It ends without a device reset, so the last records depend on the flush at exit.
  */
 #include <chrono>
-#include <cstdio>
-#include <cstdlib>
 #include <nvtx3/nvToolsExt.h>
+
+#include "common.cuh"
 
 constexpr int SPINS = 20, REPLAYS = 10, NODES = 3, TINY_LAUNCHES = 20000;
 constexpr long SPIN_NS = 5000000;
 constexpr size_t BYTES = 1 << 20;
 
-#define CHECK(call)                                                         \
-	do {                                                                \
-		const cudaError_t error = (call);                           \
-		if (error != cudaSuccess) {                                 \
-			printf("%s: %s\n", #call, cudaGetErrorName(error)); \
-			exit(3);                                            \
-		}                                                           \
-	} while (0)
-
-__device__ long device_ns()
-{
-	long now;
-
-	asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
-	return now;
-}
-
-__global__ void spin(long ns)
-{
-	for (const long start = device_ns(); device_ns() - start < ns;)
-		;
-}
-
 __global__ void node(long)
-{
-}
-
-__global__ void tiny(long)
 {
 }
 
