@@ -15,6 +15,7 @@
 #define ABI_OBJECTS(X) \
 	X(ompi_mpi_comm_world) X(ompi_mpi_comm_self) X(ompi_mpi_comm_null) X(ompi_mpi_packed) \
 	X(ompi_mpi_datatype_null) X(ompi_mpi_double) X(ompi_request_null) X(ompi_request_empty) \
+	X(ompi_mpi_group_null) \
 	X(ompi_mpi_op_sum) X(ompi_mpi_op_prod) X(ompi_mpi_op_max) X(ompi_mpi_op_min) \
 	X(ompi_mpi_op_land) X(ompi_mpi_op_lor) X(ompi_mpi_op_lxor) X(ompi_mpi_op_band) \
 	X(ompi_mpi_op_bor) X(ompi_mpi_op_bxor) X(ompi_mpi_op_maxloc) X(ompi_mpi_op_minloc)
@@ -39,7 +40,7 @@
 	X(Topo_test) X(Cartdim_get) X(Graph_neighbors_count) X(Dist_graph_neighbors_count) \
 	X(Type_size_x) X(Pack) X(Pack_size) X(Isend) X(Issend) X(Test) X(Iprobe) \
 	X(Request_get_status) X(Request_free) X(Grequest_start) X(Grequest_complete) \
-	X(Status_set_cancelled)
+	X(Status_set_cancelled) X(Group_rank)
 /* clang-format on */
 
 /* The library's own functions and objects, which no tool has interposed. */

@@ -130,11 +130,51 @@ void derive_end(struct call *call, const MPI_Comm *made)
 	call_end(call, 0);
 }
 
-void gather_end(struct call *call, int tag, const MPI_Comm *made)
+void gather_end(struct call *call, const MPI_Comm *made)
 {
 	if (call->result == MPI_SUCCESS)
-		comm_add_gathered(tag, *made);
+		comm_add_gathered(*made);
 	call_end(call, 0);
+}
+
+/* The making of a communicator is its collective number 0. */
+void group_begin(struct call *call, MPI_Group group, uint64_t tag)
+{
+	call->comm = comm_expect(group, tag);
+	call->seq = 0;
+	if (call->comm)
+		target_put(call_targets(), coll_target(call));
+	call_wait(call, 0, call->comm != NULL);
+}
+
+void group_end(struct call *call, const MPI_Comm *made)
+{
+	if (call->comm)
+		comm_settle(call->comm, call->result == MPI_SUCCESS ? *made : MPI_COMM_NULL);
+	call_end(call, 0);
+}
+
+struct comm *shadow_find(const struct table *table, uintptr_t handle)
+{
+	world_lock();
+	struct comm *shadow = (struct comm *)*table_find(table, handle, NEWEST);
+
+	world_unlock();
+	return shadow;
+}
+
+void shadow_made(struct call *call, struct table *table, uintptr_t made)
+{
+	if (coll_succeeded(call))
+		comm_add_shadow(call->comm, table, made);
+	call_end(call, 0);
+}
+
+void shadow_freed(struct call *call, struct table *table)
+{
+	call_end(call, 0);
+	if (coll_succeeded(call))
+		comm_forget(table, call->comm->entry.handle, call->comm->entry.serial);
 }
 
 typedef int name_function(MPI_Comm comm, const char *name);
@@ -166,7 +206,7 @@ static int free_untraced(free_function *next, MPI_Comm *comm, bool nested)
 	const int result = next(comm);
 
 	if (nested && result == MPI_SUCCESS && world.comm)
-		comm_forget(handle, horizon);
+		comm_forget(&world.comms, (uintptr_t)handle, horizon);
 	return result;
 }
 
@@ -189,7 +229,7 @@ int free_comm(uintptr_t frame, MPI_Comm *comm, bool waits)
 	call_allow_callbacks();
 	call_returned(&call, ((free_function *)call.next)(comm));
 	if (call.result == MPI_SUCCESS)
-		comm_forget(handle, horizon);
+		comm_forget(&world.comms, (uintptr_t)handle, horizon);
 	call_end(&call, 0);
 	return call_leave(&call);
 }

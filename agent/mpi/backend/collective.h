@@ -32,30 +32,35 @@ AGENT_INLINE struct wait_target coll_target(const struct call *call)
 				    .seq = call->seq};
 }
 
-/* Takes the communicator's next sequence number. False if the handle is not valid. */
-AGENT_INLINE bool coll_count(struct call *call, MPI_Comm handle)
+/* Takes the communicator's next sequence number. False if there is no communicator. */
+AGENT_INLINE bool coll_count(struct call *call, struct comm *comm)
 {
-	call->comm = comm_find(handle);
+	call->comm = comm;
 	call->seq = 0;
-	if (caa_unlikely(!call->comm))
+	if (caa_unlikely(!comm))
 		return false;
-	call->seq = ++call->comm->collectives;
-	agent_comm_enter(call->comm->shared, call->seq, call->name);
+	call->seq = ++comm->collectives;
+	agent_comm_enter(comm->shared, call->seq, call->name);
 	return true;
+}
+
+AGENT_INLINE void coll_wait(struct call *call, struct comm *comm, unsigned flags)
+{
+	const bool valid = coll_count(call, comm);
+
+	if (valid)
+		target_put(call_targets(), coll_target(call));
+	call_wait(call, flags, valid);
 }
 
 AGENT_INLINE void coll_begin(struct call *call, MPI_Comm handle)
 {
-	const bool valid = coll_count(call, handle);
-
-	if (valid)
-		target_put(call_targets(), coll_target(call));
-	call_wait(call, 0, valid);
+	coll_wait(call, comm_find(handle), 0);
 }
 
 AGENT_INLINE void icoll_begin(struct call *call, MPI_Comm handle)
 {
-	coll_count(call, handle);
+	coll_count(call, comm_find(handle));
 	call_wait(call, 0, 0);
 }
 
@@ -79,8 +84,18 @@ void dup_end(struct call *call, const MPI_Comm *made) PER_ABI(dup_end);
 void idup_end(struct call *call, const MPI_Comm *made, const MPI_Request *request)
 	PER_ABI(idup_end);
 void derive_end(struct call *call, const MPI_Comm *made) PER_ABI(derive_end);
-/* For a communicator whose members have no parent in common, or did not all call on it. */
-void gather_end(struct call *call, int tag, const MPI_Comm *made) PER_ABI(gather_end);
+/* For a communicator whose members have no parent in common. */
+void gather_end(struct call *call, const MPI_Comm *made) PER_ABI(gather_end);
+/* For one that the members of a group make, and nobody else. */
+void group_begin(struct call *call, MPI_Group group, uint64_t tag) PER_ABI(group_begin);
+void group_end(struct call *call, const MPI_Comm *made) PER_ABI(group_end);
+
+/* NULL for a window or a file from before an attach. */
+struct comm *shadow_find(const struct table *table, uintptr_t handle) PER_ABI(shadow_find);
+/* `made` counts only if the call has succeeded. */
+void shadow_made(struct call *call, struct table *table, uintptr_t made) PER_ABI(shadow_made);
+void shadow_freed(struct call *call, struct table *table) PER_ABI(shadow_freed);
+
 /* It gives no event of its own, since it neither waits nor communicates. */
 int name_comm(uintptr_t frame, MPI_Comm handle, const char *name) PER_ABI(name_comm);
 int free_comm(uintptr_t frame, MPI_Comm *comm, bool waits) PER_ABI(free_comm);

@@ -16,6 +16,7 @@
 /* Stand in for the parent's id, and are beyond any. */
 #define ORIGIN_GATHERED (ID_MASK + 1)
 #define ORIGIN_UNKNOWN (ID_MASK + 2)
+#define ORIGIN_SHADOW (ID_MASK + 3) /* plus the parent's id */
 
 /* How often each group has made a communicator that has no common parent. */
 struct gathering {
@@ -84,32 +85,54 @@ static void translate(MPI_Group group, int32_t size, int32_t *members)
 			members[i] = PEER_OUTSIDE;
 }
 
-/* Asks the library for the members. These calls are all local. */
+/* Asks the library for the members. These calls are all local. `remote` may be the null group. */
+static struct comm *describe_groups(MPI_Group local, MPI_Group remote)
+{
+	int local_size = 0, remote_size = 0;
+
+	if (!local || local == MPI_GROUP_NULL || pmpi.Group_size(local, &local_size) != MPI_SUCCESS)
+		return NULL;
+	if (remote != MPI_GROUP_NULL)
+		pmpi.Group_size(remote, &remote_size);
+
+	struct comm *comm = new_comm(local_size, remote_size);
+
+	if (comm) {
+		pmpi.Group_rank(local, &comm->rank);
+		translate(local, local_size, comm->members);
+		translate(remote, remote_size, comm->members + local_size);
+	}
+	return comm;
+}
+
 static struct comm *describe(MPI_Comm handle)
 {
-	int inter = 0, local_size = 0, remote_size = 0;
-	MPI_Group local, remote;
+	MPI_Group local, remote = MPI_GROUP_NULL;
+	int inter = 0;
 
 	if (!handle || handle == MPI_COMM_NULL ||
 	    pmpi.Comm_test_inter(handle, &inter) != MPI_SUCCESS)
 		return NULL;
 	pmpi.Comm_group(handle, &local);
-	pmpi.Group_size(local, &local_size);
-	if (inter) {
+	if (inter)
 		pmpi.Comm_remote_group(handle, &remote);
-		pmpi.Group_size(remote, &remote_size);
-	}
-	struct comm *comm = new_comm(local_size, remote_size);
 
-	if (comm) {
-		pmpi.Comm_rank(handle, &comm->rank);
-		translate(local, local_size, comm->members);
-	}
-	if (comm && inter)
-		translate(remote, remote_size, comm->members + local_size);
+	struct comm *comm = describe_groups(local, remote);
+
 	pmpi.Group_free(&local);
 	if (inter)
 		pmpi.Group_free(&remote);
+	return comm;
+}
+
+static struct comm *copy_of(const struct comm *parent)
+{
+	struct comm *comm = new_comm(parent->local_size, parent->size - parent->local_size);
+
+	if (comm) {
+		comm->rank = parent->rank;
+		memcpy(comm->members, parent->members, (size_t)comm->size * sizeof(int32_t));
+	}
 	return comm;
 }
 
@@ -131,15 +154,20 @@ static void publish(struct comm *comm, uint64_t id, const char *name, bool seq_u
 	comm->shared = agent_comm_open(&facts);
 }
 
+static void enter(struct table *table, struct comm *comm, uintptr_t handle)
+{
+	world_lock();
+	table_add(table, handle, &comm->entry);
+	world.comms_version++; /* the handle's last owner may not have been removed yet */
+	world_unlock();
+}
+
 static void add(struct comm *comm, MPI_Comm handle, uint64_t parent, uint64_t ordinal)
 {
 	if (!comm)
 		return;
 	publish(comm, id_of(comm, parent, ordinal), NULL, false);
-	world_lock();
-	table_add(&world.comms, (uintptr_t)handle, &comm->entry);
-	world.comms_version++; /* the handle's last owner may not have been removed yet */
-	world_unlock();
+	enter(&world.comms, comm, (uintptr_t)handle);
 }
 
 void comm_add_child(struct comm *parent, MPI_Comm handle)
@@ -150,13 +178,18 @@ void comm_add_child(struct comm *parent, MPI_Comm handle)
 /* It asks nothing of the library, since MPI_Comm_idup's result may not be used yet. */
 void comm_add_copy(struct comm *parent, MPI_Comm handle)
 {
-	struct comm *comm = new_comm(parent->local_size, parent->size - parent->local_size);
+	add(copy_of(parent), handle, parent->id, ++parent->children);
+}
 
-	if (comm) {
-		comm->rank = parent->rank;
-		memcpy(comm->members, parent->members, (size_t)comm->size * sizeof(int32_t));
-	}
-	add(comm, handle, parent->id, ++parent->children);
+void comm_add_shadow(struct comm *parent, struct table *table, uintptr_t handle)
+{
+	struct comm *comm = copy_of(parent);
+
+	if (!comm)
+		return;
+	publish(comm, id_of(comm, ORIGIN_SHADOW + parent->id, ++parent->shadows),
+		table == &world.windows ? "(window)" : "(file)", false);
+	enter(table, comm, handle);
 }
 
 static uint64_t count_gathering(uint64_t key)
@@ -179,16 +212,44 @@ static uint64_t count_gathering(uint64_t key)
  * Threads may gather the same group at once, in no agreed order, but only under different tags.
  * A single thread's tags need not agree: only the leaders' matter to MPI_Intercomm_create.
  */
-void comm_add_gathered(int tag, MPI_Comm handle)
+static void publish_gathered(struct comm *comm, uint64_t tag)
+{
+	const bool inter = comm->size > comm->local_size;
+	const uint64_t key = mix(hash_members(comm), inter ? 0 : tag);
+
+	publish(comm, id_of(comm, ORIGIN_GATHERED, mix(key, count_gathering(key))), NULL, false);
+}
+
+void comm_add_gathered(MPI_Comm handle)
 {
 	struct comm *comm = describe(handle);
 
 	if (!comm)
 		return;
-	const bool inter = comm->size > comm->local_size;
-	const uint64_t key = mix(hash_members(comm), inter ? 0 : (uint64_t)tag);
+	publish_gathered(comm, 0);
+	enter(&world.comms, comm, (uintptr_t)handle);
+}
 
-	add(comm, handle, ORIGIN_GATHERED, mix(key, count_gathering(key)));
+struct comm *comm_expect(MPI_Group group, uint64_t tag)
+{
+	struct comm *comm = describe_groups(group, MPI_GROUP_NULL);
+
+	if (comm && comm->rank != MPI_UNDEFINED) {
+		publish_gathered(comm, tag);
+		return comm;
+	}
+	free(comm);
+	return NULL;
+}
+
+void comm_settle(struct comm *expected, MPI_Comm handle)
+{
+	if (handle != MPI_COMM_NULL) {
+		enter(&world.comms, expected, (uintptr_t)handle);
+		return;
+	}
+	agent_comm_close(expected->shared);
+	free(expected);
 }
 
 /*
@@ -259,14 +320,14 @@ void comm_release(struct comm *comm)
 		free(comm);
 }
 
-void comm_forget(MPI_Comm handle, uint64_t horizon)
+void comm_forget(struct table *table, uintptr_t handle, uint64_t horizon)
 {
 	world_lock();
-	struct entry **link = table_find(&world.comms, (uintptr_t)handle, horizon);
+	struct entry **link = table_find(table, handle, horizon);
 	struct comm *comm = (struct comm *)*link;
 
 	if (comm) {
-		table_remove(&world.comms, link);
+		table_remove(table, link);
 		world.comms_version++;
 		agent_comm_close(comm->shared);
 		comm_release(comm);
@@ -289,7 +350,8 @@ static void free_gathering(struct entry *entry)
 bool comms_reset(bool from_start)
 {
 	world.comms_version++;
-	if (!table_reset(&world.comms, abandon) || !table_reset(&gatherings, free_gathering))
+	if (!table_reset(&world.comms, abandon) || !table_reset(&world.windows, abandon) ||
+	    !table_reset(&world.files, abandon) || !table_reset(&gatherings, free_gathering))
 		return false;
 	if (!world.comm)
 		world.comm = describe(MPI_COMM_WORLD);
@@ -297,6 +359,7 @@ bool comms_reset(bool from_start)
 		return false;
 	world.comm->collectives = 0;
 	world.comm->children = 0;
+	world.comm->shadows = 0;
 
 	char name[MPI_MAX_OBJECT_NAME];
 

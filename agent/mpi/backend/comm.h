@@ -14,7 +14,7 @@ struct comm {
 	int32_t peer_count;
 	int32_t rank, local_size, size;
 	uint32_t holders; /* the table, and wildcard receives, which may outlive the handle */
-	uint64_t collectives, children;
+	uint64_t collectives, children, shadows; /* how many of each it has had */
 	struct shared_comm *shared;
 	int32_t members[]; /* the local group, then an intercommunicator's remote one */
 };
@@ -35,12 +35,26 @@ struct comm *comm_find_other(MPI_Comm handle) PER_ABI(comm_find_other);
 /* Each of these learns a communicator that the program has just made. */
 void comm_add_copy(struct comm *parent, MPI_Comm handle) PER_ABI(comm_add_copy);
 void comm_add_child(struct comm *parent, MPI_Comm handle) PER_ABI(comm_add_child);
-void comm_add_gathered(int tag, MPI_Comm handle) PER_ABI(comm_add_gathered);
+void comm_add_gathered(MPI_Comm handle) PER_ABI(comm_add_gathered);
+
+/*
+ * Publishes the communicator that a group is about to make, so that `hang` can tell who has not
+ * come. NULL if this process is no member. comm_settle then gets its handle, or the null one.
+ */
+struct comm *comm_expect(MPI_Group group, uint64_t tag) PER_ABI(comm_expect);
+void comm_settle(struct comm *expected, MPI_Comm handle) PER_ABI(comm_settle);
+
+/*
+ * The collectives of a window or a file have an order of their own. So each has a shadow: a copy of
+ * the communicator that it was made on, in `world.windows` or `world.files`.
+ */
+void comm_add_shadow(struct comm *parent, struct table *table, uintptr_t handle)
+	PER_ABI(comm_add_shadow);
 
 /* Takes over the name that the library now has for it. */
 void comm_rename(const struct comm *comm, MPI_Comm handle) PER_ABI(comm_rename);
 
-void comm_forget(MPI_Comm handle, uint64_t horizon) PER_ABI(comm_forget);
+void comm_forget(struct table *table, uintptr_t handle, uint64_t horizon) PER_ABI(comm_forget);
 
 /* The caller holds the lock. */
 void comm_release(struct comm *comm) PER_ABI(comm_release);

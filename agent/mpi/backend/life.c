@@ -36,7 +36,10 @@ static bool init_begin(struct call *call, uintptr_t frame)
 	if (!agent_thread())
 		return false;
 	call_open(call, frame, agent_records(API_MPI));
-	call_wait(call, 0, 0);
+	/* The making of the world is its collective number 0. */
+	target_put(call_targets(),
+		   (struct wait_target){.kind = TARGET_COLLECTIVE, .name = call->name});
+	call_wait(call, 0, 1);
 	return true;
 }
 

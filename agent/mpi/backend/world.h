@@ -17,7 +17,7 @@ struct world {
 	/* Guards the tables and the objects in them, but only if `threaded`. */
 	pthread_mutex_t lock;
 	_Atomic uint64_t comms_version; /* never 0 once the world is known; read without the lock */
-	struct table comms, requests, messages;
+	struct table comms, windows, files, requests, messages;
 	struct entry *spare_requests;
 };
 

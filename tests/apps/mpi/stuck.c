@@ -40,6 +40,35 @@ static void lag(void)
 	await_file("barrier");
 }
 
+static void hold_back(const char *step)
+{
+	if (rank_in(WORLD) == 2)
+		await_file(step);
+}
+
+/* Collectives that are not over a communicator that exists. */
+static void meet_otherwise(MPI_Comm comm)
+{
+	MPI_Group group;
+	MPI_Comm made;
+	MPI_Win window;
+	MPI_File file;
+	void *base;
+
+	MPI_Comm_group(comm, &group);
+	hold_back("group");
+	MPI_Comm_create_group(comm, group, 0, &made);
+	MPI_Win_allocate(8, 1, MPI_INFO_NULL, made, &base, &window);
+	MPI_File_open(made, "data", MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &file);
+	hold_back("fence");
+	MPI_Win_fence(0, window);
+	hold_back("ordered");
+	MPI_File_write_ordered(file, words, 1, MPI_INT, MPI_STATUS_IGNORE);
+	hold_back("free");
+	MPI_Win_free(&window);
+	MPI_File_close(&file);
+}
+
 int main(void)
 {
 	MPI_Comm reversed;
@@ -59,6 +88,7 @@ int main(void)
 		await_file("ssend");
 	}
 	MPI_Barrier(reversed);
+	meet_otherwise(reversed);
 	MPI_Finalize();
 	return 0;
 }

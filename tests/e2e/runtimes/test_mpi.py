@@ -147,7 +147,11 @@ def test_waits_name_only_what_is_missing(session, library):
     stuck = session.launch(*job(library, 3, "stuck"))
     for step, wait in [("waitall", ("MPI_Waitall", "2")), ("testall", ("MPI_Testall", "2")),
                        ("any", ("MPI_Recv", "any")), ("ssend", ("MPI_Ssend", "2")),
-                       ("barrier", ("MPI_Barrier", "2"))]:
+                       ("barrier", ("MPI_Barrier", "2")),
+                       ("group", ("MPI_Comm_create_group", "2")),
+                       ("fence", ("MPI_Win_fence", "2")),
+                       ("ordered", ("MPI_File_write_ordered", "2")),
+                       ("free", ("MPI_Win_free", "2"))]:
         wait_until(lambda: waits_of(session, 0) == [wait], wait)
         if step == "any":
             session.ctl("start")
