@@ -29,6 +29,36 @@ static struct hook rows[MPI_FUNCTION_COUNT][2] HOOK_ROWS = {
 #include "agent/mpi/functions.def"
 };
 
+/* The same for the MPIX_ names, and the functions whose wrappers they get. */
+static struct hook extension_rows[][2] HOOK_ROWS = {
+#define MPI_FUNCTION(name, args)
+#define MPI_EXTENSION(name, id) \
+	{HOOK_ROW(&mpi_hooks, MPIX_##name, NULL), HOOK_ROW(&mpi_hooks, PMPIX_##name, NULL)},
+#include "agent/mpi/functions.def"
+};
+static const enum mpi_function_id extension_ids[] = {
+#define MPI_FUNCTION(name, args)
+#define MPI_EXTENSION(name, id) id,
+#include "agent/mpi/functions.def"
+};
+
+static int raise_unless_hushed(void *comm, const char *function, int error)
+{
+	__typeof__(&raise_unless_hushed) const real = hook_door(API_MPI)->real;
+
+	return mpi_self.is_hushed ? error : real(comm, function, error);
+}
+HOOK_FUNCTION(&mpi_hooks, MPIR_Err_return_comm, raise_unless_hushed);
+
+static enum mpi_function_id id_of(const struct hook *row)
+{
+	const uintptr_t offset = (uintptr_t)row - (uintptr_t)rows;
+
+	if (offset < sizeof(rows))
+		return (enum mpi_function_id)(offset / sizeof(rows[0]));
+	return extension_ids[((uintptr_t)row - (uintptr_t)extension_rows) / sizeof(rows[0])];
+}
+
 static const struct family *family_of(const struct hook_library *library)
 {
 	/* A build for the MPI 5 standard ABI has its family's symbols, but not its handles. */
@@ -59,9 +89,17 @@ static void *choose_wrapper(struct hook_door *door)
 {
 	/* Threads that race to bind it store the same values. Setting it publishes them. */
 	static const struct mpi_backend *_Atomic backend;
-	const size_t id = (size_t)(door->hook - rows[0]) / 2;
-	const char *name = rows[id][false].name;
 
+	if (door->hook->function)
+		return door->hook->function;
+
+	const enum mpi_function_id id = id_of(door->hook);
+	const char *name = door->hook->name + (door->hook->name[0] == 'P');
+
+	if (id == MPI_FUNCTION_COUNT) {
+		agent_unseen(API_MPI, "communication set up by %s is not traced", name);
+		return NULL;
+	}
 	if (!backend && family_of(door->library)->backend->bind(door->library))
 		backend = family_of(door->library)->backend;
 	if (!backend)

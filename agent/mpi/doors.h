@@ -17,18 +17,28 @@ enum mpi_function_id {
 /* Stands for any signature. */
 typedef void (*mpi_function)(void);
 
+/* For copies of request arrays, and for statuses that the program ignores. It is from malloc. */
+struct scratch {
+	void *memory;
+	size_t bytes;
+};
+
+/* MPICH runs error handlers through this function, which it exports. */
+#define RAISE_ERROR_NAME "MPIR_Err_return_comm"
+
 struct mpi_thread {
 	/*
 	 * The stack frame of the wrapper that the thread is in, or 0. A call from a deeper frame is
 	 * nested. Unlike a depth count, this recovers when an error handler throws or jumps out.
 	 */
 	uintptr_t frame;
+	const void *caller; /* the latest call's return address, unless it took a hot path */
+	bool is_hushed;	    /* the agent is asking the library: errors are returned, not raised */
 	/* The communicator last looked up, which holds until the table changes. */
 	struct comm *comm;
 	uintptr_t comm_handle;
 	uint64_t comms_version;
-	void *scratch;
-	size_t scratch_bytes;
+	struct scratch scratch;
 	uint32_t empty_testalls; /* since the last one that succeeded */
 };
 
@@ -40,12 +50,6 @@ struct mpi_backend {
 };
 
 extern AGENT_LOCAL _Thread_local struct mpi_thread mpi_self;
-
-/* Whether the latest call was one of a PMPI_ function. */
-AGENT_INLINE bool mpi_came_by_profiling_name(void)
-{
-	return hook_door(API_MPI)->hook->name[0] == 'P';
-}
 
 /* The library's function, for one that the program did not call itself. */
 mpi_function mpi_real(enum mpi_function_id id);

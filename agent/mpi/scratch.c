@@ -1,4 +1,4 @@
-/* Each thread's room for copies of request arrays, and for statuses that the program ignores. */
+/* Each thread's scratch memory, which ends with the thread. */
 #include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -10,11 +10,11 @@
 static pthread_key_t key;
 static bool has_key;
 
-static void free_scratch(void *scratch)
+static void free_scratch(void *unused)
 {
-	mpi_self.scratch = NULL;
-	mpi_self.scratch_bytes = 0;
-	free(scratch);
+	(void)unused;
+	free(mpi_self.scratch.memory);
+	mpi_self.scratch = (struct scratch){0};
 }
 
 static void make_key(void)
@@ -30,12 +30,11 @@ bool mpi_grow_scratch(size_t bytes)
 	void *scratch = malloc(size);
 
 	if (scratch) {
-		free(mpi_self.scratch);
-		mpi_self.scratch = scratch;
-		mpi_self.scratch_bytes = size;
+		free(mpi_self.scratch.memory);
+		mpi_self.scratch = (struct scratch){scratch, size};
 		pthread_once(&once, make_key);
 		if (has_key)
-			pthread_setspecific(key, scratch);
+			pthread_setspecific(key, &mpi_self);
 	}
 	errno = saved;
 	return scratch;

@@ -10,10 +10,13 @@ from harness import APPS
 MPI_APPS = APPS / "mpi"
 MELT = Path("/usr/share/lammps/examples/melt/in.melt")
 
-each_library = pytest.mark.parametrize("library", [
-    pytest.param(name, marks=pytest.mark.skipif(not (MPI_APPS / name).is_dir(),
-                                                reason=f"built without {name}"))
-    for name in ("openmpi", "mpich")])
+
+def needs(library):
+    return pytest.mark.skipif(not (MPI_APPS / library).is_dir(), reason=f"built without {library}")
+
+
+each_library = pytest.mark.parametrize("library", [pytest.param(name, marks=needs(name))
+                                                   for name in ("openmpi", "mpich")])
 
 
 def job(library, ranks, program, *arguments):

@@ -10,12 +10,13 @@
 
 #if defined(OPEN_MPI)
 #define ABI_PREFIX "openmpi_"
+typedef struct ompi_instance_t *MPI_Session; /* Open MPI 4's header lacks it */
 /* Its predefined handles are the addresses of these. */
 /* clang-format off */
 #define ABI_OBJECTS(X) \
 	X(ompi_mpi_comm_world) X(ompi_mpi_comm_self) X(ompi_mpi_comm_null) X(ompi_mpi_packed) \
 	X(ompi_mpi_datatype_null) X(ompi_mpi_double) X(ompi_request_null) X(ompi_request_empty) \
-	X(ompi_mpi_group_null) \
+	X(ompi_mpi_group_null) X(ompi_mpi_errors_return) \
 	X(ompi_mpi_op_sum) X(ompi_mpi_op_prod) X(ompi_mpi_op_max) X(ompi_mpi_op_min) \
 	X(ompi_mpi_op_land) X(ompi_mpi_op_lor) X(ompi_mpi_op_lxor) X(ompi_mpi_op_band) \
 	X(ompi_mpi_op_bor) X(ompi_mpi_op_bxor) X(ompi_mpi_op_maxloc) X(ompi_mpi_op_minloc)
@@ -24,6 +25,7 @@
 #define OMPI_PREDEFINED_GLOBAL(type, global) ((type)pmpi.global)
 #elif defined(MPICH)
 #define ABI_PREFIX "mpich_"
+typedef int MPI_Session; /* MPICH 3's header lacks it */
 #define ABI_OBJECTS(X)
 #else
 #error "mpi.h is neither Open MPI's nor MPICH's"
@@ -40,7 +42,7 @@
 	X(Topo_test) X(Cartdim_get) X(Graph_neighbors_count) X(Dist_graph_neighbors_count) \
 	X(Type_size_x) X(Pack) X(Pack_size) X(Isend) X(Issend) X(Test) X(Iprobe) \
 	X(Request_get_status) X(Request_free) X(Grequest_start) X(Grequest_complete) \
-	X(Status_set_cancelled) X(Group_rank)
+	X(Status_set_cancelled) X(Group_rank) X(Comm_set_errhandler) X(Comm_get_parent)
 /* clang-format on */
 
 /* The library's own functions and objects, which no tool has interposed. */
@@ -49,13 +51,12 @@ struct pmpi {
 #define ABI_OBJECT_MEMBER(name) void *(name);
 	ABI_FUNCTIONS(ABI_FUNCTION_MEMBER)
 	ABI_OBJECTS(ABI_OBJECT_MEMBER)
+	int (*Group_from_session_pset)(MPI_Session session, const char *name, MPI_Group *group);
 	bool sizes_are_in_place;
+	bool raises_through_door;
 };
 
 extern struct pmpi pmpi PER_ABI(pmpi);
-
-/* Whether MPI_Request_get_status is sure not to run an error handler of the program's. */
-bool abi_may_peek(void) PER_ABI(abi_may_peek);
 
 bool abi_bind(const struct hook_library *library) PER_ABI(abi_bind);
 

@@ -1,30 +1,47 @@
 #include "agent/mpi/backend/call.h"
 
+#include <stdlib.h>
+
 #include "agent/mpi/backend/life.h"
 #include "agent/mpi/backend/outbox.h"
+#include "agent/mpi/callers.h"
 
-/*
- * A nested call is the library's own, or a tool's that passes ours on. The exception is one that
- * an attribute callback makes.
- */
+/* A callback's call is traced. It sets aside what the call under way will need again. */
 static bool admit_nested(struct call *call)
 {
-	if (!(mpi_self.frame & FRAME_RUNS_CALLBACKS) || mpi_came_by_profiling_name())
+	const uint32_t epoch = agent_epoch;
+
+	if (mpi_self.frame == FRAME_ALL_NESTED ||
+	    mpi_is_librarys_call(hook_door(API_MPI), mpi_self.caller) || world.epoch != epoch ||
+	    agent_self.epoch != epoch)
 		return false;
+
 	const struct shared_wait *wait = &agent_self.shared->wait;
 
-	call->outer.frame = mpi_self.frame;
-	call->outer.name = wait->name;
-	call->outer.since = wait->since;
-	call->outer.target_count = wait->target_count;
-	call->outer.target = wait->targets[0];
+	call->outer = (struct outer_call){.frame = mpi_self.frame,
+					  .since = wait->since,
+					  .name = wait->name,
+					  .target_count = wait->target_count,
+					  .flags = wait->flags,
+					  .is_hushed = mpi_self.is_hushed,
+					  .target = wait->targets[0],
+					  .scratch = mpi_self.scratch};
+	mpi_self.is_hushed = false;
+	mpi_self.scratch = (struct scratch){0};
 	return true;
 }
 
 void call_resume_outer(struct outer_call outer)
 {
+	free(mpi_self.scratch.memory);
+	mpi_self.scratch = outer.scratch;
+	mpi_self.is_hushed = outer.is_hushed;
+	if (!(outer.flags & WAIT_IN_CALL) || outer.flags & WAIT_POLLING)
+		return;
 	call_targets()[0] = outer.target;
-	agent_wait_begin(&agent_self, API_MPI, outer.name, outer.since, 0, outer.target_count);
+	agent_wait_begin(&agent_self, API_MPI, outer.name, outer.since,
+			 outer.flags | (outer.target_count > 1 ? WAIT_TRUNCATED : 0),
+			 outer.target_count > 0);
 }
 
 static int do_nothing(void)

@@ -10,7 +10,10 @@ struct outer_call {
 	uintptr_t frame;
 	uint64_t since;
 	uint32_t name, target_count;
+	uint16_t flags;
+	bool is_hushed;
 	struct wait_target target;
+	struct scratch scratch;
 };
 
 /* Each kind of call sets only the members that it uses. */
@@ -37,14 +40,12 @@ struct call {
 	bool has_status;
 };
 
-/* A spare bit of mpi_self.frame. */
-#define FRAME_RUNS_CALLBACKS ((uintptr_t)1)
 /* For a thread of our own, none of whose calls is the program's. */
-#define FRAME_ALL_NESTED (~FRAME_RUNS_CALLBACKS)
+#define FRAME_ALL_NESTED UINTPTR_MAX
 
 AGENT_INLINE bool call_is_nested(uintptr_t frame)
 {
-	return frame < (mpi_self.frame & ~FRAME_RUNS_CALLBACKS);
+	return frame < mpi_self.frame;
 }
 
 /* The slow side of call_enter. */
@@ -147,12 +148,6 @@ AGENT_INLINE bool call_enter(struct call *call, uintptr_t frame)
 		return false;
 	call_open(call, frame, agent_records(API_MPI));
 	return true;
-}
-
-/* The call runs the program's attribute callbacks, whose MPI calls are to be traced too. */
-AGENT_INLINE void call_allow_callbacks(void)
-{
-	mpi_self.frame |= FRAME_RUNS_CALLBACKS;
 }
 
 AGENT_INLINE int call_leave(const struct call *call)

@@ -1,7 +1,10 @@
 #include "agent/mpi/backend/collective.h"
 
+#include <string.h>
+
 #include "agent/mpi/backend/outbox.h"
 #include "agent/mpi/backend/request.h"
+#include "lib/abi/hash.h"
 
 static int64_t count_at(const void *counts, size_t width, int index)
 {
@@ -99,14 +102,8 @@ void coll_init_end(struct call *call, int64_t bytes, const MPI_Request *request)
 		id = request_follow_like(*request, NULL,
 					 (struct request){.target = coll_target(call),
 							  .bytes = bytes,
-							  .persistent = true});
+							  .kind = REQUEST_PERSISTENT});
 	call_end_request(call, 0, id);
-}
-
-void dup_begin(struct call *call, MPI_Comm handle)
-{
-	coll_begin(call, handle);
-	call_allow_callbacks();
 }
 
 void dup_end(struct call *call, const MPI_Comm *made)
@@ -135,6 +132,11 @@ void gather_end(struct call *call, const MPI_Comm *made)
 	if (call->result == MPI_SUCCESS)
 		comm_add_gathered(*made);
 	call_end(call, 0);
+}
+
+uint64_t hash_tag(const char *tag)
+{
+	return tag ? hash_bytes(tag, strlen(tag), 0) : 0;
 }
 
 /* The making of a communicator is its collective number 0. */
@@ -226,7 +228,6 @@ int free_comm(uintptr_t frame, MPI_Comm *comm, bool waits)
 		outbox_flush_comm(handle);
 	if (waits)
 		coll_begin(&call, handle);
-	call_allow_callbacks();
 	call_returned(&call, ((free_function *)call.next)(comm));
 	if (call.result == MPI_SUCCESS)
 		comm_forget(&world.comms, (uintptr_t)handle, horizon);

@@ -79,7 +79,6 @@ void icoll_end(struct call *call, int root, MPI_Op op, int64_t bytes, const MPI_
 void coll_init_end(struct call *call, int64_t bytes, const MPI_Request *request)
 	PER_ABI(coll_init_end);
 
-void dup_begin(struct call *call, MPI_Comm handle) PER_ABI(dup_begin);
 void dup_end(struct call *call, const MPI_Comm *made) PER_ABI(dup_end);
 void idup_end(struct call *call, const MPI_Comm *made, const MPI_Request *request)
 	PER_ABI(idup_end);
@@ -88,6 +87,7 @@ void derive_end(struct call *call, const MPI_Comm *made) PER_ABI(derive_end);
 void gather_end(struct call *call, const MPI_Comm *made) PER_ABI(gather_end);
 /* For one that the members of a group make, and nobody else. */
 void group_begin(struct call *call, MPI_Group group, uint64_t tag) PER_ABI(group_begin);
+uint64_t hash_tag(const char *tag) PER_ABI(hash_tag);
 void group_end(struct call *call, const MPI_Comm *made) PER_ABI(group_end);
 
 /* NULL for a window or a file from before an attach. */

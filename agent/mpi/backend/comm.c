@@ -35,9 +35,26 @@ static uint64_t hash_group(const int32_t *members, int32_t size)
 	return hash_bytes(members, (size_t)size * sizeof(*members), 0);
 }
 
-/* A sum, because the two sides of an intercommunicator see its groups in opposite order. */
+static int32_t count_outsiders(const int32_t *members, int32_t size)
+{
+	int32_t count = 0;
+
+	for (int32_t i = 0; i < size; i++)
+		count += members[i] == PEER_OUTSIDE;
+	return count;
+}
+
+/*
+ * Sums, because the two sides of an intercommunicator see its groups in opposite order. Two jobs
+ * share only the groups' sizes; those are enough where all of this job's ranks are members.
+ */
 static uint64_t hash_members(const struct comm *comm)
 {
+	const int32_t outsiders = count_outsiders(comm->members, comm->size);
+
+	if (outsiders && comm->size - outsiders == world.comm->size)
+		return mix(0, (uint64_t)comm->local_size) +
+		       mix(0, (uint64_t)(comm->size - comm->local_size));
 	return hash_group(comm->members, comm->local_size) +
 	       hash_group(comm->members + comm->local_size, comm->size - comm->local_size);
 }
@@ -64,7 +81,7 @@ static struct comm *new_comm(int local_size, int remote_size)
 	return comm;
 }
 
-static void translate(MPI_Group group, int32_t size, int32_t *members)
+static void translate(MPI_Group group, int32_t size, MPI_Group everybody, int32_t *members)
 {
 	enum {
 		BATCH = 256
@@ -76,9 +93,8 @@ static void translate(MPI_Group group, int32_t size, int32_t *members)
 
 		for (int i = 0; i < count; i++)
 			members[first + i] = ranks[i] = first + i;
-		if (group != world.group)
-			pmpi.Group_translate_ranks(group, count, ranks, world.group,
-						   members + first);
+		if (group != everybody)
+			pmpi.Group_translate_ranks(group, count, ranks, everybody, members + first);
 	}
 	for (int i = 0; i < size; i++)
 		if (members[i] == MPI_UNDEFINED)
@@ -89,8 +105,15 @@ static void translate(MPI_Group group, int32_t size, int32_t *members)
 static struct comm *describe_groups(MPI_Group local, MPI_Group remote)
 {
 	int local_size = 0, remote_size = 0;
+	const struct hush hush = hush_begin();
+	const bool is_valid = local && local != MPI_GROUP_NULL &&
+			      pmpi.Group_size(local, &local_size) == MPI_SUCCESS;
 
-	if (!local || local == MPI_GROUP_NULL || pmpi.Group_size(local, &local_size) != MPI_SUCCESS)
+	hush_end(hush);
+
+	MPI_Group everybody = is_valid ? world_group() : MPI_GROUP_NULL;
+
+	if (everybody == MPI_GROUP_NULL)
 		return NULL;
 	if (remote != MPI_GROUP_NULL)
 		pmpi.Group_size(remote, &remote_size);
@@ -99,9 +122,10 @@ static struct comm *describe_groups(MPI_Group local, MPI_Group remote)
 
 	if (comm) {
 		pmpi.Group_rank(local, &comm->rank);
-		translate(local, local_size, comm->members);
-		translate(remote, remote_size, comm->members + local_size);
+		translate(local, local_size, everybody, comm->members);
+		translate(remote, remote_size, everybody, comm->members + local_size);
 	}
+	pmpi.Group_free(&everybody);
 	return comm;
 }
 
@@ -109,9 +133,12 @@ static struct comm *describe(MPI_Comm handle)
 {
 	MPI_Group local, remote = MPI_GROUP_NULL;
 	int inter = 0;
+	const struct hush hush = hush_begin();
+	const bool is_valid = handle && handle != MPI_COMM_NULL &&
+			      pmpi.Comm_test_inter(handle, &inter) == MPI_SUCCESS;
 
-	if (!handle || handle == MPI_COMM_NULL ||
-	    pmpi.Comm_test_inter(handle, &inter) != MPI_SUCCESS)
+	hush_end(hush);
+	if (!is_valid)
 		return NULL;
 	pmpi.Comm_group(handle, &local);
 	if (inter)
@@ -147,9 +174,11 @@ static void publish(struct comm *comm, uint64_t id, const char *name, bool seq_u
 				   .rank = comm->rank,
 				   .seq_unknown = seq_unknown};
 
-	for (int32_t i = 0; i < comm->size; i++)
-		if (comm->members[i] == PEER_OUTSIDE)
-			facts.members = NULL;
+	if (count_outsiders(comm->members, comm->size))
+		facts.members = NULL;
+	comm->any_peer = count_outsiders(comm->peers, comm->peer_count) == comm->peer_count
+				 ? PEER_OUTSIDE
+				 : PEER_ANY;
 	comm->id = id;
 	comm->shared = agent_comm_open(&facts);
 }
@@ -347,6 +376,16 @@ static void free_gathering(struct entry *entry)
 	free(entry);
 }
 
+static struct comm *describe_world(void)
+{
+	MPI_Group group = world_group();
+	struct comm *comm = describe_groups(group, MPI_GROUP_NULL);
+
+	if (group != MPI_GROUP_NULL)
+		pmpi.Group_free(&group);
+	return comm;
+}
+
 bool comms_reset(bool from_start)
 {
 	world.comms_version++;
@@ -354,16 +393,17 @@ bool comms_reset(bool from_start)
 	    !table_reset(&world.files, abandon) || !table_reset(&gatherings, free_gathering))
 		return false;
 	if (!world.comm)
-		world.comm = describe(MPI_COMM_WORLD);
+		world.comm = describe_world();
 	if (!world.comm)
 		return false;
 	world.comm->collectives = 0;
 	world.comm->children = 0;
 	world.comm->shadows = 0;
 
-	char name[MPI_MAX_OBJECT_NAME];
+	char name[MPI_MAX_OBJECT_NAME] = "MPI_COMM_WORLD";
 
-	read_name(MPI_COMM_WORLD, name);
+	if (world_runs())
+		read_name(MPI_COMM_WORLD, name);
 	publish(world.comm, 0, name, !from_start);
 	return true;
 }

@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include "agent/core/base/names.h"
+#include "agent/mpi/backend/message.h"
 
 /* A threaded Waitall lets other threads run once it has polled this often. */
 #define ROUNDS_BEFORE_YIELDING 64
@@ -65,6 +66,82 @@ static enum request_action ending_of(const struct call *call, const struct reque
 	return call->result == MPI_SUCCESS ? ACTION_FREE : ACTION_FAIL;
 }
 
+static struct request held_read(const struct call *call, int64_t bytes)
+{
+	return (struct request){.target = {.kind = TARGET_COLLECTIVE, .name = call->name},
+				.bytes = bytes,
+				.state = REQUEST_OPAQUE,
+				.kind = REQUEST_READ,
+				.start = call->start,
+				.end = call->end};
+}
+
+static void emit_read(const struct request *read, int64_t bytes, uint64_t request)
+{
+	emit_request_call(read->target.name, read->start, read->end, bytes, request);
+	agent_expect_events(&agent_self, -1);
+}
+
+/* If the event is held back and the process ends, it counts as lost. */
+static void end_held(const struct call *call, bool is_held, int64_t bytes)
+{
+	if (is_held) {
+		call_wait_end();
+		agent_expect_events(&agent_self, 1);
+	} else {
+		call_end(call, bytes);
+	}
+}
+
+void iread_end(struct call *call, int64_t bytes, const MPI_Request *request)
+{
+	if (!call_is_recorded(call) || request_is_trivial(*request))
+		opaque_end(call, bytes, request);
+	else
+		end_held(call, request_follow_like(*request, NULL, held_read(call, bytes)), bytes);
+}
+
+void split_read_begun(struct call *call, MPI_File file)
+{
+	end_held(call,
+		 call_is_recorded(call) && request_add_like(&world.split_reads, (uintptr_t)file,
+							    NULL, held_read(call, 0)),
+		 0);
+}
+
+void split_read_ended(struct call *call, MPI_File file, const MPI_Status *status)
+{
+	call_wait_end();
+	world_lock();
+	struct entry **link = table_find(&world.split_reads, (uintptr_t)file, NEWEST);
+
+	if (*link) {
+		emit_read((const struct request *)*link,
+			  call->result == MPI_SUCCESS ? status_bytes(status) : 0, 0);
+		request_remove(&world.split_reads, link);
+	}
+	world_unlock();
+	call_end(call, 0);
+}
+
+/* A read that is given up keeps the size that was asked for. The caller holds the lock. */
+static __attribute__((noinline)) void retire_special(int result, struct entry **link,
+						     const MPI_Status *status, bool freed)
+{
+	struct request *request = (struct request *)*link;
+
+	if (request->kind == REQUEST_READ)
+		emit_read(request,
+			  status		  ? status_bytes(status)
+			  : result == MPI_SUCCESS ? request->bytes
+						  : 0,
+			  request_id(request));
+	if (request->kind == REQUEST_PERSISTENT && !freed)
+		request->state = REQUEST_IDLE;
+	else
+		request_remove(&world.requests, link);
+}
+
 AGENT_INLINE void retire(const struct call *call, MPI_Request handle, const MPI_Status *status,
 			 bool freed)
 {
@@ -81,8 +158,8 @@ AGENT_INLINE void retire(const struct call *call, MPI_Request handle, const MPI_
 		arrived = status && read_arrival(request, status, &arrival);
 		ending = ending_of(call, request, status);
 	}
-	if (request && request->persistent && !freed)
-		request->state = REQUEST_IDLE;
+	if (request && caa_unlikely(request->kind != REQUEST_PLAIN))
+		retire_special(call->result, link, status, freed);
 	else if (request)
 		request_remove(&world.requests, link);
 	world_unlock();
@@ -183,25 +260,6 @@ AGENT_INLINE int collect_open(const struct call *call, MPI_Request *open)
 	return count;
 }
 
-enum progress {
-	STILL_OPEN,
-	COMPLETE,
-	FAILED
-};
-
-/* Asks after a request without completing it. Like a test, this drives the library. */
-static enum progress progress_of(MPI_Request handle, MPI_Status *status)
-{
-	int complete = 0;
-
-	status->MPI_ERROR = MPI_SUCCESS;
-	if (pmpi.Request_get_status(handle, &complete, status) != MPI_SUCCESS)
-		return FAILED;
-	if (!complete)
-		return STILL_OPEN;
-	return status->MPI_ERROR == MPI_SUCCESS ? COMPLETE : FAILED;
-}
-
 /* Drops complete requests until one is left. Returns how many are left, or -1 if one failed. */
 static int drop_complete(MPI_Request *open, int count)
 {
@@ -210,7 +268,8 @@ static int drop_complete(MPI_Request *open, int count)
 
 	for (int i = 0; i < count; i++) {
 		const bool last = kept == 0 && i == count - 1;
-		const enum progress progress = last ? STILL_OPEN : progress_of(open[i], &status);
+		const enum progress progress =
+			last ? STILL_OPEN : request_progress(open[i], &status);
 
 		if (progress == FAILED)
 			return -1;
@@ -235,9 +294,11 @@ static void show_open(const struct call *call, const MPI_Request *open, int coun
  */
 static int await_all_but_one(const struct call *call, MPI_Request *open, int left)
 {
+	const struct hush hush = hush_begin();
+
 	if (left > 1) {
 		call_wait(call, WAIT_TRUNCATED, 0);
-		left = abi_may_peek() ? drop_complete(open, left) : -1;
+		left = hush.holds ? drop_complete(open, left) : -1;
 	}
 	show_open(call, open, left);
 	for (uint64_t round = 0; left > 1; round++) {
@@ -251,6 +312,7 @@ static int await_all_but_one(const struct call *call, MPI_Request *open, int lef
 		if (caa_unlikely(faults_armed()))
 			life_obey_faults();
 	}
+	hush_end(hush);
 	return left;
 }
 
@@ -272,12 +334,12 @@ static void mark_complete(const struct call *call)
 {
 	MPI_Request *open = call->requests + call->request_count;
 	const int count = collect_open(call, open);
-	const bool may_peek = abi_may_peek();
+	const struct hush hush = hush_begin();
 	MPI_Status status;
 
 	/* Naming no request is better than naming one that may be complete. */
 	for (int i = 0; i < count; i++) {
-		if (may_peek && progress_of(open[i], &status) == STILL_OPEN)
+		if (hush.holds && request_progress(open[i], &status) == STILL_OPEN)
 			continue;
 		world_lock();
 		struct request *request = request_find(open[i], NEWEST);
@@ -286,6 +348,7 @@ static void mark_complete(const struct call *call)
 			request->state = REQUEST_DONE;
 		world_unlock();
 	}
+	hush_end(hush);
 }
 
 void testall_end(struct call *call, const MPI_Request *requests, const int *flag,
@@ -321,9 +384,11 @@ void free_begin(struct call *call, const MPI_Request *request)
 	call->has_status = false;
 	if (!receives || !call->start)
 		return;
+	const struct hush hush = hush_begin();
 	const enum progress progress =
-		abi_may_peek() ? progress_of(call->request, call->status) : STILL_OPEN;
+		hush.holds ? request_progress(call->request, call->status) : STILL_OPEN;
 
+	hush_end(hush);
 	call->has_status = progress == COMPLETE;
 	if (progress == STILL_OPEN) {
 		agent_log(

@@ -21,6 +21,15 @@ struct listing list_targets(const MPI_Request *handles, int count) PER_ABI(list_
 void complete_request(const struct call *call, MPI_Request handle, const MPI_Status *status)
 	PER_ABI(complete_request);
 
+/*
+ * A read of a file may get less than it asks for. So the event of a call that only begins one is
+ * held back until its request completes, or until the call that ends a split read.
+ */
+void iread_end(struct call *call, int64_t bytes, const MPI_Request *request) PER_ABI(iread_end);
+void split_read_begun(struct call *call, MPI_File file) PER_ABI(split_read_begun);
+void split_read_ended(struct call *call, MPI_File file, const MPI_Status *status)
+	PER_ABI(split_read_ended);
+
 /* After an error that names no request: forgets those that the library has freed. */
 void forget_failed(const struct call *call, const MPI_Request *requests) PER_ABI(forget_failed);
 
@@ -95,10 +104,10 @@ AGENT_INLINE void remember_requests(struct call *call, int count, const MPI_Requ
 	const size_t bytes = (size_t)count * SCRATCH_PER_REQUEST;
 	const bool usable =
 		count > 0 && requests &&
-		(caa_likely(bytes <= mpi_self.scratch_bytes) || mpi_grow_scratch(bytes));
+		(caa_likely(bytes <= mpi_self.scratch.bytes) || mpi_grow_scratch(bytes));
 
 	call->horizon = table_horizon(&world.requests);
-	call->requests = mpi_self.scratch;
+	call->requests = mpi_self.scratch.memory;
 	call->request_count = usable ? count : 0;
 	for (int i = 0; i < call->request_count; i++)
 		call->requests[i] = requests[i];

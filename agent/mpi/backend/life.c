@@ -4,9 +4,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "agent/core/base/names.h"
 #include "agent/core/runtime.h"
 #include "agent/mpi/backend/collective.h"
 #include "agent/mpi/backend/outbox.h"
+#include "agent/mpi/backend/request.h"
 
 #define NOT_RAISED (-1)
 #define OTHERS_POLL_US 1000
@@ -14,6 +16,8 @@
 typedef int init_function(int *argc, char ***argv);
 typedef int init_thread_function(int *argc, char ***argv, int required, int *provided);
 typedef int finalize_function(void);
+typedef int session_init_function(MPI_Info info, MPI_Errhandler handler, MPI_Session *session);
+typedef int session_finalize_function(MPI_Session *session);
 
 /* The thread level that the program believes in, where the outbox made us ask for more. */
 static int shown_level = NOT_RAISED;
@@ -43,18 +47,40 @@ static bool init_begin(struct call *call, uintptr_t frame)
 	return true;
 }
 
-static int init_end(struct call *call, int result)
+/* Ends a call that starts the library. False if it has failed, or the tracing has ended. */
+static bool start_world(struct call *call, int result)
 {
 	call_returned(call, result);
 	const struct agent_thread *thread = agent_thread();
+	const bool is_known = result == MPI_SUCCESS && thread && world_learn(thread, true);
 
-	/* After a detach no hook would be left to keep later sends behind the held ones. */
-	if (result == MPI_SUCCESS && thread && world_learn(thread, true) && world.threaded &&
-	    !agent_was_attached())
-		outbox_open();
 	if (!thread)
 		call->start = 0;
 	call_end(call, 0);
+	return is_known;
+}
+
+static void meet_parent(void)
+{
+	MPI_Comm parent = MPI_COMM_NULL;
+
+	pmpi.Comm_get_parent(&parent);
+	if (parent == MPI_COMM_NULL)
+		return;
+	comm_add_gathered(parent);
+	agent_log(
+		"it was spawned, so its ranks count from 0 again: files and columns by rank add up "
+		"those of all jobs, and a peer in another job is -1");
+}
+
+static int init_end(struct call *call, int result)
+{
+	if (start_world(call, result)) {
+		meet_parent();
+		/* After a detach no hook would be left to keep later sends behind the held ones. */
+		if (!agent_was_attached())
+			outbox_open();
+	}
 	return call_leave(call);
 }
 
@@ -117,11 +143,48 @@ int life_finalize(uintptr_t frame)
 	call_wait(&call, 0, 0);
 	outbox_close(true);
 	coll_begin(&call, MPI_COMM_WORLD);
-	call_allow_callbacks();
 	call_returned(&call, ((finalize_function *)call.next)());
 	if (call.result == MPI_SUCCESS)
 		world_end();
 	call_end(&call, 0);
+	return call_leave(&call);
+}
+
+int life_session_init(uintptr_t frame, MPI_Info info, MPI_Errhandler handler, MPI_Session *session)
+{
+	struct call call;
+
+	call_prepare(&call);
+	const bool traced = !call_is_nested(frame) && agent_thread();
+
+	if (traced) {
+		call_open(&call, frame, agent_records(API_MPI));
+		call_wait(&call, 0, 0);
+	}
+	const int result = ((session_init_function *)call.next)(info, handler, session);
+
+	if (result == MPI_SUCCESS)
+		world_add_session(*session);
+	if (!traced)
+		return result;
+	start_world(&call, result);
+	return call_leave(&call);
+}
+
+int life_session_finalize(uintptr_t frame, MPI_Session *session)
+{
+	struct call call;
+	const bool traced = call_enter(&call, frame);
+
+	if (session)
+		world_remove_session(*session);
+	if (!traced)
+		return ((session_finalize_function *)call.next)(session);
+	call_wait(&call, 0, 0);
+	outbox_flush();
+	call_returned(&call, ((session_finalize_function *)call.next)(session));
+	call_end(&call, 0);
+	world_end();
 	return call_leave(&call);
 }
 
@@ -145,6 +208,7 @@ static _Noreturn void fall_silent(void)
 	finalize_function *finalize = (finalize_function *)mpi_real(MPI_FN_Finalize);
 
 	mpi_self.frame = FRAME_ALL_NESTED;
+	mpi_self.is_hushed = false;
 	outbox_close(false);
 	/* Twice, for a thread that had passed the check for faults but not yet shown its call. */
 	for (int quiet = 0; world.threaded && quiet < 2; usleep(OTHERS_POLL_US))
@@ -180,27 +244,38 @@ static bool keeps_polling(void)
 
 void life_await_message(int source, int tag, MPI_Comm comm)
 {
-	int found = 0;
+	for (int found = 0; !found && keeps_polling();) {
+		const struct hush hush = hush_begin();
 
-	while (!found && keeps_polling())
-		if (pmpi.Iprobe(source, tag, comm, &found, MPI_STATUS_IGNORE) != MPI_SUCCESS)
-			return;
+		/* Open MPI cannot be hushed, so a bad tag is left to the real call. */
+		if (!hush.holds || (tag < 0 && tag != MPI_ANY_TAG) ||
+		    pmpi.Iprobe(source, tag, comm, &found, MPI_STATUS_IGNORE) != MPI_SUCCESS)
+			found = 1;
+		hush_end(hush);
+	}
+}
+
+static bool none_is_ready(const MPI_Request *requests, int count)
+{
+	bool any_open = false;
+	MPI_Status status;
+
+	for (int i = 0; i < count; i++) {
+		if (requests[i] == MPI_REQUEST_NULL)
+			continue;
+		if (request_progress(requests[i], &status) != STILL_OPEN)
+			return false;
+		any_open = true;
+	}
+	return any_open;
 }
 
 void life_await_any(const MPI_Request *requests, int count)
 {
-	for (bool any_open = abi_may_peek(); any_open && keeps_polling();) {
-		any_open = false;
-		for (int i = 0; i < count; i++) {
-			int complete = 0;
+	for (bool waits = true; waits && keeps_polling();) {
+		const struct hush hush = hush_begin();
 
-			if (requests[i] == MPI_REQUEST_NULL)
-				continue;
-			if (pmpi.Request_get_status(requests[i], &complete, MPI_STATUS_IGNORE) !=
-				    MPI_SUCCESS ||
-			    complete)
-				return;
-			any_open = true;
-		}
+		waits = hush.holds && none_is_ready(requests, count);
+		hush_end(hush);
 	}
 }

@@ -8,6 +8,9 @@ int life_init_thread(uintptr_t frame, int *argc, char ***argv, int required, int
 	PER_ABI(life_init_thread);
 int life_query_thread(uintptr_t frame, int *provided) PER_ABI(life_query_thread);
 int life_finalize(uintptr_t frame) PER_ABI(life_finalize);
+int life_session_init(uintptr_t frame, MPI_Info info, MPI_Errhandler handler, MPI_Session *session)
+	PER_ABI(life_session_init);
+int life_session_finalize(uintptr_t frame, MPI_Session *session) PER_ABI(life_session_finalize);
 
 /*
  * Carries out a `fail` rule that is due, and so may block or never return. False on the thread that

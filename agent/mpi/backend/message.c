@@ -81,7 +81,7 @@ void persistent_end(struct call *call, enum target_kind kind, int64_t count, MPI
 					 (struct request){.target = target_of(kind, envelope),
 							  .bytes = bytes_of(count, type),
 							  .comm_peer = rank,
-							  .persistent = true});
+							  .kind = REQUEST_PERSISTENT});
 	}
 	call_end_request(call, 0, id);
 }

@@ -236,10 +236,11 @@ static void *run_courier(void *unused)
 void outbox_open(void)
 {
 	const int *bound = NULL;
-	int found = 0;
+	int found = 0, level = MPI_THREAD_SINGLE;
 
+	pmpi.Query_thread(&level);
 	pmpi.Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, &bound, &found);
-	if (!found)
+	if (!found || level != MPI_THREAD_MULTIPLE)
 		return;
 	largest_tag = *bound;
 	state = COURIER_ALLOWED;

@@ -7,18 +7,17 @@ static void recycle(struct entry *entry)
 
 bool requests_reset(void)
 {
-	return table_reset(&world.requests, recycle) && table_reset(&world.messages, recycle);
+	return table_reset(&world.requests, recycle) && table_reset(&world.messages, recycle) &&
+	       table_reset(&world.split_reads, recycle);
 }
 
-uint64_t request_follow_like(MPI_Request handle, struct comm *comm, struct request model)
+uint64_t request_add_like(struct table *table, uintptr_t handle, struct comm *comm,
+			  struct request model)
 {
 	uint64_t id = 0;
 
-	if (!model.persistent && !model.lacks_status && request_is_trivial(handle))
-		return 0;
 	world_lock();
-	struct request *request =
-		request_add(&world.requests, (uintptr_t)handle, model.target, comm);
+	struct request *request = request_add(table, handle, model.target, comm);
 
 	if (request) {
 		model.entry = request->entry;
@@ -28,4 +27,11 @@ uint64_t request_follow_like(MPI_Request handle, struct comm *comm, struct reque
 	}
 	world_unlock();
 	return id;
+}
+
+uint64_t request_follow_like(MPI_Request handle, struct comm *comm, struct request model)
+{
+	if (model.kind == REQUEST_PLAIN && !model.lacks_status && request_is_trivial(handle))
+		return 0;
+	return request_add_like(&world.requests, (uintptr_t)handle, comm, model);
 }

@@ -10,15 +10,23 @@ enum request_state {
 	REQUEST_OPAQUE, /* under way, with no target that could be named */
 };
 
+enum __attribute__((packed)) request_kind {
+	REQUEST_PLAIN,
+	REQUEST_PERSISTENT,
+	REQUEST_READ, /* of a file: its call's event waits until the size that was read is known */
+};
+
 struct request {
 	struct entry entry;
 	struct wait_target target;
 	struct comm *wildcard_comm; /* held, to translate the source of a receive from any rank */
-	int64_t bytes;		    /* of each start; or a receive's capacity, if `lacks_status` */
-	int comm_peer;		    /* likewise: as the program gave it */
+	int64_t bytes; /* of each start; or the capacity of a read, or of a receive that
+			  `lacks_status` */
+	int comm_peer; /* of each start, or of such a receive: as the program gave it */
 	enum request_state state;
-	bool persistent;
+	enum request_kind kind;
 	bool lacks_status;
+	uint64_t start, end; /* of a read's call, whose name is the target's */
 };
 
 /* What joins its start to its end in the events. It is never 0, and never used again. */
@@ -50,7 +58,7 @@ AGENT_INLINE struct request *request_add(struct table *table, uintptr_t handle,
 	if (request->wildcard_comm)
 		comm->holders++;
 	request->state = REQUEST_OPEN;
-	request->persistent = false;
+	request->kind = REQUEST_PLAIN;
 	request->lacks_status = false;
 	table_add(table, handle, &request->entry);
 	return request;
@@ -94,6 +102,8 @@ AGENT_INLINE uint64_t request_follow(MPI_Request handle, struct wait_target targ
 /* For the rarer kinds, whose other members are as in `model`. */
 uint64_t request_follow_like(MPI_Request handle, struct comm *comm, struct request model)
 	PER_ABI(request_follow_like);
+uint64_t request_add_like(struct table *table, uintptr_t handle, struct comm *comm,
+			  struct request model) PER_ABI(request_add_like);
 
 /* For one with no target that could be named, such as a file's. */
 AGENT_INLINE uint64_t request_follow_opaque(MPI_Request handle)
@@ -101,4 +111,24 @@ AGENT_INLINE uint64_t request_follow_opaque(MPI_Request handle)
 	return request_follow_like(
 		handle, NULL,
 		(struct request){.target.kind = TARGET_COLLECTIVE, .state = REQUEST_OPAQUE});
+}
+
+enum progress {
+	STILL_OPEN,
+	COMPLETE,
+	FAILED
+};
+
+/* Asks after a request without completing it. Like a test, this drives the library. Hush it first.
+ */
+AGENT_INLINE enum progress request_progress(MPI_Request handle, MPI_Status *status)
+{
+	int complete = 0;
+
+	status->MPI_ERROR = MPI_SUCCESS;
+	if (pmpi.Request_get_status(handle, &complete, status) != MPI_SUCCESS)
+		return FAILED;
+	if (!complete)
+		return STILL_OPEN;
+	return status->MPI_ERROR == MPI_SUCCESS ? COMPLETE : FAILED;
 }

@@ -5,12 +5,17 @@
 
 #include "agent/core/base/names.h"
 #include "agent/core/runtime.h"
+#include "agent/core/unseen.h"
 #include "agent/faults/faults.h"
 #include "agent/mpi/backend/request.h"
 
 #define NO_EPOCH UINT64_MAX
 
 struct world world = {.epoch = NO_EPOCH, .lock = PTHREAD_MUTEX_INITIALIZER};
+
+/* The open MPI sessions, which the lock guards. It may be taken under the world's. */
+static struct entry *sessions;
+static pthread_mutex_t sessions_lock = PTHREAD_MUTEX_INITIALIZER;
 
 void *world_alloc(size_t bytes)
 {
@@ -31,23 +36,96 @@ bool world_runs(void)
 
 	pmpi.Initialized(&started);
 	pmpi.Finalized(&finished);
-	if (!started)
-		agent_log("MPI calls made without MPI_Init, as with MPI sessions, are not traced");
 	return started && !finished;
 }
 
-/* The caller holds the lock. */
-static bool learn(bool from_start)
+static bool is_in_use(void)
 {
-	int level = MPI_THREAD_MULTIPLE;
+	pthread_mutex_lock(&sessions_lock);
+	const bool has_session = sessions;
 
-	if (!world.comm) {
-		pmpi.Query_thread(&level);
-		pmpi.Comm_group(MPI_COMM_WORLD, &world.group);
-		world.threaded = level == MPI_THREAD_MULTIPLE;
+	pthread_mutex_unlock(&sessions_lock);
+	return has_session || world_runs();
+}
+
+void world_add_session(MPI_Session handle)
+{
+	struct entry *session = world_alloc(sizeof(*session));
+
+	if (!session)
+		return;
+	pthread_mutex_lock(&sessions_lock);
+	/* Each session has a thread level of its own, and any thread may open one. */
+	if (!world.threaded)
+		world.threaded = true;
+	*session = (struct entry){.next = sessions, .handle = (uintptr_t)handle};
+	sessions = session;
+	pthread_mutex_unlock(&sessions_lock);
+}
+
+void world_remove_session(MPI_Session handle)
+{
+	pthread_mutex_lock(&sessions_lock);
+	struct entry **link = &sessions;
+
+	while (*link && (*link)->handle != (uintptr_t)handle)
+		link = &(*link)->next;
+
+	struct entry *session = *link;
+
+	if (session)
+		*link = session->next;
+	pthread_mutex_unlock(&sessions_lock);
+	free(session);
+}
+
+MPI_Group world_group(void)
+{
+	MPI_Group group = MPI_GROUP_NULL;
+
+	if (world_runs()) {
+		pmpi.Comm_group(MPI_COMM_WORLD, &group);
+		return group;
 	}
+	pthread_mutex_lock(&sessions_lock);
+	if (sessions)
+		pmpi.Group_from_session_pset((MPI_Session)sessions->handle, "mpi://WORLD", &group);
+	pthread_mutex_unlock(&sessions_lock);
+	return group;
+}
+
+/* MPICH raises on the world. Another thread's errors must not meet a changed handler there. */
+struct hush hush_by_handler(void)
+{
+	struct hush hush = {0};
+
+	if (!world_runs() || pmpi.Comm_get_errhandler(MPI_COMM_WORLD, &hush.handler) != MPI_SUCCESS)
+		return hush;
+	hush.has_displaced = !world.threaded && hush.handler != MPI_ERRORS_RETURN;
+	hush.holds = hush.has_displaced || hush.handler == MPI_ERRORS_RETURN;
+	if (hush.has_displaced)
+		pmpi.Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+	else
+		pmpi.Errhandler_free(&hush.handler);
+	return hush;
+}
+
+/* The caller holds the lock. */
+static bool learn(uint32_t epoch, bool from_start)
+{
+	static uint64_t learned_in = NO_EPOCH;
+	int level = MPI_THREAD_SINGLE;
+
+	agent_set_status(STATUS_MPI_FINISHED, false);
+	if (learned_in == epoch)
+		return true; /* a session has brought the library back */
+	if (!world.threaded && world_runs())
+		pmpi.Query_thread(&level);
+	if (level == MPI_THREAD_MULTIPLE)
+		world.threaded = true;
 	if (!requests_reset() || !comms_reset(from_start))
 		return false;
+	learned_in = epoch;
 	agent_saw_api(API_MPI);
 	agent_set_rank(world.comm->rank, world.comm->size);
 	agent_set_status(STATUS_MPI_STARTED, true);
@@ -62,10 +140,13 @@ bool world_learn(const struct agent_thread *thread, bool from_start)
 {
 	if (atomic_load_explicit(&world.epoch, memory_order_acquire) == thread->epoch)
 		return true;
-	if (!world_runs())
+	if (!is_in_use()) {
+		agent_unseen(API_MPI, "it is called outside MPI_Init and MPI_Finalize, and in no "
+				      "session that was seen to open");
 		return false;
+	}
 	pthread_mutex_lock(&world.lock);
-	const bool known = world.epoch == thread->epoch || learn(from_start);
+	const bool known = world.epoch == thread->epoch || learn(thread->epoch, from_start);
 
 	if (known)
 		atomic_store_explicit(&world.epoch, thread->epoch, memory_order_release);
@@ -75,6 +156,8 @@ bool world_learn(const struct agent_thread *thread, bool from_start)
 
 void world_end(void)
 {
+	if (is_in_use())
+		return;
 	world.epoch = NO_EPOCH;
 	agent_set_status(STATUS_MPI_FINISHED, true);
 }

@@ -11,13 +11,12 @@ struct world {
 	 * after the rest: publishes it.
 	 */
 	_Atomic uint64_t epoch;
-	bool threaded; /* MPI_THREAD_MULTIPLE */
+	bool threaded; /* MPI_THREAD_MULTIPLE, or there has been a session */
 	struct comm *comm;
-	MPI_Group group;
 	/* Guards the tables and the objects in them, but only if `threaded`. */
 	pthread_mutex_t lock;
 	_Atomic uint64_t comms_version; /* never 0 once the world is known; read without the lock */
-	struct table comms, windows, files, requests, messages;
+	struct table comms, windows, files, requests, messages, split_reads;
 	struct entry *spare_requests;
 };
 
@@ -28,10 +27,52 @@ extern struct world world PER_ABI(world);
  * call has been missed. False if the library is not running.
  */
 bool world_learn(const struct agent_thread *thread, bool from_start) PER_ABI(world_learn);
+
+/* MPI_Finalize or MPI_Session_finalize has returned. The library may still be in use. */
 void world_end(void) PER_ABI(world_end);
 
 /* Whether the library is between MPI_Init and MPI_Finalize. */
 bool world_runs(void) PER_ABI(world_runs);
+
+void world_add_session(MPI_Session handle) PER_ABI(world_add_session);
+void world_remove_session(MPI_Session handle) PER_ABI(world_remove_session);
+
+/* The job's processes, or the null group. Free it at once: it must not outlive its session. */
+MPI_Group world_group(void) PER_ABI(world_group);
+
+/*
+ * An error that the agent's own questions meet is for the program's call to raise. So between
+ * hush_begin and hush_end the library only returns it, if `holds`.
+ */
+struct hush {
+	bool holds;
+	bool has_displaced; /* the world's error handler, which was this: */
+	MPI_Errhandler handler;
+};
+
+struct hush hush_by_handler(void) PER_ABI(hush_by_handler);
+
+AGENT_INLINE struct hush hush_begin(void)
+{
+#ifdef MPICH
+	if (!pmpi.raises_through_door)
+		return hush_by_handler();
+	mpi_self.is_hushed = true;
+#endif
+	/* Open MPI raises no request's error when it is asked after. */
+	return (struct hush){.holds = true};
+}
+
+AGENT_INLINE void hush_end(struct hush hush)
+{
+#ifdef MPICH
+	mpi_self.is_hushed = false;
+#endif
+	if (hush.has_displaced) {
+		pmpi.Comm_set_errhandler(MPI_COMM_WORLD, hush.handler);
+		pmpi.Errhandler_free(&hush.handler);
+	}
+}
 
 AGENT_INLINE void world_lock(void)
 {

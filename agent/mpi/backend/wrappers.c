@@ -5,7 +5,7 @@
 #include "agent/mpi/backend/life.h"
 #include "agent/mpi/backend/message.h"
 
-/* The type that each argument name of the table stands for. mpi.h checks them at each real call. */
+/* The type that each argument name of the table stands for. */
 #define ARGUMENT_TYPES(count_type, displacement_type)                                             \
 	{                                                                                         \
 		const void *buf, *compared;                                                       \
@@ -15,11 +15,13 @@
 		displacement_type unit;                                                           \
 		const displacement_type *displs, *recvdispls;                                     \
 		int dest, source, root, tag, recvtag, total, partitions, color, key, high,        \
-			reorder, indegree, mode, required, errorcode, unused;                     \
+			reorder, indegree, mode, required, errorcode, unused, partition,          \
+			last_partition, socket;                                                   \
 		int *argc, *provided, *flag, *index, *indices, *outcount, *errorcodes;            \
-		const int *dims, *periods, *degrees, *edges, *sources, *weights, *source_weights; \
-		const char *path;                                                                 \
-		char **words, ***argv;                                                            \
+		const int *dims, *periods, *degrees, *edges, *sources, *weights, *source_weights, \
+			*totals;                                                                  \
+		const char *path, *port, *text_tag;                                               \
+		char *port_out, **words, ***argv;                                                 \
 		MPI_Count partition_count;                                                        \
 		MPI_Aint target_offset, win_bytes;                                                \
 		const MPI_Aint *offsets, *recvoffsets;                                            \
@@ -30,8 +32,11 @@
 		MPI_Request request_value, *request, *requests;                                   \
 		MPI_Status *status, *statuses;                                                    \
 		MPI_Message *message;                                                             \
-		MPI_Group group;                                                                  \
+		MPI_Group group, remote_group;                                                    \
 		MPI_Info info;                                                                    \
+		const MPI_Info *infos;                                                            \
+		MPI_Errhandler handler;                                                           \
+		MPI_Session session_value, *session;                                              \
 		MPI_Op op;                                                                        \
 		MPI_Win win, *newwin;                                                             \
 		MPI_File file, *newfile;                                                          \
@@ -43,13 +48,24 @@ struct large ARGUMENT_TYPES(MPI_Count, MPI_Aint);
 
 #define PARAMETER(width, name) __typeof__(((struct width *)NULL)->name) name
 #define FRAME ((uintptr_t)__builtin_frame_address(0))
+#define NOTE_CALLER (mpi_self.caller = __builtin_return_address(0))
 
-#define IN_VERSION_3(...) __VA_ARGS__
+/*
+ * The library may be newer than its mpi.h at build time, so a function is wrapped even if that
+ * lacks it. The exception is the large-count forms, which would double Open MPI's backend for no
+ * release of it. Where mpi.h has the function, it checks the row's arguments.
+ */
+#define DECLARED_IN_3(...) __VA_ARGS__
+#define DECLARED_IN_LATER(...)
+#define BUILT_IF_small(...) __VA_ARGS__
 #if MPI_VERSION >= 4
-#define IN_VERSION_4(...) __VA_ARGS__
+#define DECLARED_IN_4(...) __VA_ARGS__
+#define BUILT_IF_large(...) __VA_ARGS__
 #else
-#define IN_VERSION_4(...)
+#define DECLARED_IN_4(...)
+#define BUILT_IF_large(...)
 #endif
+#define NEXT(width, args) ((int (*)(EACH(PARAMETER, width, args)))call->next) args
 
 /* For the table's rows. Sizes are worked out only for an event, and from accepted arguments. */
 #define BYTES(count, type) (call_is_recorded(call) ? bytes_of(count, type) : 0)
@@ -70,44 +86,50 @@ struct large ARGUMENT_TYPES(MPI_Count, MPI_Aint);
 	struct call state, *const call = &state; \
 	call->status = &room
 
-#define RUN(name, args, before, after)                                   \
-	before;                                                          \
-	call_returned(call, ((__typeof__(MPI_##name) *)call->next)args); \
-	after;                                                           \
+#define RUN(width, args, before, after)         \
+	before;                                 \
+	call_returned(call, NEXT(width, args)); \
+	after;                                  \
 	return call_leave(call)
 
-#define USUAL_WRAPPER(wrapper, is_recorded, name, width, args, before, after)      \
+#define USUAL_WRAPPER(wrapper, is_recorded, width, args, before, after)            \
 	static __attribute__((noinline)) int wrapper(EACH(PARAMETER, width, args)) \
 	{                                                                          \
 		DECLARE_CALL;                                                      \
 		call_prepare(call);                                                \
 		call_open(call, FRAME, is_recorded);                               \
-		RUN(name, args, before, after);                                    \
+		RUN(width, args, before, after);                                   \
 	}
 
-#define WRAPPER(name, width, args, before, after)                                        \
-	static __attribute__((noinline)) int any_##name(EACH(PARAMETER, width, args))    \
-	{                                                                                \
-		DECLARE_CALL;                                                            \
-		if (!call_enter(call, FRAME))                                            \
-			return ((__typeof__(MPI_##name) *)call->next)args;               \
-		RUN(name, args, before, after);                                          \
-	}                                                                                \
-	USUAL_WRAPPER(recorded_##name, true, name, width, args, before, after)           \
-	USUAL_WRAPPER(idle_##name, false, name, width, args, before, after)              \
-	static int hot_##name(EACH(PARAMETER, width, args))                              \
-	{                                                                                \
-		if (!call_is_usual())                                                    \
-			return any_##name args;                                          \
-		return agent_records(API_MPI) ? recorded_##name args : idle_##name args; \
+#define WRAPPER(name, version, width, args, before, after)                                        \
+	static __attribute__((noinline)) int any_##name(EACH(PARAMETER, width, args))             \
+	{                                                                                         \
+		DECLARE_CALL;                                                                     \
+		DECLARED_IN_##version((void)sizeof(MPI_##name args);) if (!IS_HOT(MPI_FN_##name)) \
+			NOTE_CALLER;                                                              \
+		if (!call_enter(call, FRAME))                                                     \
+			return NEXT(width, args);                                                 \
+		RUN(width, args, before, after);                                                  \
+	}                                                                                         \
+	USUAL_WRAPPER(recorded_##name, true, width, args, before, after)                          \
+	USUAL_WRAPPER(idle_##name, false, width, args, before, after)                             \
+	static int hot_##name(EACH(PARAMETER, width, args))                                       \
+	{                                                                                         \
+		if (!call_is_usual()) {                                                           \
+			NOTE_CALLER;                                                              \
+			return any_##name args;                                                   \
+		}                                                                                 \
+		return agent_records(API_MPI) ? recorded_##name args : idle_##name args;          \
 	}
 
-#define MPI_TRACED(name, version, ...) IN_VERSION_##version(WRAPPER(name, __VA_ARGS__))
+#define MPI_TRACED(name, version, width, ...) \
+	BUILT_IF_##width(WRAPPER(name, version, width, __VA_ARGS__))
 #define MPI_OWN(name, args, body)                            \
 	static int wrap_##name(EACH(PARAMETER, small, args)) \
 	{                                                    \
 		const uintptr_t frame = FRAME;               \
                                                              \
+		NOTE_CALLER;                                 \
 		return body;                                 \
 	}
 #include "agent/mpi/functions.def"
@@ -120,10 +142,9 @@ const struct mpi_backend backend = {
 	.wrappers =
 		{
 #define MPI_OWN(name, ...) [MPI_FN_##name] = (mpi_function)wrap_##name,
-#define MPI_TRACED(name, version, ...) \
-	IN_VERSION_##version(          \
-		[MPI_FN_##name] =      \
-			(mpi_function)(IS_HOT(MPI_FN_##name) ? hot_##name : any_##name), )
+#define MPI_TRACED(name, version, width, ...)                                                \
+	BUILT_IF_##width([MPI_FN_##name] = (mpi_function)(IS_HOT(MPI_FN_##name) ? hot_##name \
+										: any_##name), )
 #include "agent/mpi/functions.def"
 		},
 };

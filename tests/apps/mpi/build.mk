@@ -4,7 +4,7 @@ OPENMPI_LIBS ?= $(call package_libs,ompi-c)
 MPICH_LIBS ?= -lmpich
 MPI_APPS := $(B)/tests/apps/mpi
 MPI_APP_SOURCES := $(addprefix tests/apps/mpi/,basic.c messages.c collectives.c threads.c stuck.c \
-	version4.c errors.c requests.c comms.c) \
+	version4.c errors.c requests.c comms.c callbacks.c sessions.c spawn.c reads.c) \
 	$(addprefix tests/apps/faults/,links.c stream.c workers.c $(if $(HAVE_OPENCL_HEADERS),steps.c)) \
 	tests/bench/pingpong.c tests/bench/cheap_call.c
 FORTRAN_BINDINGS := mpif use_mpi use_f08
@@ -13,7 +13,7 @@ FORTRAN_BINDINGS := mpif use_mpi use_f08
 # that name. gcc takes MPICH's MPI_STATUSES_IGNORE for an array of size 0.
 define mpi_apps
 $(1)_FORTRAN := $$(addprefix $$(MPI_APPS)/$(1)/basic-,$$(FORTRAN_BINDINGS))
-TEST_PROGRAMS += $$($(1)_FORTRAN)
+TEST_PROGRAMS += $$($(1)_FORTRAN) $$(MPI_APPS)/$(1)/callbacks-fortran
 $$(foreach source,$$(MPI_APP_SOURCES),$$(eval $$(call mpi_app,$(1),$$(source))))
 $$(foreach name,basic tool,$$(eval $$(call mpi_app,$(1),tests/apps/mpi/$$(name).c,.so)))
 
@@ -22,8 +22,10 @@ $$(MPI_APPS)/$(1)/%: COMMAND = $$(COMPILE) -Iagent/markers $$($(2)_FLAGS) -Wno-s
 	$$(LOCAL_LIBS) -o $$@
 
 $$($(1)_FORTRAN): tests/apps/mpi/basic.F90
-$$($(1)_FORTRAN): COMMAND = mpifort.$(1) -w -fallow-argument-mismatch \
-	-DBINDING_$$(@F:basic-%=%) $$(inputs) -o $$@
+$$(MPI_APPS)/$(1)/callbacks-fortran: tests/apps/mpi/callbacks.F90
+$$($(1)_FORTRAN) $$(MPI_APPS)/$(1)/callbacks-fortran: COMMAND = mpifort.$(1) -w \
+	-fallow-argument-mismatch $$(patsubst basic-%,-DBINDING_%,$$(filter basic-%,$$(@F))) \
+	$$(inputs) -o $$@
 endef
 
 # The program of the library $(1) that is made from the source $(2), with the suffix $(3).

@@ -1,6 +1,7 @@
 /*
  * On one rank. Each way to complete a receive meets one that is too small, beside one that fits,
  * and prints what the program is told: the agent must change none of it.
+ * With an argument it makes that one mistake, under the handler that ends the job.
  */
 #include "tests/apps/mpi/support.h"
 
@@ -58,12 +59,42 @@ static void overflow(enum way way, MPI_Status *statuses)
 	MPI_Waitall(2, sends, MPI_STATUSES_IGNORE);
 }
 
-int main(void)
+static void overflow_among_three(bool polls)
+{
+	int out[4] = {0}, in[3][4], done = 0;
+	MPI_Request requests[3], send;
+
+	for (int i = 0; i < 3; i++)
+		MPI_Irecv(in[i], i ? 4 : 1, MPI_INT, 0, i, WORLD, &requests[i]);
+	for (int i = 0; i < 3; i++) {
+		MPI_Isend(out, 4, MPI_INT, 0, i, WORLD, &send);
+		for (int poll = 0; polls && poll < 4; poll++)
+			MPI_Testall(3, requests, &done, MPI_STATUSES_IGNORE);
+	}
+	MPI_Waitall(3, requests, MPI_STATUSES_IGNORE);
+}
+
+static void make_mistake(const char *mistake)
+{
+	const MPI_Fint no_handle = 12345;
+	MPI_Comm made;
+
+	if (!strcmp(mistake, "comm"))
+		MPI_Barrier(MPI_Comm_f2c(no_handle));
+	else if (!strcmp(mistake, "group"))
+		MPI_Comm_create_group(WORLD, MPI_Group_f2c(no_handle), 0, &made);
+	else
+		overflow_among_three(!strcmp(mistake, "testall"));
+}
+
+int main(int argc, char **argv)
 {
 	MPI_Errhandler handler;
 	MPI_Status statuses[2];
 
 	MPI_Init(NULL, NULL);
+	if (argc > 1)
+		make_mistake(argv[1]);
 	MPI_Comm_create_errhandler(count_error, &handler);
 	MPI_Comm_set_errhandler(WORLD, handler);
 	for (enum way way = 0; way < WAYS; way++) {
