@@ -5,7 +5,6 @@
 #pragma once
 
 #include <stdbool.h>
-#include <stddef.h>
 #include <stdint.h>
 
 #include "lib/abi/apis.h"
@@ -356,22 +355,32 @@ union field {
 	const struct name *text;
 };
 
+#define EVENT_HEAD            \
+	enum event_type type; \
+	enum api api;         \
+	unsigned flags;       \
+	int32_t tid
+
+/* These seldom change from one event to the next, so hot loops copy and compare them as one. */
+struct event_head {
+	EVENT_HEAD;
+};
+_Static_assert(sizeof(struct event_head) == 4 * sizeof(int32_t), "padding would be compared too");
+
 /* No pointer in it is NULL: an event without a name has the empty one. */
 struct event {
-	enum event_type type;
-	enum api api;
-	unsigned flags;
-	int32_t tid;
+	union {
+		struct {
+			EVENT_HEAD;
+		};
+		struct event_head head;
+	};
 	int64_t ts;  /* ns since the session's epoch */
 	int64_t dur; /* never negative; 0 unless it is a span */
 	const struct name *name;
 	const struct process_info *process;
 	union field field[EVENT_MAX_FIELDS];
 };
-
-/* The type, API, flags and tid seldom change, so hot loops copy and compare them as one. */
-#define EVENT_HEAD_BYTES offsetof(struct event, ts)
-_Static_assert(EVENT_HEAD_BYTES == 4 * sizeof(uint32_t), "padding would be compared too");
 
 /* No |ts| or dur reaches this (73 years), so sums and differences of a few cannot overflow. */
 #define EVENT_TIME_LIMIT (INT64_C(1) << 61)

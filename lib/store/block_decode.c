@@ -109,19 +109,18 @@ static inline unsigned get_byte(struct reader *in)
 	return in->at < in->end ? *in->at++ : (unsigned)reader_fail(in);
 }
 
-/* Returns the row's code, having followed a change of process before it. */
+/* Returns the row's code, having followed any changes of process before it. */
 static inline unsigned read_code(struct block_decoder *decoder, struct reader *in,
 				 unsigned process_code)
 {
-	const unsigned code = get_byte(in);
+	unsigned code;
 
-	if (code != process_code)
-		return code;
+	while ((code = get_byte(in)) == process_code) {
+		const uint64_t index = get_below(in, decoder->process_count);
 
-	const uint64_t index = get_below(in, decoder->process_count);
-
-	decoder->process = in->failed ? NULL : &decoder->processes[index];
-	return get_byte(in);
+		decoder->process = in->failed ? NULL : &decoder->processes[index];
+	}
+	return code;
 }
 
 static inline struct block_layout *read_row(struct block_decoder *decoder, struct reader *in)

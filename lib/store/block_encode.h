@@ -35,9 +35,6 @@ struct block_encoder {
 /* A zeroed encoder is ready. All the names that it is ever given must be from one pool. */
 void block_add_event(struct block_encoder *encoder, const struct event *event);
 
-/* The same, faster, for events of one process. */
-void block_add_events(struct block_encoder *encoder, const struct event *events, size_t count);
-
 void block_add_position(struct block_encoder *encoder, uint64_t process_key,
 			const struct stream_position *position);
 

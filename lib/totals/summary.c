@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "lib/base/memory.h"
-#include "lib/base/runtime.h"
+#include "lib/totals/summary_count.h"
 
 struct summary *summary_new(void)
 {
@@ -51,39 +51,16 @@ struct row *summary_row(struct summary *summary, struct row_key key)
 	return row;
 }
 
-/* Not by memcmp with a new key: wide loads of bytes just stored one by one stall the processor. */
-ALWAYS_INLINE bool is_row_of(const struct row *row, enum summary_table table,
-			     const struct event *event, const struct name *name, int64_t detail)
+struct row *summary_cached_row(struct summary *summary, enum summary_table table,
+			       const struct name *name, int64_t detail, int32_t rank, enum api api)
 {
-	return row && row->key.name == name && row->key.detail == detail &&
-	       row->key.rank == event->process->rank && row->key.api == event->api &&
-	       row->key.table == table;
-}
-
-static struct row *cached_row(struct summary *summary, enum summary_table table,
-			      const struct event *event, const struct name *name, int64_t detail)
-{
-	const int32_t rank = event->process->rank;
 	const size_t hash = name->index * 7 + (size_t)rank * 131 + (size_t)detail * 17 + table;
 	struct row **cached = &summary->row_cache[hash % ROW_CACHE_SIZE];
 
-	if (!is_row_of(*cached, table, event, name, detail))
-		*cached = summary_row(summary,
-				      (struct row_key){name, detail, rank, (uint16_t)event->api,
-						       (uint16_t)table});
+	if (!is_row_of(*cached, name, detail, rank, api) || (*cached)->key.table != table)
+		*cached = summary_row(summary, (struct row_key){name, detail, rank, (uint16_t)api,
+								(uint16_t)table});
 	return *cached;
-}
-
-/* Most events go to the same row as the last of their type, which needs no hash to find. */
-ALWAYS_INLINE struct row *row_of(struct summary *summary, enum event_type type,
-				 enum summary_table table, const struct event *event,
-				 const struct name *name, int64_t detail)
-{
-	struct row **latest = &summary->latest_rows[type][table];
-
-	if (__builtin_expect(!is_row_of(*latest, table, event, name, detail), 0))
-		*latest = cached_row(summary, table, event, name, detail);
-	return *latest;
 }
 
 /* Gives a row of equal durations the histogram that it has so far done without. */
@@ -93,22 +70,11 @@ static void begin_histogram(struct row *row)
 		histogram_add(&row->histogram, histogram_bucket(row->min_ns), row->count);
 }
 
-/* Takes in a duration that is outside those seen so far. */
-static void widen_range(struct row *row, uint64_t ns)
+void row_widen_range(struct row *row, uint64_t ns)
 {
 	begin_histogram(row);
 	row->min_ns = !row->count || ns < row->min_ns ? ns : row->min_ns;
 	row->max_ns = !row->count || ns > row->max_ns ? ns : row->max_ns;
-}
-
-ALWAYS_INLINE void add_durations(struct row *row, uint64_t count, uint64_t each, uint64_t total)
-{
-	if (__builtin_expect(!row->count || each < row->min_ns || each > row->max_ns, 0))
-		widen_range(row, each);
-	if (row->histogram.length)
-		histogram_add(&row->histogram, histogram_bucket(each), count);
-	row->count += count;
-	row->total_ns += total;
 }
 
 void row_merge(struct row *into, const struct row *from)
@@ -248,78 +214,6 @@ static void add_process_change(struct summary *summary, struct process_row *row,
 	set_recorded(row, summary->is_recording, event->ts);
 }
 
-ALWAYS_INLINE void add_timed(struct summary *summary, enum event_type type,
-			     enum summary_table table, const struct event *event)
-{
-	const uint64_t ns = (uint64_t)event->dur;
-
-	add_durations(row_of(summary, type, table, event, event->name, 0), 1, ns, ns);
-}
-
-ALWAYS_INLINE void add_call(struct summary *summary, struct process_row *process,
-			    enum event_type type, const struct event *event)
-{
-	uint64_t total_ns = (uint64_t)event->dur;
-
-	if (event->flags & EVENT_NESTED)
-		return;
-	if (type == EVENT_CALL && event->field[CALL_REPEAT].integer > 1) {
-		const uint64_t count = (uint64_t)event->field[CALL_REPEAT].integer;
-
-		total_ns = (uint64_t)event->field[CALL_BUSY].integer;
-		add_durations(row_of(summary, type, TABLE_CALLS, event, event->name, 0), count,
-			      total_ns / count, total_ns);
-	} else {
-		add_timed(summary, type, TABLE_CALLS, event);
-	}
-	if (api_has(event->api, TRAIT_WORLD))
-		process->mpi_ns += total_ns;
-}
-
-ALWAYS_INLINE void add_traffic(struct row *row, int64_t bytes, const struct event *event)
-{
-	row->count++;
-	row->total_ns += (uint64_t)event->dur;
-	row->bytes += bytes > 0 ? (uint64_t)bytes : 0;
-}
-
-static int64_t fault_detail(const union field *field)
-{
-	if (field[FAULT_PEER].integer >= 0)
-		return field[FAULT_PEER].integer;
-	return field[FAULT_DELAY].integer ? FAULT_ROW_KERNEL : FAULT_ROW_FAILED;
-}
-
-ALWAYS_INLINE void add_to_tables(struct summary *summary, struct process_row *process,
-				 enum event_type type, const struct event *event)
-{
-	const union field *field = event->field;
-
-	if (type == EVENT_KERNEL || type == EVENT_RANGE)
-		add_timed(summary, type, type == EVENT_KERNEL ? TABLE_KERNELS : TABLE_RANGES,
-			  event);
-	if (type == EVENT_COPY)
-		add_traffic(row_of(summary, type, TABLE_COPIES, event, &name_empty,
-				   field[COPY_KIND].integer),
-			    field[COPY_BYTES].integer, event);
-	if (type == EVENT_SEND)
-		add_traffic(row_of(summary, type, TABLE_MESSAGES, event, &name_empty,
-				   field[MESSAGE_PEER].integer),
-			    field[MESSAGE_BYTES].integer, event);
-	if (type == EVENT_COLL)
-		add_traffic(row_of(summary, type, TABLE_COLLECTIVES, event, event->name,
-				   field[COLL_COMM].integer),
-			    field[COLL_BYTES].integer, event);
-	if (type == EVENT_FAULT)
-		add_traffic(row_of(summary, type, TABLE_FAULTS, event, &name_empty,
-				   fault_detail(field)),
-			    0, event);
-	if (type == EVENT_KERNEL || type == EVENT_COLL)
-		stragglers_add(summary->stragglers, event);
-	if (type == EVENT_CALL || type == EVENT_SEND || type == EVENT_RECV || type == EVENT_COLL)
-		add_call(summary, process, type, event);
-}
-
 /* `process` is NULL for the daemon's own events. */
 static void add_bookkeeping(struct summary *summary, struct process_row *process,
 			    const struct event *event)
@@ -336,44 +230,15 @@ static void add_bookkeeping(struct summary *summary, struct process_row *process
 		add_control(summary, event);
 }
 
-/* These tell about a program's work, and are not counted as more of it. */
-static inline bool is_bookkeeping(enum event_type type)
-{
-	return type == EVENT_LOST || type == EVENT_PROCESS || type == EVENT_COMM ||
-	       type == EVENT_REQUEST;
-}
-
-void summary_add_events(struct summary *summary, const struct event *events, size_t count)
-{
-	struct process_row *process = count && events->process->rank >= 0
-					      ? summary_process(summary, events->process)
-					      : NULL;
-	int64_t last_ns = summary->last_ns;
-	size_t emitted = count;
-
-	for (const struct event *event = events; event < events + count; event++) {
-		const int64_t end_ns = event->ts + event->dur;
-
-		if (end_ns > last_ns && end_ns < EVENT_TIME_LIMIT)
-			last_ns = end_ns;
-#define ADD(type)                                                                     \
-	(is_bookkeeping(type) ? (emitted--, add_bookkeeping(summary, process, event)) \
-			      : add_to_tables(summary, process, type, event))
-		if (process)
-			SWITCH_ON_EVENT_TYPE(event->type, ADD)
-		else
-			add_bookkeeping(summary, NULL, event);
-#undef ADD
-	}
-	if (process)
-		process->events += emitted;
-	summary->events += count;
-	summary->last_ns = last_ns;
-}
-
 void summary_add(struct summary *summary, const struct event *event)
 {
-	summary_add_events(summary, event, 1);
+	struct process_row *process =
+		event->process->rank >= 0 ? summary_process(summary, event->process) : NULL;
+
+	if (process)
+		summary_count(summary, process, event->type, event);
+	add_bookkeeping(summary, process, event);
+	summary_end_run(summary, 1, event->ts + event->dur);
 }
 
 uint64_t summary_add_block(struct summary *summary, struct block_decoder *decoder)

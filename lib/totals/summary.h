@@ -90,9 +90,6 @@ void summary_free(struct summary *summary);
 /* The event's names must be from summary->names. */
 void summary_add(struct summary *summary, const struct event *event);
 
-/* The same, faster, for events of one process. */
-void summary_add_events(struct summary *summary, const struct event *events, size_t count);
-
 /* Adds an opened block's events and positions. Returns how many events could not be read. */
 uint64_t summary_add_block(struct summary *summary, struct block_decoder *decoder);
 

@@ -52,21 +52,28 @@ static void add_step(struct rank *rank, int64_t step)
 		snprintf(name, sizeof(name), "stencil<%d>(float*, int)",
 			 (int)(corr % KERNEL_NAMES));
 		add(rank, "cudaLaunchKernel", 10 + 50 * i, 50 + 50 * i,
-		    (struct event){EVENT_CALL, API_CUDA, .field = {{corr}}});
+		    (struct event){.type = EVENT_CALL, .api = API_CUDA, .field = {{corr}}});
 		add(rank, name, 70 + 250 * i, 300 + 250 * i,
-		    (struct event){EVENT_KERNEL, API_CUDA,
+		    (struct event){.type = EVENT_KERNEL,
+				   .api = API_CUDA,
 				   .field = {{0}, {1}, {512}, {8}, {1}, {256}, {1}, {1}, {corr}}});
 	}
 	add(rank, "cudaMemcpy", 570, 620,
-	    (struct event){EVENT_COPY, API_CUDA, .field = {{COPY_D2H}, {65536}, {0}, {1}}});
+	    (struct event){
+		    .type = EVENT_COPY, .api = API_CUDA, .field = {{COPY_D2H}, {65536}, {0}, {1}}});
 	add(rank, "MPI_Send", 640, 680,
-	    (struct event){EVENT_SEND, API_MPI, .field = {{next}, {7}, {65536}}});
+	    (struct event){.type = EVENT_SEND, .api = API_MPI, .field = {{next}, {7}, {65536}}});
 	add(rank, "MPI_Recv", 690, 800,
-	    (struct event){EVENT_RECV, API_MPI, .field = {{previous}, {7}, {65536}}});
+	    (struct event){
+		    .type = EVENT_RECV, .api = API_MPI, .field = {{previous}, {7}, {65536}}});
 	add(rank, "MPI_Allreduce", 810, 950,
-	    (struct event){EVENT_COLL, API_MPI, .field = {{0}, {step + 1}, {8}, {-1}, {RANKS}}});
+	    (struct event){.type = EVENT_COLL,
+			   .api = API_MPI,
+			   .field = {{0}, {step + 1}, {8}, {-1}, {RANKS}}});
 	add(rank, "residual", 960, 960,
-	    (struct event){EVENT_COUNTER, API_USER, .field = {{.real = 1 / (double)(step + 1)}}});
+	    (struct event){.type = EVENT_COUNTER,
+			   .api = API_USER,
+			   .field = {{.real = 1 / (double)(step + 1)}}});
 	add(rank, "step", 0, 990, (struct event){.type = EVENT_RANGE, .api = API_USER});
 }
 

@@ -167,7 +167,7 @@ def read_format_2(header, raw):
     end = header["shift_ns"]
     for _ in range(header["events"]):
         code = rows.bytes(1)[0]
-        if code == NEW_PROCESS:
+        while code == NEW_PROCESS:
             (rank, pid), code = processes[rows.number()], rows.bytes(1)[0]
         type_name, is_span, columns, values = layouts[code]
         changes = int.from_bytes(rows.bytes((len(columns) + 7) // 8), "little")

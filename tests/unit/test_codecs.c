@@ -24,28 +24,18 @@ static size_t make_events(struct name_pool *names)
 	return count;
 }
 
-/* A batch is of one process. */
-static size_t batch_at(size_t first, size_t count)
-{
-	size_t end = first + 1;
-
-	while (end < count && events[end].process == events[first].process)
-		end++;
-	return end - first;
-}
-
 static void add_to_summary(struct summary *summary, size_t count)
 {
-	for (size_t done = 0; done < count; done += batch_at(done, count))
-		summary_add_events(summary, events + done, batch_at(done, count));
+	for (size_t i = 0; i < count; i++)
+		summary_add(summary, &events[i]);
 }
 
 static struct block_header encode(struct block_encoder *encoder, size_t count, struct buffer *block)
 {
 	struct block_header header;
 
-	for (size_t done = 0; done < count; done += batch_at(done, count))
-		block_add_events(encoder, events + done, batch_at(done, count));
+	for (size_t i = 0; i < count; i++)
+		block_add_event(encoder, &events[i]);
 	block_finish(encoder, 11, 22, block);
 	assert_int_equal(block_header_read(block->data, &header), 0);
 	return header;

@@ -27,9 +27,11 @@ static struct task task_of_marks(uint64_t ends[BLOCKS])
 
 	for (int64_t i = 0; i < BLOCKS; i++) {
 		for (int64_t ts = i * EVENTS_PER_BLOCK; ts < (i + 1) * EVENTS_PER_BLOCK; ts++)
-			block_add_event(&encoder,
-					&(struct event){EVENT_MARK, API_USER, .ts = ts,
-							.name = &name_empty, .process = &process});
+			block_add_event(&encoder, &(struct event){.type = EVENT_MARK,
+								  .api = API_USER,
+								  .ts = ts,
+								  .name = &name_empty,
+								  .process = &process});
 		block_finish(&encoder, 1, 0, &block);
 		REQUIRE(!store_append(task.store, &block));
 		ends[i] = store_totals(task.store).end.offset;

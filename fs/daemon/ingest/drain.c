@@ -45,17 +45,20 @@ static void skip_garbage(struct recorder *recorder, struct process *process,
 	record_loss(recorder, process, 0, process_now(process), count, "garbled");
 }
 
-static void take_batch(struct recorder *recorder, struct stream *stream, struct record_batch *batch)
+/* For what recorder_take leaves. False if it is no record. */
+static bool take_rare_record(struct recorder *recorder, struct process *process,
+			     struct stream *stream, uint64_t head)
 {
-	struct event *last = &batch->events[batch->count - 1];
+	struct event event;
+	int64_t *lost = &event.field[LOST_COUNT].integer;
 
-	if (last->type == EVENT_LOST) {
-		int64_t *lost = &last->field[LOST_COUNT].integer;
-
+	if (!record_read(process, stream->rings, head, &event))
+		return false;
+	if (event.type == EVENT_LOST)
 		*lost = (int64_t)take_new_loss(stream, (uint64_t)*lost);
-		batch->count -= *lost == 0;
-	}
-	recorder_add(recorder, batch->events, batch->count);
+	if (event.type != EVENT_LOST || *lost)
+		recorder_add(recorder, &event);
+	return true;
 }
 
 /* False if it had to stop because the store is full. */
@@ -65,15 +68,14 @@ static bool drain_ring(struct recorder *recorder, struct process *process, struc
 	/* Acquire: pairs with the agent's release, and gives us the words before the head. */
 	const uint64_t head = atomic_load_explicit(&ring->shared->head, memory_order_acquire);
 	const struct recorder_progress *progress = recorder_progress(recorder);
-	struct record_batch batch;
 
 	while (ring->taken != head && !progress->full_error) {
 		stream->has_moved = process->has_new_events = true;
-		if (!records_read(process, ring, head, &batch)) {
+		if (!recorder_take(recorder, process, ring, head) &&
+		    !take_rare_record(recorder, process, stream, head)) {
 			skip_garbage(recorder, process, ring, head);
 			break;
 		}
-		take_batch(recorder, stream, &batch);
 		recorder_make_room(recorder);
 	}
 	return ring->taken == head;

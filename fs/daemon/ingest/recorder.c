@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "fs/daemon/ingest/process/comms.h"
+#include "fs/daemon/ingest/process/records.h"
 #include "fs/daemon/ingest/processes.h"
 #include "fs/daemon/ingest/totals.h"
 #include "fs/daemon/session/daemon.h"
@@ -91,16 +92,23 @@ void recorder_unfollow(struct recorder *recorder)
 	recorder->progress.followers--;
 }
 
-static void add(struct recorder *recorder, const struct event *events, size_t count)
+static void add(struct recorder *recorder, const struct event *event)
 {
-	block_add_events(&recorder->encoder, events, count);
-	summary_add_events(recorder->summary, events, count);
+	block_add_event(&recorder->encoder, event);
+	summary_add(recorder->summary, event);
 }
 
-void recorder_add(struct recorder *recorder, const struct event *events, size_t count)
+void recorder_add(struct recorder *recorder, const struct event *event)
 {
 	recorder->has_traced = true;
-	add(recorder, events, count);
+	add(recorder, event);
+}
+
+bool recorder_take(struct recorder *recorder, struct process *process, struct mapped_ring *ring,
+		   uint64_t head)
+{
+	recorder->has_traced = true;
+	return records_take(process, ring, head, &recorder->encoder, recorder->summary);
 }
 
 void recorder_make_room(struct recorder *recorder)
@@ -113,7 +121,7 @@ void recorder_add_own(struct recorder *recorder, const struct event *event)
 {
 	recorder_make_room(recorder);
 	if (!block_is_full(&recorder->encoder))
-		add(recorder, event, 1);
+		add(recorder, event);
 	else if (event->type == EVENT_LOST)
 		recorder->own_dropped += (uint64_t)event->field[LOST_COUNT].integer;
 	else
@@ -311,8 +319,7 @@ static int store_added(struct recorder *recorder)
 				    .ts = ts_now(recorder->epoch),
 				    .name = &name_empty,
 				    .process = &recorder->self,
-				    .field[LOST_COUNT].integer = (int64_t)recorder->own_dropped},
-		    1);
+				    .field[LOST_COUNT].integer = (int64_t)recorder->own_dropped});
 		recorder->own_dropped = 0;
 	}
 	if (!error && recorder->encoder.event_count) {

@@ -7,10 +7,16 @@
 struct recorder *recorder_new(const struct session *session);
 void recorder_free(struct recorder *recorder);
 
-/* A program's events, of one process, whose names belong to the totals. */
-void recorder_add(struct recorder *recorder, const struct event *events, size_t count);
+/* A program's event, whose names belong to the totals. */
+void recorder_add(struct recorder *recorder, const struct event *event);
 
-/* Comes after each of those. It flushes if the block has no room for another batch. */
+/* As records_take. */
+struct mapped_ring;
+struct process;
+bool recorder_take(struct recorder *recorder, struct process *process, struct mapped_ring *ring,
+		   uint64_t head);
+
+/* Comes after each of those. It flushes if the block has no room for another run. */
 void recorder_make_room(struct recorder *recorder);
 
 /* One of the few events that the daemon makes itself, which may use the disk's reserve. */

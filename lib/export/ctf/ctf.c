@@ -47,7 +47,7 @@ struct packet_head {
 	uint64_t packet_seq_num, events_discarded;
 };
 
-struct __attribute__((packed)) event_head {
+struct __attribute__((packed)) event_prefix {
 	uint8_t id;
 	uint64_t timestamp;
 	int32_t rank, pid, tid;
@@ -253,9 +253,9 @@ static char *put_text(struct buffer *out, const char *at, const struct name *tex
 static void put_event(struct buffer *out, const struct event *event, uint32_t process)
 {
 	const struct field_schema *schema = event_schemas[event->type].fields;
-	const struct event_head head = {(uint8_t)event->type, (uint64_t)event->ts,
-					event->process->rank, event->process->pid,
-					event->tid,	      process};
+	const struct event_prefix head = {(uint8_t)event->type, (uint64_t)event->ts,
+					  event->process->rank, event->process->pid,
+					  event->tid,		process};
 	char *at = mempcpy(buffer_reserve(out, sizeof(head)), &head, sizeof(head));
 
 	at = put_text(out, at, event->name);

@@ -49,7 +49,7 @@ struct logged_name {
 /* A record's header that has passed its checks, with what it means for the event. */
 struct known_header {
 	uint64_t complement; /* of the header, so that a zeroed entry matches no valid one */
-	char head[EVENT_HEAD_BYTES];
+	struct event_head head;
 	const struct name *name;
 };
 #define KNOWN_HEADER_BITS 7

@@ -1,21 +1,43 @@
 #include "fs/daemon/ingest/process/records.h"
 
-#include <string.h>
 #include <sys/param.h>
 
 #include "fs/daemon/ingest/process/names.h"
+#include "lib/store/block_pen.h"
+#include "lib/totals/summary_count.h"
 
-/* A batch ends at a name longer than this, so that no batch can overfill a block. */
-#define SHORT_NAME_BYTES (4 * KIB)
+/* These two keep a run from overfilling a block. */
+#define RUN_WORDS 512
+#define RUN_NAME_BYTES (4 * KIB)
+#define RECORD_MIN_WORDS 2
 #define PREFETCH_BYTES 2048
 
-/* A run of records. It is a local, so that the compiler need not reload it after each store. */
-struct record_reader {
-	struct process *process;
-	struct stretch stretch; /* of the timebase, giving `ts`: where most times lie */
-	struct event *end;	/* of the batch */
-};
+static bool read_header(struct process *process, uint64_t header, struct known_header *known)
+{
+	const enum event_type type = record_type(header);
 
+	if (!is_agents_type(type) || record_api(header) >= API_COUNT || !record_tid(header))
+		return false;
+	*known = (struct known_header){
+		.complement = ~header,
+		.head = {type, (enum api)record_api(header), record_flags(header) & EVENT_FLAG_MASK,
+			 record_tid(header)},
+		.name = process_name(process, record_name(header), type == EVENT_KERNEL)};
+	return known->name != NULL;
+}
+
+static __attribute__((noinline)) bool learn_header(struct process *process, uint64_t header,
+						   struct known_header *known)
+{
+	struct known_header read;
+
+	if (!read_header(process, header, &read) || read.name->length > RUN_NAME_BYTES)
+		return false;
+	*known = read;
+	return true;
+}
+
+/* The part of the timebase where most times lie, made to give `ts`. */
 static inline struct stretch latest_stretch(const struct process *process)
 {
 	struct stretch stretch = process->timebase->latest;
@@ -25,44 +47,19 @@ static inline struct stretch latest_stretch(const struct process *process)
 	return stretch;
 }
 
-ALWAYS_INLINE int64_t ts_of(struct record_reader *reader, uint64_t time, bool is_in_ns)
+/* As process_ts. The stretch is a local, so the compiler need not reload it after each store. */
+ALWAYS_INLINE int64_t ts_of(const struct process *process, struct stretch *stretch, uint64_t time,
+			    bool is_in_ns)
 {
 	if (is_in_ns)
-		return process_ts(reader->process, time, true);
-	if (__builtin_expect(stretch_holds(&reader->stretch, time), 1))
-		return stretch_ns(&reader->stretch, time);
+		return process_ts(process, time, true);
+	if (__builtin_expect(stretch_holds(stretch, time), 1))
+		return stretch_ns(stretch, time);
 
-	const int64_t ts = process_ts(reader->process, time, false);
+	const int64_t ts = process_ts(process, time, false);
 
-	reader->stretch = latest_stretch(reader->process);
+	*stretch = latest_stretch(process);
 	return ts;
-}
-
-/* Checks a header that is not among the known ones, and fills `known`. False if it is none. */
-static __attribute__((noinline)) bool learn_header(struct process *process, uint64_t header,
-						   struct known_header *known)
-{
-	const enum event_type type = record_type(header);
-
-	if (!is_agents_type(type) || record_api(header) >= API_COUNT || !record_tid(header))
-		return false;
-
-	const struct name *name = process_name(process, record_name(header), type == EVENT_KERNEL);
-	const struct event event = {.type = type,
-				    .api = (enum api)record_api(header),
-				    .flags = record_flags(header) & EVENT_FLAG_MASK,
-				    .tid = record_tid(header)};
-
-	if (!name)
-		return false;
-	memcpy(known->head, &event, EVENT_HEAD_BYTES);
-	known->name = name;
-	/* One that ends its batch must come this way each time. */
-	known->complement =
-		type == EVENT_LOST || event_has_text(type) || name->length > SHORT_NAME_BYTES
-			? 0
-			: ~header;
-	return true;
 }
 
 /* Makes a record's word the field's value. False if it cannot be one. */
@@ -77,87 +74,128 @@ ALWAYS_INLINE bool read_field(struct process *process, const struct field_schema
 	return schema->kind != FIELD_CHOICE || word < schema->choice_count;
 }
 
-ALWAYS_INLINE bool read_fields(struct process *process, enum event_type type, unsigned count,
-			       const volatile uint64_t *words, union field *fields)
+/* Reads all that follows the header, of a record of that form. */
+ALWAYS_INLINE bool read_body(struct process *process, struct stretch *stretch, unsigned form,
+			     bool is_in_ns, const volatile uint64_t *word, struct event *event)
 {
+	const enum event_type type = form_type(form);
+	const int64_t start = ts_of(process, stretch, *word++, is_in_ns);
+	const int64_t end =
+		event_is_span(type) ? ts_of(process, stretch, *word++, is_in_ns) : start;
 	bool is_valid = true;
-
-#pragma GCC unroll 12
-	for (unsigned i = 0; i < event_field_count(type); i++)
-		is_valid &= read_field(process, &event_schemas[type].fields[i],
-				       i < count ? words[i] : 0, &fields[i]);
-	return is_valid;
-}
-
-/* Returns the record's words, or 0 if it is no record. `word` is past its header. */
-ALWAYS_INLINE unsigned read_record(struct record_reader *reader, enum event_type type,
-				   uint64_t header, const volatile uint64_t *word,
-				   struct event *event)
-{
-	struct process *process = reader->process;
-	struct known_header *known =
-		&process->known_headers[header * UINT64_C(0x9e3779b97f4a7c15) >>
-					(64 - KNOWN_HEADER_BITS)];
-
-	if (type >= EVENT_TYPE_COUNT)
-		return 0;
-	if (__builtin_expect(known->complement != ~header, 0)) {
-		if (!learn_header(process, header, known))
-			return 0;
-		reader->end = known->complement ? reader->end : event + 1;
-	}
-	memcpy(event, known->head, EVENT_HEAD_BYTES);
-	event->name = known->name;
-	event->process = &process->info;
-
-	const bool is_in_ns = record_flags(header) & RECORD_IN_NS;
-	const int64_t start = ts_of(reader, *word++, is_in_ns);
-	const int64_t end = event_is_span(type) ? ts_of(reader, *word++, is_in_ns) : start;
 
 	event->ts = start;
 	event->dur = end > start ? end - start : 0;
-	if (record_field_count(type) < event_field_count(type) && header & RECORD_LONG)
-		return read_fields(process, type, event_field_count(type), word, event->field)
-			       ? record_words(long_form(type))
-			       : 0;
-	return read_fields(process, type, record_field_count(type), word, event->field)
-		       ? record_words(type)
-		       : 0;
+	event->process = &process->info;
+#pragma GCC unroll 12
+	for (unsigned i = 0; i < EVENT_MAX_FIELDS; i++)
+		if (i < event_field_count(type))
+			is_valid &= read_field(process, &event_schemas[type].fields[i],
+					       i < record_field_count(form) ? word[i] : 0,
+					       &event->field[i]);
+	return is_valid;
 }
 
-bool records_read(struct process *process, struct mapped_ring *ring, uint64_t head,
-		  struct record_batch *batch)
+bool record_read(struct process *process, struct mapped_ring *ring, uint64_t head,
+		 struct event *event)
 {
-	struct record_reader reader = {process, latest_stretch(process),
-				       batch->events + RECORD_BATCH};
+	const uint64_t capacity = ring->capacity / sizeof(uint64_t), written = head - ring->taken;
+	const volatile uint64_t *word = &ring->shared->words[ring->taken % capacity];
+	const uint64_t header = *word;
+	struct stretch stretch = latest_stretch(process);
+	struct known_header known;
+
+	if (written > capacity || !read_header(process, header, &known) ||
+	    record_words(record_form(header)) > written ||
+	    !read_body(process, &stretch, record_form(header), record_flags(header) & RECORD_IN_NS,
+		       word + 1, event))
+		return false;
+	event->head = known.head;
+	event->name = known.name;
+	ring->taken += record_words(record_form(header));
+	return true;
+}
+
+struct run {
+	struct process *process;
+	struct stretch stretch;
+	const volatile uint64_t *word, *end; /* the next record, and the end of what is written */
+	struct block_pen pen;
+	struct summary *summary;
+	struct process_row *row;
+};
+
+ALWAYS_INLINE bool take_record(struct run *run, unsigned form, uint64_t header)
+{
+	struct known_header *known =
+		&run->process->known_headers[header * UINT64_C(0x9e3779b97f4a7c15) >>
+					     (64 - KNOWN_HEADER_BITS)];
+	struct event event;
+
+	if (__builtin_expect(known->complement != ~header, 0) &&
+	    !learn_header(run->process, header, known))
+		return false;
+	if (run->end - run->word < record_words(form) ||
+	    !read_body(run->process, &run->stretch, form, record_flags(header) & RECORD_IN_NS,
+		       run->word + 1, &event))
+		return false;
+	event.head = known->head;
+	event.name = known->name;
+	block_pen_write(&run->pen, form_type(form), &event);
+	summary_count(run->summary, run->row, form_type(form), &event);
+	run->word += record_words(form);
+	return true;
+}
+
+/* Each case gets code of its own, in which the schema is constant. */
+ALWAYS_INLINE bool take_frequent_record(struct run *run)
+{
+	const uint64_t header = *run->word;
+
+	/* Another core wrote the words. Asking for some past the ring's end does no harm. */
+	__builtin_prefetch((const void *)((uintptr_t)run->word + PREFETCH_BYTES));
+	/* clang-format off */
+#define TAKE(form) case form: return take_record(run, form, header)
+	switch (record_form(header)) {
+	TAKE(EVENT_KERNEL); TAKE(EVENT_COPY); TAKE(EVENT_RANGE); TAKE(EVENT_MARK);
+	TAKE(EVENT_COUNTER); TAKE(EVENT_REQUEST);
+	TAKE(EVENT_CALL); TAKE(EVENT_CALL | RECORD_LONG);
+	TAKE(EVENT_SEND); TAKE(EVENT_SEND | RECORD_LONG);
+	TAKE(EVENT_RECV); TAKE(EVENT_RECV | RECORD_LONG);
+	TAKE(EVENT_COLL); TAKE(EVENT_COLL | RECORD_LONG);
+	default: return false;
+	}
+#undef TAKE
+	/* clang-format on */
+}
+
+bool records_take(struct process *process, struct mapped_ring *ring, uint64_t head,
+		  struct block_encoder *encoder, struct summary *summary)
+{
 	const uint64_t capacity = ring->capacity / sizeof(uint64_t), written = head - ring->taken;
 	const uint64_t offset = ring->taken & (capacity - 1);
-	const volatile uint64_t *const first = &ring->shared->words[offset];
-	/* A batch also ends with the ring, where the last record runs on into the slack. */
-	const volatile uint64_t *const stop = first + MIN(written, capacity - offset);
-	const volatile uint64_t *word = first;
-	struct event *event = batch->events;
-	unsigned length = 0;
 
 	if (written > capacity)
 		return false;
-	for (; event < reader.end && word < stop; word += length, event++) {
-		const uint64_t header = *word;
 
-		/* Another core wrote the words. Asking for some past the ring's end does no harm.
-		 */
-		__builtin_prefetch((const void *)((uintptr_t)word + PREFETCH_BYTES));
-#define READ(type) length = read_record(&reader, type, header, word + 1, event)
-		SWITCH_ON_EVENT_TYPE(record_type(header), READ);
-#undef READ
-		if (!length)
-			break;
-	}
-	if ((uint64_t)(word - first) > written) {
-		word -= length;
-		event--;
-	}
-	ring->taken += (uint64_t)(word - first);
-	batch->count = (size_t)(event - batch->events);
-	return batch->count != 0;
+	/* A run also ends with the ring, whose last record may go on into the slack. */
+	const uint64_t length = MIN(MIN(written, capacity - offset), RUN_WORDS);
+	const volatile uint64_t *const first = &ring->shared->words[offset];
+	struct run run = {
+		.process = process,
+		.stretch = latest_stretch(process),
+		.word = first,
+		.end = first + MIN(written, length + RECORD_MAX_WORDS),
+		.pen = block_pen_begin(encoder, &process->info, RUN_WORDS / RECORD_MIN_WORDS),
+		.summary = summary,
+		.row = summary_process(summary, &process->info),
+	};
+	size_t count = 0;
+
+	while (run.word < first + length && take_frequent_record(&run))
+		count++;
+	block_pen_end(&run.pen, count);
+	summary_end_run(summary, count, run.pen.last_ns);
+	ring->taken += (uint64_t)(run.word - first);
+	return count != 0;
 }

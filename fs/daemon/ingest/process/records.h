@@ -1,15 +1,9 @@
-/* A ring's records as events. */
+/* A ring's records as events. What is checked in them follows from the schema. */
 #pragma once
 
 #include "fs/daemon/ingest/process/process.h"
-
-/* Few enough to stay in the first-level cache until they are encoded and counted. */
-#define RECORD_BATCH 64
-
-struct record_batch {
-	size_t count;
-	struct event events[RECORD_BATCH];
-};
+#include "lib/store/block_encode.h"
+#include "lib/totals/summary.h"
 
 /* The types that only the daemon makes would let a program forge its own state. */
 static inline bool is_agents_type(unsigned type)
@@ -17,9 +11,13 @@ static inline bool is_agents_type(unsigned type)
 	return type < EVENT_TYPE_COUNT && type != EVENT_PROCESS && type != EVENT_CONTROL;
 }
 
+/* Copies and checks the record at ring->taken, and moves that past it. False if it is none. */
+bool record_read(struct process *process, struct mapped_ring *ring, uint64_t head,
+		 struct event *event);
+
 /*
- * Copies and checks the records from ring->taken towards `head`, and moves ring->taken past them.
- * A `lost` record comes last in its batch. False if the first is no record.
+ * Does the same for a run of records of the frequent types, and adds each to the block and the
+ * totals in the same pass, which is nearly all of the daemon's work. False if there is no such run.
  */
-bool records_read(struct process *process, struct mapped_ring *ring, uint64_t head,
-		  struct record_batch *batch);
+bool records_take(struct process *process, struct mapped_ring *ring, uint64_t head,
+		  struct block_encoder *encoder, struct summary *summary);

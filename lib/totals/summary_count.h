@@ -1,0 +1,129 @@
+/*
+ * Counting a run of one process's events. It is inline so that the drain has code made for each
+ * type. All others use summary_add.
+ */
+#pragma once
+
+#include "lib/base/runtime.h"
+#include "lib/totals/summary.h"
+
+/* The slow sides of what follows. The second takes in a duration outside those seen so far. */
+struct row *summary_cached_row(struct summary *summary, enum summary_table table,
+			       const struct name *name, int64_t detail, int32_t rank, enum api api);
+void row_widen_range(struct row *row, uint64_t ns);
+
+/* Not by memcmp with a new key: wide loads of bytes just stored one by one stall the processor. */
+ALWAYS_INLINE bool is_row_of(const struct row *row, const struct name *name, int64_t detail,
+			     int32_t rank, enum api api)
+{
+	return row && row->key.name == name && row->key.detail == detail && row->key.rank == rank &&
+	       row->key.api == api;
+}
+
+/* Most events go to the same row as the last of their type, which needs no hash to find. */
+ALWAYS_INLINE struct row *row_of(struct summary *summary, enum event_type type,
+				 enum summary_table table, const struct event *event,
+				 const struct name *name, int64_t detail)
+{
+	struct row **latest = &summary->latest_rows[type][table];
+	const int32_t rank = event->process->rank;
+
+	if (__builtin_expect(!is_row_of(*latest, name, detail, rank, event->api), 0))
+		*latest = summary_cached_row(summary, table, name, detail, rank, event->api);
+	return *latest;
+}
+
+/* An empty row's range is 0 to 0, which is right for a first duration of 0. */
+ALWAYS_INLINE void add_durations(struct row *row, uint64_t count, uint64_t each, uint64_t total)
+{
+	if (__builtin_expect(each < row->min_ns || each > row->max_ns, 0))
+		row_widen_range(row, each);
+	if (row->histogram.length)
+		histogram_add(&row->histogram, histogram_bucket(each), count);
+	row->count += count;
+	row->total_ns += total;
+}
+
+ALWAYS_INLINE void add_timed(struct summary *summary, enum event_type type,
+			     enum summary_table table, const struct event *event)
+{
+	const uint64_t ns = (uint64_t)event->dur;
+
+	add_durations(row_of(summary, type, table, event, event->name, 0), 1, ns, ns);
+}
+
+ALWAYS_INLINE void add_call(struct summary *summary, struct process_row *process,
+			    enum event_type type, const struct event *event)
+{
+	uint64_t total_ns = (uint64_t)event->dur;
+
+	if (event->flags & EVENT_NESTED)
+		return;
+	if (type == EVENT_CALL && event->field[CALL_REPEAT].integer > 1) {
+		const uint64_t count = (uint64_t)event->field[CALL_REPEAT].integer;
+
+		total_ns = (uint64_t)event->field[CALL_BUSY].integer;
+		add_durations(row_of(summary, type, TABLE_CALLS, event, event->name, 0), count,
+			      total_ns / count, total_ns);
+	} else {
+		add_timed(summary, type, TABLE_CALLS, event);
+	}
+	if (api_has(event->api, TRAIT_WORLD))
+		process->mpi_ns += total_ns;
+}
+
+ALWAYS_INLINE void add_traffic(struct row *row, int64_t bytes, const struct event *event)
+{
+	row->count++;
+	row->total_ns += (uint64_t)event->dur;
+	row->bytes += bytes > 0 ? (uint64_t)bytes : 0;
+}
+
+static inline int64_t fault_detail(const union field *field)
+{
+	if (field[FAULT_PEER].integer >= 0)
+		return field[FAULT_PEER].integer;
+	return field[FAULT_DELAY].integer ? FAULT_ROW_KERNEL : FAULT_ROW_FAILED;
+}
+
+/* All that an event adds, unless it is a `lost`, `process` or `control` one. */
+ALWAYS_INLINE void summary_count(struct summary *summary, struct process_row *process,
+				 enum event_type type, const struct event *event)
+{
+	const union field *field = event->field;
+
+	/* The others only tell about a program's work. */
+	process->events += type != EVENT_LOST && type != EVENT_PROCESS && type != EVENT_COMM &&
+			   type != EVENT_REQUEST;
+	if (type == EVENT_KERNEL || type == EVENT_RANGE)
+		add_timed(summary, type, type == EVENT_KERNEL ? TABLE_KERNELS : TABLE_RANGES,
+			  event);
+	if (type == EVENT_COPY)
+		add_traffic(row_of(summary, type, TABLE_COPIES, event, &name_empty,
+				   field[COPY_KIND].integer),
+			    field[COPY_BYTES].integer, event);
+	if (type == EVENT_SEND)
+		add_traffic(row_of(summary, type, TABLE_MESSAGES, event, &name_empty,
+				   field[MESSAGE_PEER].integer),
+			    field[MESSAGE_BYTES].integer, event);
+	if (type == EVENT_COLL)
+		add_traffic(row_of(summary, type, TABLE_COLLECTIVES, event, event->name,
+				   field[COLL_COMM].integer),
+			    field[COLL_BYTES].integer, event);
+	if (type == EVENT_FAULT)
+		add_traffic(row_of(summary, type, TABLE_FAULTS, event, &name_empty,
+				   fault_detail(field)),
+			    0, event);
+	if (type == EVENT_KERNEL || type == EVENT_COLL)
+		stragglers_add(summary->stragglers, event);
+	if (type == EVENT_CALL || type == EVENT_SEND || type == EVENT_RECV || type == EVENT_COLL)
+		add_call(summary, process, type, event);
+}
+
+/* After `count` events, of which none ended after `last_ns`. */
+static inline void summary_end_run(struct summary *summary, size_t count, int64_t last_ns)
+{
+	summary->events += count;
+	if (last_ns > summary->last_ns && last_ns < EVENT_TIME_LIMIT)
+		summary->last_ns = last_ns;
+}
