@@ -49,7 +49,8 @@ struct recorder *recorder_new(const struct session *session)
 	struct summary *summary = totals_summary(session->totals);
 
 	*recorder = (struct recorder){
-		.progress = {store_totals(session->store).end.sequence, summary->last_ns},
+		.progress = {.sequence = store_totals(session->store).end.sequence,
+			     .last_ns = summary->last_ns},
 		.segment_began_ns = clock_ns(CLOCK_REALTIME),
 		.self = {.key = session->origin & ~UINT64_C(1), /* agents' keys are odd */
 			 .rank = -1,
