@@ -161,7 +161,8 @@ static void *replacement_for(const struct import *import, const void *value)
 
 	const struct hook_door *door = door_to(value, import->name);
 
-	return door ? door_address(door) : NULL;
+	/* __gmon_start__ would only announce the object in hand, and nearly all import it. */
+	return door && strcmp(import->name, "__gmon_start__") != 0 ? door_address(door) : NULL;
 }
 
 /* Imports that the loader bound before the symbols led to doors. It binds lazy ones to doors. */

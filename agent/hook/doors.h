@@ -1,9 +1,8 @@
-/* The pool of doors, and their machine code. The loader's list lock guards taking and freeing. */
+/* The pool of doors. The loader's list lock guards taking and freeing. */
 #pragma once
 
+#include "agent/hook/door_code.h"
 #include "agent/hook/hook.h"
-
-#define DOOR_COUNT 4096 /* an MPI library takes about 700 */
 
 /* Where a call goes that no target has been chosen for. It gets the door and the return address. */
 typedef void *door_opener(struct hook_door *door, const void *caller, const uintptr_t *arguments);

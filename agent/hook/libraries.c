@@ -136,6 +136,16 @@ static bool can_have_door(const struct object *object, const struct hook *hook,
 	       !door_at((void *)(object->base + symbol->st_value));
 }
 
+/* The first row from `hook` on that the object may define. It runs for every object that loads. */
+static const struct hook *next_candidate(const struct object *object, const struct hook *hook)
+{
+	const struct gnu_hash *gnu = object->gnu_hash;
+
+	while (gnu && hook < hooks_end && !may_define(gnu, hook->hash))
+		hook++;
+	return hook;
+}
+
 bool libraries_bind(const struct object *object, enum arrival arrival, struct gaps *gaps)
 {
 	struct hook_library *library = NULL;
@@ -143,9 +153,8 @@ bool libraries_bind(const struct object *object, enum arrival arrival, struct ga
 	if (!first_hook->hash)
 		for (struct hook *hook = first_hook; hook < hooks_end; hook++)
 			hook->hash = hash_symbol_name(hook->name);
-	for (const struct hook *hook = first_hook; hook < hooks_end; hook++) {
-		if (!object_may_define(object, hook->hash))
-			continue;
+	for (const struct hook *hook = first_hook;
+	     (hook = next_candidate(object, hook)) < hooks_end; hook++) {
 		for (const Elf64_Sym *symbol = NULL;
 		     (symbol = next_definition(object, hook->name, hook->hash, symbol));) {
 			if (!can_have_door(object, hook, symbol))

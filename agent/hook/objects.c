@@ -128,7 +128,7 @@ const Elf64_Sym *next_definition(const struct object *object, const char *name, 
 {
 	uint32_t index = after ? (uint32_t)(after - object->symbols) : 0;
 
-	if (!object_may_define(object, hash))
+	if (object->gnu_hash ? !may_define(object->gnu_hash, hash) : !object->classic_hash)
 		return NULL;
 	while ((index = object->gnu_hash
 				? next_in_gnu_chain(object->gnu_hash, hash, index)

@@ -35,16 +35,11 @@ bool is_agents_code(const void *address);
 uint32_t hash_symbol_name(const char *name);
 
 /* False if the object surely defines no name with this hash. That settles most in a few steps. */
-static inline bool object_may_define(const struct object *object, uint32_t hash)
+static inline bool may_define(const struct gnu_hash *gnu, uint32_t hash)
 {
-	const struct gnu_hash *gnu = object->gnu_hash;
-
-	if (!gnu)
-		return object->classic_hash;
-
 	const uint64_t word = gnu->filter[hash / 64 & (gnu->filter_words - 1)];
 
-	return word >> hash % 64 & word >> (hash >> gnu->filter_shift) % 64 & 1;
+	return word >> hash % 64 & 1 && word >> (hash >> gnu->filter_shift) % 64 & 1;
 }
 
 /* Walks the object's definitions of a name, one for each version. Start with `after` NULL. */

@@ -57,12 +57,28 @@ static bool has_glibc(void)
 	return gnu_get_libc_version && dlopen;
 }
 
-static const struct link_map *object_at(const void *address)
+static const struct link_map *own_object(void)
 {
 	void *object = NULL;
 	Dl_info unused;
 
-	return dladdr1(address, &unused, &object, RTLD_DL_LINKMAP) ? object : NULL;
+	dladdr1(own_object, &unused, &object, RTLD_DL_LINKMAP);
+	return object;
+}
+
+/* dladdr would search all of its symbols. It is the library that begins last before its text. */
+static const struct link_map *c_library(void)
+{
+	const uintptr_t text = (uintptr_t)gnu_get_libc_version();
+	const struct link_map *object = own_object(), *best = NULL;
+
+	while (object->l_prev)
+		object = object->l_prev;
+	for (; object; object = object->l_next)
+		if (object->l_addr <= text && text < (uintptr_t)object->l_ld &&
+		    (!best || object->l_addr > best->l_addr))
+			best = object;
+	return best;
 }
 
 static void load_agent(void)
@@ -75,7 +91,7 @@ static void load_agent(void)
 		return;
 	has_tried = true;
 
-	const char *own_path = object_at(path)->l_name;
+	const char *own_path = own_object()->l_name;
 
 	for (size_t i = 0; i < PATH_MAX && (path[i] = own_path[i]); i++)
 		folder_end = path[i] == '/' ? i + 1 : folder_end;
@@ -106,7 +122,7 @@ void __gmon_start__(void) __attribute__((alias("before_constructors")));
  */
 static void start_c_library(int count, char **arguments, char **environment)
 {
-	const struct link_map *libc = object_at(gnu_get_libc_version());
+	const struct link_map *libc = c_library();
 	initializer *const *array = NULL;
 	size_t array_bytes = 0;
 

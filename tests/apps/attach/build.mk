@@ -23,7 +23,8 @@ $(ATTACH_APPS)/32-bit: COMMAND = $(CC) -m32 -O1 -fno-pie -no-pie -fno-stack-prot
 lint-installed: lint-aarch64
 lint-aarch64:
 	for file in $(filter %_aarch64.c,$(ATTACH_FILES)) fs/attach/safe_point.c fs/attach/borrow/borrow.c \
-		agent/hook/imports.c; do aarch64-linux-gnu-gcc $(SOURCE_FLAGS) $(WARNINGS) $(STRICT) \
+		agent/hook/door_code.c agent/hook/objects.c agent/hook/patch.c; do \
+		aarch64-linux-gnu-gcc $(SOURCE_FLAGS) $(WARNINGS) $(STRICT) \
 		-O2 -c $$file -o /dev/null || exit; done
 endif
 
