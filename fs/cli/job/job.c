@@ -9,6 +9,7 @@
 #include "fs/cli/job/environment.h"
 #include "fs/cli/job/fault_files.h"
 #include "fs/cli/job/other_nodes.h"
+#include "fs/cli/job/program.h"
 #include "lib/abi/wire.h"
 #include "lib/base/memory.h"
 #include "lib/client/relay.h"
@@ -151,6 +152,7 @@ static void talk_to_daemon(void *state)
 		return;
 	fetch_setup(talk);
 	environment_warn(talk->invocation);
+	program_log_untraceable(talk->invocation);
 	/* `start` takes effect at once, but answers only when the session's other jobs have obeyed.
 	 */
 	talk->is_ready = true;

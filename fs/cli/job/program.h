@@ -9,3 +9,6 @@ int program_exec(const struct invocation *invocation);
 
 /* Returns 0 if execvp would find the program, or else an errno. */
 int program_find(const char *name);
+
+/* Adds a line to `log` for each program in the command that the agent cannot get into. */
+void program_log_untraceable(const struct invocation *invocation);

@@ -223,9 +223,19 @@ def test_a_child_with_another_c_library_runs(session):
     node = session.node
     (node.dir / "helper.c").write_text('int puts(const char *); int main() { puts("hello"); }')
     node.run(["musl-gcc", "helper.c", "-o", "helper"])
-    spawns = "import os; os.system('./helper'); os.waitpid(os.posix_spawn('./helper', ['h'], os.environ), 0)"
-    done = session.record("sh", "-c", f'./helper && {sys.executable} -c "{spawns}" && exec ./helper')
+    spawn = "import os; os.system('./helper'); os.posix_spawn('./helper', ['h'], os.environ)"
+    line = f'./helper && {sys.executable} -c "{spawn}; os.wait()" && exec ./helper'
+    done = session.record("sh", "-c", line)
     assert (done.stdout, done.stderr) == ("hello\n" * 4, "")
+
+
+@pytest.mark.parametrize("compiler, reason", [
+    ("musl-gcc", "uses musl"), ("cc -static", "is statically linked"), ("cc", None)])
+def test_a_program_that_the_agent_cannot_enter_is_named(session, compiler, reason):
+    session.node.run(f"echo 'int main() {{}}' | {compiler} -x c - -o app")
+    session.record("env", "./app")
+    assert gaps(session)[1] == ([f"./app {reason}, so its own calls cannot be traced"] if reason
+                                else [])
 
 
 def test_a_child_whose_glibc_is_too_old_for_the_agent_runs(session):
