@@ -181,14 +181,30 @@ void libraries_unbind(void)
 		point_symbols(library, false);
 }
 
-/* Another library may have taken its place, but would not have the same word there. */
+static int holds_address(struct dl_phdr_info *loaded, size_t size, void *address)
+{
+	const struct object object = {.base = loaded->dlpi_addr,
+				      .segments = loaded->dlpi_phdr,
+				      .segment_count = loaded->dlpi_phnum};
+
+	(void)size;
+	return object_segment(&object, address) != NULL;
+}
+
 static bool is_loaded(const struct hook_library *library)
 {
 	const struct hook_door *door = next_door(library, NULL);
 
-	return door && is_readable(door->symbol_value) &&
-	       (*door->symbol_value == as_symbol_value(door, door_address(door)) ||
-		*door->symbol_value == as_symbol_value(door, door->real));
+	if (!door)
+		return false;
+	/* One that came unnoticed may be in a namespace, which dl_iterate_phdr does not show. */
+	if (library->arrival == ARRIVED_UNNOTICED
+		    ? !is_readable(door->symbol_value)
+		    : !dl_iterate_phdr(holds_address, door->symbol_value))
+		return false;
+	/* Another library may have taken its place, but would not have the same word there. */
+	return *door->symbol_value == as_symbol_value(door, door_address(door)) ||
+	       *door->symbol_value == as_symbol_value(door, door->real);
 }
 
 void libraries_forget_unloaded(void)

@@ -123,8 +123,8 @@ static bool is_followed(struct hook_library *library, const void *caller)
 
 	if (library->verdict == HOOK_UNJUDGED) {
 		binding_with_lock(ask_rivals, &rivals);
-		if (!rivals.passed_it_on)
-			library->verdict = judge(library, rivals.exist);
+		library->verdict =
+			rivals.passed_it_on ? HOOK_SEEN_ELSEWHERE : judge(library, rivals.exist);
 	}
 	return library->verdict == HOOK_FOLLOWED;
 }

@@ -61,6 +61,12 @@ static void preload(void)
 	add_to_list("LD_PRELOAD", has_space ? PRELOAD_FILE : file);
 	/* Or a program built with AddressSanitizer would refuse to start. */
 	add_to_list("ASAN_OPTIONS", "verify_asan_link_order=0");
+	/*
+	 * The agent comes by dlopen, and so takes static TLS from the reserve that the job's own
+	 * late libraries need. Room for two more namespaces than glibc's 4 makes up for that.
+	 */
+	if (!strstr(environment_value("GLIBC_TUNABLES") ?: "", "glibc.rtld.nns="))
+		add_to_list("GLIBC_TUNABLES", "glibc.rtld.nns=6");
 	free(file);
 	free(folder);
 }

@@ -1,5 +1,6 @@
 """Every lookup finds what it would untraced, and every call is either traced or owned up to."""
 
+import bisect
 import re
 import sys
 
@@ -250,12 +251,28 @@ def test_a_child_whose_glibc_is_too_old_for_the_agent_runs(session):
     assert not re.search("NEEDED|VERNEED", node.run(["readelf", "-d", PRELOAD]).stdout)
 
 
+def test_the_job_keeps_its_reserve_of_static_tls(session):
+    Parts(session)
+    (session.node.dir / "tls.c").write_text("""__thread char room[SIZE];
+        char *get(void) { return room; }""")
+
+    def loads(size):
+        session.node.run(f"cc -shared -fPIC -ftls-model=initial-exec -DSIZE={size} tls.c -o tls.so")
+        return session.node.run("./host now ./tls.so", check=False).returncode == 0
+
+    largest = 64 * (bisect.bisect(range(1, 128), False, key=lambda n: not loads(64 * n)))
+    assert 0 < largest < 64 * 127 and loads(largest)
+    session.record("./host", "now", "./tls.so")
+
+
 def test_the_program_s_arguments_reach_the_c_library_and_later_constructors(session):
     (session.node.dir / "late.c").write_text("""#include <err.h>
         __attribute__((constructor)) void f(int count, char **words) { warnx("%s", words[2]); }""")
     session.node.run("cc -shared -fPIC late.c -o late.so")
     Parts(session)
     assert session.record("./host", "now", "./late.so").stderr == "host: ./late.so\n"
+    session.node.run("echo 'int main() { return errno; }' | cc -include errno.h -x c - -o app")
+    session.record("./app", env={"LD_LIBRARY_PATH": "/nowhere"})
 
 
 def test_an_attach_sees_later_constructors_and_lookups(session):
