@@ -1,8 +1,11 @@
 """Whatever is wrong with gputrace, `launch` and `run` run the job, and say why it is untraced."""
 
+import contextlib
 import os
 import shutil
 import signal
+import socket
+import subprocess
 
 import pytest
 
@@ -70,6 +73,42 @@ def test_a_daemon_that_hangs_as_it_starts_keeps_none_of_the_jobs_pipes(bare_node
     assert_runs_untraced(bare_node, ["launch"], "did not answer", env=BRIEFLY, gputrace=gputrace)
 
 
+def pass_on(client, node, until):
+    """Relays a client's request and its answer, or returns False if the request is `until`."""
+    request = client.recv(1 << 16)
+    if until in request:
+        return False
+    with client, socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as daemon:
+        daemon.connect(f"{node.root}.sock")
+        if request:
+            daemon.send(request)
+            while answer := daemon.recv(1 << 17):
+                with contextlib.suppress(OSError):
+                    client.send(answer)
+    return True
+
+
+@pytest.mark.parametrize("request_word, hangs_up, session, line", [
+    (b"ensure", True, "", "untraced: the daemon ended before it had answered"),
+    (b"start", True, "", "untraced: the daemon ended before it had answered"),
+    (b"start", False, "default", "traced, but may not be recorded from its start"),
+])
+def test_a_daemon_that_fails_halfway(node, request_word, hangs_up, session, line):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
+        listener.bind(str(node.dir / "between.sock"))
+        listener.listen()
+        job = node.spawn([GPUTRACE, "launch", "--start", *JOB], stderr=subprocess.PIPE, env={
+            "GPUTRACE_ROOT": str(node.dir / "between"), "GPUTRACE_LAUNCH_TIMEOUT": "8s"})
+        while pass_on(client := listener.accept()[0], node, request_word):
+            pass
+        with client:
+            if hangs_up:
+                client.close()
+            assert job.finish(7) == f"ran with [{session}]\n"
+    said, = job.stderr
+    assert line in said
+
+
 def test_a_line_that_cannot_be_written(bare_node):
     reader, writer = os.pipe()
     os.close(reader)
@@ -96,15 +135,14 @@ def test_a_suspended_job_in_the_session_does_not_keep_another_from_being_traced(
     first = Numbered(session.launch(NUMBERED))
     first.do("pop")
     suspend(first.job)
-    done = session.record(NUMBERED, input="count 2\n", env={"GPUTRACE_LAUNCH_TIMEOUT": "5s"})
-    assert "untraced" not in done.stderr
+    assert session.record(NUMBERED, input="count 2\n").stderr == ""
     first.job.send_signal(signal.SIGCONT)
     assert_whole(session, {"main": 2})
 
 
 def test_run_ends_though_the_daemon_is_suspended_meanwhile(node):
     job = node.spawn([GPUTRACE, "run", "sh", "-c", "echo $GPUTRACE_SESSION; read line; exit 7"],
-                     env={"GPUTRACE_LAUNCH_TIMEOUT": "5s"})
+                     env={"GPUTRACE_LAUNCH_TIMEOUT": "8s"})
     job.expect("default")
     suspend(node.daemon)
     job.finish(7)
