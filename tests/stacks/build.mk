@@ -1,5 +1,6 @@
 # make test-stacks: other people's programs, bare and traced. T= passes options to pytest, and
 # WHOLE=1 runs their whole suites, which takes hours, in place of a selection.
+# GPUTRACE_SUITE_TIMEOUT is the most seconds that one command may take.
 PACKAGES_stacks := gromacs libcoarrays-openmpi-dev mumps-test netpipe-mpich2 \
 	netpipe-openmpi ptscotch python3-h5py-mpi python3-mpi4py-fft python3-petsc4py-real r-cran-rmpi \
 	scalapack-mpi-test

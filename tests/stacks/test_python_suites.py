@@ -37,16 +37,17 @@ def pytest_outcomes(output, _):
                                               (file.stem for file in MPI4PY.glob("test_*.py"))),
                          ids=lambda modules: "selection" if " " in modules else modules)
 @pytest.mark.parametrize("library", LIBRARIES)
-def test_mpi4py(session, record_property, library, modules):
+@pytest.mark.parametrize("ranks", selection([2], [1, 2]), ids="{}ranks".format)
+def test_mpi4py(session, record_property, ranks, library, modules):
     # The wheel wants MPICH by its own name, which Debian has changed.
     (session.node.dir / "libmpi.so.12").symlink_to(SYSTEM_LIBRARIES / "libmpich.so.12")
     env = {"MPI4PY_LIBMPI": LIBRARIES[library], "LD_LIBRARY_PATH": str(session.node.dir)}
     outcomes = same_bare_and_traced(
-        session, [f"mpirun.{library}", "-n", 2, *INTO_RANK_S_LOG, PYTHON, MPI4PY / "main.py", "-v",
-                  *modules.split()], unittest_outcomes, env=env)
+        session, [f"mpirun.{library}", "-n", ranks, *INTO_RANK_S_LOG, PYTHON, MPI4PY / "main.py",
+                  "-v", *modules.split()], unittest_outcomes, env=env)
     counts = Counter(outcome for (log, _), outcome in outcomes.items() if log == "rank0")
     record_property("outcomes", dict(counts))
-    assert session.counts("calls")["MPI_Init_thread"] >= 2
+    assert session.counts("calls")["MPI_Init_thread"] >= ranks
     assert WHOLE or (counts["ok"] > 400 and session.table("messages"))
 
 
