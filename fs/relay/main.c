@@ -53,13 +53,15 @@ static void leave(int number)
 int main(int argc, char **argv)
 {
 	static struct relay relay;
+	struct buffer setup = {0}; /* a relay's is empty */
 
 	if (argc != 4) {
 		fputs("gputrace-relay: this is started by `gputrace cluster`\n", stderr);
 		return 2;
 	}
 	relay.session = argv[1];
-	remote_arrive(argv[3], NULL);
+	remote_arrive(argv[3], &setup);
+	buffer_free(&setup);
 
 	/* Before MPI_Init, since it may fork. */
 	const bool is_head = meet_daemon(&relay) == strtoull(argv[2], NULL, 10);

@@ -40,8 +40,9 @@ char *remote_word(const struct daemon_place *place, const char *setup)
 	put_field(&word, environment_value("GPUTRACE_ROOT") ? place->root : NULL);
 	put_field(&word, absolute ? absolute : store);
 	put_field(&word, environment_value("GPUTRACE_FAULTS"));
-	put_field(&word, environment_value("GPUTRACE_LAUNCH_TIMEOUT"));
 	put_field(&word, setup);
+	/* The nodes may run another release, so a new field goes last. */
+	put_field(&word, environment_value("GPUTRACE_LAUNCH_TIMEOUT"));
 	free(absolute);
 	return buffer_text(&word);
 }
@@ -60,7 +61,6 @@ static const char *take_variable(const char *at, const char *name)
 void remote_arrive(const char *word, struct buffer *setup)
 {
 	word = take_variable(take_variable(word, "GPUTRACE_ROOT"), "GPUTRACE_STORE");
-	word = take_variable(take_variable(word, "GPUTRACE_FAULTS"), "GPUTRACE_LAUNCH_TIMEOUT");
-	if (setup)
-		get_field(word, setup);
+	word = take_variable(word, "GPUTRACE_FAULTS");
+	take_variable(get_field(word, setup), "GPUTRACE_LAUNCH_TIMEOUT");
 }

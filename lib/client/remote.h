@@ -10,5 +10,5 @@
 /* It holds `setup`, and the variables that a node takes from the head. The caller frees it. */
 char *remote_word(const struct daemon_place *place, const char *setup);
 
-/* Takes the head's variables where this node sets none. `setup` may be NULL. */
+/* Takes the head's variables where this node sets none. Fills `setup`. */
 void remote_arrive(const char *word, struct buffer *setup);

@@ -205,7 +205,7 @@ def test_nodes_take_the_commands_of_several_writers_in_the_head_s_order(hosts):
 
 def test_no_launch_on_a_node_runs_before_the_head_s_setup_is_in_effect(session):
     setup = "#1%0a" + "delay+0+1+1ms%0a" * 100 + "start%0a"
-    launch = [GPUTRACE, "-s", "s1", "launch", f"--from-head=,,,,{setup},"]
+    launch = [GPUTRACE, "-s", "s1", "launch", f"--from-head=,,,{setup},"]
     jobs = [session.node.spawn([*launch, "head", "-1", session.path / "status"]) for _ in range(6)]
     assert [job.finish() for job in jobs] == ["state recording\n"] * 6
     assert len(session.table("faults")) == 100

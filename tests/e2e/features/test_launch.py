@@ -152,3 +152,13 @@ def test_a_bad_timeout_is_a_mistake(bare_node):
     done = bare_node.gputrace("launch", *JOB, env={"GPUTRACE_LAUNCH_TIMEOUT": "soon"}, check=False)
     assert done.stdout == ""
     assert_one_line(done, 2, "GPUTRACE_LAUNCH_TIMEOUT", "'soon'")
+
+
+@pytest.mark.parametrize("later_fields", ["", "90s,", "90s,unknown,"])
+def test_a_node_takes_the_word_of_any_releases_head(session, later_fields):
+    word = f",,,%231%0astart%0a,{later_fields}"
+    done = session.node.gputrace("-s", "s1", "launch", f"--from-head={word}", "printenv",
+                                 "GPUTRACE_LAUNCH_TIMEOUT", check=False,
+                                 env={"GPUTRACE_LAUNCH_TIMEOUT": ""})
+    assert done.stdout == later_fields[:3] + "\n"
+    assert (done.stderr, session.status()["state"]) == ("", "recording")
