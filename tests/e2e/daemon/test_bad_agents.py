@@ -44,11 +44,12 @@ class Connection(socket.socket):
         """The kind and the value of the daemon's next message."""
         return struct.unpack_from("HHi", self.recv(70000))[1:]
 
-    def hello(self, *files, key=1, session=b"s1"):
+    def hello(self, *files, key=1, session=b"s1", version=VERSION):
         self.tell(
             HELLO,
             struct.pack("QqiI72s72s256s", key, 0, 1, 0, session, b"h" * 72, b"\x1b" * 256),
             *files,
+            version=version,
         )
         return self.answer()
 
@@ -181,6 +182,35 @@ def test_a_slow_return_doubles_no_event_and_no_loss(session, given_up):
     agent.send_ring()
     assert len(session.events("mark")) == 1
     assert len(session.events("process", name="unseen")) == given_up
+
+
+def test_an_agent_of_the_first_release_is_served(session):
+    """These sizes, offsets and records are that release's, and must not follow the headers."""
+    version, page_bytes, comms_used_at, comms_at = 2, 50860032, 168, 200
+    session.ctl("start")
+    with Connection(session.node) as connection, shared_memory(page_bytes) as page, \
+            shared_memory(RING_WORDS_AT + RING_BYTES + 15 * 8) as ring:
+        connection.tell(HELLO, struct.pack("QqiI72s72s256s", 1, 0, 1, 0, b"s1", b"h", b"old"), page,
+                        version=version)
+        assert struct.unpack("HHi", connection.recv(100)) == (version, WELCOME, 0)
+        os.pwrite(page.fileno(), struct.pack("IIQI", 1, 0, 77, 4), comms_at)
+        os.pwrite(page.fileno(), struct.pack("I", 1), comms_used_at)
+        send, call, coll = (kind | 1 << 6 | 1 << 40 for kind in (3, 2, 5))
+        words = [send, 0, 0, 1, 7, 64, 77, call, 0, 0, 0, 0, 9, 0, 0, coll, 0, 0, 77, 1, 8, 3, 4]
+        os.pwrite(ring.fileno(), struct.pack(f"{len(words)}Q", *words), RING_WORDS_AT)
+        os.pwrite(ring.fileno(), struct.pack("Q", len(words)), 0)
+        connection.tell(RING, struct.pack("IIQ", 0, 1, RING_BYTES), ring, version=version)
+        common = ("ts", "dur", "rank", "pid", "tid", "api", "name")
+        assert [{key: value for key, value in event.items() if key not in common}
+                for event in session.events(api="mpi")] == [
+            dict(type="send", peer=1, tag=7, bytes=64, comm=77), dict(type="call", bytes=9),
+            dict(type="coll", comm=77, seq=1, bytes=8, root=3, size=4),
+            dict(type="comm", comm=77, size=4)]
+    assert session.status()["lost"] == 0
+    for unknown in (version - 1, VERSION + 1):
+        with Connection(session.node) as connection:
+            assert connection.hello(shared_memory(PAGE_BYTES), version=unknown) == (
+                DONE, errno.EPROTONOSUPPORT)
 
 
 def test_a_user_cannot_use_up_the_daemons_mappings(session):
