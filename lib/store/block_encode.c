@@ -1,4 +1,4 @@
-#include "lib/store/block_pen.h"
+#include "lib/store/block_encode.h"
 
 #include <string.h>
 

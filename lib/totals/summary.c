@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "lib/base/memory.h"
-#include "lib/totals/summary_count.h"
 
 struct summary *summary_new(void)
 {
@@ -49,49 +48,6 @@ struct row *summary_row(struct summary *summary, struct row_key key)
 		row->key = key;
 	}
 	return row;
-}
-
-struct row *summary_cached_row(struct summary *summary, enum summary_table table,
-			       const struct name *name, int64_t detail, int32_t rank, enum api api)
-{
-	const size_t hash = name->index * 7 + (size_t)rank * 131 + (size_t)detail * 17 + table;
-	struct row **cached = &summary->row_cache[hash % ROW_CACHE_SIZE];
-
-	if (!is_row_of(*cached, name, detail, rank, api) || (*cached)->key.table != table)
-		*cached = summary_row(summary, (struct row_key){name, detail, rank, (uint16_t)api,
-								(uint16_t)table});
-	return *cached;
-}
-
-/* Gives a row of equal durations the histogram that it has so far done without. */
-static void begin_histogram(struct row *row)
-{
-	if (!row->histogram.length && row->count)
-		histogram_add(&row->histogram, histogram_bucket(row->min_ns), row->count);
-}
-
-void row_widen_range(struct row *row, uint64_t ns)
-{
-	begin_histogram(row);
-	row->min_ns = !row->count || ns < row->min_ns ? ns : row->min_ns;
-	row->max_ns = !row->count || ns > row->max_ns ? ns : row->max_ns;
-}
-
-void row_merge(struct row *into, const struct row *from)
-{
-	into->bytes += from->bytes;
-	if (!from->histogram.length) {
-		add_durations(into, from->count, from->min_ns, from->total_ns);
-		return;
-	}
-	begin_histogram(into);
-	histogram_merge(&into->histogram, &from->histogram);
-	if (!into->count || from->min_ns < into->min_ns)
-		into->min_ns = from->min_ns;
-	if (from->max_ns > into->max_ns)
-		into->max_ns = from->max_ns;
-	into->count += from->count;
-	into->total_ns += from->total_ns;
 }
 
 uint64_t row_p99(const struct row *row)
@@ -146,12 +102,6 @@ struct process_row *summary_process(struct summary *summary, const struct proces
 	return summary->last_process = row;
 }
 
-/* A detached process may rejoin, as may one that a new daemon gave up waiting for. */
-static bool may_come_back(const struct process_row *row)
-{
-	return row->state == STATE_RUNNING || row->state == STATE_DETACHED;
-}
-
 void summary_set_position(struct summary *summary, uint64_t process_key,
 			  const struct stream_position *position)
 {
@@ -171,96 +121,4 @@ void summary_set_position(struct summary *summary, uint64_t process_key,
 	if (position->generation >= row->positions[i].generation)
 		row->positions[i] = *position;
 	row->positions[i].lost = position->lost;
-}
-
-static void set_recorded(struct process_row *row, bool is_recorded, int64_t ts)
-{
-	if (row->recorded_since != NOT_RECORDING && ts > row->recorded_since)
-		row->recorded_ns += (uint64_t)(ts - row->recorded_since);
-	row->recorded_since = is_recorded && row->state == STATE_RUNNING ? ts : NOT_RECORDING;
-}
-
-static void add_control(struct summary *summary, const struct event *event)
-{
-	const char *command = event->name->text;
-	const bool starts = !strncmp(command, "start", strlen("start"));
-
-	if (!starts && strcmp(command, "stop") != 0 && strcmp(command, "exit") != 0)
-		return;
-	summary->is_recording = starts;
-	for (size_t i = 0; i < summary->processes.count; i++)
-		set_recorded(summary->processes.values[i], starts, event->ts);
-}
-
-static void add_process_change(struct summary *summary, struct process_row *row,
-			       const struct event *event)
-{
-	const int64_t action = event->field[PROCESS_ACTION].integer;
-	const bool was_let_go = !strcmp(event->name->text, LEFT_BY_DETACH) ||
-				!strcmp(event->name->text, LEFT_UNSEEN);
-
-	if (action == PROCESS_JOIN) {
-		row->state = STATE_RUNNING;
-	} else {
-		row->state = action == PROCESS_DIED ? STATE_DIED
-			     : was_let_go	    ? STATE_DETACHED
-						    : STATE_EXITED;
-	}
-	if (!may_come_back(row)) {
-		free(row->positions);
-		row->positions = NULL;
-		row->position_count = 0;
-	}
-	set_recorded(row, summary->is_recording, event->ts);
-}
-
-/* `process` is NULL for the daemon's own events. */
-static void add_bookkeeping(struct summary *summary, struct process_row *process,
-			    const struct event *event)
-{
-	const uint64_t lost =
-		event->type == EVENT_LOST ? (uint64_t)event->field[LOST_COUNT].integer : 0;
-
-	summary->lost += lost;
-	if (process)
-		process->lost += lost;
-	if (process && event->type == EVENT_PROCESS)
-		add_process_change(summary, process, event);
-	if (!process && event->type == EVENT_CONTROL)
-		add_control(summary, event);
-}
-
-void summary_add(struct summary *summary, const struct event *event)
-{
-	struct process_row *process =
-		event->process->rank >= 0 ? summary_process(summary, event->process) : NULL;
-
-	if (process)
-		summary_count(summary, process, event->type, event);
-	add_bookkeeping(summary, process, event);
-	summary_end_run(summary, 1, event->ts + event->dur);
-}
-
-uint64_t summary_add_block(struct summary *summary, struct block_decoder *decoder)
-{
-	const struct name **names = must_calloc(decoder->description.name_count, sizeof(*names));
-	struct event event;
-
-	for (size_t i = 0; i < decoder->description.name_count; i++)
-		names[i] = name_pool_copy(&summary->names, &decoder->description.names[i]);
-	while (block_next_event(decoder, &event) > 0) {
-		struct process_info process = *event.process;
-
-		process.host = names[process.host->index];
-		process.command = names[process.command->index];
-		event.process = &process;
-		event.name = names[event.name->index];
-		summary_add(summary, &event);
-	}
-	for (size_t i = 0; i < decoder->position_count; i++)
-		summary_set_position(summary, decoder->positions[i].process_key,
-				     &decoder->positions[i].position);
-	free(names);
-	summary->events += decoder->passed_over;
-	return decoder->events_left;
 }

@@ -58,6 +58,12 @@ struct process_row {
 };
 #define NOT_RECORDING INT64_MIN
 
+/* A detached process may rejoin, as may one that a new daemon gave up waiting for. */
+static inline bool may_come_back(const struct process_row *row)
+{
+	return row->state == STATE_RUNNING || row->state == STATE_DETACHED;
+}
+
 #define ROW_CACHE_SIZE 1024
 
 struct summary {

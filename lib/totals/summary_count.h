@@ -1,6 +1,6 @@
 /*
- * Counting a run of one process's events. It is inline so that the drain has code made for each
- * type. All others use summary_add.
+ * Adding events to a summary. This part is inline so that the drain has code made for each type;
+ * all others use summary_add.
  */
 #pragma once
 

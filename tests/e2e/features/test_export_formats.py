@@ -101,8 +101,8 @@ def test_perfetto_shows_every_type(every_type):
         (0, "cuda device 1 queue 3", "copy d2h", 50, 70), (1, "main", "MPI_Wait", 150, 100),
         (0, "main", "MPI_Send", 200, 5), (1, "main", "recv", 250, 0),
         (0, "main", "MPI_Bcast", 300, 50), (0, "main", "MPI_Ireduce", 360, 5),
-        (0, "main", "request", 370, 0), (0, "communicators", "rows", 380, 0), (0, "main", NAME, 400, 0),
-        (0, "NaN and infinity", "loss", 420, 0),
+        (0, "main", "request", 370, 0), (0, "communicators", "rows", 380, 0),
+        (0, "main", NAME, 400, 0), (0, "NaN and infinity", "loss", 420, 0),
         (0, "faults", "delay 0 1 1ms", 500, 0), (0, "lost events", "lost", 600, 0),
         (0, "process", "died", 700, 0)]
     assert [(start.ts, end.ts) for start, end in trace.arrows] == [(20, 40), (31, 50), (200, 250)]

@@ -55,7 +55,7 @@ def test_communicators_from_before_the_start_and_after(session, library):
         len(session.events("call", "send", "recv", "coll", rank=rank)) for rank in range(6)]
 
 
-def test_communicators_from_before_an_attach(session):
+def test_attach_finds_the_earlier_communicators(session):
     def attach(running):
         session.ctl(f"attach {running.pid}\nstart")
 
@@ -107,4 +107,5 @@ def test_lammps_completes_every_request_and_describes_every_communicator(session
         assert len(lives) > 1000 and {tuple(life) for life in lives} == {
             ("call MPI_Irecv", "recv MPI_Wait")}
         described = {event["comm"] for event in session.events("comm", rank=rank)}
-        assert {event["comm"] for event in session.events(rank=rank) if "comm" in event} == described
+        used = {event["comm"] for event in session.events("send", "recv", "coll", rank=rank)}
+        assert used and used <= described

@@ -3,7 +3,6 @@
 #include <sys/param.h>
 
 #include "fs/daemon/ingest/process/names.h"
-#include "lib/store/block_pen.h"
 #include "lib/totals/summary_count.h"
 
 /* These two keep a run from overfilling a block. */
