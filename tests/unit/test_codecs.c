@@ -228,6 +228,25 @@ TEST(merged_parts_equal_the_whole)
 	summary_free(whole);
 }
 
+/* The compiler cannot check these, and a block that broke them would read as damage. */
+TEST(the_schema_keeps_to_the_format)
+{
+	for (enum event_type type = 0; type < EVENT_TYPE_COUNT; type++) {
+		bool has_text = false;
+
+		for (unsigned i = 0; i < EVENT_MAX_FIELDS; i++) {
+			const struct field_schema *field = &event_schemas[type].fields[i];
+
+			assert_int_equal(field->key != NULL, i < event_field_count(type));
+			has_text |= field->kind == FIELD_TEXT;
+			for (unsigned value = 0; value < field->choice_count; value++)
+				assert_int_equal(!*field->choices[value],
+						 field->optional && !value);
+		}
+		assert_int_equal(event_has_text(type), has_text);
+	}
+}
+
 static int by_value(const void *a, const void *b)
 {
 	return ORDER(*(const uint64_t *)a, *(const uint64_t *)b);
@@ -270,6 +289,7 @@ int main(void)
 		cmocka_unit_test(each_block_gives_back_its_events_and_positions),
 		cmocka_unit_test(a_flipped_bit_or_a_cut_is_seen),
 		cmocka_unit_test(a_checkpoint_and_the_later_blocks_give_the_same_totals),
+		cmocka_unit_test(the_schema_keeps_to_the_format),
 		cmocka_unit_test(merged_parts_equal_the_whole),
 		cmocka_unit_test(a_histogram_is_within_a_64th_of_each_quantile),
 	};

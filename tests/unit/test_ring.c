@@ -2,6 +2,7 @@
 #include "agent/core/base/names.h"
 #include "agent/core/runtime.h"
 #include "agent/core/session/link.h"
+#include "agent/core/wait.h"
 #include "fs/daemon/ingest/process/records.h"
 #include "fs/daemon/socket/server.h"
 #include "tests/unit/chance.h"
@@ -159,6 +160,38 @@ static void *serve(void *unused)
 	return unused;
 }
 
+/* The `members` that the daemon would find for the ranks `first`, `first + step`, and so on. */
+static const char *members_text(int32_t first, int32_t step, uint32_t size, bool is_shuffled)
+{
+	int32_t *members = must_calloc(size, sizeof(*members));
+
+	for (uint32_t i = 0; i < size; i++)
+		members[i] = first + step * (int32_t)i;
+	for (uint32_t i = 0; is_shuffled && i < size; i++) {
+		const uint64_t other = below(size);
+		const int32_t moved = members[other];
+
+		members[other] = members[i];
+		members[i] = moved;
+	}
+	assert_non_null(agent_thread());
+
+	struct shared_comm *comm = agent_comm_open(
+		&(struct comm_facts){.api = API_MPI, .id = 1, .members = members, .size = size});
+
+	free(members);
+	return agent_name_text(comm->members);
+}
+
+TEST(regular_members_take_a_few_bytes_however_many_they_are)
+{
+	assert_string_equal(members_text(0, 1, 100000, false), "0-99999");
+	assert_string_equal(members_text(3, 8, 100000, false), "3-799995:8");
+	assert_string_equal(members_text(99999, -1, 100000, false), "99999-0");
+	assert_string_equal(members_text(4, -2, 2, false), "4,2");
+	assert_string_equal(members_text(0, 1, 100000, true), "");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -166,6 +199,7 @@ int main(void)
 		cmocka_unit_test(recorded_and_lost_add_up_as_tiny_rings_overflow_and_are_swapped),
 		cmocka_unit_test(a_blocking_ring_loses_nothing),
 		cmocka_unit_test(text_that_changes_at_one_address_gets_its_own_name),
+		cmocka_unit_test(regular_members_take_a_few_bytes_however_many_they_are),
 	};
 	struct daemon_place *place = &this_daemon.place;
 	struct failure why;
