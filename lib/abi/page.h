@@ -51,6 +51,7 @@ enum page_status_flag {
 	STATUS_SENDS_LATER = 32,  /* a delay holds back the message, not its sender */
 	STATUS_FAILED_SILENT = 64,
 	STATUS_FAILED_HANG = 128,
+	STATUS_DEVICE_COMMS_UNSEEN = 256, /* it uses NCCL, whose operations `waits` cannot show */
 };
 
 /* Written by the agent. */

@@ -53,6 +53,7 @@ enum call_role {
 	CALL_EXCHANGES,	      /* it sends and receives, and does not show which part is done */
 	CALL_IS_BARRIER,      /* no member leaves it before all have entered */
 	CALL_SHARES_ALL_DATA, /* the same, if it moves any bytes */
+	CALL_NEEDS_NO_PEER,   /* it may block, but not for another rank */
 	CALL_ROLE_COUNT
 };
 bool call_has_role(const struct name *call, enum call_role role);

@@ -5,6 +5,8 @@
 #include "lib/base/memory.h"
 #include "lib/waits/groups.h"
 #include "lib/waits/members.h"
+#include "lib/waits/stalls.h"
+#include "lib/waits/suspects.h"
 #include "lib/waits/verdict.h"
 
 #define MEMBERS_PER_JOB (512 * 1024)
@@ -33,42 +35,11 @@ static enum cause cause_of(const struct live_process *process)
 static int claim_to_rank(const struct live_process *process)
 {
 	const bool communicates = process->comm_count || process->flags & STATUS_MPI_STARTED;
+	bool has_called = false;
 
-	return 2 * communicates + (process->state == STATE_RUNNING);
-}
-
-static bool only_receives(const struct live_thread *thread, bool from_any)
-{
-	for (size_t i = 0; i < thread->target_count; i++)
-		if (thread->targets[i].kind != TARGET_RECV ||
-		    (from_any && thread->targets[i].peer != PEER_ANY))
-			return false;
-	return thread->target_count > 0;
-}
-
-/* A receive is no stall if it polls for any sender, or while other threads go on communicating. */
-static bool is_listener(const struct live_process *process, const struct live_thread *thread,
-			int64_t stall_ns)
-{
-	if (!api_communicates_on_host(thread->api) || !only_receives(thread, false))
-		return false;
-	if (thread->flags & WAIT_POLLING && only_receives(thread, true))
-		return true;
 	for (size_t i = 0; i < process->thread_count; i++)
-		if (process->threads[i].api == thread->api &&
-		    process->threads[i].quiet_ns < stall_ns)
-			return true;
-	return false;
-}
-
-static bool is_stalled(const struct live_process *process, const struct live_thread *thread,
-		       int64_t stall_ns)
-{
-	const bool has_target = thread->target_count || is_finalize(thread->call) ||
-				process->flags & STATUS_ATTACHED;
-
-	return thread->quiet_ns >= (has_target ? stall_ns : STALL_WITHOUT_TARGET_NS) &&
-	       !is_listener(process, thread, stall_ns);
+		has_called |= process->threads[i].call->length > 0;
+	return 4 * communicates + 2 * (process->state == STATE_RUNNING) + has_called;
 }
 
 /* An exchange, or a group of operations on a device, shows all its parts until it ends. */
@@ -85,7 +56,7 @@ static void add_wait(struct actor *actor, const struct live_thread *thread)
 	wait->vertex.owner = actor;
 	wait->thread = thread;
 	wait->hides_progress = hides_progress(thread);
-	for (size_t i = 0; i < thread->target_count && !is_finalize(thread->call); i++)
+	for (size_t i = 0; i < thread->target_count && !meets_whole_job(thread->call); i++)
 		ARRAY_PUSH(wait->needs, wait->need_count)->target = &thread->targets[i];
 	*ARRAY_PUSH(actor->waits, actor->wait_count) = wait;
 }
@@ -105,17 +76,6 @@ static void add_process(struct job *job, const struct live_process *process)
 			add_wait(actor, &process->threads[i]);
 }
 
-static void look_for_first_stall(struct job *job, struct wait *wait)
-{
-	if (is_stalled(wait->vertex.owner->process, wait->thread, STALL_NS))
-		job->stall_ns = STALL_FOLLOWING_NS;
-}
-
-static void mark_stall(struct job *job, struct wait *wait)
-{
-	wait->is_stalled = is_stalled(wait->vertex.owner->process, wait->thread, job->stall_ns);
-}
-
 static void resolve(struct job *job, struct wait *wait)
 {
 	const enum api api = wait->thread->api;
@@ -127,14 +87,18 @@ static void resolve(struct job *job, struct wait *wait)
 		if (target->kind == TARGET_KERNEL)
 			continue;
 		if (target->kind == TARGET_COLLECTIVE)
-			need->group = group_of_collective(job, wait->vertex.owner, api, target);
+			need->group = group_of_collective(job, wait, target);
 		else if (target->peer == PEER_ANY)
 			need->group = group_of_senders(job, wait->vertex.owner, api, target->comm);
 		else
 			need->actor = peer_of(job, wait->vertex.owner, api, target);
 	}
-	if (is_finalize(wait->thread->call))
-		ARRAY_PUSH(wait->needs, wait->need_count)->group = group_of_unfinished(job);
+	if (meets_whole_job(wait->thread->call))
+		ARRAY_PUSH(wait->needs, wait->need_count)->group =
+			group_of_job(job, wait->thread->call);
+	wait->is_blind = wait->is_stalled && !actor_is_halted(wait->vertex.owner) &&
+			 (!wait->need_count || !api_has(api, TRAIT_COMMUNICATES)) &&
+			 may_wait_for_others(wait->vertex.owner->process, wait->thread);
 }
 
 static bool receives(const struct need *need, const struct live_target *send, int32_t sender)
@@ -180,23 +144,19 @@ static void match_sends(struct job *job, struct wait *wait)
 		match_send(wait, &wait->needs[i]);
 }
 
-static struct vertex *awaited_vertex(const struct need *need)
+/* NULL if no other process holds it up: it is the rank's own work, or is under way. */
+static struct vertex *awaited_vertex(struct job *job, const struct need *need)
 {
 	if (need->match == MATCH_CERTAIN)
 		return NULL;
-	if (need->group)
-		return need->group->actor_count ? &need->group->vertex : NULL;
-	return need->actor ? &need->actor->vertex : NULL;
-}
-
-/* A rank that is in no blind wait is the likelier cause. That is a guess, so never a deadlock. */
-static void connect_blind_wait(struct job *job, struct wait *wait)
-{
-	struct group *others = group_of_unexcused(job);
-
-	if (others->actor_count)
-		add_edge(&wait->vertex, &others->vertex);
-	wait->vertex.may_go_on = true;
+	if (need->actor)
+		return &need->actor->vertex;
+	if (need->group && need->group->actor_count)
+		return &need->group->vertex;
+	if (need->group ? need->group->kind == GROUP_UNDER_WAY
+			: need->target->kind == TARGET_KERNEL)
+		return NULL;
+	return &job->unknown.vertex;
 }
 
 static void connect_wait(struct job *job, struct wait *wait)
@@ -204,24 +164,28 @@ static void connect_wait(struct job *job, struct wait *wait)
 	const unsigned flags = wait->thread->flags;
 	const bool one_may_do = flags & WAIT_FOR_ANY || wait->hides_progress;
 
-	if (!wait->is_stalled || wait->vertex.owner->cause == CAUSE_SUSPENDED ||
-	    wait->vertex.owner->cause == CAUSE_FAILED)
+	if (!wait->is_stalled || wait->is_blind || actor_is_halted(wait->vertex.owner))
 		return;
-	if (is_blind(wait)) {
-		connect_blind_wait(job, wait);
-		return;
-	}
 	wait->vertex.needs_all = !one_may_do;
 	/* A thread that polls is free to give up. */
 	wait->vertex.may_go_on = flags & WAIT_POLLING || (one_may_do && flags & WAIT_TRUNCATED);
 	for (size_t i = 0; i < wait->need_count; i++) {
-		struct vertex *awaited = awaited_vertex(&wait->needs[i]);
+		struct vertex *awaited = awaited_vertex(job, &wait->needs[i]);
 
 		if (awaited)
 			add_edge(&wait->vertex, awaited);
 		if ((!awaited && one_may_do) || wait->needs[i].match == MATCH_POSSIBLE)
 			wait->vertex.may_go_on = true;
 	}
+	/* What did not fit may lead anywhere. */
+	if (flags & WAIT_TRUNCATED)
+		add_edge(&wait->vertex, &job->unknown.vertex);
+}
+
+static void connect_if_blind(struct job *job, struct wait *wait)
+{
+	if (wait->is_blind)
+		connect_blind_wait(job, wait);
 }
 
 static bool communicates_on_device(enum api api)
@@ -247,9 +211,14 @@ static bool has_free_thread(const struct job *job, const struct actor *actor)
 		if (is_active || (api_communicates_on_host(thread->api) && !thread->flags))
 			return true;
 	}
-	for (size_t i = 0; i < actor->wait_count; i++)
-		if (!actor->waits[i]->is_stalled)
+	/* A listener wakes only if some rank is free to send to it. */
+	for (size_t i = 0; i < actor->wait_count; i++) {
+		const struct wait *wait = actor->waits[i];
+
+		if (!wait->is_stalled && (!wait->is_listener || job->has_free_ranks ||
+					  wait->thread->flags & WAIT_POLLING))
 			return true;
+	}
 	return false;
 }
 
@@ -279,8 +248,7 @@ static void connect_actor(const struct job *job, struct actor *actor)
 		if (!wait->is_stalled)
 			continue;
 		host_is_stalled |= !communicates_on_device(wait->thread->api);
-		/* A device that is stuck in a collective holds up the threads that wait for that
-		 * device. */
+		/* A device that is stuck in a collective holds up those that wait for it. */
 		if (device_is_stalled && !api_has(wait->thread->api, TRAIT_COMMUNICATES))
 			add_edge(&wait->vertex, &actor->vertex);
 		else if (!actor->cause)
@@ -292,11 +260,33 @@ static void connect_actor(const struct job *job, struct actor *actor)
 		actor->vertex.may_go_on = !host_is_stalled && is_awaited_on_host(actor);
 }
 
-static void for_each_wait(struct job *job, void (*visit)(struct job *, struct wait *))
+static void count_ranks(struct job *job)
 {
+	for (size_t i = 0; i < job->process_count; i++) {
+		const struct actor *actor = job->actors[i];
+
+		if (*job_speaker(job, actor->rank) != actor || actor->cause == CAUSE_DETACHED)
+			continue;
+		job->seen_ranks++;
+		job->has_free_ranks |= !actor_waits_for_others(actor);
+	}
+	job->has_free_ranks |= job->seen_ranks < job_size(job);
+}
+
+static void diagnose_job(struct job *job)
+{
+	job->members_left = MEMBERS_PER_JOB;
+	job->visits_left = VISITS_PER_JOB;
+	find_stalls(job);
+	count_ranks(job);
+	for_each_wait(job, resolve);
+	for_each_wait(job, match_sends);
+	find_suspects(job);
+	for_each_wait(job, connect_wait);
+	for_each_wait(job, connect_if_blind);
 	for (size_t i = 0; i < job->process_count; i++)
-		for (size_t j = 0; j < job->actors[i]->wait_count; j++)
-			visit(job, job->actors[i]->waits[j]);
+		connect_actor(job, job->actors[i]);
+	job_judge(job);
 }
 
 void diagnose(const struct live_state *state, struct map *jobs)
@@ -309,21 +299,8 @@ void diagnose(const struct live_state *state, struct map *jobs)
 				    sizeof(struct job)),
 			    process);
 	}
-	for (size_t i = 0; i < jobs->count; i++) {
-		struct job *job = jobs->values[i];
-
-		job->members_left = MEMBERS_PER_JOB;
-		job->visits_left = VISITS_PER_JOB;
-		job->stall_ns = STALL_NS;
-		for_each_wait(job, look_for_first_stall);
-		for_each_wait(job, mark_stall);
-		for_each_wait(job, resolve);
-		for_each_wait(job, match_sends);
-		for_each_wait(job, connect_wait);
-		for (size_t j = 0; j < job->process_count; j++)
-			connect_actor(job, job->actors[j]);
-		job_judge(job);
-	}
+	for (size_t i = 0; i < jobs->count; i++)
+		diagnose_job(jobs->values[i]);
 }
 
 static void actor_free(struct actor *actor)

@@ -7,6 +7,11 @@ bool is_finalize(const struct name *call)
 	return call_has_role(call, CALL_CLOSES_WORLD);
 }
 
+bool meets_whole_job(const struct name *call)
+{
+	return is_finalize(call) || call_has_role(call, CALL_OPENS_WORLD);
+}
+
 void add_edge(struct vertex *from, struct vertex *to)
 {
 	*ARRAY_PUSH(from->next, from->next_count) = to;
@@ -47,10 +52,45 @@ struct actor *job_actor(struct job *job, int32_t rank)
 	return *place;
 }
 
-bool is_blind(const struct wait *wait)
+void for_each_wait(struct job *job, void (*visit)(struct job *, struct wait *))
 {
-	return wait->is_stalled && wait->thread->flags & WAIT_FOUND &&
-	       api_communicates_on_host(wait->thread->api) && !is_finalize(wait->thread->call);
+	for (size_t i = 0; i < job->process_count; i++)
+		for (size_t j = 0; j < job->actors[i]->wait_count; j++)
+			visit(job, job->actors[i]->waits[j]);
+}
+
+size_t job_size(const struct job *job)
+{
+	return job->world_size ? (size_t)job->world_size : job->by_rank.count;
+}
+
+bool is_main_thread(const struct live_process *process, const struct live_thread *thread)
+{
+	return thread->tid == process->info.pid;
+}
+
+bool may_wait_for_others(const struct live_process *process, const struct live_thread *thread)
+{
+	if (!api_has(thread->api, TRAIT_COMMUNICATES))
+		return api_has(thread->api, TRAIT_KERNELS) &&
+		       process->flags & STATUS_DEVICE_COMMS_UNSEEN;
+	return thread->target_count ? thread->targets[0].kind != TARGET_KERNEL
+				    : !call_has_role(thread->call, CALL_NEEDS_NO_PEER);
+}
+
+bool actor_waits_for_others(const struct actor *actor)
+{
+	for (size_t i = 0; i < actor->wait_count; i++)
+		if (actor->waits[i]->is_stalled &&
+		    may_wait_for_others(actor->process, actor->waits[i]->thread))
+			return true;
+	return false;
+}
+
+bool actor_is_halted(const struct actor *actor)
+{
+	return actor->cause == CAUSE_DIED || actor->cause == CAUSE_SUSPENDED ||
+	       actor->cause == CAUSE_FAILED;
 }
 
 bool actor_is_finalizing(const struct actor *actor)
@@ -78,13 +118,21 @@ static bool says_more(const struct live_thread *a, const struct live_thread *b)
 	return a->flags ? a->age_ns > b->age_ns : a->quiet_ns < b->quiet_ns;
 }
 
-const struct live_thread *actor_main_thread(const struct actor *actor)
+const struct live_thread *actor_telling_thread(const struct actor *actor)
 {
 	const struct live_thread *best = NULL;
+	size_t next = 0; /* the waits are in the order of their threads */
 
-	for (size_t i = 0; actor->process && i < actor->process->thread_count; i++)
-		if (!best || says_more(&actor->process->threads[i], best))
-			best = &actor->process->threads[i];
+	for (size_t i = 0; actor->process && i < actor->process->thread_count; i++) {
+		const struct live_thread *thread = &actor->process->threads[i];
+		const bool has_wait =
+			next < actor->wait_count && actor->waits[next]->thread == thread;
+
+		if (has_wait && actor->waits[next++]->is_listener)
+			continue;
+		if (!best || says_more(thread, best))
+			best = thread;
+	}
 	return best;
 }
 

@@ -40,7 +40,7 @@ enum cause {
 	CAUSE_FINALIZING, /* while others still need it */
 };
 
-/* Worst last. */
+/* Worst last. A job whose worst is ROLE_STALLED is stuck on something that cannot be told. */
 enum role {
 	ROLE_NONE,
 	ROLE_STALLED,
@@ -62,25 +62,28 @@ struct actor {
 	const struct name *strayed_into;
 	enum role role;
 	bool in_cycle;
+	bool is_suspect; /* it is taken to be awaited only because it does not wait itself */
 };
 
 enum group_kind {
-	GROUP_ANY,	  /* the members, any of which could send */
-	GROUP_ABSENT,	  /* those that have not entered the collective */
-	GROUP_DISAGREE,	  /* as that, and some have entered another in its place */
-	GROUP_HALTED,	  /* all have entered it, but these cannot run */
-	GROUP_UNKNOWN,	  /* the others have entered it, and nothing is known of these */
-	GROUP_UNDER_WAY,  /* nobody: all have entered it */
-	GROUP_UNFINISHED, /* those that have not reached MPI_Finalize */
-	GROUP_UNEXCUSED,  /* all but those that are themselves in a blind wait; see is_blind */
+	GROUP_ANY,	/* the members, any of which could send */
+	GROUP_ABSENT,	/* those that have not entered the collective */
+	GROUP_DISAGREE, /* as that, and some have entered another in its place */
+	GROUP_HALTED,	/* all have entered it, but these cannot run */
+	GROUP_UNKNOWN,	/* the others have entered it, and nothing is known of these */
+	GROUP_IDLE, /* all have begun it without blocking, but these are in no call that drives it
+		     */
+	GROUP_UNDER_WAY, /* nobody: all have entered it */
 };
 
+/* MPI_Init and MPI_Finalize count as collectives of the whole job. */
 struct group {
 	struct vertex vertex;
 	enum group_kind kind;
 	enum api api;
 	uint64_t comm;
-	uint64_t seq;			     /* 0 where it is not known */
+	uint64_t seq; /* 0 where it is not known */
+	bool is_nonblocking;
 	const struct name *name, *comm_name; /* the second may be NULL */
 	struct actor **actors;		     /* by rank */
 	size_t actor_count;
@@ -96,7 +99,7 @@ enum match {
 
 /* One thing that a call waits for. With neither an actor nor a group, it is not a rank. */
 struct need {
-	const struct live_target *target; /* NULL for MPI_Finalize */
+	const struct live_target *target; /* NULL for MPI_Init and MPI_Finalize */
 	struct actor *actor;
 	struct group *group;
 	enum match match;
@@ -109,6 +112,8 @@ struct wait {
 	struct need *needs;
 	size_t need_count;
 	bool is_stalled;
+	bool is_listener;    /* it serves whatever may come, while the rank works elsewhere */
+	bool is_blind;	     /* it is stalled, perhaps on another rank, and names none */
 	bool hides_progress; /* some of its needs may be done, and nobody can tell which */
 };
 
@@ -117,7 +122,13 @@ struct job {
 	size_t actor_count;
 	size_t process_count; /* the first of `actors` */
 	int32_t world_size;
+	size_t seen_ranks;  /* that have a process which is not detached */
+	size_t blind_count; /* of processes with a blind wait */
 	int64_t stall_ns;
+	bool has_listeners;    /* some process waits for any sender beside a stalled call */
+	bool has_free_ranks;   /* some rank has no stalled call */
+	struct group suspects; /* leads to those that blind waits seem to wait for */
+	struct group unknown;  /* leads nowhere: a chain that ends here has no culprit */
 	struct map by_rank, groups;
 	struct map comms, holders; /* of struct members: as listed, and as seen to have a record */
 	struct map places;	   /* which holder has each place in a communicator */
@@ -135,16 +146,30 @@ struct actor **job_speaker(struct job *job, int32_t rank);
 /* That process, or else an actor that stands for the untraced rank. */
 struct actor *job_actor(struct job *job, int32_t rank);
 
+void for_each_wait(struct job *job, void (*visit)(struct job *, struct wait *));
+
+/* In ranks. Where the launcher has not said, those that are known of. */
+size_t job_size(const struct job *job);
+
 bool is_finalize(const struct name *call);
 
-/* A stalled call that began before an attach: it waits for some rank, but which is not known. */
-bool is_blind(const struct wait *wait);
+/* MPI_Init or MPI_Finalize, which wait for all ranks without saying so. */
+bool meets_whole_job(const struct name *call);
 
+bool is_main_thread(const struct live_process *process, const struct live_thread *thread);
+
+/* Whether the call may be held up by another process, and not just by this one's own work. */
+bool may_wait_for_others(const struct live_process *process, const struct live_thread *thread);
+
+/* Whether it has such a call that is stalled. */
+bool actor_waits_for_others(const struct actor *actor);
+
+bool actor_is_halted(const struct actor *actor);
 bool actor_is_finalizing(const struct actor *actor);
 int compare_actors(const void *left, const void *right);
 
 /* The thread that says most about what the actor is doing, or NULL. */
-const struct live_thread *actor_main_thread(const struct actor *actor);
+const struct live_thread *actor_telling_thread(const struct actor *actor);
 
 /* The kernel that a call waits for, or NULL. */
 const char *thread_kernel(const struct live_thread *thread);

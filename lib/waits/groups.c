@@ -13,7 +13,7 @@
 struct group_key {
 	const struct members *members;
 	const struct name *name;
-	uint64_t kind, comm, seq;
+	uint64_t kind, comm, seq, is_nonblocking;
 };
 
 /* Where a member stands with a collective. The worse for the others, the earlier. */
@@ -22,6 +22,7 @@ enum standing {
 	STANDING_ELSEWHERE,
 	STANDING_HALTED,
 	STANDING_UNKNOWN,
+	STANDING_IDLE,
 	STANDING_ENTERED,
 	STANDING_COUNT
 };
@@ -47,6 +48,7 @@ static size_t open_group(struct job *job, const struct group_key *key, enum api 
 		.comm = key->comm,
 		.seq = key->seq,
 		.name = key->name,
+		.is_nonblocking = key->is_nonblocking,
 	};
 	return count;
 }
@@ -87,11 +89,23 @@ static const struct name *collective_in_flight(const struct actor *actor, const 
 	return found;
 }
 
+static bool has_joined_job(const struct actor *actor)
+{
+	for (size_t i = 0; i < actor->wait_count; i++)
+		if (actor->waits[i]->thread->api == WORLD_API)
+			return true;
+	return actor->process && actor->process->flags & STATUS_MPI_STARTED;
+}
+
 /* What the member entered at the group's place in the sequence: NULL, or empty if forgotten. */
 static const struct name *entered_by(const struct member *member, const struct group *group)
 {
 	const struct live_comm *comm = member->comm;
 
+	if (is_finalize(group->name))
+		return actor_is_finalizing(member->actor) ? group->name : NULL;
+	if (meets_whole_job(group->name))
+		return has_joined_job(member->actor) ? group->name : NULL;
 	if (!comm || comm->seq_unknown || !group->seq)
 		return collective_in_flight(member->actor, group, false);
 	if (comm->entered < group->seq)
@@ -115,9 +129,10 @@ static enum standing standing_of(const struct member *member, const struct group
 		return member->comm || !group->seq ? STANDING_ABSENT : STANDING_UNKNOWN;
 	if (!same_collective(entered, group->name))
 		return STANDING_ELSEWHERE;
-	if (cause == CAUSE_DIED || cause == CAUSE_SUSPENDED || cause == CAUSE_FAILED)
+	if (actor_is_halted(member->actor))
 		return STANDING_HALTED;
-	return STANDING_ENTERED;
+	return group->is_nonblocking && !actor_waits_for_others(member->actor) ? STANDING_IDLE
+									       : STANDING_ENTERED;
 }
 
 static enum group_kind kind_of(const size_t tally[STANDING_COUNT])
@@ -128,7 +143,9 @@ static enum group_kind kind_of(const size_t tally[STANDING_COUNT])
 		return GROUP_ABSENT;
 	if (tally[STANDING_HALTED])
 		return GROUP_HALTED;
-	return tally[STANDING_UNKNOWN] ? GROUP_UNKNOWN : GROUP_UNDER_WAY;
+	if (tally[STANDING_UNKNOWN])
+		return GROUP_UNKNOWN;
+	return tally[STANDING_IDLE] ? GROUP_IDLE : GROUP_UNDER_WAY;
 }
 
 static bool is_awaited(enum group_kind kind, enum standing standing)
@@ -137,6 +154,8 @@ static bool is_awaited(enum group_kind kind, enum standing standing)
 		return standing == STANDING_HALTED;
 	if (kind == GROUP_UNKNOWN)
 		return standing == STANDING_UNKNOWN;
+	if (kind == GROUP_IDLE)
+		return standing == STANDING_IDLE;
 	return standing <= STANDING_ELSEWHERE;
 }
 
@@ -151,7 +170,8 @@ static void find_awaited(struct group *group, const struct member *members, size
 	group->vertex.may_go_on |= tally[STANDING_UNKNOWN] || tally[STANDING_HALTED] || !group->seq;
 
 	const bool is_majority =
-		tally[STANDING_ENTERED] + tally[STANDING_HALTED] > tally[STANDING_ELSEWHERE];
+		tally[STANDING_ENTERED] + tally[STANDING_IDLE] + tally[STANDING_HALTED] >
+		tally[STANDING_ELSEWHERE];
 
 	for (size_t i = 0; i < count; i++) {
 		const enum standing standing = standing_of(&members[i], group);
@@ -168,82 +188,69 @@ static void find_awaited(struct group *group, const struct member *members, size
 	ARRAY_SORT(group->actors, group->actor_count, compare_actors);
 }
 
-struct group *group_of_collective(struct job *job, const struct actor *waiter, enum api api,
-				  const struct live_target *target)
-{
-	const struct live_comm *own = actor_comm(waiter, api, target->comm);
-	const struct group_key key = {
-		.members = members_of(job, waiter, api, target->comm),
-		.name = target->name,
-		.kind = GROUP_UNKNOWN,
-		.comm = target->comm,
-		.seq = own && !own->seq_unknown ? target->seq : 0,
-	};
-	struct group *group;
-	const size_t count = open_group(job, &key, api, &group);
-
-	if (count)
-		find_awaited(group, key.members->list, count);
-	if (own && !group->comm_name)
-		group->comm_name = own->name;
-	if (group->kind == GROUP_UNDER_WAY && group->vertex.may_go_on && key.members->is_partial)
-		group->kind = GROUP_UNKNOWN;
-	return group;
-}
-
-static struct group *group_of_members(struct job *job, const struct group_key *key, enum api api)
+static struct group *group_of_absent(struct job *job, const struct group_key *key, enum api api)
 {
 	struct group *group;
 	const size_t count = open_group(job, key, api, &group);
 
-	for (size_t i = 0; i < count; i++) {
-		struct actor *actor = key->members->list[i].actor;
-
-		if (key->kind == GROUP_ANY || (actor->process && !actor_is_finalizing(actor)))
-			add_to_group(group, actor);
-	}
-	if (count)
-		ARRAY_SORT(group->actors, group->actor_count, compare_actors);
+	if (!count)
+		return group;
+	find_awaited(group, key->members->list, count);
+	if (group->kind == GROUP_UNDER_WAY && key->members->is_partial)
+		group->kind = GROUP_UNKNOWN;
 	return group;
 }
 
+struct group *group_of_collective(struct job *job, const struct wait *wait,
+				  const struct live_target *target)
+{
+	const enum api api = wait->thread->api;
+	const struct live_comm *own = actor_comm(wait->vertex.owner, api, target->comm);
+	const struct group_key key = {
+		.members = members_of(job, wait->vertex.owner, api, target->comm),
+		.name = target->name,
+		.kind = GROUP_UNKNOWN,
+		.comm = target->comm,
+		.seq = own && !own->seq_unknown ? target->seq : 0,
+		.is_nonblocking = wait->is_stalled && api_communicates_on_host(api) &&
+				  !same_collective(target->name, wait->thread->call),
+	};
+	struct group *group = group_of_absent(job, &key, api);
+
+	if (own && !group->comm_name)
+		group->comm_name = own->name;
+	return group;
+}
+
+struct group *group_of_job(struct job *job, const struct name *call)
+{
+	const struct group_key key = {
+		.members = members_of_world(job), .name = call, .kind = GROUP_UNKNOWN};
+
+	return group_of_absent(job, &key, WORLD_API);
+}
+
+/* Those that have finished will send no more, so they are to blame only if nobody else can. */
 struct group *group_of_senders(struct job *job, const struct actor *waiter, enum api api,
 			       uint64_t comm)
 {
-	const struct group_key key = {.members = members_of(job, waiter, api, comm),
-				      .name = &name_empty,
-				      .kind = GROUP_ANY,
-				      .comm = comm};
-
-	return group_of_members(job, &key, api);
-}
-
-struct group *group_of_unfinished(struct job *job)
-{
+	const struct members *members = members_of(job, waiter, api, comm);
 	const struct group_key key = {
-		.members = members_of_world(job), .name = &name_empty, .kind = GROUP_UNFINISHED};
+		.members = members, .name = &name_empty, .kind = GROUP_ANY, .comm = comm};
+	struct group *group;
+	const size_t count = open_group(job, &key, api, &group);
+	bool one_is_free = false;
 
-	return group_of_members(job, &key, WORLD_API);
-}
-
-struct group *group_of_unexcused(struct job *job)
-{
-	const struct group_key key = {
-		.members = members_of_world(job), .name = &name_empty, .kind = GROUP_UNEXCUSED};
-	struct group *group = map_find(&job->groups, &key, sizeof(key));
-
-	if (group)
-		return group;
-	open_group(job, &key, WORLD_API, &group);
-	for (size_t i = 0; i < job->process_count; i++) {
-		struct actor *actor = job->actors[i];
-		bool is_excused = false;
-
-		for (size_t j = 0; j < actor->wait_count; j++)
-			is_excused |= is_blind(actor->waits[j]);
-		if (!is_excused && actor->cause != CAUSE_DETACHED)
-			add_to_group(group, actor);
-	}
+	for (size_t i = 0; i < count; i++)
+		one_is_free |= !actor_is_finalizing(members->list[i].actor) &&
+			       !actor_waits_for_others(members->list[i].actor);
+	for (size_t i = 0; i < count; i++)
+		if (!one_is_free || !actor_is_finalizing(members->list[i].actor))
+			add_to_group(group, members->list[i].actor);
+	if (count)
+		ARRAY_SORT(group->actors, group->actor_count, compare_actors);
+	if (count && members->is_partial && !one_is_free)
+		add_edge(&group->vertex, &job->unknown.vertex);
 	return group;
 }
 
@@ -256,6 +263,8 @@ void groups_free(struct job *job)
 		free(group->actors);
 		free(group->listed);
 	}
+	vertex_free(&job->suspects.vertex);
+	vertex_free(&job->unknown.vertex);
 	map_free(&job->groups);
 	members_free(job);
 }

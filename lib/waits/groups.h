@@ -3,11 +3,11 @@
 
 #include "lib/waits/graph.h"
 
-struct group *group_of_collective(struct job *job, const struct actor *waiter, enum api api,
+struct group *group_of_collective(struct job *job, const struct wait *wait,
 				  const struct live_target *target);
 struct group *group_of_senders(struct job *job, const struct actor *waiter, enum api api,
 			       uint64_t comm);
-struct group *group_of_unfinished(struct job *job);
-struct group *group_of_unexcused(struct job *job);
+/* For a call that meets_whole_job. */
+struct group *group_of_job(struct job *job, const struct name *call);
 
 void groups_free(struct job *job);

@@ -65,14 +65,21 @@ static void put_comm(struct buffer *out, enum api api, uint64_t comm, const stru
 		buffer_putc(out, ' ');
 	}
 	buffer_printf(out, "communicator %" PRIu64, comm);
-	if (name && name->length) {
-		put_named(out, " (", name->text);
-		buffer_putc(out, ')');
-	}
+	if (!name || !name->length)
+		return;
+
+	const bool has_brackets = name->text[0] == '('; /* as the agent's own names have */
+
+	put_named(out, has_brackets ? " " : " (", name->text);
+	buffer_puts(out, has_brackets ? "" : ")");
 }
 
 static void put_collective(struct buffer *out, const struct group *group)
 {
+	if (meets_whole_job(group->name)) {
+		escape_plain(out, group->name->text);
+		return;
+	}
 	if (group->seq)
 		buffer_printf(out, "collective %" PRIu64 " of ", group->seq);
 	else
@@ -86,25 +93,22 @@ static void put_group(struct buffer *out, const struct group *group)
 		[GROUP_ABSENT] = " to enter ",
 		[GROUP_DISAGREE] = " to make the same call as ",
 		[GROUP_HALTED] = " to go on with ",
-		[GROUP_UNKNOWN] = ", it seems, in ",
+		[GROUP_UNKNOWN] = ", it seems, to enter ",
+		[GROUP_IDLE] = ", it seems, to make a call that advances ",
 	};
 	struct rank_list list = {0};
 
 	if (!group->actor_count) {
-		if (group->kind == GROUP_UNFINISHED) {
-			buffer_puts(out, "MPI to shut down");
-			return;
-		}
 		put_collective(out, group);
 		buffer_puts(out, group->kind == GROUP_UNDER_WAY
 					 ? ", which every member has entered (it is slow, or their "
-					   "arguments disagree)"
+					   "arguments disagree: nothing singles out one of them)"
 					 : ", whose members are not all known");
 		return;
 	}
 	rank_list_add_group(&list, group);
 	rank_list_phrase(out, &list, false);
-	if (group->kind == GROUP_UNFINISHED) {
+	if (group->kind == GROUP_ABSENT && is_finalize(group->name)) {
 		buffer_puts(out, " to finish");
 		return;
 	}
@@ -145,21 +149,34 @@ static void put_message(struct buffer *out, const struct need *need, const struc
 	buffer_puts(out, need->match == MATCH_CERTAIN ? ", which is under way" : "");
 }
 
+static void put_kernel(struct buffer *out, const struct name *kernel, enum api api)
+{
+	const bool is_queued = api_has(api, TRAIT_ON_DEVICE);
+
+	if (kernel->length)
+		put_named(out, "kernel ", kernel->text);
+	else
+		buffer_puts(out, is_queued ? "other work on the device" : "the device");
+	buffer_puts(out, is_queued ? ", behind which it is queued" : "");
+}
+
 static void put_need(struct story *story, const struct need *need, const struct wait *wait)
 {
-	const bool is_queued = need->target && need->target->kind == TARGET_KERNEL &&
-			       api_has(wait->thread->api, TRAIT_ON_DEVICE);
-
 	if (need->group && need->group->kind != GROUP_ANY)
 		buffer_puts(&story->rest, group_words(story, need->group));
 	else if (need->target->kind != TARGET_KERNEL)
 		put_message(&story->rest, need, wait);
-	else if (need->target->name->length)
-		put_named(&story->rest, "kernel ", need->target->name->text);
 	else
-		buffer_puts(&story->rest, is_queued ? "other work on the device" : "the device");
-	if (is_queued)
-		buffer_puts(&story->rest, ", behind which it is queued");
+		put_kernel(&story->rest, need->target->name, wait->thread->api);
+}
+
+static const char *why_blind(const struct live_thread *thread)
+{
+	if (!api_has(thread->api, TRAIT_COMMUNICATES))
+		return ", perhaps for NCCL, whose operations are not seen in a process that was attached to";
+	return thread->flags & WAIT_FOUND
+		       ? ", which began before the attach, so its peer is not known"
+		       : ", whose peer is not known";
 }
 
 static void tell_wait(struct story *story, const struct wait *wait)
@@ -169,9 +186,6 @@ static void tell_wait(struct story *story, const struct wait *wait)
 		thread->flags & WAIT_FOR_ANY || wait->hides_progress ? ", or for " : ", and for ";
 
 	put_named(&story->rest, " in ", thread->call->text);
-	if (is_blind(wait))
-		buffer_puts(&story->rest,
-			    ", which began before the attach, so its peer is not known");
 	for (size_t i = 0; i < wait->need_count && i < NEEDS_SHOWN; i++) {
 		buffer_puts(&story->rest, i ? joint : " for ");
 		put_need(story, &wait->needs[i], wait);
@@ -180,6 +194,8 @@ static void tell_wait(struct story *story, const struct wait *wait)
 		buffer_printf(&story->rest, "%s%s%zu more", joint,
 			      thread->flags & WAIT_TRUNCATED ? "over " : "",
 			      wait->need_count - NEEDS_SHOWN);
+	if (wait->is_blind)
+		buffer_puts(&story->rest, why_blind(thread));
 	say(story, wait->vertex.owner,
 	    thread->flags & WAIT_POLLING ? "polled"
 	    : wait->need_count		 ? "waited"
@@ -206,7 +222,7 @@ static void put_whereabouts(struct buffer *out, const struct live_thread *thread
 /* A rank that is merely slow. */
 static void tell_activity(struct story *story, const struct actor *actor)
 {
-	const struct live_thread *thread = actor_main_thread(actor);
+	const struct live_thread *thread = actor_telling_thread(actor);
 
 	if (!thread || (!thread->flags && thread->quiet_ns >= STALL_NS)) {
 		buffer_puts(&story->rest, " outside any traced call");
@@ -226,7 +242,8 @@ static void tell_activity(struct story *story, const struct actor *actor)
 static void tell_cause(struct story *story, const struct actor *actor)
 {
 	static const char *const verbs[] = {
-		[CAUSE_UNTRACED] = "no agent in this session, so nothing more is known",
+		[CAUSE_UNTRACED] =
+			"no agent in this session, or has made no traced call, so nothing more is known",
 		[CAUSE_DETACHED] = "been detached, so nothing more is known",
 		[CAUSE_DIED] = "died",
 		[CAUSE_EXITED] = "exited",
@@ -238,7 +255,7 @@ static void tell_cause(struct story *story, const struct actor *actor)
 	};
 
 	if (actor->cause == CAUSE_DIED || actor->cause == CAUSE_SUSPENDED)
-		put_whereabouts(&story->rest, actor_main_thread(actor));
+		put_whereabouts(&story->rest, actor_telling_thread(actor));
 	if (actor->cause == CAUSE_FAILED)
 		buffer_printf(&story->rest, ", by a `fail` rule (%s)",
 			      actor->process->flags & STATUS_FAILED_HANG ? "hang" : "silent");
@@ -310,10 +327,21 @@ static void story_finish(struct story *story, struct buffer *out)
 	buffer_free(&story->rest);
 }
 
+/* Says nothing if there are no ranks. */
+static void put_remark(struct buffer *out, const char *lead, struct rank_list *ranks,
+		       const char *rest)
+{
+	if (!ranks->count)
+		return;
+	buffer_puts(out, lead);
+	rank_list_phrase(out, ranks, false);
+	buffer_puts(out, rest);
+}
+
 static void tell_role(struct buffer *out, const struct job *job, enum role role)
 {
 	struct story story = {0};
-	struct rank_list uncertain = {0};
+	struct rank_list uncertain = {0}, suspects = {0};
 
 	for (size_t i = 0; i < job->actor_count; i++) {
 		const struct actor *actor = job->actors[i];
@@ -326,14 +354,34 @@ static void tell_role(struct buffer *out, const struct job *job, enum role role)
 			tell_stalls(&story, actor);
 		if (role == ROLE_CULPRIT && actor->in_cycle)
 			rank_list_add(&uncertain, actor->rank);
+		if (role == ROLE_CULPRIT && actor->is_suspect)
+			rank_list_add(&suspects, actor->rank);
 	}
 	story_finish(&story, out);
-	if (!uncertain.count)
-		return;
-	buffer_puts(out, "The waits of ");
-	rank_list_phrase(out, &uncertain, false);
-	buffer_puts(out, " form a cycle, but it may yet end: a thread polls or is free to act, a "
-			 "message is under way, or not all is known.\n");
+	put_remark(out, "The waits of ", &uncertain,
+		   " form a cycle, but it may yet end: a thread polls or is free to act, a message "
+		   "is under way, or not all is known.\n");
+	put_remark(out, "To blame ", &suspects,
+		   " is an inference: others wait without saying for whom, and no other rank is as "
+		   "likely.\n");
+}
+
+/* What there is to say of a stuck job in which no chain of waiting ends at a known rank. */
+static void tell_doubt(struct buffer *out, struct job *job)
+{
+	struct rank_list free_ranks = {0};
+
+	buffer_puts(out, "Who holds them up cannot be told.\n");
+	for (size_t i = 0; i < job->process_count; i++)
+		if (!job->actors[i]->role && job->actors[i]->cause != CAUSE_DETACHED &&
+		    *job_speaker(job, job->actors[i]->rank) == job->actors[i])
+			rank_list_add(&free_ranks, job->actors[i]->rank);
+	if (job->seen_ranks < job_size(job))
+		buffer_printf(out, "Only %zu of its %zu ranks are traced in this session.\n",
+			      job->seen_ranks, job_size(job));
+	else if (!free_ranks.count)
+		buffer_puts(out, "Every rank is waiting, and not all say for whom.\n");
+	put_remark(out, "No call is stalled in ", &free_ranks, ".\n");
 }
 
 static void explain(struct buffer *out, struct job *job, bool is_one_of_several)
@@ -349,8 +397,31 @@ static void explain(struct buffer *out, struct job *job, bool is_one_of_several)
 		put_named(out, ": ", first->info.command->text);
 		buffer_putc(out, '\n');
 	}
+	if (job->verdict == ROLE_STALLED)
+		tell_doubt(out, job);
 	for (enum role role = ROLE_DEADLOCKED; role > ROLE_NONE; role--)
 		tell_role(out, job, role);
+}
+
+/* A listener is no stall, but if nothing else moves, it may be what the job is stuck in. */
+static void tell_silent_listeners(struct buffer *out, const struct job *job)
+{
+	struct rank_list listeners = {0};
+
+	for (size_t i = 0; i < job->process_count; i++) {
+		const struct live_process *process = job->actors[i]->process;
+
+		for (size_t j = 0; process->state == STATE_RUNNING && j < process->thread_count;
+		     j++)
+			if (process->threads[j].quiet_ns < STALL_WITHOUT_TARGET_NS)
+				return;
+	}
+	for (size_t i = 0; i < job->process_count; i++)
+		for (size_t j = 0; j < job->actors[i]->wait_count; j++)
+			if (!(job->actors[i]->waits[j]->thread->flags & WAIT_POLLING))
+				rank_list_add(&listeners, job->actors[i]->rank);
+	put_remark(out, "No traced call has moved for a while. A thread of ", &listeners,
+		   " waits for a message from any rank, and is taken for a listener.\n");
 }
 
 void render_hang(const struct live_state *state, struct buffer *out)
@@ -359,17 +430,22 @@ void render_hang(const struct live_state *state, struct buffer *out)
 	size_t explained = 0;
 
 	diagnose(state, &jobs);
-	for (enum role verdict = ROLE_DEADLOCKED; verdict >= ROLE_CULPRIT; verdict--) {
+	for (enum role verdict = ROLE_DEADLOCKED; verdict > ROLE_NONE; verdict--) {
 		for (size_t i = 0; i < jobs.count; i++) {
 			struct job *job = jobs.values[i];
 
 			if (job->verdict != verdict)
 				continue;
+			/* Scripts know three first lines, and the other two name culprits. */
+			if (!explained && verdict == ROLE_STALLED)
+				buffer_puts(out, "none\n");
 			buffer_puts(out, explained++ ? "\n" : "");
 			explain(out, job, jobs.count > 1);
 		}
 	}
 	if (!explained)
 		buffer_puts(out, "none\n");
+	for (size_t i = 0; !explained && i < jobs.count; i++)
+		tell_silent_listeners(out, jobs.values[i]);
 	diagnosis_free(&jobs);
 }

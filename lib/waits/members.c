@@ -118,23 +118,32 @@ const struct members *members_of_world(struct job *job)
 	return members_by_key(job, &(const struct comm_key){.api = WORLD_API});
 }
 
-/* If just as many of the job's ranks have no record as members are missing, they are those. */
-static void add_by_elimination(struct job *job, struct members *holders, const struct comm_key *key)
+/*
+ * If just as many of the job's ranks have no record as members are missing, they are those.
+ * Failing that, the same is tried of the ones that do not wait, which is only likely.
+ */
+static void add_by_elimination(struct job *job, struct members *holders, const struct comm_key *key,
+			       bool only_free)
 {
 	const struct members *world = members_of_world(job);
 	const size_t known = holders->count;
 
-	if (world->is_partial || world->count > job->members_left)
+	if (!holders->missing || world->is_partial || world->count > job->members_left)
 		return;
 	job->members_left -= world->count;
-	for (size_t i = 0; i < world->count; i++)
-		if (!actor_comm(world->list[i].actor, (enum api)key->api, key->id))
-			*ARRAY_PUSH(holders->list, holders->count) =
-				(struct member){world->list[i].actor, NULL};
+	for (size_t i = 0; i < world->count; i++) {
+		struct actor *actor = world->list[i].actor;
+
+		if (!actor_comm(actor, (enum api)key->api, key->id) &&
+		    !(only_free && actor_waits_for_others(actor)))
+			*ARRAY_PUSH(holders->list, holders->count) = (struct member){actor, NULL};
+	}
 	if (holders->count == known + holders->missing)
 		holders->missing = 0;
 	else
 		holders->count = known;
+	for (size_t i = known; only_free && i < holders->count; i++)
+		holders->list[i].actor->is_suspect = true;
 }
 
 /* Where no members are listed, they are the holders: those that have a record of it. */
@@ -147,9 +156,9 @@ static const struct members *members_by_holders(struct job *job, const struct co
 
 	if (holders->is_settled)
 		return holders;
-	if (holders->missing)
-		add_by_elimination(job, holders, key);
+	add_by_elimination(job, holders, key, false);
 	holders->is_partial = holders->missing;
+	add_by_elimination(job, holders, key, true);
 	holders->is_settled = true;
 	ARRAY_SORT(holders->list, holders->count, compare_progress);
 	return holders;

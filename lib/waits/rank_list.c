@@ -58,12 +58,14 @@ size_t rank_list_phrase(struct buffer *out, struct rank_list *list, bool capital
 
 void put_verdict(struct buffer *out, const struct job *job, size_t most)
 {
+	static const char *const verdicts[] = {[ROLE_STALLED] = "stalled",
+					       [ROLE_CULPRIT] = "blocked by",
+					       [ROLE_DEADLOCKED] = "deadlock"};
 	struct rank_list list = {0};
 
 	for (size_t i = 0; i < job->actor_count; i++)
 		if (job->actors[i]->role == job->verdict)
 			rank_list_add(&list, job->actors[i]->rank);
-	buffer_puts(out,
-		    job->verdict == ROLE_DEADLOCKED ? "deadlock: ranks " : "blocked by: ranks ");
+	buffer_printf(out, "%s: ranks ", verdicts[job->verdict]);
 	rank_list_plain(out, &list, most);
 }

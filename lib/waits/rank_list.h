@@ -20,5 +20,6 @@ void rank_list_plain(struct buffer *out, struct rank_list *list, size_t most);
 /* For people: "rank 2", "ranks 0-2,7"; capitalised on request. Returns how many there were. */
 size_t rank_list_phrase(struct buffer *out, struct rank_list *list, bool capital);
 
-/* "deadlock: ranks 0,1" or "blocked by: ranks 2", for a job that has a verdict. */
+/* "deadlock: ranks 0,1", "blocked by: ranks 2" or "stalled: ranks 0,1", for a job that has a
+ * verdict. */
 void put_verdict(struct buffer *out, const struct job *job, size_t most);

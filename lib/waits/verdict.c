@@ -19,8 +19,10 @@ struct search {
 	void (*found)(struct vertex **component, size_t count);
 };
 
-static void list_vertices(const struct job *job, struct vertices *vertices)
+static void list_vertices(struct job *job, struct vertices *vertices)
 {
+	*ARRAY_PUSH(vertices->items, vertices->count) = &job->suspects.vertex;
+	*ARRAY_PUSH(vertices->items, vertices->count) = &job->unknown.vertex;
 	for (size_t i = 0; i < job->actor_count; i++) {
 		struct actor *actor = job->actors[i];
 

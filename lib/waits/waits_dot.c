@@ -80,7 +80,7 @@ struct drawing {
 
 static struct likeness likeness_of(const struct actor *actor)
 {
-	const struct live_thread *thread = actor_main_thread(actor);
+	const struct live_thread *thread = actor_telling_thread(actor);
 	struct likeness likeness = {
 		.call = &name_empty, .role = actor->role, .cause = actor->cause};
 
@@ -135,7 +135,7 @@ static struct box *choose_box(struct drawing *drawing, const struct actor *actor
 
 static void place(struct drawing *drawing, const struct actor *actor, bool is_small)
 {
-	const struct live_thread *thread = actor_main_thread(actor);
+	const struct live_thread *thread = actor_telling_thread(actor);
 
 	if (drawing->box_of[actor->index])
 		return;

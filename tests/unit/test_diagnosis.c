@@ -495,17 +495,214 @@ TEST(a_stopped_rank_is_to_blame_for_its_cycle)
 	assert_verdict("blocked by: ranks 1");
 }
 
-TEST(a_call_that_an_attach_found_is_not_blamed_first)
+/* No culprit is named, and yet the job does not read as healthy. */
+static void assert_cannot_tell(const char *stalled, const char *why)
+{
+	assert_verdict("none");
+	assert_says(render_hang, stalled);
+	assert_says(render_hang, "Who holds them up cannot be told.");
+	assert_says(render_hang, why);
+	assert_null(strstr(rendered(render_waits_dot), "culprit"));
+}
+
+static struct live_thread *found_in(int rank, enum api api, const char *call)
+{
+	struct live_thread *thread = in_call(rank, api, call);
+
+	state.processes[rank].flags |= STATUS_ATTACHED;
+	thread->flags |= WAIT_FOUND;
+	return thread;
+}
+
+static struct live_thread *long_in(int rank, const char *call)
+{
+	struct live_thread *thread = in_call(rank, API_MPI, call);
+
+	thread->age_ns = thread->quiet_ns = 11 * NS_PER_S;
+	return thread;
+}
+
+TEST(a_call_that_an_attach_found_is_not_blamed)
 {
 	new_job(3);
-	for (int rank = 0; rank < 2; rank++) {
-		state.processes[rank].flags |= STATUS_ATTACHED;
-		in_call(rank, API_MPI, "MPI_Recv")->flags |= WAIT_FOUND;
-	}
+	found_in(0, API_MPI, "MPI_Recv");
+	found_in(1, API_MPI, "MPI_Recv");
 	assert_verdict("blocked by: ranks 2");
 	assert_says(render_hang, "its peer is not known");
+	assert_says(render_hang, "To blame rank 2 is an inference");
 	receives(2, 0);
+	assert_cannot_tell("none\nstalled: ranks 0,1,2\n", "Every rank is waiting");
+	state.processes[1].is_suspended = true;
+	assert_verdict("blocked by: ranks 1");
+
+	new_job(2);
+	found_in(0, API_MPI, "MPI_Recv");
+	found_in(1, API_MPI, "MPI_Recv");
+	assert_verdict("blocked by: ranks 0,1");
+
+	new_job(3);
+	found_in(0, API_MPI, "MPI_Recv");
+	state.processes[1].state = state.processes[2].state = STATE_DETACHED;
+	assert_cannot_tell("stalled: ranks 0\n", "Only 1 of its 3 ranks");
+}
+
+TEST(an_attach_blames_neither_a_listener_nor_a_finished_rank)
+{
+	new_job(3);
+	found_in(0, API_MPI, "MPI_Recv");
+	found_in(1, API_MPI, "MPI_Finalize");
+	assert_verdict("blocked by: ranks 2");
+
+	new_job(3);
+	for (int rank = 0; rank < 3; rank++)
+		found_in(rank, API_MPI, "MPI_Recv")->tid++;
+	assert_cannot_tell("stalled: ranks 0,1,2\n", "its peer is not known");
+	found_in(0, API_MPI, "MPI_Barrier");
+	found_in(1, API_MPI, "MPI_Barrier");
+	assert_verdict("blocked by: ranks 2");
+}
+
+TEST(a_wait_for_the_device_may_be_one_for_unseen_nccl)
+{
+	new_job(3);
+	found_in(0, API_CUDA, "cudaStreamSynchronize");
+	found_in(2, API_CUDA, "cudaStreamSynchronize");
 	assert_verdict("blocked by: ranks 0,2");
+	for (int rank = 0; rank < 3; rank++)
+		state.processes[rank].flags |= STATUS_DEVICE_COMMS_UNSEEN;
+	assert_verdict("blocked by: ranks 1");
+	assert_says(render_hang, "To blame rank 1 is an inference");
+	found_in(1, API_NCCL, "ncclCommSplit");
+	assert_cannot_tell("stalled: ranks 0,1,2\n", "perhaps for NCCL");
+}
+
+TEST(a_rank_that_never_starts_or_finishes_mpi_is_named)
+{
+	new_job(3);
+	for (int rank = 0; rank < 3; rank++)
+		state.processes[rank].flags = 0;
+	long_in(0, "MPI_Init");
+	long_in(1, "MPI_Init_thread");
+	assert_verdict("blocked by: ranks 2");
+	assert_says(render_hang, "in MPI_Init for rank 2 to enter MPI_Init.");
+	live_process_free(&state.processes[--state.process_count]);
+	assert_verdict("blocked by: ranks 2");
+
+	new_job(3);
+	long_in(0, "MPI_Finalize");
+	long_in(1, "MPI_Finalize");
+	assert_says(render_hang, "for rank 2 to finish.");
+	long_in(2, "MPI_Finalize");
+	state.processes[2].state = STATE_DIED;
+	assert_verdict("blocked by: ranks 2");
+	live_process_free(&state.processes[--state.process_count]);
+	assert_verdict("blocked by: ranks 2");
+}
+
+TEST(a_call_that_names_no_peer_waits_for_those_that_do_not_wait)
+{
+	new_job(4);
+	long_in(0, "MPI_Win_fence");
+	in_call(1, API_MPI, "MPI_Win_fence");
+	receives(3, 1);
+	assert_verdict("blocked by: ranks 2");
+	long_in(2, "MPI_File_write_at");
+	assert_verdict("blocked by: ranks 2");
+
+	new_job(3);
+	long_in(0, "MPI_Wait");
+	receives(1, 0);
+	receives(2, 0);
+	assert_verdict("blocked by: ranks 0");
+}
+
+TEST(a_wait_that_leaves_what_is_known_has_no_culprit)
+{
+	new_job(2);
+	receives(0, -1);
+	receives(1, 0);
+	assert_cannot_tell("stalled: ranks 0,1\n", "a process outside the job");
+
+	new_job(2);
+	receives(0, 1)->flags |= WAIT_TRUNCATED;
+	assert_verdict("blocked by: ranks 1");
+	sends(1, 0);
+	state.processes[1].threads[0].flags |= WAIT_TRUNCATED;
+	assert_cannot_tell("stalled: ranks 0,1\n", "under way");
+}
+
+TEST(a_missing_member_is_named_only_if_it_is_the_one_candidate)
+{
+	new_job(4);
+	holds_nccl(2, 9, 0, 2);
+	enters(2, "ncclCommInitRank");
+	assert_cannot_tell("stalled: ranks 2\n", "No call is stalled in ranks 0-1,3.");
+	receives(0, 2);
+	receives(1, 2);
+	assert_verdict("blocked by: ranks 3");
+	assert_says(render_hang, "To blame rank 3 is an inference");
+}
+
+TEST(a_nonblocking_collective_waits_for_a_member_that_does_not_drive_it)
+{
+	new_job(3);
+	for (int rank = 0; rank < 3; rank++) {
+		enters(rank, "MPI_Iallreduce");
+		state.processes[rank].threads[0].call = named("MPI_Wait");
+	}
+	state.processes[2].threads[0].flags = 0;
+	assert_verdict("blocked by: ranks 2");
+}
+
+TEST(a_wildcard_does_not_blame_those_that_have_finished)
+{
+	new_job(3);
+	receives(0, PEER_ANY);
+	long_in(1, "MPI_Finalize");
+	assert_verdict("blocked by: ranks 2");
+	long_in(2, "MPI_Finalize");
+	assert_verdict("blocked by: ranks 1,2");
+}
+
+/* Each rank gets a listener, and then a thread that is between calls. */
+static void add_listeners(int size, bool on_main_thread)
+{
+	new_job(size);
+	for (int rank = 0; rank < size; rank++) {
+		receives(rank, PEER_ANY)->tid += !on_main_thread;
+
+		struct live_thread *worker = in_call(rank, API_MPI, "MPI_Send");
+
+		worker->flags = 0;
+		worker->tid += on_main_thread;
+	}
+}
+
+TEST(listeners_neither_stall_nor_hide_the_culprit)
+{
+	add_listeners(3, false);
+	assert_string_equal(rendered(render_hang), "none\n");
+	for (int i = 0; i < 6; i++)
+		state.processes[i / 2].threads[i % 2].quiet_ns = 11 * NS_PER_S;
+	assert_verdict("none");
+	assert_says(render_hang, "taken for a listener");
+
+	for (int on_main_thread = 0; on_main_thread < 2; on_main_thread++) {
+		add_listeners(3, on_main_thread);
+		for (int rank = 0; rank < 2; rank++) {
+			state.processes[rank].thread_count--;
+			enters(rank, "MPI_Barrier");
+		}
+		assert_verdict("blocked by: ranks 2");
+		assert_says(render_hang, "outside any traced call, after MPI_Send.");
+	}
+
+	add_listeners(3, false);
+	for (int rank = 0; rank < 3; rank++) {
+		state.processes[rank].thread_count--;
+		receives(rank, !rank);
+	}
+	assert_verdict("deadlock: ranks 0,1");
 }
 
 TEST(two_jobs_make_no_cycle_together)
@@ -553,11 +750,12 @@ static int pick(int count)
 
 static void add_random_thread(int rank, int size)
 {
-	static const char *const calls[] = {"MPI_Recv", "MPI_Sendrecv", "MPI_Finalize",
-					    "delayed_send", ""};
+	static const char *const calls[] = {"MPI_Recv",	    "MPI_Sendrecv", "MPI_Finalize",
+					    "delayed_send", "MPI_Init",	    ""};
 	struct live_thread *thread = in_call(rank, API_MPI + pick(4), calls[pick(COUNT_OF(calls))]);
 
-	thread->flags = (unsigned)pick(16);
+	thread->flags = (unsigned)pick(32);
+	thread->tid += pick(2);
 	thread->quiet_ns = pick(12) * NS_PER_S;
 	for (int count = pick(4); count; count--) {
 		struct live_target *target = add_target(thread, pick(4), pick(size + 4) - 3);
@@ -580,7 +778,7 @@ TEST(a_senseless_snapshot_still_gets_an_answer)
 
 			process->info.rank = pick(8) ? rank : pick(size + 1) - 1;
 			process->state = pick(4) ? STATE_RUNNING : pick(PROCESS_STATE_COUNT);
-			process->flags = pick(4) ? 0 : (unsigned)pick(256);
+			process->flags = pick(4) ? 0 : (unsigned)pick(512);
 			add_comm(rank, pick(2) ? API_MPI : API_NCCL, 1, pick(2) ? "" : "0-2", 3)
 				->entered = (uint64_t)pick(3);
 			for (int count = pick(3); count; count--)
@@ -590,7 +788,10 @@ TEST(a_senseless_snapshot_still_gets_an_answer)
 		const bool has_hang = strcmp(verdict(), "none") != 0;
 
 		assert_true(!has_hang || isdigit(output.data[strlen(output.data) - 1]));
-		assert_int_equal(has_hang, !strstr(rendered(render_waits_dot), "no hang"));
+
+		const bool is_stalled = has_hang || strstr(rendered(render_hang), "\nstalled: ");
+
+		assert_int_equal(is_stalled, !strstr(rendered(render_waits_dot), "no hang"));
 		assert_says(render_waits, "RANK");
 	}
 }
@@ -642,7 +843,17 @@ int main(int argc, char **argv)
 		cmocka_unit_test(a_replayed_collective_is_known_by_being_in_flight),
 		cmocka_unit_test(each_way_to_drop_out_is_named),
 		cmocka_unit_test(a_stopped_rank_is_to_blame_for_its_cycle),
-		cmocka_unit_test(a_call_that_an_attach_found_is_not_blamed_first),
+		cmocka_unit_test(a_call_that_an_attach_found_is_not_blamed),
+		cmocka_unit_test(an_attach_blames_neither_a_listener_nor_a_finished_rank),
+		cmocka_unit_test(a_wait_for_the_device_may_be_one_for_unseen_nccl),
+		cmocka_unit_test(a_rank_that_never_starts_or_finishes_mpi_is_named),
+		cmocka_unit_test(a_call_that_names_no_peer_waits_for_those_that_do_not_wait),
+		cmocka_unit_test(a_wait_that_leaves_what_is_known_has_no_culprit),
+		cmocka_unit_test(a_missing_member_is_named_only_if_it_is_the_one_candidate),
+		cmocka_unit_test(
+			a_nonblocking_collective_waits_for_a_member_that_does_not_drive_it),
+		cmocka_unit_test(a_wildcard_does_not_blame_those_that_have_finished),
+		cmocka_unit_test(listeners_neither_stall_nor_hide_the_culprit),
 		cmocka_unit_test(two_jobs_make_no_cycle_together),
 		cmocka_unit_test(names_stay_text),
 		cmocka_unit_test(a_garbled_member_list_never_gives_a_deadlock),

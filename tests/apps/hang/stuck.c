@@ -3,6 +3,7 @@
  * `go` exists, and where it can end, does so once `end` exists.
  */
 #include <gputrace.h>
+#include <pthread.h>
 #include <signal.h>
 #include <sys/resource.h>
 
@@ -128,13 +129,35 @@ static void straggler(void)
 	}
 }
 
+static void *listen_for_requests(void *unused)
+{
+	receive_from(MPI_ANY_SOURCE);
+	return unused;
+}
+
+static void listeners(void)
+{
+	pthread_t listener;
+
+	REQUIRE(!pthread_create(&listener, NULL, listen_for_requests, NULL));
+	if (rank == 2)
+		await_file("end");
+	largest(0);
+}
+
+/* Rank 2 never gets as far as MPI_Init: see main. */
+static void absent(void)
+{
+}
+
 static const struct scene {
 	const char *name;
 	void (*run)(void);
 } scenes[] = {
 	{"cycle", cycle},   {"skip", skip}, {"different", different}, {"waitall", waitall},
 	{"kernel", kernel}, {"dead", dead}, {"stopped", stopped},     {"slow", slow},
-	{"shift", shift},   {"busy", busy}, {"straggler", straggler},
+	{"shift", shift},   {"busy", busy}, {"straggler", straggler}, {"listeners", listeners},
+	{"absent", absent},
 };
 
 static const struct scene *scene_named(const char *name)
@@ -158,7 +181,13 @@ int main(int argc, char **argv)
 	const struct scene *scene = argc == 2 ? scene_named(argv[1]) : NULL;
 
 	REQUIRE(scene);
-	MPI_Init(&argc, &argv);
+	if (scene->run == absent && !strcmp(getenv("OMPI_COMM_WORLD_RANK"), "2")) {
+		SAY("ready");
+		await_file("end");
+	}
+	MPI_Init_thread(&argc, &argv,
+			scene->run == listeners ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE,
+			&(int){0});
 	rank = rank_in(WORLD);
 	if (scene->run == straggler || (scene->run == kernel && rank == 1))
 		compile_kernels();

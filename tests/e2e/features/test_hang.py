@@ -37,6 +37,9 @@ HANGS = {
              {0: ("MPI_Recv", "1")}),
     "stopped": (2, "blocked by: ranks 1", [rf"Rank 1 {WHO} has been stopped by a signal"],
                 {0: ("MPI_Recv", "any")}),
+    "absent": (3, "blocked by: ranks 2", [
+        rf"Ranks 0-1 have waited up to {TIME} in MPI_Init_thread for rank 2, it seems, to"],
+        {0: ("MPI_Init_thread", "2"), 1: ("MPI_Init_thread", "2")}),
 }
 
 
@@ -87,6 +90,13 @@ def test_hang_names_the_culprit_without_recording(node):
         mark = "cycle" if verdict.startswith("deadlock") else "culprit"
         assert drawn(session) == {f"r{rank}": mark for rank in verdict.split()[-1].split(",")}
         assert session.status()["state"] == "ready"
+
+
+def test_listener_threads_do_not_hide_the_culprit(node, session):
+    begin(node, [launch(session, "listeners", 3)])
+    wait_until(lambda: [row["ON"] for row in session.table("waits")].count("any") == 3)
+    story = await_story(session, "^blocked by: ranks 2\n", "Ranks 0-1 have waited")
+    assert "MPI_Recv" not in story
 
 
 def test_slow_healthy_and_mixed_jobs(node):
