@@ -114,6 +114,8 @@ static void *run_attach(void *argument)
 	mailbox->error = -error;
 	mailbox->guest_stage = error ? GUEST_NOT_JOINED : GUEST_JOINED;
 	if (!error && await_injector(mailbox, INJECTOR_SAMPLED) == INJECTOR_SAMPLED) {
+		if (!loading_was_preloaded())
+			found_note_nccl(mailbox->nccl);
 		for (uint32_t i = 0; i < mailbox->call_count && epoch == agent_epoch; i++)
 			mailbox->calls[i].is_shown = found_show(&shown, &mailbox->calls[i]);
 		mailbox->guest_stage = GUEST_PUBLISHED;

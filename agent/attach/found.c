@@ -6,6 +6,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "agent/core/base/identity.h"
 #include "agent/core/base/names.h"
 #include "agent/core/runtime.h"
 #include "agent/core/wait.h"
@@ -32,20 +33,28 @@ static bool has_returned(const struct found_call *call)
 bool found_show(struct shown_calls *shown, const struct found_call *call)
 {
 	const struct hook *hook = hook_named(call->name);
+	const enum api api = hook ? hook->table->api : call->api;
 
-	if (!hook || hook->table->api == API_NONE || has_returned(call))
+	if (api == API_NONE || has_returned(call))
 		return false;
 
-	const uint32_t name = agent_name(hook->name);
+	const uint32_t name = agent_name(call->name);
 	struct shared_thread *thread = agent_slot_for(call->tid);
 
 	if (!thread || thread->wait.sequence)
 		return false; /* it has been through a hook, and speaks for itself */
-	agent_wait_begin(&(struct agent_thread){.shared = thread}, hook->table->api, name, 0,
-			 WAIT_FOUND, 0);
+	agent_wait_begin(&(struct agent_thread){.shared = thread}, api, name, 0, WAIT_FOUND, 0);
 	shown->list[shown->count++] = (struct shown_call){thread, *call};
-	agent_saw_api(hook->table->api);
+	agent_saw_api(api);
 	return true;
+}
+
+/* PyTorch loads NCCL even for one GPU, so to be loaded is not enough in a job of one rank. */
+void found_note_nccl(enum nccl_use use)
+{
+	agent_set_status(STATUS_DEVICE_COMMS_UNSEEN,
+			 use == NCCL_IN_USE ||
+				 (use == NCCL_LOADED && agent_page->status.world_size > 1));
 }
 
 void found_review(struct shown_calls *shown)

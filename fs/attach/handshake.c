@@ -155,6 +155,7 @@ static int send_calls(struct talk *talk, struct failure *why)
 		talk->copy.call_count = find_calls(talk->target, &talk->copy);
 	}
 	SEND(talk, calls, talk->copy.call_count * sizeof(*talk->copy.calls));
+	SEND(talk, nccl, sizeof(talk->copy.nccl));
 	SEND(talk, call_count, sizeof(talk->copy.call_count));
 	announce(talk, INJECTOR_SAMPLED);
 	return await_guest(talk, GUEST_JOINED, why);

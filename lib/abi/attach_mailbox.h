@@ -44,7 +44,14 @@ struct found_call {
 	uint64_t witness_address;
 	uint64_t witness;
 	char name[64];
+	enum api api;  /* of a function that has no hook */
 	bool is_shown; /* the agent's answer */
+};
+
+enum nccl_use {
+	NCCL_ABSENT,
+	NCCL_LOADED,
+	NCCL_IN_USE, /* a thread is in it */
 };
 
 struct hooked_function {
@@ -98,6 +105,7 @@ struct attach_mailbox {
 	char session[LIMIT_SESSION_NAME + 1];
 	char agent[PATH_MAX];
 	char socket[PATH_MAX + 8];
+	enum nccl_use nccl;
 	uint32_t call_count;
 	struct found_call calls[ATTACH_CALLS_MAX];
 };
