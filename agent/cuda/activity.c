@@ -11,10 +11,10 @@
 #include "agent/core/base/names.h"
 #include "agent/core/runtime.h"
 #include "agent/core/work.h"
-#include "agent/cuda/buffers.h"
-#include "agent/cuda/clock.h"
+#include "agent/cuda/cupti/buffers.h"
+#include "agent/cuda/cupti/clock.h"
+#include "agent/cuda/cupti/guest.h"
 #include "agent/cuda/follow.h"
-#include "agent/cuda/guest.h"
 #include "agent/cuda/origins.h"
 
 #define BATCH_SIZE 8192U

@@ -1,7 +1,7 @@
 /* Kernels, copies and fills, from CUPTI's activity records. */
 #pragma once
 
-#include "agent/cuda/library.h"
+#include "agent/cuda/cupti/library.h"
 
 /* Before the rest, each time that the records become ours. */
 bool cuda_activity_prepare(void);

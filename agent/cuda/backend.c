@@ -7,9 +7,9 @@
 #include "agent/core/unseen.h"
 #include "agent/cuda/activity.h"
 #include "agent/cuda/calls.h"
+#include "agent/cuda/cupti/functions.h"
+#include "agent/cuda/cupti/guest.h"
 #include "agent/cuda/follow.h"
-#include "agent/cuda/functions.h"
-#include "agent/cuda/guest.h"
 #include "agent/cuda/stuck.h"
 #include "agent/markers/launch.h"
 

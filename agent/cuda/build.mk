@@ -7,7 +7,7 @@ HAVE_CUPTI := $(shell echo 'CUpti_ActivityKernel9 record;' | \
 
 ifdef HAVE_CUPTI
 INCLUDED += cuda
-CUDA_SOURCES := $(filter-out %/left_out.c,$(wildcard agent/cuda/*.c))
+CUDA_SOURCES := $(filter-out %/left_out.c,$(wildcard agent/cuda/*.c agent/cuda/*/*.c))
 PRODUCT_OBJECTS += $(call objects,agent/cuda/left_out.c)
 $(B)/obj/agent/cuda/%: LOCAL_FLAGS += $(CUDA_FLAGS)
 else

@@ -10,9 +10,9 @@
 #include "agent/core/base/names.h"
 #include "agent/core/wait.h"
 #include "agent/cuda/activity.h"
+#include "agent/cuda/cupti/functions.h"
+#include "agent/cuda/cupti/guest.h"
 #include "agent/cuda/follow.h"
-#include "agent/cuda/functions.h"
-#include "agent/cuda/guest.h"
 #include "agent/cuda/origins.h"
 #include "agent/markers/launch.h"
 

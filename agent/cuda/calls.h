@@ -1,7 +1,7 @@
 /* Host calls, from CUPTI's callbacks: `call` events, waits, and the moment before a launch. */
 #pragma once
 
-#include "agent/cuda/library.h"
+#include "agent/cuda/cupti/library.h"
 
 void cuda_call_reported(CUpti_CallbackDomain domain, CUpti_CallbackId id,
 			const CUpti_CallbackData *data);

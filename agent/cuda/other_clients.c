@@ -4,7 +4,7 @@
  */
 #include "agent/cuda/activity.h"
 #include "agent/cuda/backend.h"
-#include "agent/cuda/guest.h"
+#include "agent/cuda/cupti/guest.h"
 #include "agent/hook/hook.h"
 
 static const struct hook_table cupti_hooks = {.api = API_CUDA, .serves_every_copy = true};

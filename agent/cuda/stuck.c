@@ -8,8 +8,8 @@
 #include <stdlib.h>
 
 #include "agent/core/runtime.h"
-#include "agent/cuda/buffers.h"
 #include "agent/cuda/calls.h"
+#include "agent/cuda/cupti/buffers.h"
 #include "agent/cuda/follow.h"
 #include "agent/cuda/origins.h"
 

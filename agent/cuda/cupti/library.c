@@ -1,4 +1,4 @@
-#include "agent/cuda/library.h"
+#include "agent/cuda/cupti/library.h"
 
 #include <dlfcn.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* What each function of the CUDA runtime and driver means to us, and which ones CUPTI reports. */
 #pragma once
 
-#include "agent/cuda/library.h"
+#include "agent/cuda/cupti/library.h"
 #include "agent/markers/gputrace.h"
 
 enum cuda_trait {

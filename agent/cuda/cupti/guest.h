@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "agent/cuda/library.h"
+#include "agent/cuda/cupti/library.h"
 
 #define GUEST_KINDS 256
 

@@ -1,4 +1,4 @@
-#include "agent/cuda/guest.h"
+#include "agent/cuda/cupti/guest.h"
 
 /* A profiler sets itself up and winds down in several calls, and we stay out from between them. */
 #define GUEST_PAUSE_NS (200 * NS_PER_MS)

@@ -1,5 +1,5 @@
 /* Functions are told apart by name, so a CUPTI newer than our headers needs nothing new. */
-#include "agent/cuda/functions.h"
+#include "agent/cuda/cupti/functions.h"
 
 #include <fnmatch.h>
 #include <stdio.h>

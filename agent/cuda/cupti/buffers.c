@@ -3,7 +3,7 @@
  * device is until it is full. So each buffer takes only as many records as the device lately got
  * through in BUFFER_SPAN_NS, and that bounds how late an event can be.
  */
-#include "agent/cuda/buffers.h"
+#include "agent/cuda/cupti/buffers.h"
 
 #include <pthread.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
-#include "agent/cuda/clock.h"
+#include "agent/cuda/cupti/clock.h"
 
 #include <stdlib.h>
 
-#include "agent/cuda/guest.h"
+#include "agent/cuda/cupti/guest.h"
 
 #define READINGS 3
 /* A smaller disagreement is the readings' own, and following it would jitter the timeline. */
