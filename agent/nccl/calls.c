@@ -16,10 +16,16 @@ static const struct hook_table nccl_hooks = {.api = API_NCCL, .serves_every_copy
 
 static _Thread_local uint16_t hook_depth; /* NCCL calls some of its own functions */
 static _Thread_local uint16_t group_depth;
+static _Thread_local bool is_caller;
 
 bool nccl_in_hook(void)
 {
 	return hook_depth;
+}
+
+bool nccl_is_caller(void)
+{
+	return is_caller;
 }
 
 /* A call in progress. */
@@ -33,6 +39,7 @@ static struct frame enter(void)
 {
 	const struct hook_door *door = hook_door(API_NCCL);
 
+	is_caller = true;
 	return (struct frame){door, errno, !hook_depth++ && !nccl_is_fork() && agent_thread()};
 }
 

@@ -5,3 +5,6 @@
 
 /* Whether this thread is inside a hook. It never is where NCCL is linked statically. */
 bool nccl_in_hook(void);
+
+/* Whether this thread has ever been. */
+bool nccl_is_caller(void);

@@ -319,7 +319,8 @@ static void show(struct agent_thread *watcher, struct view *view)
 			.kind = TARGET_KERNEL, .name = cuda_stuck_kernel(), .peer = -1};
 		view->signature = ~view->first_queued->number;
 	}
-	/* Most calls come and go between two passes. `hang` should still know which was the last. */
+	/* Most calls come and go between two passes. `hang` should still know which was the last.
+	 */
 	if (!view->count && view->landed)
 		agent_wait_begin(watcher, API_NCCL, view->landed, 0, 0, 0);
 	if (!view->count || view->signature != shown || view->has_moved)

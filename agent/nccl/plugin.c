@@ -156,10 +156,12 @@ static void add_operation(struct nccl_comm *comm, const struct nccl_event_v2 *ev
 	}
 	if (thread && !nccl_in_hook() && request.type != EVENT_COLL)
 		nccl_flights_name_peer(comm, target_kind_of(request.type), request.member);
-	const bool is_followed = comm->has_flown;
+	/* On a thread of NCCL's or CUDA's, the hooks may have seen the call earlier. */
+	const bool is_followed =
+		graph != GRAPH_UNKNOWN || nccl_in_hook() || (comm->has_flown && !nccl_is_caller());
 
 	pthread_mutex_unlock(&nccl_lock);
-	if (!is_followed && comm->size)
+	if (!is_followed)
 		agent_unseen(API_NCCL,
 			     "`hang` cannot follow it, as it is linked statically and older "
 			     "than 2.28");

@@ -16,6 +16,7 @@ ON_DOUBLE = {"NCCL_TOPO_FILE": str(SCRIPTS.parents[1] / "doubles/nccl/topology.x
              **{f"NCCL_{feature}_ENABLE": "0"
                 for feature in ("CUMEM", "CUMEM_HOST", "NVLS", "MNNVL", "GIN")}}
 VERDICT_PATIENCE_S = 8
+PAST_THE_HOOKS = "never_sends_past_the_hooks"  # `hang` can follow it from NCCL 2.28 on
 
 
 class Hang(NamedTuple):
@@ -38,7 +39,7 @@ HANGS = [
     Hang("never_sends_again", 4, "blocked by: ranks 3", "for a message from rank 3"),
     Hang("never_sends", 2, "blocked by: ranks 1", "in ncclRecv for a message from rank 1"),
     Hang("never_sends_to_a_poller", 2, "blocked by: ranks 1", "for a message from rank 1"),
-    Hang("never_sends_past_the_hooks", 2, "blocked by: ranks 1", "for a message from rank 1"),
+    Hang(PAST_THE_HOOKS, 2, "blocked by: ranks 1", "for a message from rank 1"),
     Hang("receive_first", 2, "deadlock: ranks 0,1", "for a message from rank 0"),
     Hang("stuck_kernel", 3, "blocked by: ranks 1", "kernel spin(long)", records=True),
     Hang("stuck_kernel", 2, "blocked by: ranks 1", "for other work on the device"),

@@ -48,11 +48,22 @@ static int give_handle(void **handle)
 	return 0;
 }
 
+static const char *device_number(void)
+{
+	const char *number = getenv("DOUBLE_DEVICE");
+
+	return number ? number : "0";
+}
+
 static int give_bus_id(char *text, int room)
 {
-	const char *device = getenv("DOUBLE_DEVICE");
+	snprintf(text, room, "0000:1%s:00.0", device_number());
+	return 0;
+}
 
-	snprintf(text, room, "0000:1%s:00.0", device ? device : "0");
+static int give_uuid(CUuuid *uuid)
+{
+	*uuid = (CUuuid){{*device_number()}};
 	return 0;
 }
 
@@ -69,7 +80,7 @@ static int give_properties(struct cudaDeviceProp *properties)
 {
 	*properties = (struct cudaDeviceProp){
 		.name = "double", .major = 9, .totalGlobalMem = 80UL << 30, .warpSize = 32};
-	return 0;
+	return give_uuid(&properties->uuid);
 }
 
 static int give_priorities(int *least, int *greatest)
@@ -188,7 +199,7 @@ static const struct {
 	{"cuCtxGetCurrent", cuCtxGetCurrent},
 	{"cuDeviceGet", give_zero},
 	{"cuDeviceGetAttribute", give_zero},
-	{"cuDeviceGetUuid", succeed},
+	{"cuDeviceGetUuid", give_uuid},
 	{"cuGetErrorName", give_driver_error_text},
 	{"cuGetErrorString", give_driver_error_text},
 	{"cuLaunchKernelEx", launch},
