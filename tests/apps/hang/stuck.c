@@ -179,9 +179,10 @@ static void compile_kernels(void)
 int main(int argc, char **argv)
 {
 	const struct scene *scene = argc == 2 ? scene_named(argv[1]) : NULL;
+	const char *launched_as = getenv("OMPI_COMM_WORLD_RANK");
 
 	REQUIRE(scene);
-	if (scene->run == absent && !strcmp(getenv("OMPI_COMM_WORLD_RANK"), "2")) {
+	if (scene->run == absent && launched_as && !strcmp(launched_as, "2")) {
 		SAY("ready");
 		await_file("end");
 	}
