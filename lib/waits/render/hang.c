@@ -7,8 +7,8 @@
 #include "lib/text/units.h"
 #include "lib/waits/diagnose.h"
 #include "lib/waits/members.h"
-#include "lib/waits/rank_list.h"
 #include "lib/waits/render.h"
+#include "lib/waits/render/rank_list.h"
 
 #define SENTENCES_SHOWN 12
 #define NEEDS_SHOWN 4

@@ -6,8 +6,8 @@
 #include "lib/text/escape.h"
 #include "lib/text/units.h"
 #include "lib/waits/diagnose.h"
-#include "lib/waits/rank_list.h"
 #include "lib/waits/render.h"
+#include "lib/waits/render/rank_list.h"
 
 #define SMALL_JOB_RANKS 8
 #define SMALL_JOB_ARROWS 16

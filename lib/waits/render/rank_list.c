@@ -1,4 +1,4 @@
-#include "lib/waits/rank_list.h"
+#include "lib/waits/render/rank_list.h"
 
 #include "lib/base/memory.h"
 #include "lib/text/units.h"

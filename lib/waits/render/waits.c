@@ -2,8 +2,8 @@
 #include "lib/base/memory.h"
 #include "lib/text/table.h"
 #include "lib/waits/diagnose.h"
-#include "lib/waits/rank_list.h"
 #include "lib/waits/render.h"
+#include "lib/waits/render/rank_list.h"
 
 #define ON_ITEMS 64
 
