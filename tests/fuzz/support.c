@@ -72,12 +72,15 @@ void put_made_block(struct buffer *out)
 	struct block_encoder encoder = {0};
 	struct summary *summary = make_events(&encoder);
 	struct buffer block = {0};
+	struct block_header header;
 
 	block_finish(&encoder, 1, 0, &block);
 	put_number(out, MADE_EVENTS);
 	put_number(out, STORE_VERSION - 1);
 	buffer_append(out, (const char[5]){0}, 5); /* the header's other numbers */
-	buffer_append(out, encoder.raw.data, encoder.raw.size);
+	block_header_read(block.data, &header);
+	out->size += ZSTD_decompress(buffer_reserve(out, header.raw_size), header.raw_size,
+				     block.data + BLOCK_HEADER_BYTES, header.payload_size);
 	block_encoder_free(&encoder);
 	summary_free(summary);
 	buffer_free(&block);
