@@ -122,7 +122,7 @@ static void prepare_block(struct json_writer *writer)
 	const struct block_description *description = &writer->decoder.description;
 
 	writer->prepared.size = 0;
-	writer->source_process = NULL;
+	writer->source.size = 0;
 	free(writer->names);
 	writer->names = must_calloc(description->name_count, sizeof(*writer->names));
 	writer->layouts =
@@ -152,7 +152,7 @@ static void prepare_source(struct json_writer *writer, int32_t tid, const struct
 	struct buffer *text = &writer->prepared;
 
 	/* Take the old one's place if nothing follows it, since a block may switch very often. */
-	if (writer->source_process && writer->source.offset + writer->source.size == text->size)
+	if (writer->source.size && writer->source.offset + writer->source.size == text->size)
 		text->size = writer->source.offset;
 
 	const size_t start = text->size;
@@ -215,8 +215,8 @@ static void write_row(struct json_writer *writer, const struct block_layout *lay
 	const struct name *api = column_text(&layout->columns[COLUMN_API]);
 	const struct name *name = column_text(&layout->columns[COLUMN_NAME]);
 
-	if (decoder->process != writer->source_process || tid != writer->source_tid ||
-	    api != writer->source_api)
+	if (!writer->source.size || decoder->process != writer->source_process ||
+	    tid != writer->source_tid || api != writer->source_api)
 		prepare_source(writer, tid, api);
 
 	char *at = put_piece(buffer_reserve(out, writer->source.size + LINE_BYTES), writer,

@@ -134,7 +134,7 @@ static inline struct block_layout *read_row(struct block_decoder *decoder, struc
 		return NULL;
 	for (unsigned bit = 0; bit < layout->column_count; bit += 8)
 		changes |= (uint64_t)get_byte(in) << bit;
-	if (changes >> 1 >> (layout->column_count - 1))
+	if (layout->column_count < BLOCK_MAX_COLUMNS && changes >> layout->column_count)
 		return NULL;
 	for (; changes; changes &= changes - 1) {
 		const unsigned place = (unsigned)__builtin_ctzll(changes);
