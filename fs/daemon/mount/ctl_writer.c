@@ -6,12 +6,12 @@
 
 #include "fs/daemon/cluster/commands.h"
 #include "fs/daemon/files/lifetime.h"
-#include "fs/daemon/mount/utf16.h"
 #include "fs/daemon/session/daemon.h"
 #include "fs/daemon/session/pid.h"
 #include "fs/daemon/session/quota.h"
 #include "lib/base/memory.h"
 #include "lib/ctl/command.h"
+#include "lib/text/utf16.h"
 
 #define QUIET_NS NS_PER_S
 /* For a writer's buffers, which grow by doubling. */

@@ -1,4 +1,4 @@
-#include "fs/daemon/mount/utf16.h"
+#include "lib/text/utf16.h"
 
 #include <errno.h>
 #include <stdint.h>
