@@ -19,6 +19,7 @@
 #include "fs/daemon/socket/server.h"
 #include "lib/base/io.h"
 #include "lib/base/memory.h"
+#include "lib/client/client.h"
 
 #define EXIT_USAGE 2
 #define MALLOC_ARENAS 2
@@ -148,15 +149,11 @@ static void leave_terminal(int ready)
 
 static int take_places(const struct options *options, struct failure *why)
 {
-	int error = daemon_place_find(&this_daemon.place, options->root, false);
+	struct daemon_place *place = &this_daemon.place;
+	int error = explain_place(place, daemon_place_find(place, options->root, false), why);
 
-	if (error == -EPERM)
-		return FAIL(why, EPERM, "%s is not yours alone: remove it, or set GPUTRACE_ROOT",
-			    this_daemon.place.private_folder);
-	if (error)
-		return FAIL(why, -error,
-			    "the root's path is too long: set a shorter GPUTRACE_ROOT");
-	error = claim_root(why);
+	if (!error)
+		error = claim_root(why);
 	if (!error)
 		error = claim_store(options->store, why);
 	if (!error && chdir("/"))

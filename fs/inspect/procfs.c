@@ -28,11 +28,6 @@ struct system_call proc_system_call(pid_t pid, pid_t tid)
 	return call;
 }
 
-static int compare_pids(const void *a, const void *b)
-{
-	return ORDER(*(const pid_t *)a, *(const pid_t *)b);
-}
-
 static struct pid_list numbers_in(const char *folder)
 {
 	struct pid_list found = {0};
@@ -47,7 +42,7 @@ static struct pid_list numbers_in(const char *folder)
 			*ARRAY_PUSH(found.pids, found.count) = pid;
 	}
 	listing_free(&listing);
-	ARRAY_SORT(found.pids, found.count, compare_pids);
+	ARRAY_SORT(found.pids, found.count, compare_int32);
 	return found;
 }
 

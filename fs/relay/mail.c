@@ -28,8 +28,6 @@ static void note_activity(enum relay_message kind)
 		spin_until_ns = active_ns + CLOCK_SPIN_NS;
 }
 
-/* The analyzer cannot follow a request that is tested in a later call. */
-/* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker) */
 void mail_send(int peer, enum relay_message kind, const void *body, size_t size)
 {
 	struct transfer *transfer = ARRAY_PUSH(transfers, transfer_count);
@@ -65,7 +63,6 @@ static bool begin_receiving(void)
 	note_activity(letter->kind);
 	return true;
 }
-/* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
 
 bool mail_receive(struct letter *letter)
 {

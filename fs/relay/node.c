@@ -17,7 +17,7 @@ static void send_answer(const struct relay *relay, enum ask ask, int error,
 	put_number(&body, (uint64_t)-error);
 	if (error)
 		buffer_puts(&body, why->text);
-	else if (data->size)
+	else
 		buffer_append(&body, data->data, data->size);
 	mail_send(relay->head, RELAY_ANSWER, body.data, body.size);
 	buffer_free(&body);
@@ -43,19 +43,11 @@ static void begin_asking(const struct relay *relay, struct buffer *body, struct 
 		send_answer(relay, ask, waiting[ask].fd, &why, NULL);
 }
 
-static int keep_data(void *data, const void *bytes, size_t size)
-{
-	buffer_append(data, bytes, size);
-	return 0;
-}
-
 static void finish_asking(const struct relay *relay, enum ask ask, struct pollfd *waiting)
 {
 	struct buffer data = {0};
 	struct failure why;
-	const int error = client_finish(
-		waiting->fd, &(const struct answer_sink){.data = keep_data, .context = &data},
-		&why);
+	const int error = client_collect(waiting->fd, &data, &why);
 
 	send_answer(relay, ask, error, &why, &data);
 	waiting->fd = -1;

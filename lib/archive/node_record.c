@@ -40,8 +40,7 @@ static void get_buffer(struct reader *in, struct buffer *out)
 {
 	const struct reader bytes = get_bytes(in);
 
-	if (reader_left(&bytes))
-		buffer_append(out, bytes.at, reader_left(&bytes));
+	buffer_append(out, bytes.at, reader_left(&bytes));
 }
 
 void node_record_get(struct reader *in, struct node_record *record)

@@ -15,15 +15,18 @@
 
 #define SYSTEM_STORE "/var/lib/gputrace"
 
-int client_find_place(struct daemon_place *place, struct failure *why)
+int explain_place(const struct daemon_place *place, int error, struct failure *why)
 {
-	const int error = daemon_place_find(place, NULL, true);
-
 	if (error == -EPERM)
 		return FAIL(why, EPERM, "%s is not yours alone: remove it, or set GPUTRACE_ROOT",
 			    place->private_folder);
 	return error ? FAIL(why, -error, "the root's path is too long: set a shorter GPUTRACE_ROOT")
 		     : 0;
+}
+
+int client_find_place(struct daemon_place *place, struct failure *why)
+{
+	return explain_place(place, daemon_place_find(place, NULL, true), why);
 }
 
 static bool is_absent(int error)
@@ -117,26 +120,25 @@ int client_finish(int fd, const struct answer_sink *sink, struct failure *why)
 	return result;
 }
 
-static int client_ask(const struct daemon_place *place, const char *const *words,
-		      const struct answer_sink *sink, struct failure *why)
-{
-	const int fd = client_begin(place, words, why);
-
-	return fd < 0 ? fd : client_finish(fd, sink, why);
-}
-
 static int append_to_buffer(void *buffer, const void *bytes, size_t size)
 {
 	buffer_append(buffer, bytes, size);
 	return 0;
 }
 
-int client_fetch(const struct daemon_place *place, const char *const *words, struct buffer *out,
-		 struct failure *why)
+int client_collect(int fd, struct buffer *out, struct failure *why)
 {
 	const struct answer_sink sink = {.data = append_to_buffer, .context = out};
 
-	return client_ask(place, words, out ? &sink : NULL, why);
+	return client_finish(fd, out ? &sink : NULL, why);
+}
+
+int client_fetch(const struct daemon_place *place, const char *const *words, struct buffer *out,
+		 struct failure *why)
+{
+	const int fd = client_begin(place, words, why);
+
+	return fd < 0 ? fd : client_collect(fd, out, why);
 }
 
 static int write_to_fd(void *fd, const void *bytes, size_t size)
@@ -147,8 +149,10 @@ static int write_to_fd(void *fd, const void *bytes, size_t size)
 int client_copy(const struct daemon_place *place, const char *const *words, int out_fd,
 		struct failure *why)
 {
-	return client_ask(place, words,
-			  &(struct answer_sink){.data = write_to_fd, .context = &out_fd}, why);
+	const struct answer_sink sink = {.data = write_to_fd, .context = &out_fd};
+	const int fd = client_begin(place, words, why);
+
+	return fd < 0 ? fd : client_finish(fd, &sink, why);
 }
 
 char *status_value(const char *lines, const char *key)

@@ -19,14 +19,18 @@ struct answer_sink {
 
 /* Where this user's daemon is, or would be. */
 int client_find_place(struct daemon_place *place, struct failure *why);
+/* Passes on a result of daemon_place_find. */
+int explain_place(const struct daemon_place *place, int error, struct failure *why);
 
 /* Sends a request, and returns the connection for client_finish. */
 int client_begin(const struct daemon_place *place, const char *const *words, struct failure *why);
 
 /* Takes the answer, up to DONE, and closes the connection. */
 int client_finish(int fd, const struct answer_sink *sink, struct failure *why);
+/* The same, appending it to `out`, which may be NULL. */
+int client_collect(int fd, struct buffer *out, struct failure *why);
 
-/* Appends the answer to `out`, which may be NULL. */
+/* client_begin, and then client_collect. */
 int client_fetch(const struct daemon_place *place, const char *const *words, struct buffer *out,
 		 struct failure *why);
 

@@ -2,6 +2,8 @@
 
 #include <stdbool.h>
 
+#include "lib/base/memory.h"
+
 #define INVALID UINT32_MAX
 #define REPLACEMENT "\xef\xbf\xbd"
 
@@ -44,18 +46,10 @@ static bool is_control(uint32_t code)
 
 static const char *short_escape(uint32_t code)
 {
-	switch (code) {
-	case '\n':
-		return "\\n";
-	case '\r':
-		return "\\r";
-	case '\t':
-		return "\\t";
-	case '\\':
-		return "\\\\";
-	default:
-		return NULL;
-	}
+	static const char *const escapes[] = {
+		['\n'] = "\\n", ['\r'] = "\\r", ['\t'] = "\\t", ['\\'] = "\\\\"};
+
+	return code < COUNT_OF(escapes) ? escapes[code] : NULL;
 }
 
 void escape_plain(struct buffer *out, const char *text)

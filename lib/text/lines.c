@@ -1,40 +1,22 @@
 #include "lib/text/lines.h"
 
 #include <errno.h>
-#include <iconv.h>
-#include <stdbool.h>
 #include <string.h>
 
-static bool from_utf16(struct buffer *out, const char *bytes, size_t size)
-{
-	iconv_t converter = iconv_open("UTF-8", "UTF-16");
-
-	if (converter == (iconv_t)-1)
-		return false;
-
-	size_t room = 2 * size;
-	char *from = (char *)bytes, *to = buffer_reserve(out, room);
-	const bool whole = iconv(converter, &from, &size, &to, &room) != (size_t)-1;
-
-	out->size = (size_t)(to - out->data);
-	iconv_close(converter);
-	return whole;
-}
+#include "lib/text/utf16.h"
 
 int lines_open(struct lines *lines, const char *bytes, size_t size, struct failure *why)
 {
-	bool is_text = true;
+	struct utf16_stream stream = {0};
 
 	*lines = (struct lines){0};
-	if (size >= 2 && (!memcmp(bytes, "\xff\xfe", 2) || !memcmp(bytes, "\xfe\xff", 2)))
-		is_text = from_utf16(&lines->text, bytes, size);
-	else
-		buffer_append(&lines->text, bytes, size);
+	utf16_take(&stream, bytes, size, true, &lines->text);
+	utf16_end(&stream, &lines->text);
 	/* DOS editors end a file with Ctrl-Z, and C programs often write a NUL, which strchr finds
 	 * too. */
 	while (lines->text.size && strchr("\x1a", lines->text.data[lines->text.size - 1]))
 		lines->text.size--;
-	if (is_text && strlen(buffer_text(&lines->text)) == lines->text.size)
+	if (strlen(buffer_text(&lines->text)) == lines->text.size)
 		return 0;
 	lines_close(lines);
 	return FAIL(why, EINVAL, "this is not text: save it as UTF-8");

@@ -17,7 +17,7 @@
 static int send_frame(struct channel *channel, enum archive_file file, const struct buffer *body,
 		      struct failure *why)
 {
-	channel_put(channel, file, 0, body->size ? body->data : "", body->size);
+	channel_put(channel, file, 0, body->data, body->size);
 	return channel_flush(channel) ? FAIL(why, EPIPE, "the caller has left") : 0;
 }
 

@@ -110,15 +110,14 @@ static void ask_commands(struct head *head, struct relay *relay, struct buffer *
 
 void head_ask(struct head *head)
 {
-	struct relay *const end = head->relays + head->relay_count;
 	const int64_t now = monotonic_ns();
 	struct buffer setup = {0};
 	size_t fetches = 0;
 
-	for (const struct relay *relay = head->relays; relay < end; relay++)
+	FOR_EACH_RELAY(head)
 		fetches += relay->exchanges[ASK_BLOCKS].is_out &&
 			   record_of(head, relay)->state == NODE_LINKED;
-	for (struct relay *relay = head->relays; relay < end; relay++) {
+	FOR_EACH_RELAY(head) {
 		if (!relay->has_clock)
 			continue;
 		if (needs_record(head, relay, now))
@@ -162,7 +161,7 @@ void head_expire(struct head *head)
 {
 	const int64_t now = monotonic_ns();
 
-	for (struct relay *relay = head->relays; relay < head->relays + head->relay_count; relay++)
+	FOR_EACH_RELAY(head)
 		if (is_overdue(relay, now))
 			make_stale(head, relay, "it does not answer");
 }
@@ -182,7 +181,7 @@ static int take_record(struct head *head, struct relay *relay, struct reader *in
 	const unsigned parts = (unsigned)get_number(in);
 
 	node_record_get(in, &news);
-	if (!(parts & PART_LIVE) && record->live.size)
+	if (!(parts & PART_LIVE))
 		buffer_append(&news.live, record->live.data, record->live.size);
 
 	const int error = in->failed || summary_complete(&news.summary, &record->summary)

@@ -23,8 +23,7 @@ static void add_name(struct buffer *names, const char *host)
 
 static void collect_answers(const struct head *head, uint64_t round, struct outcome *outcome)
 {
-	for (const struct relay *relay = head->relays; relay < head->relays + head->relay_count;
-	     relay++) {
+	FOR_EACH_RELAY(head) {
 		if (!relay->is_member || relay->exchanges[ASK_COMMANDS].answered < round)
 			continue;
 		outcome->has_answered[relay->index] = true;

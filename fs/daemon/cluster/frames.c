@@ -14,8 +14,7 @@
 
 static bool is_joined(const struct head *head, const struct node_record *record)
 {
-	for (const struct relay *relay = head->relays; relay < head->relays + head->relay_count;
-	     relay++)
+	FOR_EACH_RELAY(head)
 		if (relay->is_member && record_of(head, relay) == record)
 			return true;
 	return false;
@@ -138,8 +137,7 @@ bool head_is_complete(const struct head *head)
 {
 	size_t greeted = 0;
 
-	for (const struct relay *relay = head->relays; relay < head->relays + head->relay_count;
-	     relay++) {
+	FOR_EACH_RELAY(head) {
 		if (relay->is_member && !relay->has_clock)
 			return false;
 		greeted += relay->has_greeted;

@@ -48,8 +48,7 @@ static void begin_running(struct serving *serving)
 
 	for (size_t i = 0; i < list->count; i++)
 		list->records[i].is_dropped = true;
-	for (struct relay *relay = head->relays; relay < head->relays + head->relay_count;
-	     relay++) {
+	FOR_EACH_RELAY(head) {
 		if (!relay->is_member)
 			continue;
 
@@ -91,9 +90,8 @@ static int start(struct serving *serving)
 
 static bool are_commands_done(const struct head *head)
 {
-	for (const struct relay *relay = head->relays; relay < head->relays + head->relay_count;
-	     relay++)
-		if (relay->is_member && record_of(head, relay)->state == NODE_LINKED &&
+	FOR_EACH_RELAY(head)
+		if (relay_is_linked(head, relay) &&
 		    (relay->setup || record_of(head, relay)->is_behind || relay->commands.size ||
 		     relay->exchanges[ASK_COMMANDS].is_out))
 			return false;
@@ -202,8 +200,7 @@ static size_t let_go(struct serving *serving, bool has_finished)
 	struct head *head = &serving->head;
 	size_t incomplete = 0;
 
-	for (struct relay *relay = head->relays; relay < head->relays + head->relay_count;
-	     relay++) {
+	FOR_EACH_RELAY(head) {
 		buffer_free(&relay->commands);
 		free(relay->refusal);
 		if (!relay->is_member || head->phase == HEAD_STARTING)

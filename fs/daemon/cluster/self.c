@@ -144,8 +144,7 @@ int self_put_blocks(struct nodes *nodes, uint64_t from, struct buffer *answer)
 	put_number(answer, reader.cursor.sequence);
 	store_reader_close(&reader);
 	store_snapshot_free(&snapshot);
-	if (blocks.size)
-		buffer_append(answer, blocks.data, blocks.size);
+	buffer_append(answer, blocks.data, blocks.size);
 	buffer_free(&blocks);
 	return error;
 }

@@ -58,8 +58,7 @@ int nodes_save(struct nodes *nodes)
 uint64_t head_want(struct head *head, enum ask ask, unsigned parts)
 {
 	head->round++;
-	for (struct relay *relay = head->relays; relay < head->relays + head->relay_count;
-	     relay++) {
+	FOR_EACH_RELAY(head) {
 		relay->exchanges[ask].wanted = head->round;
 		relay->parts_wanted |= parts;
 	}
@@ -73,8 +72,7 @@ bool relay_is_linked(const struct head *head, const struct relay *relay)
 
 bool head_is_settled(const struct head *head, enum ask ask, uint64_t round)
 {
-	for (const struct relay *relay = head->relays; relay < head->relays + head->relay_count;
-	     relay++) {
+	FOR_EACH_RELAY(head) {
 		const struct exchange *exchange = &relay->exchanges[ask];
 
 		/* A node that was stale when a command was sent was not asked in that round. */

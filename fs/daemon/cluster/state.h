@@ -85,6 +85,11 @@ struct nodes {
 	struct store_cursor served; /* as another head's node: where its last fetch ended */
 };
 
+/* A loop whose body sees each as `relay`. */
+#define FOR_EACH_RELAY(head)                                                                     \
+	for (struct relay *relay = (head)->relays; relay < (head)->relays + (head)->relay_count; \
+	     relay++)
+
 static inline struct node_record *record_of(const struct head *head, const struct relay *relay)
 {
 	return &head->nodes->list.records[relay->index];

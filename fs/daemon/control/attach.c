@@ -7,6 +7,7 @@
 #include <spawn.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/queue.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -32,12 +33,12 @@ struct attempt {
 	int thousandths;
 	pid_t *targets; /* so far; only the attempt's own thread changes them */
 	size_t target_count;
-	struct attempt *next;
+	LIST_ENTRY(attempt) link; /* from its first target on */
 };
 
 /* Guards the list, and changes to the targets. No other lock is taken under it. */
 static pthread_mutex_t attempts_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct attempt *attempts;
+static LIST_HEAD(, attempt) attempts;
 
 static bool has_target(const struct attempt *attempt, pid_t pid)
 {
@@ -52,7 +53,8 @@ bool attach_invites(const struct session *session, pid_t pid)
 	bool is_invited = false;
 
 	pthread_mutex_lock(&attempts_lock);
-	for (const struct attempt *attempt = attempts; attempt; attempt = attempt->next)
+	for (const struct attempt *attempt = LIST_FIRST(&attempts); attempt;
+	     attempt = LIST_NEXT(attempt, link))
 		is_invited |= attempt->session == session && has_target(attempt, pid);
 	pthread_mutex_unlock(&attempts_lock);
 	return is_invited;
@@ -61,24 +63,18 @@ bool attach_invites(const struct session *session, pid_t pid)
 static void invite(struct attempt *attempt, pid_t pid)
 {
 	pthread_mutex_lock(&attempts_lock);
-	if (!attempt->target_count) {
-		attempt->next = attempts;
-		attempts = attempt;
-	}
+	if (!attempt->target_count)
+		LIST_INSERT_HEAD(&attempts, attempt, link);
 	*ARRAY_PUSH(attempt->targets, attempt->target_count) = pid;
 	pthread_mutex_unlock(&attempts_lock);
 	send(attempt->socket, "", 1, MSG_NOSIGNAL);
 }
 
-static void end_invitations(const struct attempt *attempt)
+static void end_invitations(struct attempt *attempt)
 {
 	pthread_mutex_lock(&attempts_lock);
-	for (struct attempt **link = &attempts; *link; link = &(*link)->next) {
-		if (*link == attempt) {
-			*link = attempt->next;
-			break;
-		}
-	}
+	if (attempt->target_count)
+		LIST_REMOVE(attempt, link);
 	pthread_mutex_unlock(&attempts_lock);
 }
 

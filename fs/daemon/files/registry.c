@@ -85,17 +85,6 @@ void registry_freeze(void)
 	}
 }
 
-static struct session *registry_find(const char *name)
-{
-	pthread_mutex_lock(&lock);
-	struct session *session = find_locked(name);
-
-	if (session)
-		session_hold(session);
-	pthread_mutex_unlock(&lock);
-	return session;
-}
-
 struct session *registry_find_serial(uint32_t serial)
 {
 	struct session *session = NULL;
@@ -116,7 +105,11 @@ static int refuse_name(const char *name, struct failure *why)
 
 int registry_open(struct session **session, const char *name, struct failure *why)
 {
-	*session = registry_find(name);
+	pthread_mutex_lock(&lock);
+	*session = find_locked(name);
+	if (*session)
+		session_hold(*session);
+	pthread_mutex_unlock(&lock);
 	if (*session)
 		return 0;
 	if (!session_name_is_valid(name))

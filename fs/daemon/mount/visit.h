@@ -35,5 +35,5 @@ void set_size(struct stat *attributes, int64_t size);
 
 static inline void *handle_of(const struct fuse_file_info *file)
 {
-	return (void *)(uintptr_t)file->fh; /* NOLINT(performance-no-int-to-ptr): FUSE's handle */
+	return (void *)(uintptr_t)file->fh;
 }

@@ -71,7 +71,7 @@ static void *close_descriptor(void *fd)
 
 void daemon_close_foreign(int fd)
 {
-	void *argument = (void *)(intptr_t)fd; /* NOLINT(performance-no-int-to-ptr): only carried */
+	void *argument = (void *)(intptr_t)fd;
 
 	/* Only shared memory has seals, and closing that never waits. */
 	if (fd >= 0 && (fcntl(fd, F_GET_SEALS) >= 0 || daemon_spawn(close_descriptor, argument)))

@@ -130,8 +130,8 @@ static void write_event(struct perfetto *perfetto, const struct event *event,
 	/* One NaN or infinity would blank its whole graph in the viewer. */
 	if (event->type == EVENT_COUNTER && isfinite(event->field[COUNTER_VALUE].real)) {
 		packet_counter(&perfetto->output.pending,
-			       tracks_counter(tracks, thread->process, slice.name), event->ts,
-			       event->field[COUNTER_VALUE].real);
+			       tracks_named(tracks, TRACK_COUNTER, thread->process, slice.name),
+			       event->ts, event->field[COUNTER_VALUE].real);
 		return;
 	}
 	if (event_is_nested_message(event) && event->type == EVENT_RECV)
@@ -140,8 +140,8 @@ static void write_event(struct perfetto *perfetto, const struct event *event,
 		slice.type = TRACK_EVENT_BEGIN;
 		slice.track = tracks_place_span(tracks, event, thread);
 	} else if (own_tracks[event->type] || !event->tid) {
-		slice.track =
-			tracks_named(tracks, thread->process, perfetto->track_names[event->type]);
+		slice.track = tracks_named(tracks, TRACK_PLAIN, thread->process,
+					   perfetto->track_names[event->type]);
 	} else {
 		slice.track = tracks_thread(tracks, thread);
 	}
@@ -152,8 +152,8 @@ static void write_event(struct perfetto *perfetto, const struct event *event,
 static void tell_of_missing_arrows(struct perfetto *perfetto, int64_t ts,
 				   const struct timeline_thread *thread)
 {
-	const uint64_t track =
-		tracks_named(&perfetto->tracks, thread->process, perfetto->track_names[EVENT_LOST]);
+	const uint64_t track = tracks_named(&perfetto->tracks, TRACK_PLAIN, thread->process,
+					    perfetto->track_names[EVENT_LOST]);
 
 	write_slice(perfetto, &(struct track_event){TRACK_EVENT_INSTANT, ts, track,
 						    .name = perfetto->no_more_arrows});

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "lib/abi/hash.h"
-#include "lib/export/perfetto/packets.h"
 
 /* Perfetto drops slices that are nested much deeper. */
 #define DEPTH_MAX 200
@@ -107,8 +106,8 @@ uint64_t tracks_thread(struct tracks *tracks, const struct timeline_thread *thre
 	return own->uuid;
 }
 
-static uint64_t named_track(struct tracks *tracks, enum track_kind kind,
-			    const struct timeline_process *process, const struct name *name)
+uint64_t tracks_named(struct tracks *tracks, enum track_kind kind,
+		      const struct timeline_process *process, const struct name *name)
 {
 	const uint32_t key[] = {kind, process->index, name->index};
 	const uint64_t uuid = hash_quickly(key, sizeof(key), 0) | UINT64_C(1) << 62;
@@ -123,18 +122,6 @@ static uint64_t named_track(struct tracks *tracks, enum track_kind kind,
 		     &(struct track_description){kind, uuid, tracks->processes[process->index].uuid,
 						 .name = name->text});
 	return uuid;
-}
-
-uint64_t tracks_named(struct tracks *tracks, const struct timeline_process *process,
-		      const struct name *name)
-{
-	return named_track(tracks, TRACK_PLAIN, process, name);
-}
-
-uint64_t tracks_counter(struct tracks *tracks, const struct timeline_process *process,
-			const struct name *name)
-{
-	return named_track(tracks, TRACK_COUNTER, process, name);
 }
 
 static uint64_t new_lane(struct tracks *tracks, const struct lanes *lanes,

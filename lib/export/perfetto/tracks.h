@@ -1,6 +1,7 @@
 /* Which track each event goes on. A track is described when it is first needed. */
 #pragma once
 
+#include "lib/export/perfetto/packets.h"
 #include "lib/timeline/timeline.h"
 
 struct tracks {
@@ -10,7 +11,7 @@ struct tracks {
 	struct process_tracks *processes; /* by index */
 	struct thread_tracks *threads;	  /* by index */
 	struct map queues;
-	struct map named;   /* the tracks of tracks_named and tracks_counter, once described */
+	struct map named;   /* the tracks of tracks_named, once described */
 	struct map ids;	    /* the pids and tids given out */
 	int32_t last_spare; /* of those that stand in for a repeated one */
 };
@@ -22,10 +23,8 @@ void tracks_close(struct tracks *tracks);
 
 /* Each returns a track's uuid. */
 uint64_t tracks_thread(struct tracks *tracks, const struct timeline_thread *thread);
-uint64_t tracks_named(struct tracks *tracks, const struct timeline_process *process,
-		      const struct name *name);
-uint64_t tracks_counter(struct tracks *tracks, const struct timeline_process *process,
-			const struct name *name);
+uint64_t tracks_named(struct tracks *tracks, enum track_kind kind,
+		      const struct timeline_process *process, const struct name *name);
 
 /*
  * Finds a track on which a span, the latest to begin, crosses no other. The caller writes its
