@@ -4,16 +4,14 @@
  * A runtime gives only the distance between two markers, as a float, which is good to 7 digits.
  * So each marker is measured from the one read before it, never from one that is hours old.
  *
- * Finding the offset to the host's clock by waiting for a marker would hold the program up.
- * Instead it is the least that agrees with what the host saw: no work began before its call, and
- * none ended before a poll found it unfinished. It sinks slowly, in case the clocks drift apart,
- * and each launch on an idle queue lifts it back to within the launch latency.
+ * No work began before its call, or ended before a poll found it unfinished: that bounds the
+ * offset between the clocks.
  */
 #include "agent/timing/collect.h"
 
 #include <sys/param.h>
 
-#define DRIFT_DIVISOR 10000 /* 100 ppm */
+#define DRIFT_PARTS 10000 /* 100 ppm */
 
 /* The pairs that one pass over a device has found finished, queue by queue. */
 struct batch {
@@ -48,7 +46,7 @@ static void locate(const struct gpu_driver *driver, struct gpu_device *device,
 	int64_t distance;
 
 	if (!spare || driver->distance(spare, pair->end, &distance))
-		distance = MAX(earliest_end - device->offset_ns - device->reference_ns,
+		distance = MAX(earliest_end - device->offset.ns - device->reference_ns,
 			       pair->duration_ns);
 	device->reference_ns += distance;
 	device->reference = pair->end;
@@ -112,18 +110,6 @@ static void read_queue(struct gpu_runtime *runtime, int device, struct gpu_queue
 	pthread_mutex_unlock(&runtime->lock);
 }
 
-static void align(struct gpu_device *device, const struct batch *batch, int64_t now)
-{
-	if (batch->least_offset_ns == INT64_MIN)
-		return;
-	const int64_t sunk = device->offset_ns - (now - device->aligned_at_ns) / DRIFT_DIVISOR;
-	/* An offset that puts finished work in the future shows that a clock has jumped. */
-	const bool holds = device->aligned_at_ns && sunk + batch->latest_device_ns <= now;
-
-	device->offset_ns = holds ? MAX(sunk, batch->least_offset_ns) : batch->least_offset_ns;
-	device->aligned_at_ns = now;
-}
-
 static void emit_pair(const struct gpu_runtime *runtime, struct agent_thread *thread,
 		      const struct gpu_device *device, struct gpu_pair *pair, int64_t now)
 {
@@ -138,7 +124,7 @@ static void emit_pair(const struct gpu_runtime *runtime, struct agent_thread *th
 		MAX(pair->device_end_ns - pair->duration_ns, queue->device_end_ns);
 	const int64_t duration = MAX(pair->device_end_ns - device_start, 0);
 	const int64_t start =
-		MIN(MAX(device_start + device->offset_ns, queue->host_end_ns), now - duration);
+		MIN(MAX(device_start + device->offset.ns, queue->host_end_ns), now - duration);
 
 	queue->device_end_ns = device_start + duration;
 	queue->host_end_ns = start + duration;
@@ -181,7 +167,9 @@ static void collect_device(struct gpu_runtime *runtime, int index)
 		read_queue(runtime, index, queue, &batch);
 	const int64_t now = monotonic_ns();
 
-	align(device, &batch, now);
+	if (batch.least_offset_ns != INT64_MIN)
+		clock_offset_bound(&device->offset, now, batch.least_offset_ns,
+				   now - batch.latest_device_ns, DRIFT_PARTS);
 	for (struct gpu_pair *pair = batch.first; pair; pair = pair->next) {
 		if (!thread || pair->detaches != runtime->detaches)
 			continue;

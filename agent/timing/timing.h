@@ -9,6 +9,7 @@
 #include "agent/core/base/map.h"
 #include "agent/core/work.h"
 #include "agent/timing/call.h"
+#include "agent/timing/offset.h"
 
 #define GPU_MAX_DEVICES 128
 #define GPU_EVENT_SLOTS 1024
@@ -79,8 +80,7 @@ struct gpu_device {
 	/* Under collect_lock: a finished marker, its time on the device's clock, and ours. */
 	void *reference;
 	int64_t reference_ns;
-	int64_t offset_ns; /* host less device */
-	int64_t aligned_at_ns;
+	struct clock_offset offset;
 };
 
 /* All but `api` and `driver` starts as zeros. */

@@ -5,15 +5,13 @@
 #pragma once
 
 #include "agent/opencl/device/command.h"
+#include "agent/timing/offset.h"
 
 struct opencl_device {
 	struct opencl_device *next;
 	cl_device_id handle;
 	int64_t number;
-	/* The timeline's lock guards the rest. */
-	bool aligned;
-	int64_t offset;	    /* the host's clock, less the device's */
-	int64_t aligned_at; /* on the device's clock */
+	struct clock_offset offset; /* under the timeline's lock */
 };
 
 struct opencl_commands {

@@ -1,6 +1,6 @@
 #include "agent/opencl/device/timeline.h"
 
-#include <stdlib.h>
+#include <sys/param.h>
 
 /* Two clocks are taken to drift apart by less than one part in this many. */
 #define DRIFT_PARTS 4096
@@ -14,38 +14,15 @@ struct span {
 	enum timing timing;
 };
 
-static int64_t larger(int64_t a, int64_t b)
-{
-	return a > b ? a : b;
-}
-
-/*
- * Not every runtime gives a pair of host and device times. But a command is queued after its call
- * begins, so each one gives a lower bound on the offset. The best bound is kept, and fades as fast
- * as the clocks can drift. No command ends in the future, which catches a clock that jumps.
- */
-static void align(struct opencl_device *device, const struct opencl_command *command, int64_t now)
-{
-	const int64_t bound = command->launched - command->queued;
-	const int64_t faded =
-		device->offset - llabs(command->queued - device->aligned_at) / DRIFT_PARTS;
-
-	device->offset = device->aligned ? larger(bound, faded) : bound;
-	if (device->offset > now - command->end)
-		device->offset = larger(bound, now - command->end);
-	device->aligned = true;
-	device->aligned_at = command->queued;
-}
-
 /* The duration is the device's own, and a change of offset never reorders or overlaps commands. */
 static struct span device_span(struct opencl_queue *queue, const struct opencl_command *command)
 {
-	int64_t offset = queue->device->offset;
+	int64_t offset = queue->device->offset.ns;
 
 	if (command->start >= queue->last_device_end)
-		offset = larger(offset, queue->last_end - command->start);
+		offset = MAX(offset, queue->last_end - command->start);
 	else if (command->end >= queue->last_device_end)
-		offset = larger(offset, queue->last_end - command->end);
+		offset = MAX(offset, queue->last_end - command->end);
 	queue->last_device_end = command->end;
 	return (struct span){command->start + offset, command->end + offset, TIMING_DEVICE};
 }
@@ -54,9 +31,9 @@ static struct span device_span(struct opencl_queue *queue, const struct opencl_c
 static struct span host_span(const struct opencl_queue *queue, const struct opencl_command *command,
 			     int64_t end)
 {
-	const int64_t start = larger(command->launched, queue->in_order ? queue->last_end : 0);
+	const int64_t start = MAX(command->launched, queue->in_order ? queue->last_end : 0);
 
-	return (struct span){start, larger(start, end), TIMING_HOST};
+	return (struct span){start, MAX(start, end), TIMING_HOST};
 }
 
 static struct span place(struct opencl_queue *queue, const struct opencl_command *command)
@@ -147,8 +124,11 @@ void opencl_record(struct opencl_queue *queue, struct opencl_command *commands, 
 
 		if (!command->launched)
 			continue;
+		/* Not every runtime gives a pair of host and device times to go by. */
 		if (!command->on_host)
-			align(queue->device, command, now);
+			clock_offset_bound(&queue->device->offset, command->queued,
+					   command->launched - command->queued, now - command->end,
+					   DRIFT_PARTS);
 		if (command->batch)
 			emit_batch(thread, queue, command, place(queue, command));
 		else
