@@ -2,13 +2,20 @@
 #include <errno.h>
 
 #include "agent/core/base/names.h"
+#include "agent/hook/each.h"
 #include "agent/opencl/command_buffer.h"
 #include "agent/opencl/device/collect.h"
-#include "agent/opencl/generate.h"
 #include "agent/opencl/kernel.h"
 #include "agent/opencl/memory.h"
 #include "agent/opencl/profiling.h"
 #include "agent/opencl/runtime.h"
+
+/* These turn a row into a signature and an argument list. */
+#define APPLY(f, pair) f pair
+#define AS_PARAMETER(type, name) type name
+#define AS_ARGUMENT(type, name) name
+#define PARAMETERS(...) EACH(APPLY, AS_PARAMETER, (__VA_ARGS__))
+#define ARGUMENTS(...) EACH(APPLY, AS_ARGUMENT, (__VA_ARGS__))
 
 #define BODY_STATUS(type, name, before, invocation, after)                           \
 	type result;                                                                 \

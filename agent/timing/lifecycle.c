@@ -5,45 +5,18 @@
 #include "agent/core/runtime.h"
 #include "agent/timing/collect.h"
 
-static struct gpu_runtime *_Atomic runtimes[API_COUNT];
+static struct gpu_runtime *_Atomic runtimes[API_COUNT]; /* each is set once */
 
-static void each(void (*visit)(struct gpu_runtime *runtime))
+static void collect_all(enum gpu_occasion occasion)
 {
-	for (unsigned api = 0; api < API_COUNT; api++) {
-		struct gpu_runtime *runtime = atomic_load(&runtimes[api]);
-
-		if (runtime)
-			visit(runtime);
-	}
-}
-
-static void collect_done(struct gpu_runtime *runtime)
-{
-	gpu_collect(runtime,
-		    agent_control->membership == MEMBERSHIP_RELEASED ? GPU_RELEASE : GPU_POLL);
-}
-
-static void collect_last(struct gpu_runtime *runtime)
-{
-	gpu_collect(runtime, GPU_EXIT);
-}
-
-/* The parent's markers mean nothing in the child, and its lists may be half changed. */
-static void start_afresh(struct gpu_runtime *runtime)
-{
-	const size_t state = offsetof(struct gpu_runtime, collect_lock);
-
-	memset((char *)runtime + state, 0, sizeof(*runtime) - state);
-}
-
-static void leave_session(struct gpu_runtime *runtime)
-{
-	atomic_fetch_add(&runtime->detaches, 1);
+	for (unsigned api = 0; api < API_COUNT; api++)
+		if (runtimes[api])
+			gpu_collect(runtimes[api], occasion);
 }
 
 static void poll_all(void)
 {
-	each(collect_done);
+	collect_all(agent_control->membership == MEMBERSHIP_RELEASED ? GPU_RELEASE : GPU_POLL);
 }
 
 /* `stop` returns once all that has completed is readable. */
@@ -55,17 +28,25 @@ static void apply(uint32_t sources)
 
 static void finish(void)
 {
-	each(collect_last);
+	collect_all(GPU_EXIT);
 }
 
+/* The parent's markers mean nothing in the child, and its lists may be half changed. */
 static void forked(void)
 {
-	each(start_afresh);
+	const size_t state = offsetof(struct gpu_runtime, collect_lock);
+
+	for (unsigned api = 0; api < API_COUNT; api++)
+		if (runtimes[api])
+			memset((char *)runtimes[api] + state, 0,
+			       sizeof(struct gpu_runtime) - state);
 }
 
 static void released(void)
 {
-	each(leave_session);
+	for (unsigned api = 0; api < API_COUNT; api++)
+		if (runtimes[api])
+			runtimes[api]->detaches++;
 }
 
 void gpu_enlist(struct gpu_runtime *runtime)
