@@ -49,14 +49,13 @@ static bool sets_a_rank(const char *setting)
 /* It was given a rank, and did not just inherit one from the process that was named. */
 static bool is_rank(const struct family *family, pid_t pid)
 {
-	struct buffer environment = {0};
+	SCOPED_BUFFER environment = {0};
 	const char *settings = proc_read(pid, "environ", &environment);
 	bool found = false;
 
 	for (size_t at = 0; at < environment.size && !found; at += strlen(settings + at) + 1)
 		found = sets_a_rank(settings + at) &&
 			!has_setting(&family->launcher_environment, settings + at);
-	buffer_free(&environment);
 	return found;
 }
 

@@ -191,11 +191,9 @@ static int check_program(const struct target *target, struct failure *why)
 
 static bool stat_inside(const struct target *target, const char *path, struct stat *file)
 {
-	char *inside = must_format("/proc/%d/root%s", target->pid, path);
-	const bool is_there = !stat(inside, file);
+	SCOPED char *inside = must_format("/proc/%d/root%s", target->pid, path);
 
-	free(inside);
-	return is_there;
+	return !stat(inside, file);
 }
 
 static int check_view(const struct target *target, const struct attach_request *request,

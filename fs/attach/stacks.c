@@ -199,9 +199,9 @@ static bool find_device_call(const struct target *target, const struct sample *s
 uint32_t find_calls(const struct target *target, struct attach_mailbox *mailbox)
 {
 	struct found_call *calls = mailbox->calls;
-	struct hooked_functions *hooked = must_calloc(1, sizeof(*hooked));
+	SCOPED struct hooked_functions *hooked = must_calloc(1, sizeof(*hooked));
 	const struct pid_list threads = proc_threads(target->pid);
-	struct sample *sample = must_calloc(1, sizeof(*sample));
+	SCOPED struct sample *sample = must_calloc(1, sizeof(*sample));
 	uint32_t count = 0, unread = 0;
 
 	mailbox->nccl =
@@ -232,8 +232,6 @@ uint32_t find_calls(const struct target *target, struct attach_mailbox *mailbox)
 		report_note(
 			"%s: %u threads could not be looked at, so `waits` lacks the calls that they were already in",
 			target->label, unread);
-	free(hooked);
-	free(sample);
 	free(threads.pids);
 	return count;
 }

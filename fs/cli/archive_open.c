@@ -90,7 +90,7 @@ static void add_note(struct buffer *log, struct buffer *note)
 static int send_log(struct opening *opening, struct failure *why)
 {
 	struct archive *archive = opening->current;
-	struct buffer log = {0}, note = {0};
+	SCOPED_BUFFER log = {0}, note = {0};
 	char *rest;
 
 	buffer_printf(&log, "opened %s, whose log follows\n", archive->path);
@@ -107,11 +107,7 @@ static int send_log(struct opening *opening, struct failure *why)
 		add_note(&log, &note);
 	}
 
-	const int error = send_frame(opening, ARCHIVE_LOG, &log, why);
-
-	buffer_free(&log);
-	buffer_free(&note);
-	return error;
+	return send_frame(opening, ARCHIVE_LOG, &log, why);
 }
 
 /* Of a node that is in several archives, the record that reaches furthest is kept. */

@@ -88,7 +88,7 @@ static int receive(struct saving *saving)
 /* The user may remove the session next, so all must be on the disk. */
 static int seal(struct saving *saving)
 {
-	struct buffer manifest = {0};
+	SCOPED_BUFFER manifest = {0};
 
 	archive_format_manifest(&manifest, saving->invocation->session, &saving->nodes);
 
@@ -97,7 +97,6 @@ static int seal(struct saving *saving)
 	for (size_t i = 0; i < ARCHIVE_FILE_COUNT && !error; i++)
 		error = fsync(saving->files[i]) && errno != EINVAL ? -errno : 0;
 	fsync(saving->folder);
-	buffer_free(&manifest);
 	return error ? cannot_write(saving, error) : 0;
 }
 

@@ -120,14 +120,11 @@ static int make_own_session(struct plan *plan, struct failure *why)
 static int open_given_session(struct plan *plan, struct failure *why)
 {
 	const int error = cli_ask(plan->invocation, "new", NULL, NULL, why);
-	char *status = fetch(plan, "status"), *log = fetch(plan, "log");
-	char *state = status_value(status, "state");
+	SCOPED char *status = fetch(plan, "status"), *log = fetch(plan, "log");
+	SCOPED char *state = status_value(status, "state");
 
 	plan->was_recording = state && !strcmp(state, "recording");
-	free(state);
 	plan->log_seen = strlen(log);
-	free(status);
-	free(log);
 	return error == -EEXIST ? 0 : error;
 }
 
@@ -136,15 +133,14 @@ static int attach(const struct plan *plan, struct failure *why)
 {
 	const struct invocation *invocation = plan->invocation;
 	const bool is_timed = plan->duration_ns && !plan->was_recording;
-	char *commands = must_format("attach %d\n%s%s", (int)plan->pid,
-				     is_timed		   ? "start for "
-				     : plan->was_recording ? ""
-							   : "start",
-				     is_timed ? exact_duration(plan->duration_ns).text : "");
+	SCOPED char *commands = must_format("attach %d\n%s%s", (int)plan->pid,
+					    is_timed		  ? "start for "
+					    : plan->was_recording ? ""
+								  : "start",
+					    is_timed ? exact_duration(plan->duration_ns).text : "");
 	const int fd =
 		client_begin(&invocation->place, WORDS("ctl", invocation->session, commands), why);
 
-	free(commands);
 	if (fd < 0)
 		return fd;
 	attach_connection = fd;
@@ -159,7 +155,7 @@ static int attach(const struct plan *plan, struct failure *why)
 
 static void print_warnings(const struct plan *plan)
 {
-	char *log = fetch(plan, "log");
+	SCOPED char *log = fetch(plan, "log");
 	char *rest = log + (plan->log_seen <= strlen(log) ? plan->log_seen : 0);
 
 	for (const char *line; (line = strsep(&rest, "\n"));) {
@@ -170,7 +166,6 @@ static void print_warnings(const struct plan *plan)
 		else if (strstr(line, "not traced")) /* as each runtime's hooks put it */
 			cli_say("warning: %s", line + strcspn(line, " ") + 1);
 	}
-	free(log);
 }
 
 static bool job_is_traced(const struct plan *plan)
@@ -232,12 +227,11 @@ static int detach(const struct plan *plan, struct failure *why)
 	if (!plan->invocation->session_is_given)
 		return control(plan, "exit", why);
 
-	char *command = must_format("detach %d", (int)plan->pid);
+	SCOPED char *command = must_format("detach %d", (int)plan->pid);
 	int error = plan->was_recording ? 0 : control(plan, "stop", why);
 
 	if (!error && job_is_traced(plan))
 		error = control(plan, command, why);
-	free(command);
 	return error == -ESRCH ? 0 : error;
 }
 

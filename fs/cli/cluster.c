@@ -65,8 +65,8 @@ static const char **make_arguments(struct cluster *cluster, const char *origin, 
 /* In a session of its own, so that Ctrl-C leaves it running while the rest is fetched. */
 static int start_mpirun(struct cluster *cluster, const struct reader *origin_text)
 {
-	char *origin = must_format("%.*s", (int)reader_left(origin_text), origin_text->at);
-	char *word = remote_word(&cluster->invocation->place, "");
+	SCOPED char *origin = must_format("%.*s", (int)reader_left(origin_text), origin_text->at);
+	SCOPED char *word = remote_word(&cluster->invocation->place, "");
 	const char **arguments = make_arguments(cluster, origin, word);
 	posix_spawn_file_actions_t actions;
 	posix_spawnattr_t attributes;
@@ -85,8 +85,6 @@ static int start_mpirun(struct cluster *cluster, const struct reader *origin_tex
 	posix_spawnattr_destroy(&attributes);
 	posix_spawn_file_actions_destroy(&actions);
 	free(arguments);
-	free(word);
-	free(origin);
 	return error;
 }
 

@@ -54,7 +54,7 @@ int hosts_add_list(struct buffer *hosts, const char *list, struct failure *why)
 
 int hosts_add_file(struct buffer *hosts, const char *path, struct failure *why)
 {
-	struct buffer text = {0};
+	SCOPED_BUFFER text = {0};
 	struct lines lines = {0};
 	size_t count = 0;
 	int error = read_file(AT_FDCWD, path, 64 * MIB, &text);
@@ -71,7 +71,6 @@ int hosts_add_file(struct buffer *hosts, const char *path, struct failure *why)
 	if (error)
 		failure_set(why, "cannot use the hostfile %s: %s", path, why->text);
 	lines_close(&lines);
-	buffer_free(&text);
 	return error;
 }
 

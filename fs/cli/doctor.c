@@ -36,8 +36,8 @@ static enum health check_daemon(const struct daemon_place *place, struct buffer 
 
 	struct failure why;
 	const int error = client_fetch(place, WORDS("info"), info, &why);
-	char *program = installed_path("bin/gputraced");
-	char *version = status_value(buffer_text(info), "version");
+	SCOPED char *program = installed_path("bin/gputraced");
+	SCOPED char *version = status_value(buffer_text(info), "version");
 	enum health health = HEALTH_GOOD;
 
 	if (error == -ECONNREFUSED && access(program, X_OK))
@@ -57,8 +57,6 @@ static enum health check_daemon(const struct daemon_place *place, struct buffer 
 	else
 		doctor_report(HEALTH_GOOD, "daemon", NULL, "pid %.0f serves %s",
 			      status_number(info->data, "pid"), place->root);
-	free(version);
-	free(program);
 	return health;
 }
 
@@ -95,7 +93,7 @@ static void check_fuse_device(void)
 
 static void check_fuse(const char *info)
 {
-	char *mount = status_value(info, "mount");
+	SCOPED char *mount = status_value(info, "mount");
 
 	if (mount && !strcmp(mount, "ok"))
 		doctor_report(HEALTH_GOOD, "mount", NULL, "the sessions are there as files");
@@ -105,7 +103,6 @@ static void check_fuse(const char *info)
 		doctor_report(HEALTH_LIMITED, "mount",
 			      "remove the cause, then `gputrace shutdown; gputraced`" OR_NO_MOUNT,
 			      "there is none: %s", mount);
-	free(mount);
 }
 
 /* The daemon makes what is missing of the path, so the nearest folder that exists decides. */
@@ -143,13 +140,11 @@ static enum health check_store_at(const char *store, bool is_in_use)
 
 static enum health check_store(const struct buffer *info)
 {
-	char *store = info->size ? status_value(info->data, "store") : default_store();
-	const enum health health = store ? check_store_at(store, info->size)
-					 : doctor_report(HEALTH_BROKEN, "store", OTHER_STORE,
-							 "you have no home folder");
+	SCOPED char *store = info->size ? status_value(info->data, "store") : default_store();
 
-	free(store);
-	return health;
+	return store ? check_store_at(store, info->size)
+		     : doctor_report(HEALTH_BROKEN, "store", OTHER_STORE,
+				     "you have no home folder");
 }
 
 static bool may_call_ptrace(void)
@@ -164,7 +159,7 @@ static bool may_call_ptrace(void)
 
 static void check_ptrace(void)
 {
-	char *injector = installed_path("libexec/gputrace-attach");
+	SCOPED char *injector = installed_path("libexec/gputrace-attach");
 	const long scope = proc_ptrace_scope();
 
 	if (access(injector, X_OK))
@@ -185,7 +180,6 @@ static void check_ptrace(void)
 			      "the ptrace system call is refused");
 	else
 		doctor_report(HEALTH_GOOD, "attach", NULL, "ptrace is permitted");
-	free(injector);
 }
 
 int verb_doctor(struct invocation *invocation)

@@ -16,7 +16,7 @@ int verb_export(struct invocation *invocation)
 		{"output", required_argument, NULL, 'o'},
 		{0}};
 	const char *formats = DEFAULT_FORMAT, *folder = DEFAULT_OUTPUT;
-	struct buffer window = {0};
+	SCOPED_BUFFER window = {0};
 
 	for (int option; (option = cli_option(invocation, "F:o:", options)) != -1;) {
 		if (option == 'F' || option == 'o')
@@ -28,8 +28,5 @@ int verb_export(struct invocation *invocation)
 	for (int i = 0; i < invocation->argc; i++)
 		buffer_printf(&window, " %s", invocation->argv[i]);
 
-	const int status = export_to_folder(invocation, formats, buffer_text(&window), folder);
-
-	buffer_free(&window);
-	return status;
+	return export_to_folder(invocation, formats, buffer_text(&window), folder);
 }

@@ -75,22 +75,20 @@ static int run_program(const struct invocation *invocation)
 /* Other jobs may share the session; it goes on for them. */
 static int end_recording(const struct invocation *invocation, bool is_own)
 {
-	struct buffer status = {0};
+	SCOPED_BUFFER status = {0};
 	struct failure why;
 	int error = client_ensure_daemon(&invocation->place, &why);
 
 	if (!error)
 		error = cli_ask(invocation, "cat", "status", &status, &why);
 
-	char *running = status_value(buffer_text(&status), "running");
+	SCOPED char *running = status_value(buffer_text(&status), "running");
 	const bool is_idle = running && !strcmp(running, "0");
 	/* Another rank's `run` may be yet to join. */
 	const bool is_alone = !is_launched_as_rank();
 
 	if (!error && is_alone && (is_own || is_idle))
 		error = cli_ask(invocation, "ctl", is_own ? "exit" : "stop", NULL, &why);
-	free(running);
-	buffer_free(&status);
 	return error ? cli_fail("%s", why.text) : EXIT_SUCCESS;
 }
 

@@ -53,16 +53,13 @@ int verb_rm(struct invocation *invocation)
 
 static int send_line(const struct invocation *invocation, const char *first_word)
 {
-	struct buffer line = {0};
+	SCOPED_BUFFER line = {0};
 
 	buffer_puts(&line, first_word);
 	for (int i = 0; i < invocation->argc; i++)
 		buffer_printf(&line, "%s%s", line.size ? " " : "", invocation->argv[i]);
 
-	const int status = ask(invocation, WORDS("ctl", invocation->session, buffer_text(&line)));
-
-	buffer_free(&line);
-	return status;
+	return ask(invocation, WORDS("ctl", invocation->session, buffer_text(&line)));
 }
 
 int verb_command(struct invocation *invocation)
@@ -75,7 +72,7 @@ int verb_command(struct invocation *invocation)
 
 static int send_input(const struct invocation *invocation)
 {
-	struct buffer bytes = {0};
+	SCOPED_BUFFER bytes = {0};
 	struct failure why;
 	struct lines lines = {0};
 	ssize_t count;
@@ -95,7 +92,6 @@ static int send_input(const struct invocation *invocation)
 		status = ask(invocation,
 			     WORDS("ctl", invocation->session, buffer_text(&lines.text)));
 	lines_close(&lines);
-	buffer_free(&bytes);
 	return status;
 }
 
@@ -125,22 +121,19 @@ static void add_session_row(const struct invocation *invocation, struct table *t
 			    const char *name)
 {
 	static const char *const counts[] = {"processes", "events", "lost", "bytes"};
-	struct buffer status = {0};
+	SCOPED_BUFFER status = {0};
 	struct failure why;
 	const bool is_readable =
 		!client_fetch(&invocation->place, WORDS("cat", name, "status"), &status, &why);
-	char *state = is_readable ? status_value(buffer_text(&status), "state") : NULL;
+	SCOPED char *state = is_readable ? status_value(buffer_text(&status), "state") : NULL;
 
 	table_text(table, state ? state : "private");
 	for (size_t i = 0; i < COUNT_OF(counts); i++) {
-		char *count = status_value(buffer_text(&status), counts[i]);
+		SCOPED char *count = status_value(buffer_text(&status), counts[i]);
 
 		table_figure(table, "%s", count ? count : "-");
-		free(count);
 	}
 	table_text(table, name);
-	free(state);
-	buffer_free(&status);
 }
 
 static int list_in_full(const struct invocation *invocation)

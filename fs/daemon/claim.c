@@ -55,15 +55,13 @@ static int take_lock(const char *path, int64_t patience_ns, bool yields_to_daemo
 int claim_root(struct failure *why)
 {
 	const struct daemon_place *place = &this_daemon.place;
-	char *path = must_format("%s.lock", place->root), *parent = must_strdup(place->root);
+	SCOPED char *path = must_format("%s.lock", place->root), *parent = must_strdup(place->root);
 	int error = daemon_place_prepare(place);
 
 	*strrchr(parent, '/') = '\0';
 	if (!error && parent[0])
 		error = make_folders(parent, 0755);
 	root_lock = error ? error : take_lock(path, ROOT_PATIENCE_NS, true);
-	free(path);
-	free(parent);
 	if (root_lock >= 0)
 		return 0;
 	if (root_lock == -EALREADY || daemon_answers())
@@ -114,22 +112,19 @@ static int lock_store(const char *folder, struct failure *why)
 	if (check_private(folder, why))
 		return -EPERM;
 
-	char *path = must_format("%s/lock", folder);
+	SCOPED char *path = must_format("%s/lock", folder);
 
 	store_lock = take_lock(path, STORE_PATIENCE_NS, false);
-	free(path);
 	return store_lock < 0 ? refuse_store(folder, store_lock, why) : 0;
 }
 
 int claim_store(const char *folder, struct failure *why)
 {
-	char *path = folder ? must_strdup(folder) : default_store();
-	const int error = path ? lock_store(path, why)
-			       : FAIL(why, ENOENT,
-				      "you have no home folder for the store: set GPUTRACE_STORE");
+	SCOPED char *path = folder ? must_strdup(folder) : default_store();
 
-	free(path);
-	return error;
+	return path ? lock_store(path, why)
+		    : FAIL(why, ENOENT,
+			   "you have no home folder for the store: set GPUTRACE_STORE");
 }
 
 void claims_release(void)

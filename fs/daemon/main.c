@@ -131,7 +131,7 @@ static int go_to_background(void)
 
 static void leave_terminal(int ready)
 {
-	char *path = must_format("%s/daemon.log", this_daemon.store);
+	SCOPED char *path = must_format("%s/daemon.log", this_daemon.store);
 	const int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
 	const int log = open(path, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0600);
 
@@ -144,7 +144,6 @@ static void leave_terminal(int ready)
 		close(log);
 	write_all(ready, "", 1);
 	close(ready);
-	free(path);
 }
 
 static int take_places(const struct options *options, struct failure *why)

@@ -11,7 +11,7 @@
 struct system_call proc_system_call(pid_t pid, pid_t tid)
 {
 	struct system_call call = {.number = -1};
-	struct buffer text = {0};
+	SCOPED_BUFFER text = {0};
 	char file[40], *at;
 
 	snprintf(file, sizeof(file), "task/%d/syscall", tid);
@@ -24,7 +24,6 @@ struct system_call proc_system_call(pid_t pid, pid_t tid)
 		for (size_t i = 0; i < CALL_ARGUMENTS; i++)
 			call.arguments[i] = strtoull(at, &at, 16);
 	}
-	buffer_free(&text);
 	return call;
 }
 

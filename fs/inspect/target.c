@@ -44,10 +44,9 @@ static int find_elf(Dwfl_Module *module, void **owner, const char *name, Dwarf_A
 	if (name[0] != '/')
 		return dwfl_linux_proc_find_elf(module, owner, name, base, file_name, elf);
 
-	char *inside = must_format("/proc/%d/root%s", target->pid, name);
+	SCOPED char *inside = must_format("/proc/%d/root%s", target->pid, name);
 	int fd = open_if_mapped(target, inside, base);
 
-	free(inside);
 	if (fd < 0)
 		fd = open_if_mapped(target, name, base);
 	if (fd >= 0)

@@ -73,12 +73,11 @@ static void take_pong(struct head *head, const struct letter *pong)
 		return;
 	}
 
-	struct buffer body = {0};
+	SCOPED_BUFFER body = {0};
 
 	put_clock_sample(&body, best);
 	channel_put(&head->daemon, RELAY_CLOCK, (unsigned)pong->peer, body.data, body.size);
 	clock->due_ns = now + relay_period_ns((size_t)head->relay->size);
-	buffer_free(&body);
 }
 
 static void take_mail(struct head *head)

@@ -15,18 +15,22 @@
 /* Prepares the hello, and returns the session's origin here, or 0. */
 static uint64_t meet_daemon(struct relay *relay)
 {
-	struct buffer answer = {0};
+	SCOPED_BUFFER answer = {0};
 	struct node_record record;
 	struct failure why;
-	const int error = client_find_place(&relay->place, &why) ?: client_ensure_daemon(&relay->place, &why) ?: client_fetch(&relay->place, WORDS("node-hello", relay->session), &answer, &why);
+	int error = client_find_place(&relay->place, &why);
 
+	if (!error)
+		error = client_ensure_daemon(&relay->place, &why);
+	if (!error)
+		error = client_fetch(&relay->place, WORDS("node-hello", relay->session), &answer,
+				     &why);
 	put_number(&relay->hello, (uint64_t)-error);
 	if (error) {
 		char host[HOST_NAME_MAX + 1] = {0};
 
 		gethostname(host, sizeof(host) - 1);
 		buffer_printf(&relay->hello, "%s cannot join: %s", host, why.text);
-		buffer_free(&answer);
 		return 0;
 	}
 
@@ -40,7 +44,6 @@ static uint64_t meet_daemon(struct relay *relay)
 	const uint64_t origin = record.origin;
 
 	node_record_free(&record);
-	buffer_free(&answer);
 	return origin;
 }
 

@@ -11,7 +11,7 @@ static const char *const requests[ASK_COUNT] = {"node-report", "node-blocks", "n
 static void send_answer(const struct relay *relay, enum ask ask, int error,
 			const struct failure *why, const struct buffer *data)
 {
-	struct buffer body = {0};
+	SCOPED_BUFFER body = {0};
 
 	put_number(&body, ask);
 	put_number(&body, (uint64_t)-error);
@@ -20,7 +20,6 @@ static void send_answer(const struct relay *relay, enum ask ask, int error,
 	else
 		buffer_append(&body, data->data, data->size);
 	mail_send(relay->head, RELAY_ANSWER, body.data, body.size);
-	buffer_free(&body);
 }
 
 /* The head has at most one question of each kind out, so a slow one holds up no other. */
@@ -45,13 +44,12 @@ static void begin_asking(const struct relay *relay, struct buffer *body, struct 
 
 static void finish_asking(const struct relay *relay, enum ask ask, struct pollfd *waiting)
 {
-	struct buffer data = {0};
+	SCOPED_BUFFER data = {0};
 	struct failure why;
 	const int error = client_collect(waiting->fd, &data, &why);
 
 	send_answer(relay, ask, error, &why, &data);
 	waiting->fd = -1;
-	buffer_free(&data);
 }
 
 static void send_pong(const struct relay *relay)

@@ -36,7 +36,7 @@ static void put_character(struct pen *pen, enum ink ink, wchar_t character)
 
 void pen_write(struct pen *pen, enum ink ink, const char *format, ...)
 {
-	struct buffer text = {0};
+	SCOPED_BUFFER text = {0};
 	va_list arguments;
 
 	va_start(arguments, format);
@@ -52,7 +52,6 @@ void pen_write(struct pen *pen, enum ink ink, const char *format, ...)
 		}
 		put_character(pen, ink, character);
 	}
-	buffer_free(&text);
 }
 
 void pen_repeat(struct pen *pen, enum ink ink, char character, int count)

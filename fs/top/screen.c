@@ -117,11 +117,10 @@ static void draw_kernels(struct frame *frame, int rows)
 		pen_end_line(pen, INK_PLAIN);
 	}
 	if (!kernels->count && rows > 0) {
-		char *hint = status_value(frame->watch->status.data, "hint");
+		SCOPED char *hint = status_value(frame->watch->status.data, "hint");
 
 		pen_write(pen, INK_PLAIN, "%s", hint ? hint : "no kernel finished");
 		pen_end_line(pen, INK_PLAIN);
-		free(hint);
 	}
 }
 

@@ -84,7 +84,7 @@ static void add_look(struct watch *watch, char *metrics, char *waits)
 
 void watch_look(struct watch *watch)
 {
-	struct buffer metrics = {0}, waits = {0};
+	SCOPED_BUFFER metrics = {0}, waits = {0};
 
 	if (!fetch(watch, "status", &watch->status) && !fetch(watch, "hang", &watch->hang) &&
 	    !fetch(watch, "metrics", &metrics) && !fetch(watch, "waits", &waits)) {
@@ -93,8 +93,6 @@ void watch_look(struct watch *watch)
 		watch->state = status_value(watch->status.data, "state");
 		add_look(watch, metrics.data, waits.data);
 	}
-	buffer_free(&metrics);
-	buffer_free(&waits);
 }
 
 void watch_free(struct watch *watch)

@@ -38,14 +38,13 @@ void archive_note_damage(struct archive *archive, const char *format, ...)
 /* Returns a descriptor or -errno. A pipe or a device could keep a reader for ever. */
 static int open_part(const struct archive *archive, enum archive_file file, uint64_t *size)
 {
-	char *path = must_format("%s/%s", archive->path, archive_file_names[file]);
+	SCOPED char *path = must_format("%s/%s", archive->path, archive_file_names[file]);
 	struct stat found;
 	int fd = stat(path, &found) ? -errno : S_ISREG(found.st_mode) ? 0 : -ENOENT;
 
 	if (!fd && (fd = open(path, O_RDONLY | O_CLOEXEC)) < 0)
 		fd = -errno;
 	*size = fd < 0 ? 0 : (uint64_t)found.st_size;
-	free(path);
 	return fd;
 }
 
@@ -92,7 +91,7 @@ static void take_value(const char *line, const char *key, uint64_t *value)
 /* Its numbers have no checksum, so they serve only where `nodes` is lost. */
 static int read_manifest(const struct archive *archive, struct node_list *fallback)
 {
-	struct buffer text = {0};
+	SCOPED_BUFFER text = {0};
 	struct lines lines = {0};
 	struct failure why;
 	uint64_t version = 0, epoch = 0;
@@ -108,7 +107,6 @@ static int read_manifest(const struct archive *archive, struct node_list *fallba
 	}
 	fallback->epoch_ns = (int64_t)epoch;
 	lines_close(&lines);
-	buffer_free(&text);
 	return error			   ? error
 	       : !version		   ? -EBADMSG
 	       : version > ARCHIVE_VERSION ? -EPROTONOSUPPORT
@@ -117,7 +115,7 @@ static int read_manifest(const struct archive *archive, struct node_list *fallba
 
 static int read_nodes(struct archive *archive)
 {
-	struct buffer bytes = {0};
+	SCOPED_BUFFER bytes = {0};
 	int error = read_part(archive, ARCHIVE_NODES, LIMIT_NODE_BYTES, &bytes);
 
 	if (!error)
@@ -126,7 +124,6 @@ static int read_nodes(struct archive *archive)
 		error = -EBADMSG;
 	if (error)
 		node_list_free(&archive->nodes);
-	buffer_free(&bytes);
 	return error;
 }
 
@@ -219,16 +216,13 @@ static int visit_gap(struct walk *walk, uint64_t end_sequence, archive_visit_fn 
 		return 0;
 
 	const uint64_t missing = end_sequence - walk->sequence;
-	struct buffer block = {0};
+	SCOPED_BUFFER block = {0};
 	struct block_header header;
 
 	store_gap_block(STORE_DAMAGED, missing, walk->last_ns, random_id(), end_sequence, &block);
 	block_header_read(block.data, &header);
 
-	const int error = visit(context, &header, &block, missing, why);
-
-	buffer_free(&block);
-	return error;
+	return visit(context, &header, &block, missing, why);
 }
 
 static bool is_new(struct map *seen, const struct block_header *header)

@@ -216,7 +216,7 @@ static void choose_shift(struct archive *archive, struct shift_range range, int6
 int archives_align(struct archive *archives, size_t count, struct failure *why)
 {
 	struct evidence evidence = {0};
-	struct shift_range *ranges = must_calloc(count, sizeof(*ranges));
+	SCOPED struct shift_range *ranges = must_calloc(count, sizeof(*ranges));
 	struct map seen = {0};
 	int error = 0;
 
@@ -237,7 +237,6 @@ int archives_align(struct archive *archives, size_t count, struct failure *why)
 	for (size_t i = 1; i < count; i++)
 		choose_shift(&archives[i], ranges[i],
 			     archives[i].nodes.epoch_ns - archives->nodes.epoch_ns);
-	free(ranges);
 	map_free(&seen);
 	map_free(&evidence.envelopes);
 	map_free(&evidence.meetings);

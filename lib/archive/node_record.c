@@ -82,7 +82,7 @@ void node_record_free(struct node_record *record)
 
 void node_list_encode(const struct node_list *list, struct buffer *out)
 {
-	struct buffer raw = {0}, record = {0};
+	SCOPED_BUFFER raw = {0}, record = {0};
 
 	put_signed(&raw, list->epoch_ns);
 	put_number(&raw, list->first_sequence);
@@ -94,13 +94,11 @@ void node_list_encode(const struct node_list *list, struct buffer *out)
 		put_bytes(&raw, record.data, record.size);
 	}
 	sealed_pack(NODE_LIST_MAGIC, &raw, out);
-	buffer_free(&record);
-	buffer_free(&raw);
 }
 
 int node_list_decode(const void *bytes, size_t size, struct node_list *list)
 {
-	struct buffer raw = {0};
+	SCOPED_BUFFER raw = {0};
 	const int error = sealed_unpack(NODE_LIST_MAGIC, bytes, size, LIMIT_NODE_BYTES, &raw);
 	struct reader in = reader_of(raw.data, raw.size);
 
@@ -115,7 +113,6 @@ int node_list_decode(const void *bytes, size_t size, struct node_list *list)
 		if (record.failed)
 			reader_fail(&in);
 	}
-	buffer_free(&raw);
 	if (in.failed)
 		node_list_free(list);
 	return error ? error : in.failed ? -EBADMSG : 0;

@@ -31,3 +31,6 @@ void buffer_vprintf(struct buffer *buffer, const char *format, va_list arguments
 /* The data with a NUL after it, until the next change. */
 char *buffer_text(struct buffer *buffer);
 void buffer_free(struct buffer *buffer);
+
+/* The type of a local buffer that is freed when its block is left. */
+#define SCOPED_BUFFER __attribute__((cleanup(buffer_free))) struct buffer

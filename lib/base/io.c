@@ -79,7 +79,7 @@ int read_file(int dir, const char *path, size_t most, struct buffer *out)
 
 int replace_file(int dir, const char *path, const void *bytes, size_t size)
 {
-	char *draft = must_format("%s.new", path);
+	SCOPED char *draft = must_format("%s.new", path);
 	const int fd =
 		openat(dir, draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
 	int error = fd < 0 ? -errno : write_all(fd, bytes, size);
@@ -90,13 +90,12 @@ int replace_file(int dir, const char *path, const void *bytes, size_t size)
 		error = -errno;
 	if (error)
 		unlinkat(dir, draft, 0);
-	free(draft);
 	return error;
 }
 
 int make_folders(const char *path, unsigned mode)
 {
-	char *parent = must_strdup(path);
+	SCOPED char *parent = must_strdup(path);
 	struct stat found;
 
 	for (char *at = parent; *at; at++) {
@@ -106,7 +105,6 @@ int make_folders(const char *path, unsigned mode)
 		mkdir(parent, 0777); /* If this one matters, the last fails too. */
 		*at = '/';
 	}
-	free(parent);
 	if (!mkdir(path, mode))
 		return 0;
 	if (errno != EEXIST || stat(path, &found))

@@ -18,6 +18,14 @@ char *must_strdup(const char *text) __attribute__((malloc, returns_nonnull));
 char *must_format(const char *format, ...)
 	__attribute__((format(printf, 1, 2), malloc, returns_nonnull));
 
+static inline void free_variable(void *variable)
+{
+	free(*(void **)variable);
+}
+
+/* Before the declaration of a pointer: it is freed when its block is left, by whatever way. */
+#define SCOPED __attribute__((cleanup(free_variable)))
+
 /* Makes room for a zeroed item after `count` others. The capacity follows from the count. */
 void *array_extend(void *items, size_t count, size_t size) __attribute__((returns_nonnull));
 

@@ -30,14 +30,13 @@ char *proc_read(pid_t pid, const char *file, struct buffer *out)
 struct proc_field proc_field(pid_t pid, const char *key)
 {
 	struct proc_field field = {""};
-	struct buffer status = {0};
+	SCOPED_BUFFER status = {0};
 	const size_t length = strlen(key);
 	char *rest = proc_read(pid, "status", &status);
 
 	for (const char *line; (line = strsep(&rest, "\n"));)
 		if (!strncmp(line, key, length) && line[length] == ':' && line[length + 1])
 			snprintf(field.text, sizeof(field.text), "%s", line + length + 2);
-	buffer_free(&status);
 	return field;
 }
 
@@ -73,12 +72,9 @@ ino_t proc_namespace(pid_t pid, const char *file)
 
 long proc_ptrace_scope(void)
 {
-	struct buffer text = {0};
+	SCOPED_BUFFER text = {0};
 
 	read_file(AT_FDCWD, "/proc/sys/kernel/yama/ptrace_scope", 64, &text);
 
-	const long scope = strtol(buffer_text(&text), NULL, 10);
-
-	buffer_free(&text);
-	return scope;
+	return strtol(buffer_text(&text), NULL, 10);
 }

@@ -32,13 +32,11 @@ struct clock_reading read_both_clocks(void)
 
 bool cycle_counter_is_steady(void)
 {
-	struct buffer source = {0};
-	const bool is_steady = !read_file(AT_FDCWD, CLOCK_SOURCE_FILE, 256, &source) &&
-			       (!strcmp(buffer_text(&source), "tsc\n") ||
-				!strcmp(buffer_text(&source), "arch_sys_counter\n"));
+	SCOPED_BUFFER source = {0};
 
-	buffer_free(&source);
-	return is_steady;
+	return !read_file(AT_FDCWD, CLOCK_SOURCE_FILE, 256, &source) &&
+	       (!strcmp(buffer_text(&source), "tsc\n") ||
+		!strcmp(buffer_text(&source), "arch_sys_counter\n"));
 }
 
 void timebase_init(struct timebase *timebase, struct clock_reading (*read)(void),

@@ -60,7 +60,7 @@ static int explain_connect(const struct daemon_place *place, int error, struct f
 
 int client_begin(const struct daemon_place *place, const char *const *words, struct failure *why)
 {
-	struct buffer request = {0};
+	SCOPED_BUFFER request = {0};
 
 	for (; *words; words++)
 		buffer_append(&request, *words, strlen(*words) + 1);
@@ -76,7 +76,6 @@ int client_begin(const struct daemon_place *place, const char *const *words, str
 			    (int)LIMIT_COMMAND_BYTES);
 	else
 		fd = explain_connect(place, fd, why);
-	buffer_free(&request);
 	return fd;
 }
 
@@ -109,13 +108,12 @@ static int take_message(int fd, char *payload, const struct answer_sink *sink, s
 
 int client_finish(int fd, const struct answer_sink *sink, struct failure *why)
 {
-	char *payload = must_realloc(NULL, WIRE_PAYLOAD_MAX, 1);
+	SCOPED char *payload = must_realloc(NULL, WIRE_PAYLOAD_MAX, 1);
 	int result;
 
 	do
 		result = take_message(fd, payload, sink, why);
 	while (result > 0);
-	free(payload);
 	close(fd);
 	return result;
 }
@@ -168,11 +166,9 @@ char *status_value(const char *lines, const char *key)
 
 double status_number(const char *lines, const char *key)
 {
-	char *value = status_value(lines, key);
-	const double number = value ? strtod(value, NULL) : 0;
+	SCOPED char *value = status_value(lines, key);
 
-	free(value);
-	return number;
+	return value ? strtod(value, NULL) : 0;
 }
 
 /* Returns the daemon's exit status once it serves or has given up, with what it said; or -errno. */
@@ -217,8 +213,8 @@ int client_ensure_daemon(const struct daemon_place *place, struct failure *why)
 	if (fd >= 0 || fd == -EPERM)
 		return fd >= 0 ? 0 : explain_connect(place, fd, why);
 
-	char *program = installed_path("bin/gputraced");
-	struct buffer said = {0};
+	SCOPED char *program = installed_path("bin/gputraced");
+	SCOPED_BUFFER said = {0};
 	int result = run_daemon(program, place, &said);
 
 	if (result < 0) {
@@ -231,8 +227,6 @@ int client_ensure_daemon(const struct daemon_place *place, struct failure *why)
 	} else {
 		write_all(STDERR_FILENO, said.data, said.size);
 	}
-	buffer_free(&said);
-	free(program);
 	return result;
 }
 
@@ -259,13 +253,10 @@ char *default_store(void)
 /* Each program is one folder below the installation's prefix. */
 char *installed_path(const char *relative)
 {
-	char *prefix = realpath("/proc/self/exe", NULL);
+	SCOPED char *prefix = realpath("/proc/self/exe", NULL);
 
 	for (int level = 0; prefix && level < 2; level++)
 		*strchrnul(strrchr(prefix, '/') ?: prefix, '/') = '\0';
 
-	char *path = must_format("%s/%s", prefix ? prefix : "", relative);
-
-	free(prefix);
-	return path;
+	return must_format("%s/%s", prefix ? prefix : "", relative);
 }

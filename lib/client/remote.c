@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/base/memory.h"
+
 static void put_field(struct buffer *word, const char *text)
 {
 	for (; text && *text; text++) {
@@ -34,7 +36,7 @@ static const char *get_field(const char *at, struct buffer *text)
 char *remote_word(const struct daemon_place *place, const char *setup)
 {
 	const char *store = environment_value("GPUTRACE_STORE");
-	char *absolute = store && store[0] != '/' ? realpath(store, NULL) : NULL;
+	SCOPED char *absolute = store && store[0] != '/' ? realpath(store, NULL) : NULL;
 	struct buffer word = {0};
 
 	put_field(&word, environment_value("GPUTRACE_ROOT") ? place->root : NULL);
@@ -43,18 +45,16 @@ char *remote_word(const struct daemon_place *place, const char *setup)
 	put_field(&word, setup);
 	/* The nodes may run another release, so a new field goes last. */
 	put_field(&word, environment_value("GPUTRACE_LAUNCH_TIMEOUT"));
-	free(absolute);
 	return buffer_text(&word);
 }
 
 static const char *take_variable(const char *at, const char *name)
 {
-	struct buffer value = {0};
+	SCOPED_BUFFER value = {0};
 
 	at = get_field(at, &value);
 	if (value.size && !environment_value(name))
 		setenv(name, buffer_text(&value), 1);
-	buffer_free(&value);
 	return at;
 }
 

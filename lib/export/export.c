@@ -15,14 +15,14 @@ static const struct export_writer *const writers[] = {EXPORT_FORMATS(WRITER_ROW)
 
 static int write_format(struct timeline *timeline, unsigned row, struct failure *why)
 {
-	char *path = must_format("%s/%s", timeline->task->folder, export_formats[row].result);
+	SCOPED char *path =
+		must_format("%s/%s", timeline->task->folder, export_formats[row].result);
 
 	timeline->task->making = export_formats[row].result;
 	task_begin_stage(timeline->task, writers[row]->effort);
 
 	const int error = writers[row]->write(timeline, path, why);
 
-	free(path);
 	if (error)
 		return error;
 	return task_room(timeline->task) ? task_advance(timeline->task, 1, 1) : -ENOSPC;

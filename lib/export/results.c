@@ -31,14 +31,13 @@ static int replace_folder(const char *from, const char *to)
 	if (!renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_EXCHANGE))
 		return 0;
 
-	char *aside = must_format("%s.old", from);
+	SCOPED char *aside = must_format("%s.old", from);
 	int error = rename(to, aside) ? -errno : 0;
 
 	if (!error && rename(from, to)) {
 		error = -errno;
 		rename(aside, to);
 	}
-	free(aside);
 	return error;
 }
 
@@ -47,21 +46,19 @@ int results_publish(const char *draft, const char *folder, uint32_t formats)
 	int error = 0;
 
 	for (unsigned row = 0; row < export_format_count && !error; row++) {
-		char *from = must_format("%s/%s", draft, export_formats[row].result);
-		char *to = must_format("%s/%s", folder, export_formats[row].result);
+		SCOPED char *from = must_format("%s/%s", draft, export_formats[row].result);
+		SCOPED char *to = must_format("%s/%s", folder, export_formats[row].result);
 
 		if (formats >> row & 1 && rename(from, to))
 			error = errno == ENOTEMPTY || errno == EEXIST ? replace_folder(from, to)
 								      : -errno;
-		free(from);
-		free(to);
 	}
 	return error;
 }
 
 static int send_file(int fd, const char *path, uint64_t size, struct results_sink sink)
 {
-	char *chunk = must_calloc(WIRE_PAYLOAD_MAX, 1);
+	SCOPED char *chunk = must_calloc(WIRE_PAYLOAD_MAX, 1);
 	int error = sink.send(
 		sink.context, chunk,
 		(size_t)snprintf(chunk, WIRE_PAYLOAD_MAX, "%" PRIu64 " %s\n", size, path));
@@ -73,13 +70,12 @@ static int send_file(int fd, const char *path, uint64_t size, struct results_sin
 		if (!error)
 			error = sink.send(sink.context, chunk, length);
 	}
-	free(chunk);
 	return error;
 }
 
 static int send_tree(const char *draft, const char *path, struct results_sink sink)
 {
-	char *whole = must_format("%s/%s", draft, path);
+	SCOPED char *whole = must_format("%s/%s", draft, path);
 	const int fd = open(whole, O_RDONLY | O_CLOEXEC);
 	struct listing listing = {0};
 	struct stat found;
@@ -92,15 +88,13 @@ static int send_tree(const char *draft, const char *path, struct results_sink si
 	else
 		error = send_file(fd, path, (uint64_t)found.st_size, sink);
 	for (size_t i = 0; i < listing.count && !error; i++) {
-		char *inner = must_format("%s/%s", path, listing.names[i]);
+		SCOPED char *inner = must_format("%s/%s", path, listing.names[i]);
 
 		error = send_tree(draft, inner, sink);
-		free(inner);
 	}
 	listing_free(&listing);
 	if (fd >= 0)
 		close(fd);
-	free(whole);
 	return error;
 }
 
@@ -123,7 +117,7 @@ static int begin_file(struct results_receiver *receiver)
 	if (!size || *name != ' ' || strstr(name, ".."))
 		return -EPROTO;
 
-	char *path = must_format("%s/%s", receiver->draft, name + 1);
+	SCOPED char *path = must_format("%s/%s", receiver->draft, name + 1);
 	char *slash = strrchr(path, '/');
 
 	*slash = '\0';
@@ -135,7 +129,6 @@ static int begin_file(struct results_receiver *receiver)
 
 	receiver->left = error ? 0 : size;
 	receiver->line_length = 0;
-	free(path);
 	return error;
 }
 

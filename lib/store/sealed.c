@@ -18,7 +18,7 @@ struct sealed_header {
 void sealed_pack(const char *magic, const struct buffer *raw, struct buffer *out)
 {
 	struct sealed_header header = {.version = htole32(STORE_VERSION)};
-	struct buffer frame = {0};
+	SCOPED_BUFFER frame = {0};
 	ZSTD_CCtx *zstd = NULL;
 
 	compress_frame(&zstd, raw, 1, &frame);
@@ -27,7 +27,6 @@ void sealed_pack(const char *magic, const struct buffer *raw, struct buffer *out
 	buffer_append(out, &header, sizeof(header));
 	buffer_append(out, frame.data, frame.size);
 	ZSTD_freeCCtx(zstd);
-	buffer_free(&frame);
 }
 
 int sealed_unpack(const char *magic, const void *bytes, size_t size, size_t most,

@@ -77,12 +77,11 @@ static void load_segment(struct store *store, const char *name)
 /* A torn block was never acknowledged, so an agent that still runs will send its events again. */
 static int cut_torn_end(struct store *store, int fd, struct segment *last, uint64_t whole_size)
 {
-	char *text = must_format("the store ended in %" PRIu64
-				 " bytes of a torn block, which were cut off",
-				 last->size - whole_size);
+	SCOPED char *text = must_format("the store ended in %" PRIu64
+					" bytes of a torn block, which were cut off",
+					last->size - whole_size);
 
 	store->on_damage(store->context, text);
-	free(text);
 	last->size = whole_size;
 	return ftruncate(fd, (off_t)whole_size) ? -errno : 0;
 }

@@ -85,7 +85,7 @@ void escape_json(struct buffer *out, const char *text)
 
 void escape_dot(struct buffer *out, const char *text, size_t most)
 {
-	struct buffer plain = {0};
+	SCOPED_BUFFER plain = {0};
 	struct character next;
 
 	escape_plain(&plain, text);
@@ -100,7 +100,6 @@ void escape_dot(struct buffer *out, const char *text, size_t most)
 	}
 	if (*text)
 		buffer_puts(out, "...");
-	buffer_free(&plain);
 }
 
 void escape_utf8(struct buffer *out, const char *text)

@@ -58,7 +58,7 @@ void table_text(struct table *table, const char *text)
 {
 	const bool is_last = (table->cell_count + 1) % table->columns == 0;
 	const size_t start = table->cells.size;
-	struct buffer plain = {0};
+	SCOPED_BUFFER plain = {0};
 
 	escape_plain(&plain, *text ? text : "-");
 	for (size_t i = 0; i < plain.size; i++) {
@@ -68,7 +68,6 @@ void table_text(struct table *table, const char *text)
 		else
 			buffer_putc(&table->cells, plain.data[i]);
 	}
-	buffer_free(&plain);
 	end_cell(table, start, false);
 }
 

@@ -122,11 +122,10 @@ bool matcher_take_arrival(struct matcher *matcher, int64_t until_ns, struct arri
 
 	/* Past the window's end, its send may be missing. */
 	const bool is_inside = receiving->items[0].ts <= matcher->timeline->to_ns;
-	struct arrival *held = (struct arrival *)(uintptr_t)receiving->items[0].value;
+	SCOPED struct arrival *held = (struct arrival *)(uintptr_t)receiving->items[0].value;
 
 	heap_remove_first(receiving);
 	*arrival = *held;
-	free(held);
 	arrival->arrow = is_inside ? pair_receive(matcher, arrival) : 0;
 	return true;
 }

@@ -17,11 +17,10 @@ int output_open(struct output *output, const struct task *task, const char *path
 
 int output_open_scratch(struct output *output, const struct task *task)
 {
-	char *path = must_format("%s/.scratch-%jx", task->folder, (uintmax_t)random_id());
+	SCOPED char *path = must_format("%s/.scratch-%jx", task->folder, (uintmax_t)random_id());
 
 	if (!output_open(output, task, path))
 		unlink(path);
-	free(path);
 	return output->error;
 }
 

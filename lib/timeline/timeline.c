@@ -27,14 +27,11 @@ void timeline_close(struct timeline *timeline)
 
 const struct name *timeline_name(struct timeline *timeline, const char *text)
 {
-	struct buffer valid = {0};
+	SCOPED_BUFFER valid = {0};
 
 	escape_utf8(&valid, text);
 
-	const struct name *name = name_pool_add(&timeline->names, valid.data, valid.size);
-
-	buffer_free(&valid);
-	return name;
+	return name_pool_add(&timeline->names, valid.data, valid.size);
 }
 
 size_t timeline_name_count(const struct timeline *timeline)

@@ -10,20 +10,19 @@
 
 void checkpoint_encode(const struct summary *summary, struct store_cursor end, struct buffer *out)
 {
-	struct buffer raw = {0};
+	SCOPED_BUFFER raw = {0};
 
 	put_number(&raw, end.segment);
 	put_number(&raw, end.offset);
 	put_number(&raw, end.sequence);
 	summary_encode(summary, PARTS_ALL, &raw);
 	sealed_pack(CHECKPOINT_MAGIC, &raw, out);
-	buffer_free(&raw);
 }
 
 int checkpoint_decode(const void *bytes, size_t size, struct summary **summary,
 		      struct store_cursor *end)
 {
-	struct buffer raw = {0};
+	SCOPED_BUFFER raw = {0};
 	int error = sealed_unpack(CHECKPOINT_MAGIC, bytes, size, CHECKPOINT_MAX_BYTES, &raw);
 	struct reader in = reader_of(raw.data, raw.size);
 	struct summary *decoded = summary_new();
@@ -34,7 +33,6 @@ int checkpoint_decode(const void *bytes, size_t size, struct summary **summary,
 	cursor.sequence = get_number(&in);
 	if (!error)
 		error = summary_merge(decoded, in.at, reader_left(&in), PARTS_ALL, 0);
-	buffer_free(&raw);
 	if (error) {
 		summary_free(decoded);
 		return error;
@@ -46,23 +44,19 @@ int checkpoint_decode(const void *bytes, size_t size, struct summary **summary,
 
 int checkpoint_write(const char *path, const struct summary *summary, struct store_cursor end)
 {
-	struct buffer bytes = {0};
+	SCOPED_BUFFER bytes = {0};
 
 	checkpoint_encode(summary, end, &bytes);
 
-	const int error = replace_file(AT_FDCWD, path, bytes.data, bytes.size);
-
-	buffer_free(&bytes);
-	return error;
+	return replace_file(AT_FDCWD, path, bytes.data, bytes.size);
 }
 
 int checkpoint_read(const char *path, struct summary **summary, struct store_cursor *end)
 {
-	struct buffer bytes = {0};
+	SCOPED_BUFFER bytes = {0};
 	int error = read_file(AT_FDCWD, path, CHECKPOINT_MAX_BYTES, &bytes);
 
 	if (!error)
 		error = checkpoint_decode(bytes.data, bytes.size, summary, end);
-	buffer_free(&bytes);
 	return error;
 }

@@ -24,7 +24,7 @@ void rule_list_put(struct buffer *list, uint32_t number, uint64_t fired, unsigne
 /* The key is the text, and a NUL for each rule before it in the list that has the same text. */
 static struct tally_row *row_for(struct rule_tally *tally, struct reader text)
 {
-	struct buffer key = {0};
+	SCOPED_BUFFER key = {0};
 	struct tally_row *row;
 
 	buffer_append(&key, text.at, reader_left(&text));
@@ -33,7 +33,6 @@ static struct tally_row *row_for(struct rule_tally *tally, struct reader text)
 		row = map_get(&tally->rows, key.data, key.size, sizeof(*row));
 	} while (row->last_list == tally->list_count);
 	row->last_list = tally->list_count;
-	buffer_free(&key);
 	return row;
 }
 

@@ -206,7 +206,7 @@ void stragglers_encode(const struct stragglers *stragglers, struct buffer *out)
 {
 	struct stragglers *totals = stragglers_new(stragglers->names);
 	struct encoder encoder = {0};
-	struct buffer meetings = {0};
+	SCOPED_BUFFER meetings = {0};
 
 	for (size_t i = 0; i < stragglers->suspects.count; i++) {
 		const struct suspect *suspect = stragglers->suspects.values[i];
@@ -231,7 +231,6 @@ void stragglers_encode(const struct stragglers *stragglers, struct buffer *out)
 	buffer_append(out, encoder.body.data, encoder.body.size);
 	buffer_append(out, meetings.data, meetings.size);
 	buffer_free(&encoder.body);
-	buffer_free(&meetings);
 	map_free(&encoder.numbers);
 	stragglers_free(totals);
 }

@@ -183,7 +183,7 @@ static void put_flows(struct buffer *out, const struct drawing *drawing)
 /* Room for the longest line and the most lines of any box. */
 static struct point measure_boxes(const struct traffic *traffic)
 {
-	struct buffer text = {0};
+	SCOPED_BUFFER text = {0};
 	struct point size = {0};
 
 	for (size_t i = 0; i < traffic->party_count; i++) {
@@ -200,7 +200,6 @@ static struct point measure_boxes(const struct traffic *traffic)
 		}
 		size.y = fmax(size.y, 12 + LINE_HEIGHT * lines);
 	}
-	buffer_free(&text);
 	return size;
 }
 
@@ -208,7 +207,7 @@ static struct point measure_boxes(const struct traffic *traffic)
 static size_t choose_columns(const struct traffic *traffic)
 {
 	const size_t square = (size_t)ceil(sqrt((double)traffic->party_count));
-	size_t *steps = must_calloc(2 * square + 1, sizeof(*steps));
+	SCOPED size_t *steps = must_calloc(2 * square + 1, sizeof(*steps));
 	size_t best = square;
 
 	for (size_t i = 0; i < traffic->flow_count; i++) {
@@ -222,7 +221,6 @@ static size_t choose_columns(const struct traffic *traffic)
 	for (size_t step = 2 * square; step >= (square + 1) / 2 && step > 1; step--)
 		if (steps[step] > traffic->party_count / 2 && steps[step] > 2 * steps[best])
 			best = step;
-	free(steps);
 	return best;
 }
 
@@ -246,13 +244,12 @@ static size_t thin_out(struct traffic *traffic)
 	if (traffic->flow_count <= MOST_ARROWS)
 		return traffic->flow_count;
 
-	size_t *sent = must_calloc(traffic->party_count, sizeof(*sent));
+	SCOPED size_t *sent = must_calloc(traffic->party_count, sizeof(*sent));
 	size_t kept = 0;
 
 	for (size_t i = 0; i < traffic->flow_count; i++)
 		if (sent[traffic->flows[i].from]++ * traffic->party_count < MOST_ARROWS)
 			traffic->flows[kept++] = traffic->flows[i];
-	free(sent);
 	return kept;
 }
 
@@ -314,7 +311,7 @@ static void put_title(struct buffer *out, const struct drawing *drawing)
 
 static void put_collectives(struct buffer *out, const struct drawing *drawing)
 {
-	struct buffer label = {0};
+	SCOPED_BUFFER label = {0};
 	const double height =
 		12 + LINE_HEIGHT * (double)describe_collectives(&label, drawing->view);
 
@@ -325,7 +322,6 @@ static void put_collectives(struct buffer *out, const struct drawing *drawing)
 			      "pos=\"0,%ld\"];\n",
 			      buffer_text(&label),
 			      lround(layout_bottom(&drawing->layout) - height / 2));
-	buffer_free(&label);
 }
 
 void render_graph(const struct view *view, struct buffer *out)

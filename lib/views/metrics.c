@@ -72,7 +72,7 @@ static void put_heading(struct buffer *out, const char *name, const char *type, 
 /* The value reads as it does in the tables, so names that differ stay different series. */
 static void put_label(struct buffer *out, const char *label, const char *text)
 {
-	struct buffer plain = {0};
+	SCOPED_BUFFER plain = {0};
 
 	escape_plain(&plain, text);
 	buffer_printf(out, ",%s=\"", label);
@@ -82,7 +82,6 @@ static void put_label(struct buffer *out, const char *label, const char *text)
 		buffer_putc(out, plain.data[i]);
 	}
 	buffer_putc(out, '"');
-	buffer_free(&plain);
 }
 
 static void begin_sample(struct buffer *out, const struct view *view, const struct counter *counter)

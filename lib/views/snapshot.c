@@ -51,10 +51,9 @@ static struct item *item_of(struct snapshot *snapshot, enum subject subject, con
 	struct item *item;
 
 	if (subject == SUBJECT_RANKS) {
-		char *text = label_value(labels, ",rank=\"");
+		SCOPED char *text = label_value(labels, ",rank=\"");
 		const int32_t rank = (int32_t)strtol(text, NULL, 10);
 
-		free(text);
 		item = map_get(items, &rank, sizeof(rank), sizeof(*item));
 		item->rank = rank;
 	} else {

@@ -16,15 +16,13 @@
 __attribute__((format(printf, 1, 0))) static void say(const char *format, va_list arguments,
 						      const char *ending)
 {
-	struct buffer text = {0}, line = {0};
+	SCOPED_BUFFER text = {0}, line = {0};
 
 	buffer_vprintf(&text, format, arguments);
 	buffer_puts(&line, "gputrace: ");
 	escape_plain(&line, buffer_text(&text));
 	buffer_printf(&line, "%s\n", ending);
 	write_all(STDERR_FILENO, line.data, line.size);
-	buffer_free(&text);
-	buffer_free(&line);
 }
 
 void cli_say(const char *format, ...)
@@ -49,15 +47,14 @@ int cli_fail(const char *format, ...)
 int cli_usage(const struct invocation *invocation, const char *format, ...)
 {
 	const struct verb *verb = invocation->verb;
-	char *ending = verb ? must_format(" (usage: gputrace %s%s%s)", verb->name,
-					  verb->usage[0] ? " " : "", verb->usage)
-			    : must_strdup(": `gputrace --help` lists what there is");
+	SCOPED char *ending = verb ? must_format(" (usage: gputrace %s%s%s)", verb->name,
+						 verb->usage[0] ? " " : "", verb->usage)
+				   : must_strdup(": `gputrace --help` lists what there is");
 	va_list arguments;
 
 	va_start(arguments, format);
 	say(format, arguments, ending);
 	va_end(arguments);
-	free(ending);
 	return EXIT_USAGE;
 }
 

@@ -128,7 +128,7 @@ static int download_into(const struct invocation *invocation, const char *line, 
 
 static int check_replaceable(const char *folder, unsigned row, struct failure *why)
 {
-	char *path = must_format("%s/%s", folder, export_formats[row].result);
+	SCOPED char *path = must_format("%s/%s", folder, export_formats[row].result);
 	const int error =
 		results_may_replace(path, row)
 			? 0
@@ -136,7 +136,6 @@ static int check_replaceable(const char *folder, unsigned row, struct failure *w
 			       "%s is in the way and is not an earlier export; move it, or choose another folder with -o",
 			       path);
 
-	free(path);
 	return error;
 }
 
@@ -158,7 +157,7 @@ static int export_line(const struct invocation *invocation, const char *line, ui
 		       const char *folder, struct failure *why)
 {
 	struct sigaction before[COUNT_OF(ending_signals)];
-	char *draft = must_format("%s/.gputrace-XXXXXX", folder);
+	SCOPED char *draft = must_format("%s/.gputrace-XXXXXX", folder);
 
 	catch_signals(before);
 
@@ -171,7 +170,6 @@ static int export_line(const struct invocation *invocation, const char *line, ui
 		remove_tree(AT_FDCWD, draft);
 	}
 	release_signals(before);
-	free(draft);
 	return error;
 }
 
@@ -201,7 +199,7 @@ int export_check(const struct invocation *invocation, const char *format_list, c
 int export_to_folder(const struct invocation *invocation, const char *format_list,
 		     const char *window, const char *folder)
 {
-	char *line = must_format("export %s %s", format_list, window);
+	SCOPED char *line = must_format("export %s %s", format_list, window);
 	const bool is_new = access(folder, F_OK) != 0;
 	struct failure why;
 	uint32_t formats = 0;
@@ -217,6 +215,5 @@ int export_to_folder(const struct invocation *invocation, const char *format_lis
 	for (unsigned row = 0; row < export_format_count && !status; row++)
 		if (formats >> row & 1)
 			cli_say("wrote %s/%s", folder, export_formats[row].result);
-	free(line);
 	return status;
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "lib/abi/clock.h"
+#include "lib/base/memory.h"
 #include "lib/text/units.h"
 #include "lib/views/snapshot.h"
 #include "lib/views/sums.h"
@@ -80,7 +81,7 @@ static void put_overview(struct buffer *out, const struct snapshot *snapshot, co
 {
 	const struct item_list ranks = snapshot_list(snapshot, NULL, SUBJECT_RANKS);
 	const double lost = status_number(status, "lost");
-	char *hint = status_value(status, "hint"), *unseen = status_value(status, "unseen");
+	SCOPED char *hint = status_value(status, "hint"), *unseen = status_value(status, "unseen");
 
 	buffer_printf(out, "gputrace: session %s: %zu rank%s, %s events, %.0f lost\n", session,
 		      ranks.count, ranks.count == 1 ? "" : "s",
@@ -108,13 +109,11 @@ static void put_overview(struct buffer *out, const struct snapshot *snapshot, co
 			      readable_count(ranks.sum.value[MEASURE_MESSAGES]).text,
 			      readable_size(ranks.sum.value[MEASURE_BYTES]).text);
 	free(ranks.items);
-	free(unseen);
-	free(hint);
 }
 
 void print_summary(const struct invocation *invocation)
 {
-	struct buffer metrics = {0}, status = {0}, out = {0};
+	SCOPED_BUFFER metrics = {0}, status = {0}, out = {0};
 	struct snapshot snapshot = {0};
 	struct failure why;
 
@@ -131,7 +130,4 @@ void print_summary(const struct invocation *invocation)
 		fputs(buffer_text(&out), stderr);
 	}
 	snapshot_free(&snapshot);
-	buffer_free(&metrics);
-	buffer_free(&status);
-	buffer_free(&out);
 }

@@ -11,7 +11,7 @@ enum health doctor_report(enum health health, const char *subject, const char *f
 					    [HEALTH_UNUSED] = "-",
 					    [HEALTH_LIMITED] = "warn",
 					    [HEALTH_BROKEN] = "FAIL"};
-	struct buffer text = {0}, line = {0};
+	SCOPED_BUFFER text = {0}, line = {0};
 	va_list arguments;
 
 	va_start(arguments, format);
@@ -21,7 +21,5 @@ enum health doctor_report(enum health health, const char *subject, const char *f
 	printf("%-4s %-7s %s\n", words[health], subject, buffer_text(&line));
 	if (fix)
 		printf("%12s fix: %s\n", "", fix);
-	buffer_free(&text);
-	buffer_free(&line);
 	return health;
 }

@@ -115,10 +115,9 @@ static struct finding try_loading(const struct runtime *runtime)
 
 enum health doctor_check_agent(void)
 {
-	char *path = installed_path("lib/libgputrace-agent.so");
+	SCOPED char *path = installed_path("lib/libgputrace-agent.so");
 	const struct finding finding = try_loading(&(struct runtime){.libraries = {path}});
 
-	free(path);
 	if (finding.is_loaded)
 		return doctor_report(HEALTH_GOOD, "agent", NULL, "%s", finding.what.text);
 	return doctor_report(
@@ -131,7 +130,7 @@ static void check_runtime(const struct runtime *runtime)
 {
 	const struct finding finding = try_loading(runtime);
 	const char *name = runtime->name, *what = finding.what.text;
-	char *word = must_format(" %s ", name);
+	SCOPED char *word = must_format(" %s ", name);
 	const bool is_built = !runtime->build_fix || strstr(" " GPUTRACE_PARTS " ", word);
 
 	if (!finding.is_complete)
@@ -151,7 +150,6 @@ static void check_runtime(const struct runtime *runtime)
 	else
 		doctor_report(HEALTH_GOOD, name, NULL, "%s is here, and this build traces it",
 			      what);
-	free(word);
 }
 
 void doctor_check_runtimes(void)

@@ -21,7 +21,7 @@ static const struct {
 
 static int check_file(const char *name, struct failure *why)
 {
-	char *file = installed_path(name);
+	SCOPED char *file = installed_path(name);
 	int error = 0;
 
 	if (access(file, R_OK))
@@ -31,7 +31,6 @@ static int check_file(const char *name, struct failure *why)
 	else if (strchr(file, ':'))
 		error = FAIL(why, EINVAL,
 			     "the dynamic loader cannot take a path with a colon: move %s", file);
-	free(file);
 	return error;
 }
 
@@ -43,17 +42,16 @@ int environment_check(struct failure *why)
 static void add_to_list(const char *variable, const char *item)
 {
 	const char *old = environment_value(variable);
-	char *list = old ? must_format("%s:%s", old, item) : must_strdup(item);
+	SCOPED char *list = old ? must_format("%s:%s", old, item) : must_strdup(item);
 
 	if (!old || !strstr(old, item))
 		setenv(variable, list, true);
-	free(list);
 }
 
 /* The loader splits LD_PRELOAD at spaces, but not its search path. */
 static void preload(void)
 {
-	char *folder = installed_path("lib"), *file = installed_path("lib/" PRELOAD_FILE);
+	SCOPED char *folder = installed_path("lib"), *file = installed_path("lib/" PRELOAD_FILE);
 	const bool has_space = strchr(file, ' ') != NULL;
 
 	if (has_space)
@@ -67,8 +65,6 @@ static void preload(void)
 	 */
 	if (!strstr(environment_value("GLIBC_TUNABLES") ?: "", "glibc.rtld.nns="))
 		add_to_list("GLIBC_TUNABLES", "glibc.rtld.nns=6");
-	free(file);
-	free(folder);
 }
 
 static bool is_taken(const char *variable)
@@ -93,7 +89,7 @@ void environment_warn(const struct invocation *invocation)
 
 void environment_set(const struct invocation *invocation)
 {
-	char *agent = installed_path("lib/" AGENT_FILE);
+	SCOPED char *agent = installed_path("lib/" AGENT_FILE);
 
 	setenv("GPUTRACE_SESSION", invocation->session, true);
 	setenv("GPUTRACE_ROOT", invocation->place.root, true);
@@ -102,5 +98,4 @@ void environment_set(const struct invocation *invocation)
 	for (size_t i = 0; i < COUNT_OF(single_slots); i++)
 		if (!is_taken(single_slots[i].variable))
 			setenv(single_slots[i].variable, agent, true);
-	free(agent);
 }

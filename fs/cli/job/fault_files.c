@@ -70,7 +70,7 @@ static int add_lines(const struct fault_file *file, struct lines *lines, struct 
 
 static int add_file(const struct fault_file *file, struct buffer *out, int *rule_count)
 {
-	struct buffer bytes = {0};
+	SCOPED_BUFFER bytes = {0};
 	struct lines lines;
 	struct failure why;
 	const int error = read_file(AT_FDCWD, file->path, LARGEST_FILE, &bytes);
@@ -85,7 +85,6 @@ static int add_file(const struct fault_file *file, struct buffer *out, int *rule
 		status = add_lines(file, &lines, out, rule_count);
 		lines_close(&lines);
 	}
-	buffer_free(&bytes);
 	return status;
 }
 

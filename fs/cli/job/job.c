@@ -88,7 +88,7 @@ static void make_session(struct talk *talk)
 static int open_session(struct talk *talk)
 {
 	struct invocation *invocation = talk->invocation;
-	struct buffer owner = {0};
+	SCOPED_BUFFER owner = {0};
 	int error = cli_ask(invocation, "ensure", NULL, &owner, &talk->why);
 
 	if (error == -EACCES && !invocation->session_is_given) {
@@ -104,7 +104,6 @@ static int open_session(struct talk *talk)
 	if (!error && strtoul(buffer_text(&owner), NULL, 10) != geteuid())
 		cli_say("session '%s' belongs to uid %lu, who will see this job's events",
 			invocation->session, strtoul(owner.data, NULL, 10));
-	buffer_free(&owner);
 	return error;
 }
 
@@ -133,11 +132,10 @@ static int send_commands(struct talk *talk)
 /* Only a launcher needs it, for its other nodes. */
 static void fetch_setup(struct talk *talk)
 {
-	struct buffer setup = {0};
+	SCOPED_BUFFER setup = {0};
 
 	if (!is_launched_as_rank() && !cli_ask(talk->invocation, "setup", NULL, &setup, &talk->why))
 		snprintf(talk->setup, sizeof(talk->setup), "%s", buffer_text(&setup));
-	buffer_free(&setup);
 }
 
 static void talk_to_daemon(void *state)

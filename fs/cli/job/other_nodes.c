@@ -19,15 +19,12 @@ static const char *helper_command(void)
 
 void reach_other_nodes(const struct invocation *invocation, const char *setup)
 {
-	char *program = installed_path("bin/gputrace");
-	char *word = remote_word(&invocation->place, setup);
-	char *command = must_format("%s --session=%s" OUR_OPTION "%s %s", program,
-				    invocation->session, word, helper_command());
+	SCOPED char *program = installed_path("bin/gputrace");
+	SCOPED char *word = remote_word(&invocation->place, setup);
+	SCOPED char *command = must_format("%s --session=%s" OUR_OPTION "%s %s", program,
+					   invocation->session, word, helper_command());
 
 	/* Open MPI splits the command at spaces, and then may or may not give it to a shell. */
 	if (!program[strspn(program, SHELL_SAFE "+@")])
 		setenv(AGENT_VARIABLE, command, true);
-	free(command);
-	free(word);
-	free(program);
 }

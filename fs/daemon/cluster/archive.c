@@ -27,7 +27,7 @@ static int send_blocks(struct session *session, struct channel *channel, struct 
 {
 	struct store_snapshot snapshot;
 	struct store_reader reader;
-	struct buffer block = {0};
+	SCOPED_BUFFER block = {0};
 	int error = 0, result = 0;
 
 	store_snapshot(session->store, 0, SIZE_MAX, &snapshot);
@@ -44,7 +44,6 @@ static int send_blocks(struct session *session, struct channel *channel, struct 
 	}
 	store_reader_close(&reader);
 	store_snapshot_free(&snapshot);
-	buffer_free(&block);
 	return result < 0 ? FAIL(why, -result, "cannot read the store: %s", strerror(-result))
 			  : error;
 }
@@ -75,7 +74,7 @@ int archive_send(struct session *session, int socket, struct failure *why)
 {
 	struct channel channel = {.fd = socket};
 	struct node_list list = {0};
-	struct buffer log = {0}, nodes = {0};
+	SCOPED_BUFFER log = {0}, nodes = {0};
 	struct node_record self;
 
 	nodes_refresh(session->nodes, PARTS_SHARED | PART_LIVE);
@@ -94,8 +93,6 @@ int archive_send(struct session *session, int socket, struct failure *why)
 	if (!error)
 		error = send_frame(&channel, ARCHIVE_NODES, &nodes, why);
 	node_record_free(&self);
-	buffer_free(&log);
-	buffer_free(&nodes);
 	channel_free(&channel);
 	return error;
 }
@@ -103,11 +100,10 @@ int archive_send(struct session *session, int socket, struct failure *why)
 static int take_block(struct session *session, struct reader in, struct failure *why)
 {
 	struct block_header header;
-	struct buffer block = {0};
+	SCOPED_BUFFER block = {0};
 	const int error =
 		block_take(&in, &header, &block) ?: self_import_block(session, &header, &block);
 
-	buffer_free(&block);
 	return error ? FAIL(why, -error, "cannot store the archive's events: %s", strerror(-error))
 		     : 0;
 }

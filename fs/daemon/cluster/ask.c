@@ -19,7 +19,7 @@
 __attribute__((format(printf, 4, 5))) static void send_ask(struct head *head, struct relay *relay,
 							   enum ask ask, const char *format, ...)
 {
-	struct buffer body = {0};
+	SCOPED_BUFFER body = {0};
 	va_list arguments;
 
 	buffer_printf(&body, "%c%" PRIu64 "%c", ask, record_of(head, relay)->origin, 0);
@@ -30,7 +30,6 @@ __attribute__((format(printf, 4, 5))) static void send_ask(struct head *head, st
 	channel_put(&head->mail, RELAY_ASK, (unsigned)(relay - head->relays), body.data, body.size);
 	relay->exchanges[ask].is_out = true;
 	relay->exchanges[ask].sent_ns = monotonic_ns();
-	buffer_free(&body);
 }
 
 static bool is_wanted(const struct exchange *exchange)
@@ -111,7 +110,7 @@ static void ask_commands(struct head *head, struct relay *relay, struct buffer *
 void head_ask(struct head *head)
 {
 	const int64_t now = monotonic_ns();
-	struct buffer setup = {0};
+	SCOPED_BUFFER setup = {0};
 	size_t fetches = 0;
 
 	FOR_EACH_RELAY(head)
@@ -128,7 +127,6 @@ void head_ask(struct head *head)
 		if (is_wanted(&relay->exchanges[ASK_BLOCKS]) && fetches++ < MOST_FETCHES)
 			ask_blocks(head, relay);
 	}
-	buffer_free(&setup);
 }
 
 static void make_stale(struct head *head, struct relay *relay, const char *reason)
@@ -260,12 +258,11 @@ static bool take_blocks(struct head *head, struct relay *relay, struct reader *i
 	struct node_record *record = record_of(head, relay);
 	const uint64_t before = record->fetched;
 	const uint64_t end = get_below(in, SEQUENCE_LIMIT), next = get_below(in, SEQUENCE_LIMIT);
-	struct buffer block = {0};
+	SCOPED_BUFFER block = {0};
 	int error = in->failed ? -EBADMSG : 0;
 
 	while (!error && reader_left(in))
 		error = import_block(head->session, record, in, &block);
-	buffer_free(&block);
 	head->has_news |= record->fetched != before;
 	if (error) {
 		give_up_fetching(head, relay, strerror(-error));

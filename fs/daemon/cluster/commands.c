@@ -155,7 +155,7 @@ static void choose_commands(struct session *session, enum obedience obedience, c
 int commands_obey(struct session *session, const struct caller *caller, enum obedience obedience,
 		  const char *text, struct failure *why)
 {
-	struct buffer chosen = {0};
+	SCOPED_BUFFER chosen = {0};
 
 	pthread_mutex_lock(&session->nodes->launch_lock);
 	choose_commands(session, obedience, text, &chosen);
@@ -165,6 +165,5 @@ int commands_obey(struct session *session, const struct caller *caller, enum obe
 				      : 0;
 
 	pthread_mutex_unlock(&session->nodes->launch_lock);
-	buffer_free(&chosen);
 	return error;
 }

@@ -258,10 +258,9 @@ static int become_head(struct serving *serving)
 		return FAIL(serving->why, EPERM, "session '%s' is an opened archive",
 			    session->name);
 
-	char *origin = must_format("%" PRIu64, session->origin);
+	SCOPED char *origin = must_format("%" PRIu64, session->origin);
 
 	channel_put(&head->command, CLUSTER_ORIGIN, 0, origin, strlen(origin));
-	free(origin);
 	nodes->head = head;
 
 	const int error = conclude(serving, serve(serving), known_before);

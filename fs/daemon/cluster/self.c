@@ -109,21 +109,20 @@ int self_import_block(struct session *session, struct block_header *header, stru
 /* Blocks that this node has from others are theirs to send. */
 static int gather_blocks(struct session *session, struct store_reader *reader, struct buffer *out)
 {
-	struct buffer block = {0};
+	SCOPED_BUFFER block = {0};
 	struct block_header header;
 	int result = 1;
 
 	while (out->size < ANSWER_BYTES && (result = self_next_block(session, reader, &block)) > 0)
 		if (!block_header_read(block.data, &header) && !(header.flags & BLOCK_IMPORTED))
 			buffer_append(out, block.data, block.size);
-	buffer_free(&block);
 	return result < 0 ? result : 0;
 }
 
 int self_put_blocks(struct nodes *nodes, uint64_t from, struct buffer *answer)
 {
 	struct session *session = nodes->session;
-	struct buffer blocks = {0};
+	SCOPED_BUFFER blocks = {0};
 	struct store_snapshot snapshot;
 	struct store_reader reader;
 
@@ -145,6 +144,5 @@ int self_put_blocks(struct nodes *nodes, uint64_t from, struct buffer *answer)
 	store_reader_close(&reader);
 	store_snapshot_free(&snapshot);
 	buffer_append(answer, blocks.data, blocks.size);
-	buffer_free(&blocks);
 	return error;
 }

@@ -40,8 +40,8 @@ int nodes_save(struct nodes *nodes)
 {
 	const struct session *session = nodes->session;
 	struct node_list *list = &nodes->list;
-	char *path = must_format("%s/%s", session->path, NODE_LIST_FILE);
-	struct buffer bytes = {0};
+	SCOPED char *path = must_format("%s/%s", session->path, NODE_LIST_FILE);
+	SCOPED_BUFFER bytes = {0};
 
 	list->end_sequence = recorder_progress(session->recorder)->sequence;
 	node_list_encode(list, &bytes);
@@ -50,8 +50,6 @@ int nodes_save(struct nodes *nodes)
 
 	if (error)
 		log_line(session->log, "cannot save the other nodes' totals: %s", strerror(-error));
-	buffer_free(&bytes);
-	free(path);
 	return error;
 }
 
@@ -108,7 +106,7 @@ struct head *nodes_running_head(const struct nodes *nodes)
 
 void head_say(struct head *head, const char *format, ...)
 {
-	struct buffer text = {0};
+	SCOPED_BUFFER text = {0};
 	va_list arguments;
 
 	va_start(arguments, format);
@@ -118,5 +116,4 @@ void head_say(struct head *head, const char *format, ...)
 	/* A command that has been suspended does not read. */
 	if (head->command.out.size < LIMIT_LOG_BYTES)
 		channel_put(&head->command, CLUSTER_NOTICE, 0, text.data, text.size);
-	buffer_free(&text);
 }

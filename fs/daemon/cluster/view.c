@@ -112,7 +112,7 @@ static void add_status(const struct nodes *nodes, struct buffer *out)
 	static const char *const phases[] = {"starting", "running", "finishing"};
 	const struct node_list *list = &nodes->list;
 	uint64_t unfetched = 0;
-	struct buffer stale = {0};
+	SCOPED_BUFFER stale = {0};
 
 	for (const struct node_record *node = list->records; node < list->records + list->count;
 	     node++) {
@@ -125,7 +125,6 @@ static void add_status(const struct nodes *nodes, struct buffer *out)
 		      stale.size ? buffer_text(&stale) : "-");
 	buffer_printf(out, "unfetched %" PRIu64 "\n", unfetched);
 	add_alignments(list, out);
-	buffer_free(&stale);
 }
 
 void nodes_add_status(struct nodes *nodes, struct buffer *out)
@@ -153,7 +152,7 @@ struct nodes_facts nodes_facts(struct nodes *nodes)
 
 void nodes_add_caveat(struct nodes *nodes, struct buffer *out)
 {
-	struct buffer hosts = {0};
+	SCOPED_BUFFER hosts = {0};
 
 	pthread_mutex_lock(&nodes->lock);
 	list_hosts(&nodes->list, 1U << NODE_STALE | 1U << NODE_LEFT, &hosts);
@@ -162,5 +161,4 @@ void nodes_add_caveat(struct nodes *nodes, struct buffer *out)
 		buffer_printf(out,
 			      "The ranks on %s cannot be seen, and are left out: see `nodes`.\n",
 			      buffer_text(&hosts));
-	buffer_free(&hosts);
 }

@@ -86,7 +86,7 @@ static int start_injector(struct attempt *attempt, struct failure *why)
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
 		return FAIL(why, errno, "cannot attach: %s", strerror(errno));
 
-	char *path = installed_path(INJECTOR_PATH);
+	SCOPED char *path = installed_path(INJECTOR_PATH);
 
 	posix_spawn_file_actions_init(&files);
 	posix_spawn_file_actions_adddup2(&files, ends[1], STDIN_FILENO);
@@ -103,7 +103,6 @@ static int start_injector(struct attempt *attempt, struct failure *why)
 			    "cannot run %s: %s; it is built where libdw's headers are (libdw-dev)",
 			    path, strerror(error));
 	}
-	free(path);
 	return -error;
 }
 
@@ -114,14 +113,13 @@ static void send_request(const struct attempt *attempt, pid_t pid, bool only_che
 		{caller->uid, caller->gid, caller->pid, .group_count = caller->group_count},
 		pid,
 		.only_checks = only_checks};
-	char *agent = installed_path("lib/" AGENT_FILE_NAME);
+	SCOPED char *agent = installed_path("lib/" AGENT_FILE_NAME);
 
 	_Static_assert(CALLER_GROUPS == ATTACH_GROUPS, "the request holds all of the groups");
 	memcpy(request.caller.groups, caller->groups, sizeof(request.caller.groups));
 	snprintf(request.session, sizeof(request.session), "%s", attempt->session->name);
 	snprintf(request.agent, sizeof(request.agent), "%s", agent);
 	snprintf(request.socket, sizeof(request.socket), "%s", this_daemon.place.socket);
-	free(agent);
 	send(attempt->socket, &request, sizeof(request), MSG_NOSIGNAL);
 }
 

@@ -46,8 +46,8 @@ static int hand_over(const struct caller *caller, const char *draft, const char 
 int exports_run(struct session *session, const struct caller *caller,
 		const struct export_request *request, struct failure *why)
 {
-	char *folder = must_format("%s/%s", session->path, EXPORT_FOLDER);
-	char *draft = must_format("%s/.draft-XXXXXX", folder);
+	SCOPED char *folder = must_format("%s/%s", session->path, EXPORT_FOLDER);
+	SCOPED char *draft = must_format("%s/.draft-XXXXXX", folder);
 	const struct task_order order = {session,
 					 caller,
 					 TASK_EXPORT,
@@ -65,24 +65,20 @@ int exports_run(struct session *session, const struct caller *caller,
 			error = hand_over(caller, draft, folder, request->formats, why);
 		remove_tree(AT_FDCWD, draft);
 	}
-	free(draft);
-	free(folder);
 	return error;
 }
 
 void exports_remove_drafts(const struct session *session)
 {
-	char *folder = must_format("%s/%s", session->path, EXPORT_FOLDER);
+	SCOPED char *folder = must_format("%s/%s", session->path, EXPORT_FOLDER);
 	struct listing listing;
 
 	list_folder(AT_FDCWD, folder, &listing);
 	for (size_t i = 0; i < listing.count; i++) {
-		char *path = must_format("%s/%s", folder, listing.names[i]);
+		SCOPED char *path = must_format("%s/%s", folder, listing.names[i]);
 
 		if (listing.names[i][0] == '.')
 			remove_tree(AT_FDCWD, path);
-		free(path);
 	}
 	listing_free(&listing);
-	free(folder);
 }

@@ -32,8 +32,9 @@ const struct exported *inodes_number(struct inodes *inodes, const struct exporte
 	/* A folder changes as it is emptied, and must keep its inode meanwhile. */
 	const struct timespec made =
 		S_ISDIR(entry->found.st_mode) ? (struct timespec){0} : entry->found.st_mtim;
-	char *key = must_format("%s %ju %jd %ld", entry->path, (uintmax_t)entry->found.st_ino,
-				(intmax_t)made.tv_sec, made.tv_nsec);
+	SCOPED char *key =
+		must_format("%s %ju %jd %ld", entry->path, (uintmax_t)entry->found.st_ino,
+			    (intmax_t)made.tv_sec, made.tv_nsec);
 
 	pthread_mutex_lock(&inodes->lock);
 
@@ -45,7 +46,6 @@ const struct exported *inodes_number(struct inodes *inodes, const struct exporte
 		known->number = (uint32_t)inodes->exported.count - 1;
 	}
 	pthread_mutex_unlock(&inodes->lock);
-	free(key);
 	return known;
 }
 

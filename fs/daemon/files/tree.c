@@ -142,10 +142,9 @@ static const struct exported *find_exported(const struct place *folder, const ch
 				       name) >= (int)sizeof(entry.path))
 		return NULL;
 
-	char *path = must_format("%s/%s", session->path, entry.path);
+	SCOPED char *path = must_format("%s/%s", session->path, entry.path);
 	const bool exists = !lstat(path, &entry.found);
 
-	free(path);
 	return exists ? inodes_number(session->inodes, &entry) : NULL;
 }
 
@@ -174,7 +173,7 @@ static void list_ranks(const struct place *folder, place_visitor *visit, void *c
 
 static void list_exports(const struct place *folder, place_visitor *visit, void *context)
 {
-	char *path = must_format("%s/%s", folder->session->path, export_path(folder));
+	SCOPED char *path = must_format("%s/%s", folder->session->path, export_path(folder));
 	struct listing listing;
 
 	list_folder(AT_FDCWD, path, &listing);
@@ -186,7 +185,6 @@ static void list_exports(const struct place *folder, place_visitor *visit, void 
 			visit(context, listing.names[i], &child);
 	}
 	listing_free(&listing);
-	free(path);
 }
 
 /* Of any folder within a session. */
@@ -299,10 +297,9 @@ int place_remove(const struct place *place, const struct caller *caller, struct 
 	if (access_check(place->session->access, caller, RIGHT_CONTROL, why))
 		return -EACCES;
 
-	char *path = must_format("%s/%s", place->session->path, place->exported->path);
+	SCOPED char *path = must_format("%s/%s", place->session->path, place->exported->path);
 	const int error = remove(path) ? errno : 0;
 
-	free(path);
 	return error ? FAIL(why, error, "cannot remove %s: %s", place->exported->path,
 			    strerror(error))
 		     : 0;

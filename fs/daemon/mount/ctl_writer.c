@@ -59,7 +59,7 @@ static enum line judge_command(const struct command *command, const char *line)
 /* Of the first line of `text`. `is_command` says whether it is one as it stands. */
 static enum line judge(const char *text, bool *is_command)
 {
-	char *line = must_format("%.*s", (int)strcspn(text, "\r\n"), text);
+	SCOPED char *line = must_format("%.*s", (int)strcspn(text, "\r\n"), text);
 	struct command_list list;
 	struct failure why;
 	enum line verdict = strchr(line, '#') ? LINE_COMMENT : LINE_DONE;
@@ -70,7 +70,6 @@ static enum line judge(const char *text, bool *is_command)
 		verdict = judge_command(list.commands, line);
 	*is_command = list.count != 0;
 	commands_free(&list);
-	free(line);
 	return verdict;
 }
 
@@ -244,7 +243,8 @@ static int run_or_hold(struct ctl_writer *writer, const struct caller *caller)
 
 int ctl_write(struct ctl_writer *writer, const struct caller *caller, struct ctl_piece piece)
 {
-	struct buffer *text = &writer->text, added = {0};
+	struct buffer *text = &writer->text;
+	SCOPED_BUFFER added = {0};
 	struct failure why;
 
 	/* The parser refuses it by its size alone. */
@@ -270,7 +270,6 @@ int ctl_write(struct ctl_writer *writer, const struct caller *caller, struct ctl
 		writer->stream.rest.size = 0;
 	writer->held_for = text->size || writer->stream.rest.size ? piece.descriptor_table : 0;
 	pthread_mutex_unlock(&writer->lock);
-	buffer_free(&added);
 	return error;
 }
 

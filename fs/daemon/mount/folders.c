@@ -119,13 +119,12 @@ void on_readdir(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offset,
 	const struct buffer *entries = &((const struct folder *)handle_of(file))->entries;
 	const size_t from = (size_t)offset < entries->size ? (size_t)offset : entries->size;
 	/* A copy, since another worker may release the folder before the reply returns. */
-	struct buffer reply = {0};
+	SCOPED_BUFFER reply = {0};
 
 	(void)inode;
 	buffer_append(&reply, entries->data + from,
 		      entries->size - from < size ? entries->size - from : size);
 	fuse_reply_buf(request, reply.data, reply.size);
-	buffer_free(&reply);
 }
 
 void on_releasedir(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *file)

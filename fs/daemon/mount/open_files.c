@@ -129,10 +129,9 @@ void on_read(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offset,
 		return;
 	}
 
-	char *bytes = must_realloc(NULL, size + 1, 1);
+	SCOPED char *bytes = must_realloc(NULL, size + 1, 1);
 
 	reply_bytes(request, bytes, content_read(content, bytes, size, (uint64_t)offset));
-	free(bytes);
 	return_worker(reader);
 }
 

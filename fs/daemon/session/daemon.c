@@ -17,13 +17,12 @@ struct daemon this_daemon;
 void daemon_learn_machine(void)
 {
 	const char *clock = environment_value("GPUTRACE_CLOCK");
-	struct buffer id = {0};
+	SCOPED_BUFFER id = {0};
 
 	gethostname(this_daemon.host, sizeof(this_daemon.host) - 1);
 	read_file(AT_FDCWD, "/proc/sys/kernel/random/boot_id", 256, &id);
 	snprintf(this_daemon.boot_id, sizeof(this_daemon.boot_id), "%.36s",
 		 id.size ? buffer_text(&id) : "unknown");
-	buffer_free(&id);
 	this_daemon.uses_counter =
 		!(clock && !strcasecmp(clock, "monotonic")) && cycle_counter_is_steady();
 	this_daemon.started = read_both_clocks();
@@ -31,7 +30,7 @@ void daemon_learn_machine(void)
 
 void daemon_say(const char *format, ...)
 {
-	struct buffer text = {0}, line = {0};
+	SCOPED_BUFFER text = {0}, line = {0};
 	va_list arguments;
 
 	va_start(arguments, format);
@@ -44,8 +43,6 @@ void daemon_say(const char *format, ...)
 	if (this_daemon.has_own_log && lseek(STDERR_FILENO, 0, SEEK_END) > (off_t)LIMIT_LOG_BYTES)
 		(void)!ftruncate(STDERR_FILENO, 0);
 	write_all(STDERR_FILENO, line.data, line.size);
-	buffer_free(&text);
-	buffer_free(&line);
 }
 
 int daemon_spawn(void *(*run)(void *), void *argument)

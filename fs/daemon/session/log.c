@@ -79,7 +79,7 @@ static void add_line(struct log *log, const struct buffer *line)
 
 void log_line(struct log *log, const char *format, ...)
 {
-	struct buffer text = {0}, line = {0};
+	SCOPED_BUFFER text = {0}, line = {0};
 	va_list arguments;
 
 	va_start(arguments, format);
@@ -95,8 +95,6 @@ void log_line(struct log *log, const char *format, ...)
 	buffer_putc(&line, '\n');
 	add_line(log, &line);
 	pthread_mutex_unlock(&log->lock);
-	buffer_free(&text);
-	buffer_free(&line);
 }
 
 void log_read(struct log *log, struct buffer *out)

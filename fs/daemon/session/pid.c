@@ -49,19 +49,14 @@ pid_t pid_ancestor_known_to(pid_t pid, pid_t number, pid_t observer)
 
 static bool is_open_at(pid_t pid, const char *fd, const char *name, off_t position)
 {
-	char *link = must_format("%s/%s", proc_path(pid, "fd").text, fd);
-	char *info = must_format("fdinfo/%s", fd);
+	SCOPED char *link = must_format("%s/%s", proc_path(pid, "fd").text, fd);
+	SCOPED char *info = must_format("fdinfo/%s", fd);
 	char target[PATH_MAX] = {0};
-	struct buffer text = {0};
-	const bool is_it = readlink(link, target, sizeof(target) - 1) > 0 &&
-			   !strcmp(basename(target), name) &&
-			   !strncmp(proc_read(pid, info, &text), "pos:", strlen("pos:")) &&
-			   strtoll(text.data + strlen("pos:"), NULL, 10) == position;
+	SCOPED_BUFFER text = {0};
 
-	buffer_free(&text);
-	free(info);
-	free(link);
-	return is_it;
+	return readlink(link, target, sizeof(target) - 1) > 0 && !strcmp(basename(target), name) &&
+	       !strncmp(proc_read(pid, info, &text), "pos:", strlen("pos:")) &&
+	       strtoll(text.data + strlen("pos:"), NULL, 10) == position;
 }
 
 bool pid_has_open(pid_t pid, const char *name, off_t position)

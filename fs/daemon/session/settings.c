@@ -128,7 +128,7 @@ int settings_save(struct settings *settings)
 {
 	const struct setting_values *values = &settings->values;
 	const struct permissions permissions = access_get(settings->access);
-	struct buffer text = {0};
+	SCOPED_BUFFER text = {0};
 
 	buffer_printf(&text, "version %d\nowner %u\ngroup %u\nmode %#o\nstate %s\n", STORE_VERSION,
 		      permissions.owner, permissions.group, permissions.mode,
@@ -156,7 +156,6 @@ int settings_save(struct settings *settings)
 		log_line(settings->log,
 			 "cannot save the settings, so a new daemon would miss them: %s",
 			 strerror(-error));
-	buffer_free(&text);
 	return error;
 }
 
@@ -299,7 +298,7 @@ static int load_text(struct settings *settings, char *text)
 
 int settings_load(struct settings *settings)
 {
-	struct buffer text = {0};
+	SCOPED_BUFFER text = {0};
 
 	settings->values.is_removed = !access(settings->removed_path, F_OK);
 	if (settings->values.is_removed)
@@ -308,7 +307,6 @@ int settings_load(struct settings *settings)
 	const int error = read_file(AT_FDCWD, settings->path, SETTINGS_MAX_BYTES, &text)
 				  ?: load_text(settings, buffer_text(&text));
 
-	buffer_free(&text);
 	if (!error || error == -EPROTONOSUPPORT)
 		return error;
 	settings->values.state = SESSION_EXITED;

@@ -49,7 +49,7 @@ static ssize_t read_follower(const struct request *request, struct follower *fol
 
 static int send_content(struct request *request, struct content *content)
 {
-	char *bytes = must_realloc(NULL, WIRE_PAYLOAD_MAX, 1);
+	SCOPED char *bytes = must_realloc(NULL, WIRE_PAYLOAD_MAX, 1);
 	ssize_t size = 1;
 	int error = 0;
 
@@ -60,7 +60,6 @@ static int send_content(struct request *request, struct content *content)
 					request->arguments[0], strerror((int)-size))
 				 : request_send(request, bytes, (size_t)size);
 	}
-	free(bytes);
 	return error;
 }
 

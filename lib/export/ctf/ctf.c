@@ -146,7 +146,7 @@ static int write_metadata(const struct timeline *timeline, const char *folder)
 {
 	const int64_t epoch_ns = timeline->epoch_ns;
 	const int64_t seconds = epoch_ns / NS_PER_S - (epoch_ns % NS_PER_S < 0);
-	char *path = must_format("%s/metadata", folder);
+	SCOPED char *path = must_format("%s/metadata", folder);
 	struct output output;
 
 	output_open(&output, timeline->task, path);
@@ -160,7 +160,6 @@ static int write_metadata(const struct timeline *timeline, const char *folder)
 		      (epoch_ns % NS_PER_S + NS_PER_S) % NS_PER_S, layout);
 	for (enum event_type type = 0; type < EVENT_TYPE_COUNT; type++)
 		declare_event(&output.pending, type);
-	free(path);
 	return output_close(&output);
 }
 
@@ -176,18 +175,17 @@ static bool is_own_file(const char *name)
 	bool is_own = !strcmp(name, "metadata");
 
 	for (unsigned source = 0; source < SOURCE_COUNT; source++) {
-		char *own = stream_name(source);
+		SCOPED char *own = stream_name(source);
 
 		is_own |= !strcmp(name, own);
-		free(own);
 	}
 	return is_own;
 }
 
 bool ctf_is_export(const char *folder)
 {
-	char *path = must_format("%s/metadata", folder);
-	struct buffer metadata = {0};
+	SCOPED char *path = must_format("%s/metadata", folder);
+	SCOPED_BUFFER metadata = {0};
 	struct listing listing;
 	bool is_export = !list_folder(AT_FDCWD, folder, &listing);
 
@@ -198,8 +196,6 @@ bool ctf_is_export(const char *folder)
 			    !strncmp(buffer_text(&metadata), METADATA_OPENING,
 				     strlen(METADATA_OPENING));
 	listing_free(&listing);
-	buffer_free(&metadata);
-	free(path);
 	return is_export;
 }
 
@@ -210,13 +206,11 @@ static struct stream *stream_of(struct ctf *ctf, const struct event *event)
 	struct stream *stream = &ctf->streams[source];
 
 	if (!stream->head.magic) {
-		char *name = stream_name(source);
-		char *path = must_format("%s/%s", ctf->folder, name);
+		SCOPED char *name = stream_name(source);
+		SCOPED char *path = must_format("%s/%s", ctf->folder, name);
 
 		output_open(&stream->output, ctf->task, path);
 		stream->head = (struct packet_head){PACKET_MAGIC, .stream_instance_id = source};
-		free(path);
-		free(name);
 	}
 	return stream;
 }

@@ -148,7 +148,7 @@ static unsigned field_iid(enum event_type type, unsigned field)
 
 static uint8_t *put_field_names(uint8_t *at, enum event_type type)
 {
-	struct buffer name = {0};
+	SCOPED_BUFFER name = {0};
 
 	for (unsigned i = 0, axis = 0; i < event_field_count(type); i++) {
 		const struct field_schema *field = &event_schemas[type].fields[i];
@@ -161,7 +161,6 @@ static uint8_t *put_field_names(uint8_t *at, enum event_type type)
 		at = put_interned(at, INTERNED_ARGUMENT_NAMES, field_iid(type, i),
 				  buffer_text(&name));
 	}
-	buffer_free(&name);
 	return at;
 }
 

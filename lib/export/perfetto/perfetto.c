@@ -40,10 +40,9 @@ static void prepare_names(struct perfetto *perfetto, struct timeline *timeline)
 	for (size_t i = 0; i < COUNT_OF(perfetto->action_names); i++)
 		perfetto->action_names[i] = timeline_name(timeline, action->choices[i]);
 	for (enum copy_kind kind = 0; kind < COPY_KIND_COUNT; kind++) {
-		char *text = must_format("copy %s", copy_kind_names[kind]);
+		SCOPED char *text = must_format("copy %s", copy_kind_names[kind]);
 
 		perfetto->copy_names[kind] = timeline_name(timeline, text);
-		free(text);
 	}
 	perfetto->arrived = timeline_name(timeline, "arrived");
 	perfetto->no_more_arrows =

@@ -45,7 +45,7 @@ static void describe_process(struct tracks *tracks, const struct timeline_proces
 {
 	const struct process_info *info = &process->info;
 	struct process_tracks *own = &tracks->processes[process->index];
-	struct buffer name = {0};
+	SCOPED_BUFFER name = {0};
 
 	if (info->rank < 0) {
 		buffer_puts(&name, "gputrace");
@@ -65,7 +65,6 @@ static void describe_process(struct tracks *tracks, const struct timeline_proces
 	packet_track(tracks->out,
 		     &(struct track_description){TRACK_PROCESS, own->uuid,
 						 .name = buffer_text(&name), .pid = own->pid});
-	buffer_free(&name);
 }
 
 void tracks_open(struct tracks *tracks, const struct timeline *timeline, struct buffer *out)

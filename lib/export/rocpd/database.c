@@ -89,7 +89,7 @@ static sqlite3_stmt *prepare(struct rocpd_database *database, const struct inser
 			     unsigned rows, const struct rocpd_identity *identity)
 {
 	sqlite3_stmt *statement = NULL;
-	struct buffer sql = {0};
+	SCOPED_BUFFER sql = {0};
 
 	buffer_printf(&sql, "INSERT INTO rocpd_%s%s (%s) VALUES ", insert->table, identity->suffix,
 		      insert->columns);
@@ -111,7 +111,6 @@ static sqlite3_stmt *prepare(struct rocpd_database *database, const struct inser
 	}
 	check(database,
 	      sqlite3_prepare_v2(database->connection, buffer_text(&sql), -1, &statement, NULL));
-	buffer_free(&sql);
 	return statement;
 }
 

@@ -54,16 +54,14 @@ static const struct name *category_of(struct timeline *timeline, enum event_type
 	if (known_categories[type])
 		return timeline_name(timeline, known_categories[type]);
 
-	char *text = event_is_span(type) ? must_format("%s_API", api_names[api])
-					 : must_format("GPUTRACE_%s", event_schemas[type].type);
+	SCOPED char *text = event_is_span(type)
+				    ? must_format("%s_API", api_names[api])
+				    : must_format("GPUTRACE_%s", event_schemas[type].type);
 
 	for (char *at = text; *at; at++)
 		*at = (char)toupper((unsigned char)*at);
 
-	const struct name *name = timeline_name(timeline, text);
-
-	free(text);
-	return name;
+	return timeline_name(timeline, text);
 }
 
 static void prepare_names(struct rocpd *rocpd, struct timeline *timeline)

@@ -173,7 +173,7 @@ static void expand(struct buffer *out, const char *sql, const struct rocpd_ident
 
 void rocpd_schema(struct buffer *out, const struct rocpd_identity *identity)
 {
-	struct buffer sql = {0};
+	SCOPED_BUFFER sql = {0};
 
 	buffer_printf(&sql,
 		      "CREATE TABLE rocpd_metadata@ (id INTEGER NOT NULL PRIMARY KEY"
@@ -195,5 +195,4 @@ void rocpd_schema(struct buffer *out, const struct rocpd_identity *identity)
 		buffer_printf(&sql, "CREATE VIEW %s AS SELECT %s;", views[i].name,
 			      views[i].selection);
 	expand(out, buffer_text(&sql), identity);
-	buffer_free(&sql);
 }

@@ -53,7 +53,7 @@ static void put_awaited(struct buffer *out, const struct wait *wait)
 
 static void add_row(struct table *table, const struct actor *actor, const struct wait *wait)
 {
-	struct buffer on = {0};
+	SCOPED_BUFFER on = {0};
 
 	put_awaited(&on, wait);
 	table_integer(table, actor->rank);
@@ -62,7 +62,6 @@ static void add_row(struct table *table, const struct actor *actor, const struct
 	table_integer(table, wait->thread->age_ns);
 	table_text(table, wait->thread->call->text);
 	table_text(table, buffer_text(&on));
-	buffer_free(&on);
 }
 
 void render_waits(const struct live_state *state, struct buffer *out)

@@ -20,11 +20,10 @@ static void take_note(struct process *process, uint32_t offset, uint32_t length)
 	if (++process->notes_seen <= *notes_read)
 		return;
 
-	char *text = copy_text(process, offset, length);
+	SCOPED char *text = copy_text(process, offset, length);
 
 	process_log(process, "%s", text);
 	*notes_read = process->notes_seen;
-	free(text);
 }
 
 void process_read_names(struct process *process)
@@ -54,14 +53,10 @@ void process_read_names(struct process *process)
 static const struct name *intern(const struct process *process, const struct logged_name *logged,
 				 bool is_kernel)
 {
-	char *text = copy_text(process, logged->offset, logged->length);
-	char *demangled = is_kernel ? demangle(text) : NULL;
-	const struct name *name =
-		name_pool_program_text(process->name_pool, demangled ? demangled : text);
+	SCOPED char *text = copy_text(process, logged->offset, logged->length);
+	SCOPED char *demangled = is_kernel ? demangle(text) : NULL;
 
-	free(text);
-	free(demangled);
-	return name;
+	return name_pool_program_text(process->name_pool, demangled ? demangled : text);
 }
 
 const struct name *process_name(struct process *process, uint32_t id, bool is_kernel)
