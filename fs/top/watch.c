@@ -5,6 +5,7 @@
 
 #include "lib/abi/clock.h"
 #include "lib/base/memory.h"
+#include "lib/base/runtime.h"
 
 enum waits_column {
 	COLUMN_RANK,
@@ -54,7 +55,7 @@ static void count_unfinished_calls(const struct map *calls, struct snapshot *sna
 		const struct call_in_flight *call = calls->values[i];
 		struct item *rank = snapshot_rank(snapshot, *(const int32_t *)map_key(call));
 
-		if (rank && !strncmp(call->name, "MPI_", strlen("MPI_")))
+		if (rank && !strncmp(call->name, WORLD_CALL_PREFIX, strlen(WORLD_CALL_PREFIX)))
 			rank->value[MEASURE_MPI_TIME] += call->age_ns;
 	}
 }

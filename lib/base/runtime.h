@@ -6,9 +6,10 @@
 #include "lib/abi/event.h"
 #include "lib/base/varint.h"
 
-/* The API with TRAIT_WORLD, and its communicator 0. */
+/* The API with TRAIT_WORLD, its communicator 0, and how its calls' names begin. */
 #define WORLD_API API_MPI
 #define WORLD_NAME "MPI_COMM_WORLD"
+#define WORLD_CALL_PREFIX "MPI_"
 
 static inline bool api_has(enum api api, enum api_trait trait)
 {
