@@ -152,7 +152,7 @@ enum code_kind target_code_at(const struct target *target, uint64_t address)
 	return mapping ? target->kinds[mapping - target->mappings.list] : CODE_UNKNOWN;
 }
 
-uint64_t target_function_in(const struct target *target, const char *files, const char *name)
+static uint64_t function_in_files(const struct target *target, const char *files, const char *name)
 {
 	uint64_t address = 0;
 
@@ -169,9 +169,9 @@ uint64_t target_function_in(const struct target *target, const char *files, cons
 uint64_t target_function(const struct target *target, const char *name)
 {
 	/* A sanitizer crashes on a thread that it did not see start. */
-	const uint64_t intercepted = target_function_in(target, SANITIZER, name);
+	const uint64_t intercepted = function_in_files(target, SANITIZER, name);
 
-	return intercepted ? intercepted : target_function_in(target, C_LIBRARY, name);
+	return intercepted ? intercepted : function_in_files(target, C_LIBRARY, name);
 }
 
 static uint64_t find_in(const struct target *target, const struct mapping *mapping,

@@ -41,8 +41,7 @@ void target_close(struct target *target);
 bool target_has_agent(const struct target *target);
 enum code_kind target_code_at(const struct target *target, uint64_t address);
 
-/* A function of one of these files, or of the target's C library; or 0. */
-uint64_t target_function_in(const struct target *target, const char *files, const char *name);
+/* A function of the target's C library, or 0. */
 uint64_t target_function(const struct target *target, const char *name);
 
 /* Where these instructions are in the C library, or 0. */

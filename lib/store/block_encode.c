@@ -1,7 +1,5 @@
 #include "lib/store/block_encode.h"
 
-#include <string.h>
-
 #include "lib/abi/hash.h"
 #include "lib/base/memory.h"
 #include "lib/store/compress.h"

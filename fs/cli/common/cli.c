@@ -1,6 +1,5 @@
 #include "fs/cli/common/cli.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
