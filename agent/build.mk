@@ -3,7 +3,7 @@ PACKAGES_build += liburcu-dev
 AGENT := $(B)/lib/libgputrace-agent.so
 AGENT_OBJECTS := $(call objects,$(wildcard agent/core/*.c agent/core/*/*.c agent/markers/*.c))
 # The parts of lib/ that are fit to run in a guest: they never abort, print or use zstd.
-AGENT_LIB_OBJECTS := $(call objects,lib/abi/wire.c lib/abi/paths.c)
+AGENT_LIB_OBJECTS := $(call objects,lib/abi/event.c lib/abi/paths.c lib/abi/wire.c)
 AGENT_LIBS := -lurcu-bp
 
 # Inline RCU read locks and fixed TLS offsets keep calls off the hot path.

@@ -7,11 +7,8 @@
 #include "agent/core/base/identity.h"
 #include "agent/core/base/names.h"
 
-#define NAME_OF(id, name, ...) [API_##id] = name,
-
 void agent_unseen(enum api api, const char *format, ...)
 {
-	static const char *const names[API_COUNT] = {APIS(NAME_OF)};
 	const int saved_errno = errno;
 	char reason[400];
 	va_list arguments;
@@ -20,7 +17,7 @@ void agent_unseen(enum api api, const char *format, ...)
 	vsnprintf(reason, sizeof(reason), format, arguments);
 	va_end(arguments);
 	agent_thread();
-	agent_log("unseen: %s: %s", names[api], reason);
+	agent_log("unseen: %s: %s", api_names[api], reason);
 	identity_add_apis(SOURCE_OF(api) << UNSEEN_SHIFT);
 	errno = saved_errno;
 }

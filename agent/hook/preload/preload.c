@@ -11,10 +11,11 @@
 #include <limits.h>
 #include <link.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "lib/abi/attach_mailbox.h"
+#define AGENT_FILE_NAME "libgputrace-agent.so"
 
 void *__libc_malloc(size_t size);
 __attribute__((visibility("default"))) void __gmon_start__(void);
