@@ -14,8 +14,9 @@ PYPI = BUILD / "tests/stacks/pypi"
 SYSTEM_LIBRARIES = Path("/usr/lib") / sysconfig.get_config_var("MULTIARCH")
 WHOLE = bool(os.environ.get("GPUTRACE_WHOLE_SUITES"))
 TIMEOUT = int(os.environ.get("GPUTRACE_SUITE_TIMEOUT", 1800 if WHOLE else PATIENCE))
-# Debian turns off the one component that gives Open MPI windows on any machine.
-ENV = {"OMPI_MCA_osc": "sm,pt2pt", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+# Open MPI's windows need pt2pt, which Debian turns off, and its spawned jobs need TCP.
+ENV = {"OMPI_MCA_osc": "sm,pt2pt", "OMPI_MCA_btl": "self,vader,tcp",
+       "OMPI_MCA_btl_tcp_if_include": "lo", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 def selection(quick, whole):
