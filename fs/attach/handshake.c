@@ -4,8 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "fs/attach/news.h"
 #include "fs/attach/refusals.h"
-#include "fs/attach/report.h"
 #include "fs/attach/stacks.h"
 #include "fs/inspect/tracee.h"
 #include "lib/abi/clock.h"

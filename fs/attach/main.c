@@ -7,9 +7,9 @@
 #include "fs/attach/handshake.h"
 #include "fs/attach/identity.h"
 #include "fs/attach/inject.h"
+#include "fs/attach/news.h"
 #include "fs/attach/ranks.h"
 #include "fs/attach/refusals.h"
-#include "fs/attach/report.h"
 #include "lib/base/memory.h"
 #include "lib/text/units.h"
 

@@ -6,8 +6,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "fs/attach/news.h"
 #include "fs/attach/refusals.h"
-#include "fs/attach/report.h"
 #include "lib/abi/clock.h"
 #include "lib/abi/limits.h"
 #include "lib/base/memory.h"

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "fs/attach/report.h"
+#include "fs/attach/news.h"
 #include "fs/inspect/tracee.h"
 #include "lib/base/memory.h"
 

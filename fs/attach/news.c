@@ -1,4 +1,4 @@
-#include "fs/attach/report.h"
+#include "fs/attach/news.h"
 
 #include <poll.h>
 #include <stdarg.h>
