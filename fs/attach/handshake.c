@@ -40,7 +40,7 @@ static int await_guest(struct talk *talk, enum guest_stage stage, struct failure
 	int error;
 
 	while (!(error = memory_read(memory, talk->address, &now, sizeof(now))) && now == stage) {
-		if (monotonic_ns() > deadline || !report_is_awaited())
+		if (monotonic_ns() > deadline || !news_is_awaited())
 			return FAIL(
 				why, ETIMEDOUT,
 				"the agent did not answer in %s, which runs on untraced: it may be suspended, or stuck in dlopen or a library's constructor",
@@ -118,11 +118,11 @@ static int judge_reach(const struct talk *talk, struct failure *why)
 			explain_unseen(label, api, why);
 			if (!sees_some)
 				return -ENOTSUP;
-			report_note(ATTACH_WARNING "%s", why->text);
+			news_note(ATTACH_WARNING "%s", why->text);
 		}
 	}
 	if (!sees_some)
-		report_note(
+		news_note(
 			ATTACH_WARNING
 			"%s uses nothing that gputrace traces, so nothing is recorded unless it loads MPI or a GPU runtime later",
 			label);
@@ -139,7 +139,7 @@ static void note_shown_calls(const struct talk *talk)
 
 		memory_read(talk->target->memory, talk->address + answer_at, &is_shown, 1);
 		if (is_shown)
-			report_note(
+			news_note(
 				"thread %u of %s was already in %s: since when, and what it waits for, are not known",
 				call->tid, talk->target->label, call->name);
 	}

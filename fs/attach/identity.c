@@ -62,7 +62,7 @@ int become_caller(const struct attach_caller *caller, struct failure *why)
 	      setresuid(caller->uid, caller->uid, caller->uid))) ||
 	    keep_capabilities(capabilities))
 		return FAIL(why, EPERM, "cannot act as user %u: %s", caller->uid, strerror(errno));
-	prctl(PR_SET_DUMPABLE, 0); /* the daemon believes our reports */
+	prctl(PR_SET_DUMPABLE, 0); /* the daemon believes our news */
 	return 0;
 }
 

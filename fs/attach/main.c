@@ -18,7 +18,7 @@ static int attach_to(struct target *target, const struct attach_request *request
 {
 	struct injection injection = {0};
 
-	if (!report_target(target->pid))
+	if (!news_of_target(target->pid))
 		return FAIL(why, EINTR, "the attach was interrupted");
 
 	int error = inject(target, request, &injection, why);
@@ -26,7 +26,7 @@ static int attach_to(struct target *target, const struct attach_request *request
 	if (!error)
 		error = handshake(target, injection.mailbox, why);
 	if (!error)
-		report_note(
+		news_note(
 			"attached to %s, borrowing a thread for %s; what it did before is not known",
 			target->label, readable_duration((double)injection.pause_ns).text);
 	return error;
@@ -48,9 +48,9 @@ static int for_each(struct pid_list targets, const struct attach_request *reques
 		if (error && (error != -EALREADY || ++traced == targets.count))
 			return error;
 		if (error && attaches)
-			report_note(ATTACH_WARNING "%s", why->text);
+			news_note(ATTACH_WARNING "%s", why->text);
 		if (attaches)
-			report(REPORT_PROGRESS, (int)(1000 * (i + 1) / targets.count), "");
+			news_send(NEWS_PROGRESS, (int)(1000 * (i + 1) / targets.count), "");
 	}
 	return 0;
 }
@@ -94,6 +94,6 @@ int main(void)
 
 	const int error = serve(&request, &why);
 
-	report(REPORT_DONE, error, error ? why.text : "");
+	news_send(NEWS_DONE, error, error ? why.text : "");
 	return 0;
 }

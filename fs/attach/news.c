@@ -6,15 +6,15 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-void report(enum report_kind kind, int value, const char *text)
+void news_send(enum news_kind kind, int value, const char *text)
 {
-	struct attach_report message = {.kind = kind, .value = value};
+	struct attach_news message = {.kind = kind, .value = value};
 
 	failure_set(&message.message, "%s", text);
 	send(STDIN_FILENO, &message, sizeof(message), MSG_NOSIGNAL);
 }
 
-void report_note(const char *format, ...)
+void news_note(const char *format, ...)
 {
 	struct failure note;
 	va_list arguments;
@@ -22,18 +22,18 @@ void report_note(const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(note.text, sizeof(note.text), format, arguments);
 	va_end(arguments);
-	report(REPORT_NOTE, 0, note.text);
+	news_send(NEWS_NOTE, 0, note.text);
 }
 
-bool report_target(pid_t pid)
+bool news_of_target(pid_t pid)
 {
 	char answer;
 
-	report(REPORT_TARGET, pid, "");
+	news_send(NEWS_TARGET, pid, "");
 	return recv(STDIN_FILENO, &answer, 1, 0) == 1;
 }
 
-bool report_is_awaited(void)
+bool news_is_awaited(void)
 {
 	return poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLRDHUP}, 1, 0) <= 0;
 }

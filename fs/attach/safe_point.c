@@ -181,7 +181,7 @@ int stop_at_safe_point(struct target *target, struct tracee *tracee, struct fail
 	int error;
 
 	while ((error = try_each_thread(&search)) == -EBUSY) {
-		if (monotonic_ns() > deadline || !report_is_awaited())
+		if (monotonic_ns() > deadline || !news_is_awaited())
 			return FAIL(
 				why, EBUSY,
 				"%s reached no safe point in %d s, and is unchanged: it stays %s; try again later, or start it with `gputrace launch`",

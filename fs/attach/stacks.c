@@ -210,7 +210,7 @@ uint32_t find_calls(const struct target *target, struct attach_mailbox *mailbox)
 	    !memory_read(target->memory, mailbox->hooked, hooked->list,
 			 mailbox->hooked_count * sizeof(*hooked->list)))
 		hooked->count = mailbox->hooked_count;
-	for (size_t i = 0; i < threads.count && report_is_awaited(); i++) {
+	for (size_t i = 0; i < threads.count && news_is_awaited(); i++) {
 		const pid_t tid = threads.pids[i];
 		pid_t ids[PID_LEVELS_MAX];
 
@@ -229,7 +229,7 @@ uint32_t find_calls(const struct target *target, struct attach_mailbox *mailbox)
 			 find_device_call(target, sample, &calls[count], mailbox);
 	}
 	if (unread)
-		report_note(
+		news_note(
 			"%s: %u threads could not be looked at, so `waits` lacks the calls that they were already in",
 			target->label, unread);
 	free(threads.pids);

@@ -1,6 +1,6 @@
 /*
  * Between the daemon and gputrace-attach, over a SOCK_SEQPACKET socket that is the latter's
- * standard input: one request, and then reports up to REPORT_DONE.
+ * standard input: one request, and then news up to NEWS_DONE.
  */
 #pragma once
 
@@ -34,15 +34,15 @@ struct attach_request {
 	char socket[PATH_MAX + 8];
 };
 
-enum report_kind {
-	REPORT_TARGET,	 /* the PID that is next. The daemon answers one byte once it may join. */
-	REPORT_PROGRESS, /* in thousandths */
-	REPORT_NOTE,
-	REPORT_DONE, /* 0 or -errno, and why */
+enum news_kind {
+	NEWS_TARGET,   /* the PID that is next. The daemon answers one byte once it may join. */
+	NEWS_PROGRESS, /* in thousandths */
+	NEWS_NOTE,
+	NEWS_DONE, /* 0 or -errno, and why */
 };
 
-struct attach_report {
-	enum report_kind kind;
+struct attach_news {
+	enum news_kind kind;
 	int value;
 	struct failure message;
 };

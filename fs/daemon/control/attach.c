@@ -123,36 +123,36 @@ static void send_request(const struct attempt *attempt, pid_t pid, bool only_che
 	send(attempt->socket, &request, sizeof(request), MSG_NOSIGNAL);
 }
 
-static int follow_reports(struct attempt *attempt, struct failure *why)
+static int follow_news(struct attempt *attempt, struct failure *why)
 {
-	struct pollfd news = {.fd = attempt->socket, .events = POLLIN};
-	struct attach_report report;
+	struct pollfd readable = {.fd = attempt->socket, .events = POLLIN};
+	struct attach_news news;
 
 	for (int looks_alone = 0; looks_alone < GRACE_LOOKS;) {
-		if (poll(&news, 1, LOOK_MS) <= 0) {
+		if (poll(&readable, 1, LOOK_MS) <= 0) {
 			if ((looks_alone ||
 			     caller_has_left(attempt->caller, attempt->thousandths)) &&
 			    !looks_alone++)
 				shutdown(attempt->socket, SHUT_WR);
 			continue;
 		}
-		if (recv(attempt->socket, &report, sizeof(report), 0) != sizeof(report))
+		if (recv(attempt->socket, &news, sizeof(news), 0) != sizeof(news))
 			return FAIL(why, EIO,
 				    "gputrace-attach was killed; the job runs on, untraced");
-		switch (report.kind) {
-		case REPORT_TARGET:
-			invite(attempt, report.value);
+		switch (news.kind) {
+		case NEWS_TARGET:
+			invite(attempt, news.value);
 			break;
-		case REPORT_PROGRESS:
-			attempt->thousandths = report.value;
+		case NEWS_PROGRESS:
+			attempt->thousandths = news.value;
 			break;
-		case REPORT_NOTE:
-			log_line(attempt->session->log, "%s", report.message.text);
+		case NEWS_NOTE:
+			log_line(attempt->session->log, "%s", news.message.text);
 			break;
-		case REPORT_DONE:
-			*why = report.message;
+		case NEWS_DONE:
+			*why = news.message;
 			if (!looks_alone)
-				return report.value;
+				return news.value;
 			looks_alone = GRACE_LOOKS;
 			break;
 		}
@@ -167,7 +167,7 @@ static int run_injector(struct attempt *attempt, pid_t pid, bool only_checks, st
 	if (error)
 		return error;
 	send_request(attempt, pid, only_checks);
-	error = follow_reports(attempt, why);
+	error = follow_news(attempt, why);
 	close(attempt->socket);
 	if (error == -EINTR)
 		kill(attempt->injector, SIGKILL);
