@@ -16,6 +16,7 @@ USERS = {
     "agent/faults/faults.h": ["agent/*"],
     "agent/cuda/cuda.h": ["agent/attach/*"],
     "agent/cuda/follow.h": ["agent/nccl/*"],
+    "agent/cuda/loaded.h": ["agent/nccl/*"],
     "fs/inspect/*": ["fs/attach/*"],
     "lib/*": ["lib/*", "fs/*"],
 }
