@@ -82,7 +82,8 @@ struct shared_comm *agent_comm_open(const struct comm_facts *facts)
 				     .size = facts->size,
 				     .seq_unknown = facts->seq_unknown};
 	*details_of(comm) = (struct shared_comm_details){.rank = (uint32_t)(facts->rank + 1),
-							 .remote_size = facts->remote_size};
+							 .remote_size = facts->remote_size,
+							 .is_internal = facts->is_internal};
 	agent_comm_rename(comm, facts->name);
 	comm->api = facts->api;
 	while (used <= at &&
@@ -106,7 +107,7 @@ static void emit_if_unrecorded(const struct shared_comm *comm)
 	const uint32_t name = details->name;
 	struct agent_thread *thread = api && agent_records(api) ? agent_thread() : NULL;
 
-	if (thread && details->recorded != comm_stamp(api, comm->id, name))
+	if (thread && !details->is_internal && details->recorded != comm_stamp(api, comm->id, name))
 		agent_emit(thread, EVENT_COMM, api, 0, name, agent_ticks(), 0,
 			   (const int64_t[COMM_FIELDS]){[COMM_ID] = (int64_t)comm->id,
 							[COMM_SIZE] = comm->size,

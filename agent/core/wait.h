@@ -64,6 +64,7 @@ struct comm_facts {
 	uint32_t remote_size; /* as COMM_REMOTE_SIZE */
 	int32_t rank;	      /* its own in the communicator, or -1 */
 	bool seq_unknown;
+	bool is_internal; /* no communicator to the program: only `hang` is to know of it */
 };
 
 /*

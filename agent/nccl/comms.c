@@ -81,7 +81,8 @@ static void publish(struct nccl_comm *comm, uint32_t epoch)
 						     .members = members,
 						     .size = comm->size,
 						     .rank = comm->rank,
-						     .seq_unknown = comm->calls_are_uncounted});
+						     .seq_unknown = comm->calls_are_uncounted,
+						     .is_internal = !comm->place});
 	comm->epoch = epoch;
 	if (comm->entered)
 		agent_comm_enter(comm->shared, comm->entered, NAME_NONE);

@@ -164,6 +164,7 @@ struct shared_comm_details {
 	_Atomic uint32_t name; /* released after the name's text: publishes it */
 	uint32_t rank;	       /* as COMM_RANK */
 	uint32_t remote_size;
+	uint32_t is_internal; /* it is only for `hang`, and gives no event */
 	/*
 	 * The comm_stamp that the daemon has recorded. If it is not the present one when the
 	 * communicator is freed, the agent emits the event itself.

@@ -172,7 +172,8 @@ static void publish(struct comm *comm, uint64_t id, const char *name, bool seq_u
 				   .size = (uint32_t)comm->size,
 				   .remote_size = (uint32_t)(comm->size - comm->local_size),
 				   .rank = comm->rank,
-				   .seq_unknown = seq_unknown};
+				   .seq_unknown = seq_unknown,
+				   .is_internal = comm->is_shadow};
 
 	if (count_outsiders(comm->members, comm->size))
 		facts.members = NULL;
@@ -216,6 +217,7 @@ void comm_add_shadow(struct comm *parent, struct table *table, uintptr_t handle)
 
 	if (!comm)
 		return;
+	comm->is_shadow = true;
 	publish(comm, id_of(comm, ORIGIN_SHADOW + parent->id, ++parent->shadows),
 		table == &world.windows ? "(window)" : "(file)", false);
 	enter(table, comm, handle);

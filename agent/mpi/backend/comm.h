@@ -16,6 +16,7 @@ struct comm {
 	int32_t rank, local_size, size;
 	uint32_t holders; /* the table, and wildcard receives, which may outlive the handle */
 	uint64_t collectives, children, shadows; /* how many of each it has had */
+	bool is_shadow;
 	struct shared_comm *shared;
 	int32_t members[]; /* the local group, then an intercommunicator's remote one */
 };

@@ -155,16 +155,20 @@ static void record_uncollected(struct recorder *recorder, struct process *proces
 		    (unsigned)due);
 }
 
-/* Only along with other events, so that an idle job's cannot crowd those out under `keep`. */
+/*
+ * A new one at once, as other members' events may name this process by its place in it. Again only
+ * along with other events, so that an idle job's cannot crowd those out under `keep`.
+ */
 static void record_comms(struct recorder *recorder, struct process *process, bool is_last)
 {
+	const bool repeats = process->has_new_events || is_last;
 	struct event event;
 
-	if (!process->has_new_events && !(is_last && process->sources))
+	if (!process->has_new_events && !process->sources)
 		return;
 	process->has_new_events = false;
 	for (uint32_t slot = 0; !recorder_progress(recorder)->full_error &&
-				process_next_new_comm(process, &slot, &event);)
+				process_next_new_comm(process, repeats, &slot, &event);)
 		recorder_add_own(recorder, &event);
 }
 

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 
+#include "fs/daemon/ingest/process/comms.h"
 #include "fs/daemon/ingest/process/names.h"
 #include "fs/daemon/ingest/process/rings.h"
 #include "fs/daemon/ingest/process/sample.h"
@@ -150,11 +151,15 @@ void processes_remove(struct processes *processes, struct process *process,
 void processes_refresh(struct processes *processes, struct process *process)
 {
 	const struct page_status *status = &process->page->status;
+	const uint64_t job = status->job;
 	const int32_t rank = status->rank;
 	const uint64_t names_refused = status->names_refused;
 
 	process->info.rank = rank >= 0 && rank < LIMIT_RANK ? rank : 0;
-	process->info.job = status->job;
+	/* Without a launcher, a larger communicator gives it another job and rank. */
+	if (process->info.job != job)
+		process_renew_comms(process);
+	process->info.job = job;
 	summary_process(processes->summary, &process->info);
 	process_find_threads(process);
 	if (names_refused > process->names_refused) {

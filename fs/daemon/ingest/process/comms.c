@@ -2,6 +2,9 @@
 
 #include "fs/daemon/ingest/process/names.h"
 
+/* In `recorded`, for one that was recorded and is due again. No comm_stamp is even. */
+#define RECORDED_EARLIER 2
+
 static uint32_t slots_used(const struct process *process)
 {
 	const uint32_t used = process->page->status.comms_used;
@@ -9,15 +12,15 @@ static uint32_t slots_used(const struct process *process)
 	return used < LIMIT_COMMUNICATORS ? used : LIMIT_COMMUNICATORS;
 }
 
-static bool take_if_new(struct process *process, uint32_t slot, struct event *event)
+static bool take_if_new(struct process *process, bool repeats, uint32_t slot, struct event *event)
 {
 	const struct shared_comm *comm = &process->page->comms[slot];
 	struct shared_comm_details *details = &process->page->comm_details[slot];
 	const uint32_t api = comm->api, name = details->name;
 	const uint64_t id = comm->id, stamp = comm_stamp(api, id, name);
 
-	if (api >= API_COUNT || !(process->last_sources & SOURCE_OF(api)) ||
-	    details->recorded == stamp)
+	if (api >= API_COUNT || !(process->last_sources & SOURCE_OF(api)) || details->is_internal ||
+	    details->recorded == stamp || (details->recorded == RECORDED_EARLIER && !repeats))
 		return false;
 	*event = (struct event){
 		.type = EVENT_COMM,
@@ -34,14 +37,18 @@ static bool take_if_new(struct process *process, uint32_t slot, struct event *ev
 	atomic_thread_fence(memory_order_acquire);
 	if (comm->api != api || comm->id != id || !event->name || !event->field[COMM_MEMBERS].text)
 		return false;
+	/* The communicator may have given the process its rank, since we last read that. */
+	if (process->page->status.job != process->info.job)
+		return false;
 	details->recorded = stamp;
 	return true;
 }
 
-bool process_next_new_comm(struct process *process, uint32_t *slot, struct event *event)
+bool process_next_new_comm(struct process *process, bool repeats, uint32_t *slot,
+			   struct event *event)
 {
 	for (const uint32_t used = slots_used(process); *slot < used;)
-		if (take_if_new(process, (*slot)++, event))
+		if (take_if_new(process, repeats, (*slot)++, event))
 			return true;
 	return false;
 }
@@ -49,5 +56,6 @@ bool process_next_new_comm(struct process *process, uint32_t *slot, struct event
 void process_renew_comms(struct process *process)
 {
 	for (uint32_t slot = slots_used(process); slot--;)
-		process->page->comm_details[slot].recorded = 0;
+		if (process->page->comm_details[slot].recorded)
+			process->page->comm_details[slot].recorded = RECORDED_EARLIER;
 }

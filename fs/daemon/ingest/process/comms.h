@@ -8,9 +8,10 @@
 
 /*
  * Gives the next communicator from `*slot` on that is not recorded as it now is, and takes it for
- * recorded. False if there is none.
+ * recorded. False if there is none. Only if it `repeats` does it give those that were renewed.
  */
-bool process_next_new_comm(struct process *process, uint32_t *slot, struct event *event);
+bool process_next_new_comm(struct process *process, bool repeats, uint32_t *slot,
+			   struct event *event);
 
-/* Takes them all for not recorded. */
+/* Makes those that were recorded due again. */
 void process_renew_comms(struct process *process);
