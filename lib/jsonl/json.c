@@ -89,22 +89,27 @@ static struct json_piece end_piece(struct json_writer *writer, size_t start)
 	return (struct json_piece){(uint32_t)start, (uint32_t)(writer->prepared.size - start)};
 }
 
-static void prepare_layout(struct json_writer *writer, const struct block_layout *layout,
+static void prepare_layout(struct json_writer *writer, struct block_layout *layout,
 			   struct json_layout *prepared)
 {
 	struct buffer *text = &writer->prepared;
+	const int member = member_field(layout->type);
 	size_t start = text->size;
 
 	buffer_printf(text, "{\"type\":\"%s\",\"ts\":", layout->type_name);
 	prepared->opening = end_piece(writer, start);
 	prepared->count = 0;
+	prepared->member = NULL;
 	for (unsigned place = COLUMN_FIRST_FIELD; place < layout->column_count; place++) {
-		const struct block_column *column = &layout->columns[place];
+		struct block_column *column = &layout->columns[place];
 		const bool goes_on = column_joins_next(layout, place);
 		const bool is_continued = column_joins_next(layout, place - 1);
 
 		if (!column->key)
 			continue;
+		if (member >= 0 && column->kind == COLUMN_INTEGER &&
+		    column->target == &layout->values[COLUMN_FIRST_FIELD + member])
+			prepared->member = column;
 		start = text->size;
 		if (is_continued)
 			buffer_putc(text, ',');
@@ -206,11 +211,9 @@ static inline char *put_value(struct json_writer *writer, char *at,
 }
 
 static void write_row(struct json_writer *writer, const struct block_layout *layout,
-		      struct buffer *out)
+		      const struct json_layout *prepared, struct buffer *out)
 {
 	const struct block_decoder *decoder = &writer->decoder;
-	const struct json_layout *prepared =
-		&writer->layouts[layout - decoder->description.layouts];
 	const int32_t tid = (int32_t)layout->columns[COLUMN_TID].number;
 	const struct name *api = column_text(&layout->columns[COLUMN_API]);
 	const struct name *name = column_text(&layout->columns[COLUMN_NAME]);
@@ -240,6 +243,25 @@ static void write_row(struct json_writer *writer, const struct block_layout *lay
 	out->size = (size_t)(at - out->data);
 }
 
+/* The next row is decoded from this one's numbers, so the stored member is put back. */
+static void write_resolved_row(struct json_writer *writer, const struct block_layout *layout,
+			       struct buffer *out)
+{
+	const struct json_layout *prepared =
+		&writer->layouts[layout - writer->decoder.description.layouts];
+	const union field *field = layout->values + COLUMN_FIRST_FIELD;
+	const enum api api = (enum api)layout->values[COLUMN_API].integer;
+	const bool is_placed = prepared->member && needs_roster(layout->type, api, field);
+	const uint64_t stored = is_placed ? prepared->member->number : 0;
+
+	if (is_placed)
+		prepared->member->number = (uint64_t)(int64_t)roster_member(
+			&writer->roster, layout->type, api, writer->decoder.process->job, field);
+	write_row(writer, layout, prepared, out);
+	if (is_placed)
+		prepared->member->number = stored;
+}
+
 int json_write(struct json_writer *writer, struct store_reader *reader, size_t enough,
 	       struct buffer *out)
 {
@@ -256,7 +278,7 @@ int json_write(struct json_writer *writer, struct store_reader *reader, size_t e
 		prepare_block(writer);
 	}
 	for (const struct block_layout *layout; (layout = block_next_row(decoder));) {
-		write_row(writer, layout, out);
+		write_resolved_row(writer, layout, out);
 		if (out->size >= enough)
 			break;
 	}
@@ -266,6 +288,7 @@ int json_write(struct json_writer *writer, struct store_reader *reader, size_t e
 void json_writer_free(struct json_writer *writer)
 {
 	block_decoder_free(&writer->decoder);
+	roster_reader_free(&writer->roster);
 	buffer_free(&writer->prepared);
 	free(writer->layouts);
 	free(writer->names);

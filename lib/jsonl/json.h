@@ -1,6 +1,7 @@
 /* Stored events as JSON Lines. It goes by each block's own description, not by our schema. */
 #pragma once
 
+#include "lib/base/roster.h"
 #include "lib/store/store.h"
 
 /* A piece of prepared text, within a writer's `prepared`. */
@@ -10,6 +11,7 @@ struct json_piece {
 
 struct json_layout {
 	struct json_piece opening;
+	struct block_column *member; /* that of its member_field, or NULL */
 	unsigned count;
 	struct json_field {
 		const struct block_column *column;
@@ -21,7 +23,8 @@ struct json_layout {
 /* A zeroed writer is ready. */
 struct json_writer {
 	struct block_decoder decoder;
-	int64_t last_ns; /* the reader's `reached_ns`, which must outlast it */
+	int64_t last_ns;	     /* the reader's `reached_ns`, which must outlast it */
+	struct roster_reader roster; /* its owner frees its `answers` now and then */
 	/* Text that is made once for each block. */
 	struct buffer prepared;
 	struct json_layout *layouts; /* in the order of the block's */

@@ -1,13 +1,14 @@
 /*
  * Each segment has a list of pieces: runs of blocks, with the place and size of their frames.
- * A block always gives the same frames, so a piece that the disk had no room for is made again
- * when it is read, and the file never changes under a reader.
+ * With one roster a block always gives the same frames, so a piece that the disk had no room for is
+ * made again when it is read, and the file never changes under a reader.
  */
 #include "lib/jsonl/json_zst.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "lib/abi/clock.h"
@@ -33,6 +34,9 @@ struct piece {
 	uint64_t end_sequence;
 	uint64_t offset, size;
 	bool is_cached;
+	/* What its maker's roster said. They never change, and last as long as the cache. */
+	struct place_answer *answers;
+	size_t answer_count;
 };
 
 struct json_cache {
@@ -65,14 +69,17 @@ struct json_cache *json_cache_new(void)
 void json_cache_free(struct json_cache *cache)
 {
 	pthread_mutex_destroy(&cache->lock);
+	for (size_t i = 0; i < cache->count; i++)
+		free(cache->pieces[i].answers);
 	free(cache->pieces);
 	free(cache);
 }
 
-struct json_zst *json_zst_open(struct store *store)
+struct json_zst *json_zst_open(struct store *store, struct roster_source roster)
 {
 	struct json_zst *file = must_calloc(1, sizeof(*file));
 
+	file->writer.roster.source = roster;
 	store_snapshot(store, 0, SIZE_MAX, &file->snapshot);
 	return file;
 }
@@ -100,6 +107,7 @@ static int render(struct json_zst *file, const struct piece *piece, uint64_t end
 
 	store_reader_open(&reader, &file->snapshot, piece->from);
 	file->writer.last_ns = piece->last_ns;
+	map_free(&file->writer.roster.answers);
 	file->frames.size = 0;
 	while (result > 0 && (json_is_mid_block(&file->writer) ||
 			      (reader.cursor.sequence < end_sequence && text_bytes < enough))) {
@@ -165,6 +173,7 @@ static int load_frames(struct json_zst *file, const struct piece *piece)
 static int add_piece(struct json_zst *file, const struct snapshot_segment *part)
 {
 	struct json_cache *cache = part->segment->json;
+	const struct map *answers = &file->writer.roster.answers;
 	struct piece piece = cache->next, after;
 
 	if (!cache->count)
@@ -177,9 +186,22 @@ static int add_piece(struct json_zst *file, const struct snapshot_segment *part)
 	piece.end_sequence = after.from.sequence;
 	piece.size = file->frames.size;
 	piece.is_cached = save_frames(file, piece.offset);
+	for (size_t i = 0; i < answers->count; i++)
+		*ARRAY_PUSH(piece.answers, piece.answer_count) =
+			*(struct place_answer *)answers->values[i];
 	*ARRAY_PUSH(cache->pieces, cache->count) = piece;
 	cache->next = after;
 	return 0;
+}
+
+static bool fits_roster(struct json_zst *file, const struct piece *piece)
+{
+	map_free(&file->writer.roster.answers);
+	for (size_t i = 0; i < piece->answer_count; i++)
+		if (roster_ask(&file->writer.roster, &piece->answers[i].query) !=
+		    piece->answers[i].rank)
+			return false;
+	return true;
 }
 
 /* Finds the next piece of this segment. Returns 1, 0 if the snapshot has no more, or -errno. */
@@ -197,13 +219,14 @@ static int find_piece(struct json_zst *file, struct piece *piece)
 		result = piece->from.sequence < part->end_sequence;
 	}
 	pthread_mutex_unlock(&cache->lock);
-	if (result <= 0 || piece->end_sequence <= part->end_sequence)
+	if (result <= 0 || (piece->end_sequence <= part->end_sequence && fits_roster(file, piece)))
 		return result;
 
-	/* A later reader made this piece, and it goes past our snapshot. */
+	/* Another reader made this piece: it goes past our snapshot, or had other members known. */
 	struct piece after;
 
-	result = render(file, piece, part->end_sequence, SIZE_MAX, &after);
+	result =
+		render(file, piece, MIN(piece->end_sequence, part->end_sequence), SIZE_MAX, &after);
 	piece->size = file->frames.size;
 	return result ? result : 1;
 }

@@ -8,7 +8,7 @@
 struct json_zst;
 
 /* A snapshot of the store as it is now. One thread at a time may use it. */
-struct json_zst *json_zst_open(struct store *store);
+struct json_zst *json_zst_open(struct store *store, struct roster_source roster);
 void json_zst_close(struct json_zst *file);
 
 /* Returns the bytes read, 0 at the end, or -errno. */

@@ -12,6 +12,7 @@ struct selection {
 	bool is_history; /* it now takes what came before the window */
 	struct store_reader reader;
 	struct block_decoder decoder;
+	struct roster_reader roster;
 	unsigned skipped;
 	/* The timeline's copies of the open block's names and processes, made on first use. */
 	const struct name **names;
@@ -135,6 +136,10 @@ static int add_event(struct selection *selection, struct event *event)
 	for (unsigned i = 0; event_has_text(event->type) && i < event_field_count(event->type); i++)
 		if (schema[i].kind == FIELD_TEXT)
 			event->field[i].text = copy_name(selection, event->field[i].text);
+	if (member_field(event->type) >= 0 && needs_roster(event->type, event->api, event->field))
+		event->field[member_field(event->type)].integer =
+			roster_member(&selection->roster, event->type, event->api,
+				      event->process->job, event->field);
 	return timeline_add(selection->timeline, *process, event);
 }
 
@@ -178,6 +183,7 @@ static int add_block(struct selection *selection, bool is_gap)
 		if (is_gap || is_wanted(selection, &event))
 			error = add_event(selection, &event);
 	}
+	map_free(&selection->roster.answers); /* so that they cannot grow without bound */
 	free(selection->names);
 	free(selection->processes);
 	return error;
@@ -205,7 +211,8 @@ static int add_all(struct selection *selection)
 int timeline_open(struct timeline *timeline, struct task *task, const struct window *window,
 		  bool wants_history)
 {
-	struct selection selection = {.timeline = timeline, .ranks = &window->ranks};
+	struct selection selection = {
+		.timeline = timeline, .ranks = &window->ranks, .roster.source = task->roster};
 	struct store_snapshot snapshot;
 
 	*timeline = (struct timeline){.task = task, .epoch_ns = task->epoch_ns};
@@ -225,5 +232,6 @@ int timeline_open(struct timeline *timeline, struct task *task, const struct win
 	store_reader_close(&selection.reader);
 	store_snapshot_free(&snapshot);
 	block_decoder_free(&selection.decoder);
+	roster_reader_free(&selection.roster);
 	return error;
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "lib/base/roster.h"
 #include "lib/store/store.h"
 
 #define TASK_MEMORY_BYTES GIB
@@ -17,6 +18,7 @@ struct task {
 	/* May be NULL. False cancels the task. */
 	bool (*progress)(const void *context, int thousandths);
 	const void *context;
+	struct roster_source roster;
 
 	/* The rest is its own. */
 	int64_t began_ns;

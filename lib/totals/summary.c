@@ -25,6 +25,7 @@ void summary_free(struct summary *summary)
 	map_free(&summary->processes);
 	map_free(&summary->row_ranks);
 	stragglers_free(summary->stragglers);
+	comms_free(&summary->comms);
 	name_pool_free(&summary->names);
 	free(summary);
 }
@@ -48,6 +49,38 @@ struct row *summary_row(struct summary *summary, struct row_key key)
 		row->key = key;
 	}
 	return row;
+}
+
+static void add_resolved(struct summary *summary, const struct placed_sends *sends)
+{
+	const struct placed_sends_key *key = &sends->key;
+	struct row *row = summary_row(
+		summary,
+		(struct row_key){&name_empty, roster_find(&summary->comms.roster, &key->to),
+				 (int32_t)key->from, (uint16_t)key->to.place.api, TABLE_MESSAGES});
+
+	row->count += sends->count;
+	row->bytes += sends->bytes;
+}
+
+void summary_add_sends(struct summary *summary, const struct placed_sends *sends)
+{
+	struct placed_sends *kept = comms_sends(&summary->comms, &sends->key, summary->row_limit);
+
+	if (kept) {
+		kept->count += sends->count;
+		kept->bytes += sends->bytes;
+	} else {
+		summary->comms.has_folded = true;
+		add_resolved(summary, sends);
+	}
+}
+
+void summary_resolve_sends(struct summary *summary)
+{
+	for (size_t i = 0; i < summary->comms.sends.count; i++)
+		add_resolved(summary, summary->comms.sends.values[i]);
+	map_free(&summary->comms.sends);
 }
 
 uint64_t row_p99(const struct row *row)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/store/block_decode.h"
+#include "lib/totals/comms.h"
 #include "lib/totals/histogram.h"
 #include "lib/totals/process_state.h"
 #include "lib/totals/stragglers.h"
@@ -26,9 +27,12 @@ enum summary_part {
 	PART_PROCESSES = 1 << 16,
 	PART_STRAGGLERS = 1 << 17,
 	PART_POSITIONS = 1 << 18,
-	PARTS_ALL = (1 << 19) - 1,
+	PART_ROSTER = 1 << 19,
+	PART_PLACED_SENDS = 1 << 20,
+	PART_MEMBERS = 1 << 21,
+	PARTS_ALL = (1 << 22) - 1,
 	/* For merging: a table gets one row for all ranks, which is far cheaper for thousands. */
-	PART_RANKS_TOGETHER = 1 << 20,
+	PART_RANKS_TOGETHER = 1 << 23,
 };
 
 struct row_key {
@@ -44,6 +48,7 @@ struct row {
 	uint64_t count, total_ns, min_ns, max_ns, bytes;
 	struct histogram histogram; /* empty while every duration has been the same */
 	uint64_t rank_count;	    /* of those that PART_RANKS_TOGETHER put in it, or 0 */
+	struct comm_member *member; /* where its collectives were last counted too, or NULL */
 };
 
 struct process_row {
@@ -73,6 +78,7 @@ struct summary {
 	/* For PART_RANKS_TOGETHER, the ranks in each row: a bit for each, by row and rank / 64. */
 	struct map row_ranks;
 	struct stragglers *stragglers;
+	struct comms comms;
 	uint64_t events, lost;
 	uint64_t processes_unlisted; /* ended ones whose rows made way for others */
 	uint64_t rows_refused;	     /* events counted under name_overflow for want of a row */
@@ -104,6 +110,12 @@ struct row *summary_row(struct summary *summary, struct row_key key);
 struct process_row *summary_process(struct summary *summary, const struct process_info *info);
 void summary_set_position(struct summary *summary, uint64_t process_key,
 			  const struct stream_position *position);
+
+/* Past the limit on rows they go to TABLE_MESSAGES at once, by what the roster knows so far. */
+void summary_add_sends(struct summary *summary, const struct placed_sends *sends);
+
+/* Once all nodes' totals are merged: moves the placed sends into TABLE_MESSAGES, by the roster. */
+void summary_resolve_sends(struct summary *summary);
 
 /* Adds `from` to `into`, whatever their keys. */
 void row_merge(struct row *into, const struct row *from);

@@ -51,8 +51,8 @@ static void merge_with_other_ranks(struct summary *summary, const struct row *ro
 	row_merge(together, row);
 }
 
-static void merge_row(struct summary *summary, enum summary_table table, unsigned parts,
-		      struct reader *in, struct name_reader *names)
+/* The caller frees its histogram. */
+static struct row get_row(enum summary_table table, struct reader *in, struct name_reader *names)
 {
 	struct row row = {.key.table = (uint16_t)table};
 
@@ -66,7 +66,13 @@ static void merge_row(struct summary *summary, enum summary_table table, unsigne
 	row.max_ns = get_number(in);
 	row.bytes = get_number(in);
 	histogram_decode(&row.histogram, in);
+	return row;
+}
 
+static void merge_row(struct summary *summary, enum summary_table table, unsigned parts,
+		      struct reader *in, struct name_reader *names)
+{
+	struct row row = get_row(table, in, names);
 	/* A later release may have more kinds of copy. */
 	const bool is_known = !in->failed &&
 			      (table != TABLE_COPIES || (uint64_t)row.key.detail < COPY_KIND_COUNT);
@@ -76,6 +82,32 @@ static void merge_row(struct summary *summary, enum summary_table table, unsigne
 	else if (is_known && row.count)
 		merge_with_other_ranks(summary, &row);
 	histogram_free(&row.histogram);
+}
+
+/* For totals from before members were kept: who took part in collectives, but not their job. */
+static void infer_members(struct summary *summary, struct reader collectives)
+{
+	struct name_reader names = {.pool = &summary->names};
+
+	while (reader_left(&collectives)) {
+		struct row row = get_row(TABLE_COLLECTIVES, &collectives, &names);
+		const struct member_key key = {
+			.api = row.key.api, .comm = (uint64_t)row.key.detail, .rank = row.key.rank};
+		struct comm_member *member = comms_member(&summary->comms, key, summary->row_limit);
+
+		member->collectives += row.count;
+		member->bytes += row.bytes;
+		histogram_free(&row.histogram);
+	}
+	free(names.names);
+}
+
+static void merge_sends(struct summary *summary, struct reader *in)
+{
+	const struct placed_sends sends = comms_get_sends(in);
+
+	if (!in->failed)
+		summary_add_sends(summary, &sends);
 }
 
 static void put_process(struct buffer *out, struct name_writer *names,
@@ -137,6 +169,12 @@ static void put_section(const struct summary *summary, unsigned number, struct b
 	else if (part == PART_POSITIONS)
 		for (size_t i = 0; i < processes->count; i++)
 			put_positions(out, processes->values[i]);
+	else if (part == PART_ROSTER)
+		comms_put_roster(&summary->comms, out);
+	else if (part == PART_PLACED_SENDS)
+		comms_put_sends(&summary->comms, out);
+	else if (part == PART_MEMBERS)
+		comms_put_members(&summary->comms, out, &names);
 	else
 		for (size_t i = 0; i < summary->tables[number].count; i++)
 			put_row(out, &names, summary->tables[number].values[i]);
@@ -157,6 +195,15 @@ static void merge_section(struct summary *summary, unsigned number, unsigned par
 	else if (part == PART_POSITIONS)
 		while (reader_left(in))
 			merge_position(summary, in);
+	else if (part == PART_ROSTER)
+		while (reader_left(in))
+			comms_merge_holder(&summary->comms, in, summary->row_limit);
+	else if (part == PART_PLACED_SENDS)
+		while (reader_left(in))
+			merge_sends(summary, in);
+	else if (part == PART_MEMBERS)
+		while (reader_left(in))
+			comms_merge_member(&summary->comms, in, &names, summary->row_limit);
 	else
 		while (reader_left(in))
 			merge_row(summary, (enum summary_table)number, parts, in, &names);
@@ -165,8 +212,7 @@ static void merge_section(struct summary *summary, unsigned number, unsigned par
 
 static bool is_wanted(unsigned parts, unsigned number)
 {
-	const unsigned known =
-		(PART_TABLE(TABLE_COUNT) - 1) | PART_PROCESSES | PART_STRAGGLERS | PART_POSITIONS;
+	const unsigned known = (PART_TABLE(TABLE_COUNT) - 1) | (PARTS_ALL & ~(PART_PROCESSES - 1U));
 
 	return (parts & known) >> number & 1;
 }
@@ -196,7 +242,8 @@ void summary_encode(const struct summary *summary, unsigned parts, struct buffer
 int summary_merge(struct summary *summary, const void *bytes, size_t size, unsigned parts,
 		  int64_t shift_ns)
 {
-	struct reader in = reader_of(bytes, size);
+	struct reader in = reader_of(bytes, size), collectives = reader_of(NULL, 0);
+	unsigned absent = parts;
 
 	summary->events += get_number(&in);
 	summary->lost += get_number(&in);
@@ -212,11 +259,16 @@ int summary_merge(struct summary *summary, const void *bytes, size_t size, unsig
 		const unsigned number = (unsigned)get_below(&in, SECTION_NUMBERS);
 		struct reader section = get_bytes(&in);
 
+		absent &= ~(1U << number);
+		if (number == TABLE_COLLECTIVES)
+			collectives = section;
 		if (is_wanted(parts, number))
 			merge_section(summary, number, parts, &section, shift_ns);
 		if (section.failed)
 			reader_fail(&in);
 	}
+	if (absent & PART_MEMBERS)
+		infer_members(summary, collectives);
 	return in.failed ? -EBADMSG : 0;
 }
 

@@ -16,6 +16,27 @@ struct row *summary_cached_row(struct summary *summary, enum summary_table table
 	return *cached;
 }
 
+void summary_count_placed_send(struct summary *summary, const struct process_info *process,
+			       enum api api, int64_t comm, int64_t place, int64_t guess,
+			       uint64_t bytes)
+{
+	const struct place_query to = {{process->job, api, (uint64_t)comm, place}, guess};
+
+	summary_add_sends(summary, &(struct placed_sends){{to, process->rank}, 1, bytes});
+}
+
+struct comm_member *summary_member(struct summary *summary, struct row *row,
+				   const struct process_info *process, int64_t comm, int64_t size)
+{
+	const struct member_key key = {process->job, row->key.api, (uint64_t)comm, process->rank};
+	struct comm_member *member = comms_member(&summary->comms, key, summary->row_limit);
+
+	member->size = member->size ?: (uint32_t)size;
+	/* Past the limit on rows, one row stands for many communicators. */
+	row->member = row->key.detail == comm && row->key.rank == process->rank ? member : NULL;
+	return member;
+}
+
 /* Gives a row of equal durations the histogram that it has so far done without. */
 static void begin_histogram(struct row *row)
 {
@@ -100,6 +121,8 @@ static void add_bookkeeping(struct summary *summary, struct process_row *process
 		process->lost += lost;
 	if (process && event->type == EVENT_PROCESS)
 		add_process_change(summary, process, event);
+	if (process && event->type == EVENT_COMM)
+		comms_describe(&summary->comms, event, summary->row_limit);
 	if (!process && event->type == EVENT_CONTROL)
 		add_control(summary, event);
 }
@@ -129,6 +152,9 @@ uint64_t summary_add_block(struct summary *summary, struct block_decoder *decode
 		process.command = names[process.command->index];
 		event.process = &process;
 		event.name = names[event.name->index];
+		if (event.type == EVENT_COMM)
+			event.field[COMM_MEMBERS].text =
+				names[event.field[COMM_MEMBERS].text->index];
 		summary_add(summary, &event);
 	}
 	for (size_t i = 0; i < decoder->position_count; i++)

@@ -12,6 +12,13 @@ struct row *summary_cached_row(struct summary *summary, enum summary_table table
 			       const struct name *name, int64_t detail, int32_t rank, enum api api);
 void row_widen_range(struct row *row, uint64_t ns);
 
+/* These take no event, so that the drain can keep its own in registers. */
+void summary_count_placed_send(struct summary *summary, const struct process_info *process,
+			       enum api api, int64_t comm, int64_t place, int64_t guess,
+			       uint64_t bytes);
+struct comm_member *summary_member(struct summary *summary, struct row *row,
+				   const struct process_info *process, int64_t comm, int64_t size);
+
 /* Not by memcmp with a new key: wide loads of bytes just stored one by one stall the processor. */
 ALWAYS_INLINE bool is_row_of(const struct row *row, const struct name *name, int64_t detail,
 			     int32_t rank, enum api api)
@@ -72,11 +79,46 @@ ALWAYS_INLINE void add_call(struct summary *summary, struct process_row *process
 		process->mpi_ns += total_ns;
 }
 
+ALWAYS_INLINE uint64_t counted_bytes(int64_t bytes)
+{
+	return bytes > 0 ? (uint64_t)bytes : 0;
+}
+
 ALWAYS_INLINE void add_traffic(struct row *row, int64_t bytes, const struct event *event)
 {
 	row->count++;
 	row->total_ns += (uint64_t)event->dur;
-	row->bytes += bytes > 0 ? (uint64_t)bytes : 0;
+	row->bytes += counted_bytes(bytes);
+}
+
+ALWAYS_INLINE void add_send(struct summary *summary, const struct event *event)
+{
+	const union field *field = event->field;
+	const int64_t peer = field[MESSAGE_PEER].integer, bytes = field[MESSAGE_BYTES].integer;
+
+	if (needs_roster(EVENT_SEND, event->api, field))
+		summary_count_placed_send(
+			summary, event->process, event->api, field[MESSAGE_COMM].integer,
+			field[MESSAGE_COMM_PEER].integer, peer, counted_bytes(bytes));
+	else
+		add_traffic(row_of(summary, EVENT_SEND, TABLE_MESSAGES, event, &name_empty, peer),
+			    bytes, event);
+}
+
+ALWAYS_INLINE void add_collective(struct summary *summary, const struct event *event)
+{
+	const int64_t comm = event->field[COLL_COMM].integer;
+	const int64_t bytes = event->field[COLL_BYTES].integer;
+	struct row *row = row_of(summary, EVENT_COLL, TABLE_COLLECTIVES, event, event->name, comm);
+	struct comm_member *member = row->member;
+
+	/* Equal ranks of two jobs share a row. */
+	if (__builtin_expect(!member || member->key.job != event->process->job, 0))
+		member = summary_member(summary, row, event->process, comm,
+					event->field[COLL_SIZE].integer);
+	add_traffic(row, bytes, event);
+	member->collectives++;
+	member->bytes += counted_bytes(bytes);
 }
 
 static inline int64_t fault_detail(const union field *field)
@@ -86,7 +128,7 @@ static inline int64_t fault_detail(const union field *field)
 	return field[FAULT_DELAY].integer ? FAULT_ROW_KERNEL : FAULT_ROW_FAILED;
 }
 
-/* All that an event adds, unless it is a `lost`, `process` or `control` one. */
+/* All that an event adds, unless it is a `lost`, `process`, `comm` or `control` one. */
 ALWAYS_INLINE void summary_count(struct summary *summary, struct process_row *process,
 				 enum event_type type, const struct event *event)
 {
@@ -103,13 +145,9 @@ ALWAYS_INLINE void summary_count(struct summary *summary, struct process_row *pr
 				   field[COPY_KIND].integer),
 			    field[COPY_BYTES].integer, event);
 	if (type == EVENT_SEND)
-		add_traffic(row_of(summary, type, TABLE_MESSAGES, event, &name_empty,
-				   field[MESSAGE_PEER].integer),
-			    field[MESSAGE_BYTES].integer, event);
+		add_send(summary, event);
 	if (type == EVENT_COLL)
-		add_traffic(row_of(summary, type, TABLE_COLLECTIVES, event, event->name,
-				   field[COLL_COMM].integer),
-			    field[COLL_BYTES].integer, event);
+		add_collective(summary, event);
 	if (type == EVENT_FAULT)
 		add_traffic(row_of(summary, type, TABLE_FAULTS, event, &name_empty,
 				   fault_detail(field)),

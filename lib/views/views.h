@@ -8,9 +8,9 @@
 
 struct view {
 	const char *session;
-	const struct summary *summary;
-	int32_t rank;	/* or ALL_RANKS */
-	int64_t now_ns; /* a ts; the end of a recording that has not stopped */
+	const struct summary *summary; /* after summary_resolve_sends */
+	int32_t rank;		       /* or ALL_RANKS */
+	int64_t now_ns;		       /* a ts; the end of a recording that has not stopped */
 };
 
 /* The parts of the summary that each reads. */
@@ -18,7 +18,8 @@ struct view {
 #define CALLS_PARTS PART_TABLE(TABLE_CALLS)
 #define RANGES_PARTS PART_TABLE(TABLE_RANGES)
 #define COPIES_PARTS PART_TABLE(TABLE_COPIES)
-#define MESSAGES_PARTS PART_TABLE(TABLE_MESSAGES)
+#define MESSAGES_PARTS (PART_TABLE(TABLE_MESSAGES) | PART_PLACED_SENDS | PART_ROSTER)
+#define COMMS_PARTS PART_MEMBERS
 #define RANKS_PARTS PART_PROCESSES
 #define GRAPH_PARTS                                                                     \
 	(RANKS_PARTS | KERNELS_PARTS | MESSAGES_PARTS | PART_TABLE(TABLE_COLLECTIVES) | \
@@ -32,6 +33,7 @@ void render_calls(const struct view *view, struct buffer *out);
 void render_ranges(const struct view *view, struct buffer *out);
 void render_copies(const struct view *view, struct buffer *out);
 void render_messages(const struct view *view, struct buffer *out);
+void render_comms(const struct view *view, struct buffer *out);
 void render_ranks(const struct view *view, struct buffer *out);
 void render_graph(const struct view *view, struct buffer *out);
 void render_metrics(const struct view *view, struct buffer *out);

@@ -1,6 +1,7 @@
 #include "lib/waits/members.h"
 
 #include "lib/base/memory.h"
+#include "lib/base/roster.h"
 
 /* The parts of a split may share an id, so the list of ranks is part of the key. */
 struct comm_key {
@@ -40,21 +41,11 @@ static void add_ranks(struct job *job, struct members *members, const struct com
 /* The text is as in "0-3,8,64-16:16". It counts as far as it makes sense. */
 static void add_listed(struct job *job, struct members *members, const struct comm_key *key)
 {
-	for (const char *at = key->listed->text; *at;) {
-		char *end;
-		const long first = strtol(at, &end, 10);
-		const long last = *end == '-' ? strtol(end + 1, &end, 10) : first;
-		const long step = *end == ':' ? strtol(end + 1, &end, 10) : 1;
-		const long least = first < last ? first : last, most = first < last ? last : first;
+	const char *rest = key->listed->text;
 
-		if (end == at || least < 0 || most >= LIMIT_RANK || step < 1 ||
-		    step >= LIMIT_RANK || (*end && *end != ',')) {
-			members->is_partial = true;
-			return;
-		}
-		add_ranks(job, members, key, least, most, step);
-		at = end + (*end == ',');
-	}
+	for (struct member_run run; member_run_read(&rest, &run);)
+		add_ranks(job, members, key, run.least, run.most, run.step);
+	members->is_partial |= *rest != '\0';
 }
 
 static int compare_progress(const void *left, const void *right)

@@ -172,6 +172,7 @@ void check_views(struct summary *summary)
 	/* The daemon renders a copy, so all that a summary holds must survive its stored form. */
 	summary_encode(summary, PARTS_ALL, &text);
 	REQUIRE(!summary_merge(copy, text.data, text.size, PARTS_ALL, 0));
+	summary_resolve_sends(copy);
 	text.size = 0;
 
 	const struct view view = {"s", copy, ALL_RANKS, copy->last_ns};
@@ -181,6 +182,7 @@ void check_views(struct summary *summary)
 	render_ranges(&view, &text);
 	render_copies(&view, &text);
 	render_messages(&view, &text);
+	render_comms(&view, &text);
 	render_ranks(&view, &text);
 	render_graph(&view, &text);
 	render_metrics(&view, &text);

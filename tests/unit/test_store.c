@@ -316,13 +316,13 @@ TEST(events_zst_only_grows_and_reads_alike_at_any_offset)
 	}
 
 	struct buffer early_json = store_as_json(store, MIB);
-	struct json_zst *early = json_zst_open(store);
+	struct json_zst *early = json_zst_open(store, (struct roster_source){0});
 
 	append(store, 100, NULL);
 
 	/* The later reader goes first, so that the cache passes the earlier one's end. */
 	struct buffer late_json = store_as_json(store, MIB);
-	struct json_zst *late = json_zst_open(store);
+	struct json_zst *late = json_zst_open(store, (struct roster_source){0});
 	struct buffer late_bytes = read_whole(late, &late_json);
 	struct buffer early_bytes = read_whole(early, &early_json);
 

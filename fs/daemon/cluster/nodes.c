@@ -81,11 +81,21 @@ static bool load_list(struct nodes *nodes, struct node_list *list)
 	return error != -EPROTONOSUPPORT;
 }
 
+static void load_roster(void *nodes, struct roster *roster)
+{
+	struct summary *summary = nodes_summary(nodes, PART_ROSTER);
+
+	*roster = summary->comms.roster;
+	summary->comms.roster = (struct roster){0};
+	summary_free(summary);
+}
+
 struct nodes *nodes_load(struct session *session)
 {
 	struct nodes *nodes = must_calloc(1, sizeof(*nodes));
 
 	nodes->session = session;
+	session->roster = (struct roster_source){load_roster, nodes};
 	pthread_mutex_init(&nodes->launch_lock, NULL);
 	pthread_mutex_init(&nodes->order_lock, NULL);
 	pthread_mutex_init(&nodes->lock, NULL);
@@ -165,6 +175,7 @@ struct summary *nodes_summary(struct nodes *nodes, unsigned parts)
 			log_unreadable(nodes, record);
 	}
 	pthread_mutex_unlock(&nodes->lock);
+	summary_resolve_sends(summary);
 	if (summary->tables[TABLE_KERNELS].count)
 		nodes->has_had_kernels = true;
 	return summary;

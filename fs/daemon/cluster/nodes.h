@@ -9,7 +9,10 @@
 #include "lib/totals/summary.h"
 #include "lib/waits/live.h"
 
-/* NULL if a later release saved their list, which this one must then not replace. */
+/*
+ * It also sets the session's `roster`. NULL if a later release saved their list, which this one
+ * must then not replace.
+ */
 struct nodes *nodes_load(struct session *session);
 void nodes_free(struct nodes *nodes);
 

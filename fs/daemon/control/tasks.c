@@ -66,7 +66,8 @@ int task_run(const struct task_order *order, struct failure *why)
 	struct running_task running = {
 		order,
 		{session->store, session->name, session->epoch.wall_ns,
-		 order->folder ?: session->path, order->limit_ns, task_is_wanted, .context = order},
+		 order->folder ?: session->path, order->limit_ns, task_is_wanted, .context = order,
+		 .roster = session->roster},
 		why,
 		-ECANCELED,
 	};

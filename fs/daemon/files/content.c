@@ -55,7 +55,7 @@ static int64_t fill(struct content *content, const struct place *place, const st
 	    nodes_fetch_events(session->nodes, caller))
 		return FAIL(why, ECANCELED, "%s was cancelled", place->file->name);
 	if (place_is(place, FILE_EVENTS)) {
-		content->events = json_zst_open(session->store);
+		content->events = json_zst_open(session->store, session->roster);
 		return EVENTS_BYTES;
 	}
 	if (place_is(place, FILE_REPORT)) {

@@ -63,6 +63,8 @@ const struct session_file session_files[] = {
 	{"copies", "time and bytes by kind of copy",
 	 .of_totals = render_copies, .parts = COPIES_PARTS, .is_per_rank = true},
 	{"messages", "sends by pair of ranks", .of_totals = render_messages, .parts = MESSAGES_PARTS},
+	{"comms", "communicators, their members and their collectives",
+	 .of_totals = render_comms, .parts = COMMS_PARTS},
 	{"graph.dot", "who talks to whom, for Graphviz",
 	 .of_totals = render_graph, .parts = GRAPH_PARTS},
 	{"events.zst", "every event so far, as compressed JSON Lines", .kind = FILE_EVENTS},

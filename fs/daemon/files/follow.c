@@ -9,10 +9,13 @@
 #include "fs/daemon/ingest/collector.h"
 #include "fs/daemon/ingest/recorder.h"
 #include "fs/daemon/session/daemon.h"
+#include "lib/abi/clock.h"
 #include "lib/base/memory.h"
 #include "lib/jsonl/json.h"
 
 #define HAS_MORE UINT64_MAX
+/* A member that is not traced must not make each read ask all nodes for it. */
+#define ANSWERS_STAND_NS NS_PER_S
 
 struct follower {
 	struct session *session;
@@ -20,6 +23,7 @@ struct follower {
 	/* The feeding thread's own. */
 	struct store_cursor cursor;
 	struct json_writer writer;
+	int64_t answers_expire_ns;
 	struct buffer text;
 	size_t text_sent;
 	/* The lock guards the rest. */
@@ -55,6 +59,7 @@ struct follower *follow_open(struct session *session)
 
 	nodes_fetch_events(session->nodes, NULL);
 	follower->session = session_hold(session);
+	follower->writer.roster.source = session->roster;
 	follower->progress = recorder_progress(session->recorder);
 	pthread_mutex_lock(&session->lock);
 	follower->cursor = store_totals(session->store).end;
@@ -145,6 +150,18 @@ bool follow_poll(struct follower *follower, follow_notify_fn *notify, void *cont
 	return ready;
 }
 
+/* The events about to be read may name members that have come since the roster was loaded. */
+static void age_roster(struct follower *follower)
+{
+	const int64_t now = monotonic_ns();
+
+	follower->writer.roster.is_behind = true;
+	if (now < follower->answers_expire_ns)
+		return;
+	map_free(&follower->writer.roster.answers);
+	follower->answers_expire_ns = now + ANSWERS_STAND_NS;
+}
+
 /* Renders until `size` bytes wait or the store ends. Returns 0 or -errno. */
 static int render(struct follower *follower, size_t size)
 {
@@ -161,6 +178,7 @@ static int render(struct follower *follower, size_t size)
 	follower->text_sent = 0;
 	store_snapshot(follower->session->store, follower->cursor.sequence, 2, &snapshot);
 	store_reader_open(&reader, &snapshot, follower->cursor);
+	age_roster(follower);
 	while (result > 0 && text->size < size)
 		result = json_write(&follower->writer, &reader, size, text);
 	follower->cursor = reader.cursor;

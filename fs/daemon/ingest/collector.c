@@ -187,6 +187,7 @@ void collector_drain(struct collector *collector)
 		processes_refresh(collector->processes, process);
 		drain_process(collector->recorder, process, false);
 	}
+	totals_report_folding(collector->totals);
 	recorder_flush(collector->recorder);
 }
 

@@ -10,6 +10,7 @@ struct running_totals {
 	struct summary *summary;
 	char *path;
 	uint64_t saved_sequence;
+	bool has_reported_folding;
 	struct log *log;
 };
 
@@ -81,6 +82,18 @@ void totals_save(struct running_totals *totals, struct store_cursor end)
 uint64_t totals_saved_sequence(const struct running_totals *totals)
 {
 	return totals->saved_sequence;
+}
+
+void totals_report_folding(struct running_totals *totals)
+{
+	if (!totals->summary->comms.has_folded || totals->has_reported_folding)
+		return;
+	totals->has_reported_folding = true;
+	log_line(
+		totals->log,
+		"this node's ranks have been members of communicators over %d times: `comms` folds "
+		"further ones into one row, and NCCL's peers and roots in those may be -1",
+		LIMIT_TABLE_ROWS);
 }
 
 struct summary *totals_summary(struct running_totals *totals)

@@ -22,6 +22,9 @@ int totals_catch_up(struct running_totals *totals, struct store *store, struct s
 void totals_save(struct running_totals *totals, struct store_cursor end);
 uint64_t totals_saved_sequence(const struct running_totals *totals);
 
+/* Says in the log, once, that communicators have passed their limit. */
+void totals_report_folding(struct running_totals *totals);
+
 /* For ingest/ to count into. Everything else reads a copy. */
 struct summary *totals_summary(struct running_totals *totals);
 

@@ -8,6 +8,7 @@
 
 #include "fs/daemon/session/epoch.h"
 #include "lib/abi/limits.h"
+#include "lib/base/roster.h"
 
 struct session {
 	char name[LIMIT_SESSION_NAME + 1];
@@ -24,6 +25,7 @@ struct session {
 	struct nodes *nodes;
 	struct inodes *inodes;
 	struct reports *reports;
+	struct roster_source roster; /* of all nodes; not to be used with the lock */
 
 	pthread_mutex_t lock; /* guards the rest, except where a part's header says otherwise */
 	struct rules *rules;

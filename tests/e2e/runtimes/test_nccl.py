@@ -27,6 +27,10 @@ def waits_become(rig, rows):
                         for row in rig.table("s", "waits")] == rows, f"waits {rows}")
 
 
+def test_a_healthy_job():
+    check(nccl_parts.nccl)
+
+
 def test_graphs():
     check(nccl_parts.nccl_graph)
 
