@@ -53,7 +53,8 @@ struct pmpi {
 	ABI_OBJECTS(ABI_OBJECT_MEMBER)
 	int (*Group_from_session_pset)(MPI_Session session, const char *name, MPI_Group *group);
 	bool sizes_are_in_place;
-	bool raises_through_door;
+	bool raises_through_door;  /* MPICH calls RAISE_ERROR_NAME by its symbol */
+	bool peek_ends_persistent; /* MPI_Request_get_status takes such a request's status away */
 };
 
 extern struct pmpi pmpi PER_ABI(pmpi);

@@ -294,7 +294,7 @@ static void show_open(const struct call *call, const MPI_Request *open, int coun
  */
 static int await_all_but_one(const struct call *call, MPI_Request *open, int left)
 {
-	const struct hush hush = hush_begin();
+	const struct hush hush = hush_for(open, left);
 
 	if (left > 1) {
 		call_wait(call, WAIT_TRUNCATED, 0);
@@ -334,7 +334,7 @@ static void mark_complete(const struct call *call)
 {
 	MPI_Request *open = call->requests + call->request_count;
 	const int count = collect_open(call, open);
-	const struct hush hush = hush_begin();
+	const struct hush hush = hush_for(open, count);
 	MPI_Status status;
 
 	/* Naming no request is better than naming one that may be complete. */

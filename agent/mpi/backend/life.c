@@ -273,7 +273,7 @@ static bool none_is_ready(const MPI_Request *requests, int count)
 void life_await_any(const MPI_Request *requests, int count)
 {
 	for (bool waits = true; waits && keeps_polling();) {
-		const struct hush hush = hush_begin();
+		const struct hush hush = hush_for(requests, count);
 
 		waits = hush.holds && none_is_ready(requests, count);
 		hush_end(hush);

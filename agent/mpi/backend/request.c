@@ -35,3 +35,17 @@ uint64_t request_follow_like(MPI_Request handle, struct comm *comm, struct reque
 		return 0;
 	return request_add_like(&world.requests, (uintptr_t)handle, comm, model);
 }
+
+bool any_is_persistent(const MPI_Request *handles, int count)
+{
+	bool found = false;
+
+	world_lock();
+	for (int i = 0; i < count && !found; i++) {
+		const struct request *request = request_find(handles[i], NEWEST);
+
+		found = request && request->kind == REQUEST_PERSISTENT;
+	}
+	world_unlock();
+	return found;
+}

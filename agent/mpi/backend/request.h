@@ -113,13 +113,27 @@ AGENT_INLINE uint64_t request_follow_opaque(MPI_Request handle)
 		(struct request){.target.kind = TARGET_COLLECTIVE, .state = REQUEST_OPAQUE});
 }
 
+bool any_is_persistent(const MPI_Request *handles, int count) PER_ABI(any_is_persistent);
+
+/* hush_begin, for request_progress on these. Where it does not hold, they are not to be asked
+ * after. */
+AGENT_INLINE struct hush hush_for(const MPI_Request *handles, int count)
+{
+#ifdef MPICH
+	if (pmpi.peek_ends_persistent && any_is_persistent(handles, count))
+		return (struct hush){0};
+#endif
+	(void)handles, (void)count;
+	return hush_begin();
+}
+
 enum progress {
 	STILL_OPEN,
 	COMPLETE,
 	FAILED
 };
 
-/* Asks after a request without completing it. Like a test, this drives the library. Hush it first.
+/* Asks after a request without completing it. Like a test, this drives the library.
  */
 AGENT_INLINE enum progress request_progress(MPI_Request handle, MPI_Status *status)
 {

@@ -84,8 +84,11 @@ static void persistent(void)
 	MPI_Recv_init(in, ROOM, MPI_INT, MPI_ANY_SOURCE, tag, WORLD, &requests[0]);
 	MPI_Send_init(out, tag, MPI_INT, next, tag, WORLD, &requests[1]);
 	for (int i = 0; i < 3; i++) {
+		MPI_Status statuses[2];
+
 		MPI_Startall(2, requests);
-		MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+		MPI_Waitall(2, requests, statuses);
+		CHECK(statuses[0].MPI_SOURCE == previous && statuses[0].MPI_TAG == tag);
 		MPI_Wait(&requests[0], MPI_STATUS_IGNORE); /* idle: no message */
 		got(in, tag);
 	}

@@ -1,4 +1,4 @@
-"""The rarer ways to use MPI: callbacks, sessions, extensions, spawning, short reads, fatal errors."""
+"""Rarer uses of MPI: callbacks, sessions, extensions, spawning, short reads, fatal errors."""
 
 import re
 
