@@ -12,6 +12,8 @@
 
 #define REMEMBERED_SITES 256
 
+_Thread_local const void *mpi_caller;
+
 struct inquiry {
 	const void *caller;
 	const char *name;

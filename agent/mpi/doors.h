@@ -32,8 +32,7 @@ struct mpi_thread {
 	 * nested. Unlike a depth count, this recovers when an error handler throws or jumps out.
 	 */
 	uintptr_t frame;
-	const void *caller; /* the latest call's return address, unless it took a hot path */
-	bool is_hushed;	    /* the agent is asking the library: errors are returned, not raised */
+	bool is_hushed; /* the agent is asking the library: errors are returned, not raised */
 	/* The communicator last looked up, which holds until the table changes. */
 	struct comm *comm;
 	uintptr_t comm_handle;

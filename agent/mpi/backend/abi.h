@@ -59,8 +59,6 @@ struct pmpi {
 
 extern struct pmpi pmpi PER_ABI(pmpi);
 
-bool abi_bind(const struct hook_library *library) PER_ABI(abi_bind);
-
 /* Reading statuses and sizes in place saves calls into the library for each message. */
 #ifdef OPEN_MPI
 

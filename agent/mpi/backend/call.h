@@ -48,9 +48,6 @@ AGENT_INLINE bool call_is_nested(uintptr_t frame)
 	return frame < mpi_self.frame;
 }
 
-/* The slow side of call_enter. */
-bool call_admit(struct call *call, uintptr_t frame) PER_ABI(call_admit);
-
 void call_resume_outer(struct outer_call outer) PER_ABI(call_resume_outer);
 
 void emit_call_event(uint32_t name, uint64_t start, uint64_t end, int result, int64_t bytes)
@@ -140,16 +137,6 @@ AGENT_INLINE void call_prepare(struct call *call)
 	call->obeys_faults = false;
 }
 
-/* False if the call is not to be traced; `call->next` is set either way. */
-AGENT_INLINE bool call_enter(struct call *call, uintptr_t frame)
-{
-	call_prepare(call);
-	if (!call_is_usual() && !call_admit(call, frame))
-		return false;
-	call_open(call, frame, agent_records(API_MPI));
-	return true;
-}
-
 AGENT_INLINE int call_leave(const struct call *call)
 {
 	mpi_self.frame = call->outer.frame;
@@ -222,4 +209,33 @@ AGENT_INLINE bool call_found_nothing(const struct call *call, const int *found)
 AGENT_INLINE MPI_Status *call_status(struct call *call, MPI_Status *status)
 {
 	return status == MPI_STATUS_IGNORE ? call->status : status;
+}
+
+AGENT_INLINE struct wait_target coll_target(const struct call *call)
+{
+	return (struct wait_target){.kind = TARGET_COLLECTIVE,
+				    .name = call->name,
+				    .comm = call->comm->id,
+				    .seq = call->seq};
+}
+
+/* Takes the communicator's next sequence number. False if there is no communicator. */
+AGENT_INLINE bool coll_count(struct call *call, struct comm *comm)
+{
+	call->comm = comm;
+	call->seq = 0;
+	if (caa_unlikely(!comm))
+		return false;
+	call->seq = ++comm->collectives;
+	agent_comm_enter(comm->shared, call->seq, call->name);
+	return true;
+}
+
+AGENT_INLINE void coll_wait(struct call *call, struct comm *comm, unsigned flags)
+{
+	const bool valid = coll_count(call, comm);
+
+	if (valid)
+		target_put(call_targets(), coll_target(call));
+	call_wait(call, flags, valid);
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "agent/mpi/backend/life.h"
 #include "agent/mpi/backend/outbox.h"
 #include "agent/mpi/backend/request.h"
 #include "lib/abi/hash.h"

@@ -24,35 +24,6 @@ AGENT_INLINE bool coll_succeeded(const struct call *call)
 	return call->result == MPI_SUCCESS && call->comm;
 }
 
-AGENT_INLINE struct wait_target coll_target(const struct call *call)
-{
-	return (struct wait_target){.kind = TARGET_COLLECTIVE,
-				    .name = call->name,
-				    .comm = call->comm->id,
-				    .seq = call->seq};
-}
-
-/* Takes the communicator's next sequence number. False if there is no communicator. */
-AGENT_INLINE bool coll_count(struct call *call, struct comm *comm)
-{
-	call->comm = comm;
-	call->seq = 0;
-	if (caa_unlikely(!comm))
-		return false;
-	call->seq = ++comm->collectives;
-	agent_comm_enter(comm->shared, call->seq, call->name);
-	return true;
-}
-
-AGENT_INLINE void coll_wait(struct call *call, struct comm *comm, unsigned flags)
-{
-	const bool valid = coll_count(call, comm);
-
-	if (valid)
-		target_put(call_targets(), coll_target(call));
-	call_wait(call, flags, valid);
-}
-
 AGENT_INLINE void coll_begin(struct call *call, MPI_Comm handle)
 {
 	coll_wait(call, comm_find(handle), 0);

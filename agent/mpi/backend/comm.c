@@ -177,9 +177,8 @@ static void publish(struct comm *comm, uint64_t id, const char *name, bool seq_u
 
 	if (count_outsiders(comm->members, comm->size))
 		facts.members = NULL;
-	comm->any_peer = count_outsiders(comm->peers, comm->peer_count) == comm->peer_count
-				 ? PEER_OUTSIDE
-				 : PEER_ANY;
+	comm->has_only_outside_peers =
+		count_outsiders(comm->peers, comm->peer_count) == comm->peer_count;
 	comm->id = id;
 	comm->shared = agent_comm_open(&facts);
 }

@@ -12,7 +12,7 @@ struct comm {
 	uint64_t id;
 	const int32_t *peers; /* within `members`: the group that sends and roots name */
 	int32_t peer_count;
-	int32_t any_peer; /* PEER_ANY, or PEER_OUTSIDE if all peers are in another job */
+	bool has_only_outside_peers; /* so a receive from any of them names no rank of this job */
 	int32_t rank, local_size, size;
 	uint32_t holders; /* the table, and wildcard receives, which may outlive the handle */
 	uint64_t collectives, children, shadows; /* how many of each it has had */
@@ -97,7 +97,8 @@ AGENT_INLINE struct envelope envelope_from(const struct comm *comm, int source, 
 	struct envelope envelope = envelope_to(comm, source, tag == MPI_ANY_TAG ? TAG_ANY : tag);
 
 	if (comm && source == MPI_ANY_SOURCE)
-		envelope.peer = comm->any_peer;
+		envelope.peer =
+			caa_unlikely(comm->has_only_outside_peers) ? PEER_OUTSIDE : PEER_ANY;
 	return envelope;
 }
 

@@ -6,9 +6,10 @@
 
 #include "agent/core/base/names.h"
 #include "agent/core/runtime.h"
-#include "agent/mpi/backend/collective.h"
+#include "agent/core/unseen.h"
 #include "agent/mpi/backend/outbox.h"
 #include "agent/mpi/backend/request.h"
+#include "agent/mpi/callers.h"
 
 #define NOT_RAISED (-1)
 #define OTHERS_POLL_US 1000
@@ -23,6 +24,112 @@ typedef int session_finalize_function(MPI_Session *session);
 static int shown_level = NOT_RAISED;
 /* The thread that takes a silent rank out of the job. */
 static _Atomic(const struct mpi_thread *) undertaker;
+
+/* The caller holds the lock. */
+static bool learn(uint32_t epoch, bool from_start)
+{
+	static uint64_t learned_in = NO_EPOCH;
+	int level = MPI_THREAD_SINGLE;
+
+	agent_set_status(STATUS_MPI_FINISHED, false);
+	if (learned_in == epoch)
+		return true; /* a session has brought the library back */
+	if (!world.threaded && world_runs())
+		pmpi.Query_thread(&level);
+	if (level == MPI_THREAD_MULTIPLE)
+		world.threaded = true;
+	if (!requests_reset() || !comms_reset(from_start))
+		return false;
+	learned_in = epoch;
+	agent_saw_api(API_MPI);
+	agent_set_rank(world.comm->rank, world.comm->size);
+	agent_set_status(STATUS_MPI_STARTED, true);
+	faults_mpi_started();
+	if (!from_start)
+		agent_log(
+			"MPI was running before the tracing began: receives posted earlier are not recorded, and collectives on earlier communicators are numbered from here");
+	return true;
+}
+
+/*
+ * Forgets every handle and learns the world anew, unless it is current. `from_start` says that no
+ * call has been missed. False if the library is not running.
+ */
+static bool world_learn(const struct agent_thread *thread, bool from_start)
+{
+	if (atomic_load_explicit(&world.epoch, memory_order_acquire) == thread->epoch)
+		return true;
+	if (!world_is_in_use()) {
+		agent_unseen(API_MPI, "it is called outside MPI_Init and MPI_Finalize, and in no "
+				      "session that was seen to open");
+		return false;
+	}
+	pthread_mutex_lock(&world.lock);
+	const bool known = world.epoch == thread->epoch || learn(thread->epoch, from_start);
+
+	if (known)
+		atomic_store_explicit(&world.epoch, thread->epoch, memory_order_release);
+	pthread_mutex_unlock(&world.lock);
+	return known;
+}
+
+/* MPI_Finalize or MPI_Session_finalize has returned. The library may still be in use. */
+static void world_end(void)
+{
+	if (world_is_in_use())
+		return;
+	world.epoch = NO_EPOCH;
+	agent_set_status(STATUS_MPI_FINISHED, true);
+}
+
+/* A callback's call is traced. It sets aside what the call under way will need again. */
+static bool admit_nested(struct call *call)
+{
+	const uint32_t epoch = agent_epoch;
+
+	if (mpi_self.frame == FRAME_ALL_NESTED ||
+	    mpi_is_librarys_call(hook_door(API_MPI), mpi_caller) || world.epoch != epoch ||
+	    agent_self.epoch != epoch)
+		return false;
+
+	const struct shared_wait *wait = &agent_self.shared->wait;
+
+	call->outer = (struct outer_call){.frame = mpi_self.frame,
+					  .since = wait->since,
+					  .name = wait->name,
+					  .target_count = wait->target_count,
+					  .flags = wait->flags,
+					  .is_hushed = mpi_self.is_hushed,
+					  .target = wait->targets[0],
+					  .scratch = mpi_self.scratch};
+	mpi_self.is_hushed = false;
+	mpi_self.scratch = (struct scratch){0};
+	return true;
+}
+
+static int do_nothing(void)
+{
+	return MPI_SUCCESS;
+}
+
+bool call_admit(struct call *call, uintptr_t frame)
+{
+	call->obeys_faults = faults_armed();
+	if (call_is_nested(frame))
+		return admit_nested(call);
+	mpi_self.frame = 0;
+	if (faults_armed() && !life_obey_faults()) {
+		call->next = (mpi_function)do_nothing;
+		return false;
+	}
+	const struct agent_thread *thread = agent_thread();
+
+	if (thread)
+		return world_learn(thread, false);
+	if (faults_armed())
+		outbox_flush(); /* an untraced send must not overtake the held ones */
+	return false;
+}
 
 static bool wants_outbox(void)
 {
@@ -142,7 +249,7 @@ int life_finalize(uintptr_t frame)
 	}
 	call_wait(&call, 0, 0);
 	outbox_close(true);
-	coll_begin(&call, MPI_COMM_WORLD);
+	coll_wait(&call, world.comm, 0);
 	call_returned(&call, ((finalize_function *)call.next)());
 	if (call.result == MPI_SUCCESS)
 		world_end();

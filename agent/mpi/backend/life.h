@@ -1,7 +1,21 @@
-/* The start and end of the library, and of a rank that a rule fails. */
+/* The start and end of the library and of a rank that a rule fails, and so which calls are traced.
+ */
 #pragma once
 
-#include "agent/mpi/backend/abi.h"
+#include "agent/mpi/backend/call.h"
+
+/* The slow side of call_enter. */
+bool call_admit(struct call *call, uintptr_t frame) PER_ABI(call_admit);
+
+/* False if the call is not to be traced; `call->next` is set either way. */
+AGENT_INLINE bool call_enter(struct call *call, uintptr_t frame)
+{
+	call_prepare(call);
+	if (!call_is_usual() && !call_admit(call, frame))
+		return false;
+	call_open(call, frame, agent_records(API_MPI));
+	return true;
+}
 
 int life_init(uintptr_t frame, int *argc, char ***argv) PER_ABI(life_init);
 int life_init_thread(uintptr_t frame, int *argc, char ***argv, int required, int *provided)

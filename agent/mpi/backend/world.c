@@ -5,11 +5,6 @@
 
 #include "agent/core/base/names.h"
 #include "agent/core/runtime.h"
-#include "agent/core/unseen.h"
-#include "agent/faults/faults.h"
-#include "agent/mpi/backend/request.h"
-
-#define NO_EPOCH UINT64_MAX
 
 struct world world = {.epoch = NO_EPOCH, .lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -39,7 +34,7 @@ bool world_runs(void)
 	return started && !finished;
 }
 
-static bool is_in_use(void)
+bool world_is_in_use(void)
 {
 	pthread_mutex_lock(&sessions_lock);
 	const bool has_session = sessions;
@@ -108,56 +103,4 @@ struct hush hush_by_handler(void)
 	else
 		pmpi.Errhandler_free(&hush.handler);
 	return hush;
-}
-
-/* The caller holds the lock. */
-static bool learn(uint32_t epoch, bool from_start)
-{
-	static uint64_t learned_in = NO_EPOCH;
-	int level = MPI_THREAD_SINGLE;
-
-	agent_set_status(STATUS_MPI_FINISHED, false);
-	if (learned_in == epoch)
-		return true; /* a session has brought the library back */
-	if (!world.threaded && world_runs())
-		pmpi.Query_thread(&level);
-	if (level == MPI_THREAD_MULTIPLE)
-		world.threaded = true;
-	if (!requests_reset() || !comms_reset(from_start))
-		return false;
-	learned_in = epoch;
-	agent_saw_api(API_MPI);
-	agent_set_rank(world.comm->rank, world.comm->size);
-	agent_set_status(STATUS_MPI_STARTED, true);
-	faults_mpi_started();
-	if (!from_start)
-		agent_log(
-			"MPI was running before the tracing began: receives posted earlier are not recorded, and collectives on earlier communicators are numbered from here");
-	return true;
-}
-
-bool world_learn(const struct agent_thread *thread, bool from_start)
-{
-	if (atomic_load_explicit(&world.epoch, memory_order_acquire) == thread->epoch)
-		return true;
-	if (!is_in_use()) {
-		agent_unseen(API_MPI, "it is called outside MPI_Init and MPI_Finalize, and in no "
-				      "session that was seen to open");
-		return false;
-	}
-	pthread_mutex_lock(&world.lock);
-	const bool known = world.epoch == thread->epoch || learn(thread->epoch, from_start);
-
-	if (known)
-		atomic_store_explicit(&world.epoch, thread->epoch, memory_order_release);
-	pthread_mutex_unlock(&world.lock);
-	return known;
-}
-
-void world_end(void)
-{
-	if (is_in_use())
-		return;
-	world.epoch = NO_EPOCH;
-	agent_set_status(STATUS_MPI_FINISHED, true);
 }

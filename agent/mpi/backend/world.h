@@ -5,9 +5,11 @@
 
 #include "agent/mpi/backend/table.h"
 
+#define NO_EPOCH UINT64_MAX
+
 struct world {
 	/*
-	 * The agent_epoch that all of this is true for, or a value that no epoch has. Released
+	 * The agent_epoch that all of this is true for, or NO_EPOCH. Released
 	 * after the rest: publishes it.
 	 */
 	_Atomic uint64_t epoch;
@@ -22,17 +24,10 @@ struct world {
 
 extern struct world world PER_ABI(world);
 
-/*
- * Forgets every handle and learns the world anew, unless it is current. `from_start` says that no
- * call has been missed. False if the library is not running.
- */
-bool world_learn(const struct agent_thread *thread, bool from_start) PER_ABI(world_learn);
-
-/* MPI_Finalize or MPI_Session_finalize has returned. The library may still be in use. */
-void world_end(void) PER_ABI(world_end);
-
 /* Whether the library is between MPI_Init and MPI_Finalize. */
 bool world_runs(void) PER_ABI(world_runs);
+/* Whether it is that, or has an open session. */
+bool world_is_in_use(void) PER_ABI(world_is_in_use);
 
 void world_add_session(MPI_Session handle) PER_ABI(world_add_session);
 void world_remove_session(MPI_Session handle) PER_ABI(world_remove_session);

@@ -4,6 +4,7 @@
 #include "agent/mpi/backend/completion.h"
 #include "agent/mpi/backend/life.h"
 #include "agent/mpi/backend/message.h"
+#include "agent/mpi/callers.h"
 
 /* The type that each argument name of the table stands for. */
 #define ARGUMENT_TYPES(count_type, displacement_type)                                             \
@@ -48,7 +49,7 @@ struct large ARGUMENT_TYPES(MPI_Count, MPI_Aint);
 
 #define PARAMETER(width, name) __typeof__(((struct width *)NULL)->name) name
 #define FRAME ((uintptr_t)__builtin_frame_address(0))
-#define NOTE_CALLER (mpi_self.caller = __builtin_return_address(0))
+#define NOTE_CALLER (mpi_caller = __builtin_return_address(0))
 
 /*
  * The library may be newer than its mpi.h at build time, so a function is wrapped even if that
@@ -134,6 +135,29 @@ struct large ARGUMENT_TYPES(MPI_Count, MPI_Aint);
 	}
 #include "agent/mpi/functions.def"
 /* NOLINTEND(bugprone-macro-parentheses) */
+
+struct pmpi pmpi;
+
+static bool abi_bind(const struct hook_library *library)
+{
+	bool complete = true;
+
+#define BIND_FUNCTION(name) \
+	complete &= (pmpi.name = hook_library_find(library, "PMPI_" #name)) != NULL;
+#define BIND_OBJECT(name) complete &= (pmpi.name = hook_library_object(library, #name)) != NULL;
+	ABI_FUNCTIONS(BIND_FUNCTION)
+	ABI_OBJECTS(BIND_OBJECT)
+	pmpi.Group_from_session_pset = hook_library_find(library, "PMPI_Group_from_session_pset");
+#ifdef MPICH
+	pmpi.raises_through_door = mpi_library_imports(library, RAISE_ERROR_NAME);
+	/* MPICH 5 does. The versions that lack this function of MPI 4.1 are taken to be like 4.0.
+	 */
+	pmpi.peek_ends_persistent = hook_library_find(library, "PMPI_Request_get_status_all");
+#endif
+	pmpi.sizes_are_in_place = complete && size_in_place(MPI_DOUBLE) == sizeof(double) &&
+				  size_in_place(MPI_PACKED) == 1;
+	return complete;
+}
 
 extern const struct mpi_backend backend PER_ABI(backend);
 
