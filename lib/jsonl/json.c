@@ -251,7 +251,8 @@ static void write_resolved_row(struct json_writer *writer, const struct block_la
 		&writer->layouts[layout - writer->decoder.description.layouts];
 	const union field *field = layout->values + COLUMN_FIRST_FIELD;
 	const enum api api = (enum api)layout->values[COLUMN_API].integer;
-	const bool is_placed = prepared->member && needs_roster(layout->type, api, field);
+	const bool is_placed = prepared->member && needs_roster(layout->type, api, field) &&
+			       writer->roster.source.load;
 	const uint64_t stored = is_placed ? prepared->member->number : 0;
 
 	if (is_placed)
