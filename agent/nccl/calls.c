@@ -215,10 +215,12 @@ static int leave_with_comm(const struct frame *frame, int result, void *const *m
 		nccl_comms_follow(thread);
 	}
 	pthread_mutex_unlock(&nccl_lock);
-	if (!comm)
+	if (!comm) {
+		agent_set_status(STATUS_DEVICE_COMMS_UNSEEN, true);
 		agent_unseen(API_NCCL,
-			     "its operations, as it has not loaded the agent as its profiler: "
-			     "that takes NCCL 2.23 or later, and `gputrace launch`");
+			     "its operations, as it has not loaded the agent as its "
+			     "profiler: that takes NCCL 2.23 or later, and `gputrace launch`");
+	}
 	errno = saved;
 	return leave(result);
 }

@@ -161,10 +161,11 @@ static void add_operation(struct nccl_comm *comm, const struct nccl_event_v2 *ev
 		graph != GRAPH_UNKNOWN || nccl_in_hook() || (comm->has_flown && !nccl_is_caller());
 
 	pthread_mutex_unlock(&nccl_lock);
-	if (!is_followed)
-		agent_unseen(API_NCCL,
-			     "`hang` cannot follow it, as it is linked statically and older "
-			     "than 2.28");
+	if (!is_followed) {
+		agent_set_status(STATUS_DEVICE_COMMS_UNSEEN, true);
+		agent_unseen(API_NCCL, "`hang` cannot follow it, as it is linked statically and "
+				       "older than 2.28");
+	}
 	nccl_operation_add(comm, &request, graph);
 }
 

@@ -64,6 +64,13 @@ def test_without_cupti_it_is_followed_and_its_times_are_marked_as_the_host_s():
         ("send", "host"), ("coll", "host")]
 
 
+def test_under_another_plugin_a_hang_is_inferred_from_the_waits_for_the_device():
+    with rig_on_double(NCCL_PROFILER_PLUGIN="none") as rig:
+        nccl_parts.await_ready(rig, nccl_parts.start_ranks(rig, rig.new_session("s"), "skips", 2))
+        wait_until(lambda: rig.gputrace("s", "cat", "hang").startswith("blocked by: ranks 1\n"))
+        assert "unseen nccl" in rig.gputrace("s", "cat", "status")
+
+
 def test_a_group_larger_than_a_wait_can_list():
     events = []
     with two_ranks(events) as (rig, do):
