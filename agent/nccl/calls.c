@@ -146,14 +146,22 @@ static int group_start(void)
 {
 	int (*real)(void) = hook_door(API_NCCL)->real;
 
-	group_depth += !hook_depth;
+	if (!hook_depth)
+		group_depth++;
 	return real();
 }
 HOOK_FUNCTION(&nccl_hooks, ncclGroupStart, group_start);
 
+/* An attach may have come in the middle of the group. */
+static void leave_group(void)
+{
+	if (!hook_depth && group_depth)
+		group_depth--;
+}
+
 static int group_end(void)
 {
-	group_depth -= !hook_depth && group_depth;
+	leave_group();
 	const struct frame frame = enter();
 	int (*real)(void) = launch(&frame);
 
@@ -163,9 +171,9 @@ HOOK_FUNCTION(&nccl_hooks, ncclGroupEnd, group_end);
 
 static int group_simulate_end(void *estimate)
 {
+	leave_group();
 	int (*real)(void *) = enter().door->real;
 
-	group_depth -= hook_depth == 1 && group_depth;
 	return leave(real(estimate));
 }
 HOOK_FUNCTION(&nccl_hooks, ncclGroupSimulateEnd, group_simulate_end);

@@ -77,7 +77,8 @@ def training_cost(rig: Rig, report: Report) -> None:
                 for name, job in jobs.items()}
 
     rounds = [one_round() for _ in range(ROUNDS)]
-    for model, what in (("small", "a step that the host bounds"), ("large", "one that the GPU does")):
+    for model, what in (("small", "a step that the host bounds"),
+                        ("large", "a step that the GPU bounds")):
         compare(report, what, [{name: each[name][model] for name in each} for each in rounds])
     rig.finish(jobs["recording"])
     report.equal("events lost", rig.lost("recording"), 0)

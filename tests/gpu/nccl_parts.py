@@ -100,7 +100,8 @@ def nccl(rig: Rig, report: Report) -> None:
                           ("ncclReduce", 2, 1, 28, 2): 2, ("ncclReduce", 2, 1, 28, 3): 2}))
     report.equal("operations with their kernels' times",
                  sum((o["pid"], o["ts"], o["dur"]) in kernels for o in operations), 20)
-    report.equal("messages", sorted(tuple(row.values()) for row in rig.table("healthy", "messages")),
+    report.equal("messages",
+                 sorted(tuple(row.values()) for row in rig.table("healthy", "messages")),
                  [("2", "0", "1", "20"), ("3", "1", "1", "20")])
     report.equal("NVTX ranges left open", sum("unfinished" in r for r in of_type(events, "range")),
                  0)
