@@ -77,6 +77,8 @@ static void emit_work(struct agent_thread *thread, struct work *work, uint32_t p
 	const bool is_kernel = work->what.type == EVENT_KERNEL;
 	unsigned flags = RECORD_IN_NS;
 
+	if (origin)
+		atomic_store_explicit(&origin->has_ended, true, memory_order_relaxed);
 	work->run.tid = origin ? origin->tid : pid;
 	if (!has_times(work)) {
 		work->run.timing = TIMING_HOST;
@@ -265,6 +267,11 @@ void cuda_activity_complete_buffer(CUcontext context, uint32_t stream, uint8_t *
 	errno = saved;
 }
 
+bool cuda_activity_awaits_kernels(void)
+{
+	return atomic_load(&kernels_due) > 0;
+}
+
 unsigned cuda_activity_delivered(void)
 {
 	return delivered;
@@ -317,6 +324,7 @@ static void record_delivered(void)
 
 	if (cupti.ActivityGetNumDroppedRecords(NULL, 0, &dropped) == CUPTI_SUCCESS && dropped) {
 		agent_count_lost(dropped);
+		cuda_origins_cancel();
 		atomic_fetch_sub(&kernels_due, (int64_t)dropped);
 		agent_cancel_events((int64_t)dropped);
 	}
@@ -365,8 +373,10 @@ bool cuda_activity_give_up(void)
 	emit_waiting();
 	const int64_t missing = atomic_exchange(&kernels_due, 0);
 
-	if (missing > 0)
+	if (missing > 0) {
 		agent_count_lost((uint64_t)missing);
+		cuda_origins_cancel();
+	}
 	agent_cancel_events(missing);
 	return missing > 0;
 }

@@ -29,5 +29,7 @@ void cuda_activity_request_buffer(uint8_t **records, size_t *size, size_t *recor
 void cuda_activity_complete_buffer(CUcontext context, uint32_t stream, uint8_t *records,
 				   size_t size, size_t used);
 
+bool cuda_activity_awaits_kernels(void);
+
 /* How many of our buffers have come back. */
 unsigned cuda_activity_delivered(void);

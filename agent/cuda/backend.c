@@ -9,6 +9,7 @@
 #include "agent/cuda/calls.h"
 #include "agent/cuda/cupti/functions.h"
 #include "agent/cuda/cupti/guest.h"
+#include "agent/cuda/cupti/subscription.h"
 #include "agent/cuda/follow.h"
 #include "agent/cuda/stuck.h"
 #include "agent/markers/launch.h"
@@ -21,16 +22,15 @@ enum state {
 	STATE_IDLE,
 	STATE_STARTING,
 	STATE_SUBSCRIBED,
-	STATE_OVER, /* for good: CUPTI failed or a second copy came, or we exit, or this is a fork
-		     */
+	STATE_OVER, /* for good: after a failure, a second CUPTI, the exit or a fork */
 };
 
 static _Atomic enum state state;
+static CUpti_SubscriberHandle handle;
 static _Atomic bool uses_cuda;
 static _Atomic bool has_told_of_gap;
 static _Atomic bool has_finished; /* it is over because we exit */
-/* Serialises the worker, a guest's arrival and the exit in their use of activity. Callbacks never
- * take it. */
+/* Serialises the use of activity by the worker, a guest's arrival and the exit. */
 static pthread_mutex_t activity_lock = PTHREAD_MUTEX_INITIALIZER;
 /* Serialises the choice of callbacks. It is never held while CUPTI flushes. */
 static pthread_mutex_t report_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -87,12 +87,24 @@ static void choose_callbacks(void)
 	pthread_mutex_unlock(&report_lock);
 }
 
+static CUptiResult join_subscription(void)
+{
+	return subscription_join(SUBSCRIBER_AGENT, (void *)cupti.Subscribe, &handle, on_callback,
+				 NULL, NULL);
+}
+
+static void leave_subscription(void)
+{
+	if (subscription_leave(SUBSCRIBER_AGENT))
+		cupti.Unsubscribe(handle);
+}
+
 /* Leaves CUPTI to the next profiler. cuptiFinalize is not safe from a thread of our own. */
 static void unsubscribe(enum state next)
 {
 	pthread_mutex_lock(&report_lock);
 	if (is_subscribed()) {
-		cupti.Unsubscribe(cupti.subscriber);
+		leave_subscription();
 		atomic_store(&state, next);
 		cuda_calls_abandon();
 	}
@@ -172,7 +184,7 @@ static void poll_cupti(void)
 	if (cuda_guest.has_records)
 		take_back_from_guest();
 	else if (is_subscribed())
-		cuda_stuck_look(cuda_activity_delivered());
+		cuda_stuck_look();
 	pthread_mutex_unlock(&activity_lock);
 }
 
@@ -239,14 +251,14 @@ static const struct agent_runtime runtime = {
 
 static bool subscribe(void)
 {
-	if (!cupti_subscribe(on_callback))
+	if (!cupti_find(join_subscription))
 		return false;
 	if (!cuda_activity_prepare()) {
-		cupti.Unsubscribe(cupti.subscriber);
+		leave_subscription();
 		return false;
 	}
 	cuda_functions_learn();
-	cupti.EnableCallback(1, cupti.subscriber, DOMAIN_STATE, STATE_FATAL_ERROR);
+	subscription_enable(SUBSCRIBER_AGENT, true, DOMAIN_STATE, STATE_FATAL_ERROR);
 	/* Here and not on the worker: the program's first kernel may follow at once. */
 	cuda_functions_report(wanted_traits());
 	cuda_activity_switch(agent_records(API_CUDA));

@@ -8,8 +8,8 @@ bool cuda_start(void);
 
 enum cuda_claim {
 	CLAIM_RECORDS,
-	CLAIM_SUBSCRIPTION, /* and the records */
-	CLAIM_FOR_GOOD,	    /* both, by another copy of CUPTI */
+	CLAIM_ALL,	/* to shut CUPTI down */
+	CLAIM_FOR_GOOD, /* by another copy of CUPTI */
 };
 
 /* A guest is about to use this much of CUPTI. We take it back once the guest has left. */

@@ -248,10 +248,17 @@ static void note_success(unsigned traits)
 		atomic_fetch_add(&captures, 1);
 	if (!(traits & CUDA_SUBMITS) || atomic_load_explicit(&captures, memory_order_relaxed))
 		return;
-	if (traits & CUDA_LAUNCHES && call.window && call.window == cuda_activity_window())
-		cuda_activity_expect_kernel();
-	else if (!call.window && cuda_guest.has_records && agent_records(API_CUDA))
+	if (!call.window && cuda_guest.has_records && agent_records(API_CUDA))
 		agent_count_lost(1);
+	if (!(traits & (CUDA_LAUNCHES | CUDA_LAUNCHES_GRAPH)) || !call.window ||
+	    call.window != cuda_activity_window())
+		return;
+	struct cuda_origin *origin = cuda_origin_of(call.corr);
+
+	if (origin)
+		atomic_store_explicit(&origin->is_due, true, memory_order_relaxed);
+	if (traits & CUDA_LAUNCHES)
+		cuda_activity_expect_kernel();
 }
 
 /* A capture also ends when ending it fails, and one may have begun before we looked. */
@@ -295,7 +302,7 @@ void cuda_call_reported(CUpti_CallbackDomain domain, CUpti_CallbackId id,
 {
 	struct cuda_function *function = cuda_function_of(domain, id);
 
-	if (!function || cuda_calls_are_ours)
+	if (!function)
 		return;
 	if (data->callbackSite == CUPTI_API_ENTER)
 		enter(domain, function, data);
@@ -308,8 +315,8 @@ void cuda_late_call_reported(CUpti_CallbackDomain domain, CUpti_CallbackId id,
 {
 	const struct cuda_function *function = cuda_function_of(domain, id);
 
-	if (!function || !(function->traits & CUDA_SUBMITS) || cuda_calls_are_ours ||
-	    !agent_records(API_CUDA) || data->correlationId == call.corr)
+	if (!function || !(function->traits & CUDA_SUBMITS) || !agent_records(API_CUDA) ||
+	    data->correlationId == call.corr)
 		return;
 	call.corr = data->correlationId;
 	agent_count_lost(1);

@@ -11,7 +11,7 @@
 #define SETS 8192U
 #define WAYS 8U
 
-static struct cuda_origin origins[SETS][WAYS];
+static struct cuda_origin origins[SETS * WAYS];
 
 static uint64_t ticks_of(const struct cuda_origin *origin)
 {
@@ -20,7 +20,7 @@ static uint64_t ticks_of(const struct cuda_origin *origin)
 
 void cuda_origin_note(uint32_t corr, uint32_t tid, uint32_t name, uint64_t ticks)
 {
-	struct cuda_origin *set = origins[corr % SETS], *oldest = set;
+	struct cuda_origin *set = &origins[corr % SETS * WAYS], *oldest = set;
 
 	for (unsigned way = 1; way < WAYS; way++)
 		if (ticks_of(&set[way]) < ticks_of(oldest))
@@ -28,18 +28,36 @@ void cuda_origin_note(uint32_t corr, uint32_t tid, uint32_t name, uint64_t ticks
 	atomic_store_explicit(&oldest->tid, tid, memory_order_relaxed);
 	atomic_store_explicit(&oldest->name, name, memory_order_relaxed);
 	atomic_store_explicit(&oldest->ticks, ticks, memory_order_relaxed);
+	atomic_store_explicit(&oldest->is_due, false, memory_order_relaxed);
+	atomic_store_explicit(&oldest->has_ended, false, memory_order_relaxed);
 	atomic_store_explicit(&oldest->end, 0, memory_order_relaxed);
 	atomic_store_explicit(&oldest->corr, corr, memory_order_release);
 }
 
 struct cuda_origin *cuda_origin_of(uint32_t corr)
 {
-	struct cuda_origin *set = origins[corr % SETS];
+	struct cuda_origin *set = &origins[corr % SETS * WAYS];
 
 	for (unsigned way = 0; corr && way < WAYS; way++)
 		if (atomic_load_explicit(&set[way].corr, memory_order_acquire) == corr)
 			return &set[way];
 	return NULL;
+}
+
+const struct cuda_origin *cuda_origin_next_due(const struct cuda_origin *previous)
+{
+	for (const struct cuda_origin *at = previous ? previous + 1 : origins;
+	     at < origins + SETS * WAYS; at++)
+		if (at->is_due)
+			return at;
+	return NULL;
+}
+
+void cuda_origins_cancel(void)
+{
+	for (struct cuda_origin *at = origins; at < origins + SETS * WAYS; at++)
+		if (at->is_due)
+			at->is_due = false;
 }
 
 struct cuda_times cuda_kernel_times(uint32_t corr)

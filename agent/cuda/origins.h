@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 struct cuda_origin {
@@ -9,11 +10,19 @@ struct cuda_origin {
 	_Atomic uint32_t tid;
 	_Atomic uint32_t name; /* of its kernel, or NAME_NONE */
 	_Atomic uint64_t ticks;
+	_Atomic bool is_due; /* it launched a kernel or a graph that CUPTI records */
+	_Atomic bool has_ended;
 	/* Of its kernel, in monotonic ns. `end` is 0 until it is known, and publishes `start`. */
 	_Atomic uint64_t start, end;
 };
 
 void cuda_origin_note(uint32_t corr, uint32_t tid, uint32_t name, uint64_t ticks);
+
+/* Walks those that are due, starting from NULL. */
+const struct cuda_origin *cuda_origin_next_due(const struct cuda_origin *previous);
+
+/* Some records will never come, so none is counted on any more. */
+void cuda_origins_cancel(void);
 
 /* NULL if it was never noted, or is forgotten. */
 struct cuda_origin *cuda_origin_of(uint32_t corr);

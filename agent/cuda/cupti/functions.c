@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "agent/core/base/names.h"
+#include "agent/cuda/cupti/subscription.h"
 
-#define FUNCTION_IDS 2048U /* in each domain; CUDA 13's driver has 807 */
 #define NAME_BYTES 96
 
 static void set_launch(struct gputrace_launch *launch, const void *kernel, const void *stream,
@@ -76,7 +76,7 @@ static const struct {
 	/* Its parameters are not published; the driver call inside it describes the launch. */
 	{"__cudaLaunchKernel", LAUNCH, NULL},
 	{"cu*LaunchCooperativeKernelMultiDevice", SUBMIT, NULL},
-	{"cu*GraphLaunch", SUBMIT, NULL},
+	{"cu*GraphLaunch", SUBMIT | CUDA_LAUNCHES_GRAPH, NULL},
 	{"cu*Graph*Node*", CUDA_CALL, NULL},
 	/* Even an asynchronous copy waits for the device, if the host's memory is not pinned. */
 	{"cu*Memcpy*", SUBMIT | CUDA_BLOCKS, NULL},
@@ -113,7 +113,7 @@ static const struct {
 
 static const CUpti_CallbackDomain domains[] = {CUPTI_CB_DOMAIN_DRIVER_API,
 					       CUPTI_CB_DOMAIN_RUNTIME_API};
-static struct cuda_function functions[2][FUNCTION_IDS];
+static struct cuda_function functions[2][SUBSCRIPTION_IDS];
 static unsigned reported_traits;
 
 /* cudaMemcpy_ptds_v7000 and cuMemcpy_v2 are cudaMemcpy and cuMemcpy to a program. */
@@ -142,12 +142,11 @@ void cuda_functions_learn(void)
 {
 	reported_traits = 0;
 	for (size_t domain = 0; domain < 2; domain++) {
-		for (CUpti_CallbackId id = 1; id < FUNCTION_IDS; id++) {
+		for (CUpti_CallbackId id = 1; id < SUBSCRIPTION_IDS; id++) {
 			const char *symbol = NULL;
 
 			if (cupti.GetCallbackName(domains[domain], id, &symbol) || !symbol)
 				continue;
-			functions[domain][id].reported = false;
 			classify(&functions[domain][id], symbol);
 		}
 	}
@@ -155,7 +154,7 @@ void cuda_functions_learn(void)
 
 struct cuda_function *cuda_function_of(CUpti_CallbackDomain domain, CUpti_CallbackId id)
 {
-	if ((domain != domains[0] && domain != domains[1]) || id >= FUNCTION_IDS)
+	if ((domain != domains[0] && domain != domains[1]) || id >= SUBSCRIPTION_IDS)
 		return NULL;
 	struct cuda_function *function = &functions[domain == domains[1]][id];
 
@@ -178,15 +177,13 @@ void cuda_functions_report(unsigned traits)
 		return;
 	reported_traits = traits;
 	for (size_t domain = 0; domain < 2; domain++) {
-		for (CUpti_CallbackId id = 1; id < FUNCTION_IDS; id++) {
-			struct cuda_function *function = &functions[domain][id];
-			const bool wanted = function->traits & traits;
+		for (CUpti_CallbackId id = 1; id < SUBSCRIPTION_IDS; id++) {
+			const bool wanted = functions[domain][id].traits & traits;
 
-			if (wanted == function->reported)
+			if (wanted == subscription_wants(SUBSCRIBER_AGENT, domains[domain], id))
 				continue;
-			function->reported = wanted;
 			const CUptiResult result =
-				cupti.EnableCallback(wanted, cupti.subscriber, domains[domain], id);
+				subscription_enable(SUBSCRIBER_AGENT, wanted, domains[domain], id);
 
 			/* It names some functions that it no longer reports. */
 			if (result != CUPTI_ERROR_INVALID_PARAMETER)

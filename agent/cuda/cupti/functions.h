@@ -15,6 +15,7 @@ enum cuda_trait {
 	CUDA_BEGINS_CAPTURE = 1 << 7,
 	CUDA_ENDS_CAPTURE = 1 << 8,
 	CUDA_DESTROYS_CONTEXT = 1 << 9,
+	CUDA_LAUNCHES_GRAPH = 1 << 10,
 };
 
 struct cuda_function {
@@ -22,7 +23,6 @@ struct cuda_function {
 	/* Fills the handles and the geometry from the call's parameters; NULL if we cannot. */
 	void (*describe)(const void *parameters, struct gputrace_launch *launch);
 	_Atomic uint32_t name;
-	bool reported;
 };
 
 /* Learns the functions of the loaded CUPTI, for a new subscriber, to whom none is reported. */

@@ -10,6 +10,6 @@ bool cuda_guest_is_idle(void)
 	for (size_t kind = 0; kind < GUEST_KINDS; kind++)
 		if (cuda_guest.has_enabled[kind])
 			return false;
-	return !cuda_guest.calls_in_progress && !cuda_guest.is_subscribed &&
+	return !cuda_guest.calls_in_progress &&
 	       monotonic_ns() - cuda_guest.last_call_ns > GUEST_PAUSE_NS;
 }

@@ -22,7 +22,7 @@ enum outcome {
 };
 
 struct search {
-	CUpti_CallbackFunc callback;
+	CUptiResult (*subscribe)(void);
 	enum outcome best;
 };
 
@@ -56,7 +56,7 @@ static bool resolve(void *library)
 }
 
 /* A copy that fails stays loaded, since it may have left threads and exit handlers behind. */
-static enum outcome subscribe_to(const char *path, CUpti_CallbackFunc callback)
+static enum outcome subscribe_to(const char *path, CUptiResult (*subscribe)(void))
 {
 	void *library = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
 
@@ -66,7 +66,7 @@ static enum outcome subscribe_to(const char *path, CUpti_CallbackFunc callback)
 		agent_log("cuda: %s is not CUPTI 12 or later", path);
 		return UNUSABLE;
 	}
-	const CUptiResult result = cupti.Subscribe(&cupti.subscriber, callback, NULL);
+	const CUptiResult result = subscribe();
 
 	if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) {
 		agent_unseen(API_CUDA, "another profiler or a debugger holds CUPTI");
@@ -91,7 +91,7 @@ static void try_file(struct search *search, const char *path)
 {
 	if (search->best >= TAKEN)
 		return;
-	const enum outcome outcome = subscribe_to(path, search->callback);
+	const enum outcome outcome = subscribe_to(path, search->subscribe);
 
 	if (outcome > search->best)
 		search->best = outcome;
@@ -146,10 +146,10 @@ static void try_installed(struct search *search)
 	}
 }
 
-bool cupti_subscribe(CUpti_CallbackFunc callback)
+bool cupti_find(CUptiResult (*subscribe)(void))
 {
 	const char *named = secure_getenv("GPUTRACE_CUPTI");
-	struct search search = {.callback = callback};
+	struct search search = {.subscribe = subscribe};
 	char path[PATH_MAX];
 
 	/* Two copies would compete for the driver, so a loaded one is the only choice. */

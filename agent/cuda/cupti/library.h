@@ -24,15 +24,14 @@ struct cupti {
 #define MEMBER(name) __typeof__(cupti##name) *name; /* NOLINT(bugprone-macro-parentheses) */
 	CUPTI_FUNCTIONS(MEMBER)
 #undef MEMBER
-	CUpti_SubscriberHandle subscriber;
 	uint32_t version;
 };
 
-/* Valid once cupti_subscribe has succeeded. */
+/* Valid once cupti_find has succeeded. */
 extern AGENT_LOCAL struct cupti cupti;
 
-/* Finds a CUPTI that works, and becomes its one subscriber. Otherwise `log` says why not. */
-bool cupti_subscribe(CUpti_CallbackFunc callback);
+/* Finds a CUPTI with which `subscribe` succeeds. Otherwise `log` says why not. */
+bool cupti_find(CUptiResult (*subscribe)(void));
 
 /* Whether `result` is success. Otherwise `log` says that CUPTI refused to do `what`. */
 bool cupti_check(CUptiResult result, const char *what);

@@ -12,12 +12,13 @@
 #define CUPTI(function) ((__typeof__(function) *)dlsym(dlopen(CUPTI_DOUBLE, RTLD_NOW), #function))
 
 static CUpti_SubscriberHandle subscriber;
-static _Atomic long timed_kernels;
+static _Atomic long timed_kernels, callbacks;
 
-static void ignore_callback(void *data, CUpti_CallbackDomain domain, CUpti_CallbackId id,
-			    const void *details)
+static void count_callback(void *count, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+			   const void *details)
 {
-	(void)data, (void)domain, (void)id, (void)details;
+	(void)domain, (void)id, (void)details;
+	++*(_Atomic long *)count;
 }
 
 /* As PyTorch's, it counts cycles. */
@@ -47,11 +48,16 @@ long profile(const struct line *line)
 	const char *step = line->word[0];
 
 	if (strcmp(step, "subscribe") == 0)
-		return CUPTI(cuptiSubscribe)(&subscriber, ignore_callback, NULL);
+		return CUPTI(cuptiSubscribe)(&subscriber, count_callback, &callbacks);
 	if (strcmp(step, "subscribe-v2") == 0)
-		return CUPTI(cuptiSubscribe_v2)(&subscriber, ignore_callback, NULL, NULL);
+		return CUPTI(cuptiSubscribe_v2)(&subscriber, count_callback, &callbacks, NULL);
 	if (strcmp(step, "unsubscribe") == 0)
 		return CUPTI(cuptiUnsubscribe)(subscriber);
+	if (strcmp(step, "listen") == 0)
+		return CUPTI(cuptiEnableDomain)(line->number[1], subscriber,
+						CUPTI_CB_DOMAIN_DRIVER_API);
+	if (strcmp(step, "heard") == 0)
+		return callbacks;
 	if (strcmp(step, "finalize") == 0)
 		return CUPTI(cuptiFinalize)();
 	if (strcmp(step, "clock") == 0)

@@ -3,6 +3,5 @@
 
 #include "tests/apps/cuda/script.h"
 
-/* profile STEP: returns CUPTI's answer, or for `flush` how many kernels it has been given so far.
- */
+/* profile STEP: returns CUPTI's answer; `flush` its kernels so far, and `heard` its callbacks. */
 long profile(const struct line *line);

@@ -23,7 +23,9 @@ struct buffer {
 };
 
 struct token {
-	struct buffer *buffer; /* NULL once a forced flush has taken it */
+	struct buffer *buffer;	/* NULL once a forced flush has taken it */
+	CUpti_Activity *record; /* as in the real one, it has no kind until its work ends */
+	CUpti_ActivityKind kind;
 	uint64_t *times;
 	LIST_ENTRY(token) link;
 };
@@ -111,7 +113,10 @@ static void *submitted(const struct double_work *work)
 		token->buffer = buffer_with_room();
 		token->buffer->count++;
 		token->buffer->incomplete++;
+		token->record = (void *)(token->buffer->bytes + token->buffer->used);
 		token->times = put_record(token->buffer, work);
+		token->kind = work->kind;
+		token->record->kind = CUPTI_ACTIVITY_KIND_INVALID;
 		LIST_INSERT_HEAD(&tokens, token, link);
 	}
 	pthread_mutex_unlock(&lock);
@@ -125,8 +130,11 @@ static void deliver(bool forced, bool only_full)
 
 	pthread_mutex_lock(&lock);
 	for (struct token *token = LIST_FIRST(&tokens); forced && token;
-	     token = LIST_NEXT(token, link))
+	     token = LIST_NEXT(token, link)) {
+		if (token->buffer)
+			token->record->kind = token->kind;
 		token->buffer = NULL;
+	}
 	for (struct buffer *buffer = TAILQ_LAST(&buffers, buffers); buffer; buffer = previous) {
 		previous = TAILQ_PREV(buffer, buffers, link);
 		if ((buffer->incomplete && !forced) || (only_full && !TAILQ_NEXT(buffer, link)))
@@ -159,6 +167,7 @@ static void completed(void *handle, uint64_t start, uint64_t end)
 	if (token->buffer) {
 		token->times[0] = on_clients_clock(start);
 		token->times[1] = on_clients_clock(end);
+		token->record->kind = token->kind;
 		was_last = !--token->buffer->incomplete;
 	}
 	LIST_REMOVE(token, link);
@@ -250,6 +259,14 @@ CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle subscrib
 	if (!client || !subscriber || domain > DOMAIN_STATE || !cbid || cbid >= CALLBACK_IDS)
 		return CUPTI_ERROR_INVALID_PARAMETER;
 	reported[domain][cbid] = enable;
+	return still_running();
+}
+
+CUptiResult cuptiEnableDomain(uint32_t enable, CUpti_SubscriberHandle subscriber,
+			      CUpti_CallbackDomain domain)
+{
+	for (int id = 1; subscriber && id < CALLBACK_IDS; id++)
+		reported[domain][id] = enable;
 	return still_running();
 }
 

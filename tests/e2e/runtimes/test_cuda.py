@@ -213,10 +213,10 @@ def resumes(session, job):
     logged(session, "cuda: traced again")
 
 
-def test_takes_turns_with_a_profiler_that_only_takes_the_records(session):
-    """As torch.profiler does. It sets its clock and its buffers once, and counts on both later."""
+def test_takes_turns_with_a_profiler_that_stays(session):
+    """As torch.profiler does. It subscribes and sets its clock once, and counts on both later."""
     job = started(session)
-    do(job, "launch 0 3 1000", "sync", "profile clock", "profile buffers")
+    do(job, "launch 0 3 1000", "sync", "profile subscribe", "profile clock", "profile buffers")
     for turn in (1, 2):
         do(job, "profile enable")
         do(job, "launch 2 4 1000000", "sync", "profile disable")
@@ -236,15 +236,13 @@ def test_takes_turns_with_a_profiler_that_only_takes_the_records(session):
 
 @pytest.mark.parametrize("begin, end", [("subscribe", "unsubscribe"), ("subscribe-v2", "finalize")])
 @pytest.mark.parametrize("comes_first", [False, True])
-def test_takes_turns_with_a_profiler_that_subscribes(session, begin, end, comes_first):
+def test_takes_turns_with_a_profiler_that_leaves(session, begin, end, comes_first):
     """As JAX's does."""
     job = session.launch(app("cuda"), start=True, env=ON_DOUBLE)
     if not comes_first:
-        do(job, "init", "launch 0 3 1000", "sync", "stick")
-        wait_until(lambda: session.table("waits"))
+        do(job, "init", "launch 0 3 1000", "sync", f"launch 1 1 {UNTIL_RELEASED}")
     assert do(job, f"profile {begin}") == 0
-    assert (do(job, "cupti double_enabled_kinds"), session.table("waits")) == (0, [])
-    do(job, *([] if comes_first else ["release 1"]), "profile buffers", "profile enable")
+    do(job, *([] if comes_first else ["release", "sync"]), "profile buffers", "profile enable")
     session.ctl("stop\nstart")
     assert do(job, "launch 2 4 1000", "sync", "profile disable", "profile flush") == 4
     logged(session, "needs CUPTI for itself")
@@ -254,6 +252,20 @@ def test_takes_turns_with_a_profiler_that_subscribes(session, begin, end, comes_
     job.finish()
     assert session.counts("kernels") == ({SCALE: 2} if comes_first else {SCALE: 5, "stencil": 1})
     assert session.status()["lost"] > 0
+
+
+def test_each_subscriber_gets_its_own_callbacks(session):
+    job = started(session)
+    assert do(job, "profile subscribe") == 0
+    assert do(job, "profile subscribe") == 39  # CUPTI's refusal of a second subscriber
+    assert do(job, "launch 1 2 1000 driver", "profile heard") == 0
+    do(job, "profile listen 1", "launch 1 3 1000 driver")
+    session.ctl("stop")
+    assert do(job, "launch 1 4 1000 driver", "profile heard") == 2 * (3 + 4)
+    session.ctl("start")
+    assert do(job, "profile listen 0", "launch 1 5 1000 driver", "profile heard") == 2 * (3 + 4)
+    assert do(job, "profile unsubscribe", "launch 1 6 1000 driver") == 0
+    assert session.counts("calls")["cuLaunchKernel"] == 2 + 3 + 5 + 6
 
 
 def test_a_profiler_s_last_kernel_is_left_to_it(session):
