@@ -1,25 +1,37 @@
-"""Each folder includes only what docs/architecture.md allows it."""
+"""The product's shape: ordered parts, no cycle of modules, and folders that are small."""
 
+import graphlib
+import posixpath
 import re
+from collections import Counter
 from fnmatch import fnmatch
+from pathlib import Path
 
 import pytest
 
-from harness import SOURCE
+SOURCE = Path(__file__).resolve().parents[2]
 
-# A header that matches the key may be included only from these places, besides its own folder.
-USERS = {
-    "agent/core/*": ["agent/*"],
-    "agent/hook/*": ["agent/*"],
-    "agent/markers/*": ["agent/*"],
-    "agent/timing/*": ["agent/*"],
-    "agent/faults/faults.h": ["agent/*"],
-    "agent/cuda/cuda.h": ["agent/attach/*"],
-    "agent/cuda/follow.h": ["agent/nccl/*"],
-    "agent/cuda/loaded.h": ["agent/nccl/*"],
-    "fs/inspect/*": ["fs/attach/*"],
-    "lib/*": ["lib/*", "fs/*"],
-}
+# Lowest first: a part may include only itself and those before it. A folder that is not named
+# belongs to the part that holds it.
+PARTS = """
+    lib/abi lib/base lib/text lib/ctl lib/client lib/store lib/jsonl lib/archive lib/totals
+    lib/waits lib/timeline lib/analysis lib/views lib/export
+
+    fs/daemon/session fs/daemon/ingest/process fs/daemon/ingest fs/daemon/control fs/daemon/cluster
+    fs/daemon/files fs/daemon/mount fs/daemon/socket fs/daemon
+
+    fs/inspect fs/attach/borrow fs/attach fs/relay fs/top fs/cli/common fs/cli/job fs/cli/doctor
+    fs/cli
+
+    agent/core/base agent/core/session agent/core agent/hook agent/faults agent/markers agent/timing
+    agent/mpi agent/opencl agent/cuda agent/nvtx agent/nccl agent/hip agent/hsa agent/roctx
+    agent/cnrt agent/attach
+""".split()
+# A build may leave any runtime out, so none includes another, but for these headers.
+RUNTIMES = PARTS[PARTS.index("agent/mpi"):]
+SHARED_BY_RUNTIMES = {"agent/cuda/cuda.h": "agent/attach", "agent/cuda/follow.h": "agent/nccl",
+                      "agent/cuda/loaded.h": "agent/nccl"}
+# Where other people's headers may be included.
 LIBRARY_USERS = {
     "urcu*": ["agent/*"],
     "zstd*": ["lib/*"],
@@ -36,47 +48,101 @@ LIBRARY_USERS = {
     "hip/*": ["agent/hip/*"],
     "hsa/*": ["agent/hsa/*"],
 }
+MOST_FILES_IN_A_FOLDER = 22
 
 
-def folder(path):
-    return path.split("/")[:2]
-
-
-def matches(path, patterns):
-    return any(fnmatch(path, pattern) for pattern in patterns)
+def part_of(path):
+    return max((part for part in PARTS if path.startswith(part + "/")), key=len, default=None)
 
 
 def may_include(file, header):
     if header.startswith("<"):
-        return all(matches(file, users) for library, users in LIBRARY_USERS.items()
-                   if fnmatch(header.strip("<>"), library))
-    header = header.strip('"')
-    if folder(file) == folder(header):
-        return True
-    if file.startswith("agent/") and header.startswith("lib/"):
-        return header.startswith("lib/abi/")
-    if file.startswith("agent/core/") and not header.startswith("agent/markers/"):
+        return all(any(fnmatch(file, user) for user in users)
+                   for library, users in LIBRARY_USERS.items() if fnmatch(header[1:-1], library))
+    user, owner = part_of(file), part_of(header)
+    if not user or not owner:
         return False
-    return any(fnmatch(header, owned) and matches(file, users) for owned, users in USERS.items())
+    if user.startswith("agent/") and not owner.startswith("agent/"):
+        return owner == "lib/abi"
+    if owner in RUNTIMES and owner != user:
+        return SHARED_BY_RUNTIMES.get(header) == user
+    return PARTS.index(owner) <= PARTS.index(user)
 
 
-def test_the_product_keeps_to_the_rules():
-    includes = [(str(path.relative_to(SOURCE)), header)
-                for top in ("lib", "agent", "fs") for path in (SOURCE / top).rglob("*")
-                if path.suffix in (".c", ".h", ".def")
-                for header in re.findall(r'^#\s*include (["<]\S+)', path.read_text(), re.M)]
-    assert len(includes) > 1000
-    assert [pair for pair in includes if not may_include(*pair)] == []
+def includes_in(root):
+    """For each source, what it includes: ours as paths from the root, and others' as <NAME>."""
+    return {str(path.relative_to(root)): [
+                name.strip('"') for name in re.findall(r'^\s*#\s*include\s*(".*?"|<.*?>)',
+                                                       path.read_text(), re.MULTILINE)]
+            for top in ("lib", "agent", "fs") for path in sorted((root / top).rglob("*"))
+            if path.suffix in (".c", ".h", ".def")}
+
+
+def breaches(includes):
+    return [f"{file} is in no part" for file in includes if not part_of(file)] + [
+        f"{file} includes {header}" for file, headers in includes.items() for header in headers
+        if not may_include(file, header)]
+
+
+def cycles(includes):
+    """Cycles of modules, where x.c and x.h are one module."""
+    users = {}
+    for file, headers in includes.items():
+        for header in headers:
+            user, used = posixpath.splitext(file)[0], posixpath.splitext(header)[0]
+            if user != used and not header.startswith("<"):
+                users.setdefault(used, []).append(user)
+    found = []
+    while True:
+        try:
+            graphlib.TopologicalSorter(users).prepare()
+            return found
+        except graphlib.CycleError as error:
+            cycle = error.args[1]
+            found.append(" -> ".join(cycle))
+            users[cycle[1]] = [user for user in users[cycle[1]] if user != cycle[0]]
+
+
+def crowded_folders(files):
+    return [f"{folder} has {count} sources"
+            for folder, count in Counter(map(posixpath.dirname, files)).items()
+            if count > MOST_FILES_IN_A_FOLDER]
+
+
+@pytest.mark.parametrize("faults", [breaches, cycles, crowded_folders])
+def test_the_product_has_no(faults):
+    includes = includes_in(SOURCE)
+    assert sum(map(len, includes.values())) > 1000
+    assert faults(includes) == []
 
 
 @pytest.mark.parametrize("file, header", [
-    ("agent/core/emit.c", '"agent/timing/call.h"'),
-    ("agent/hip/copy.c", '"agent/attach/hooks.h"'),
-    ("agent/hip/copy.c", '"lib/base/buffer.h"'),
-    ("lib/base/io.c", '"fs/cli/common/cli.h"'),
+    ("lib/base/io.c", "lib/text/escape.h"),
+    ("lib/export/ctf/ctf.c", "fs/cli/cli.h"),
     ("lib/base/io.c", "<fuse_lowlevel.h>"),
-    ("fs/cli/run.c", '"fs/daemon/session/session.h"'),
-    ("fs/cli/run.c", '"tests/unit/unit.h"'),
+    ("lib/loose.c", "lib/base/io.h"),
+    ("fs/daemon/session/session.c", "fs/daemon/files/files.h"),
+    ("fs/daemon/main.c", "fs/attach/inject.h"),
+    ("fs/cli/main.c", "agent/core/agent.h"),
+    ("fs/cli/main.c", "tests/unit/unit.h"),
+    ("fs/cli/main.c", "../top/screen.h"),
+    ("agent/core/agent.c", "agent/timing/call.h"),
+    ("agent/hip/copy.c", "agent/cuda/cuda.h"),
+    ("agent/hip/copy.c", "lib/base/buffer.h"),
 ])
 def test_a_breach_is_seen(file, header):
-    assert not may_include(file, header)
+    assert f"{file} includes {header}" in breaches({file: [header]})
+
+
+def test_a_cycle_is_seen_though_no_header_includes_another(tmp_path):
+    (tmp_path / "lib/base").mkdir(parents=True)
+    for module, used in ("ab", "bc", "ca", "da"):
+        (tmp_path / f"lib/base/{module}.c").write_text(
+            f'#include "lib/base/{module}.h"\n#include "lib/base/{used}.h"\n#include <stdio.h>\n')
+    cycle, = cycles(includes_in(tmp_path))
+    assert "lib/base/c -> lib/base/a" in cycle and set(re.findall(r"/(.)\b", cycle)) == set("abc")
+
+
+def test_a_crowded_folder_is_seen():
+    files = [f"lib/base/{number}.c" for number in range(MOST_FILES_IN_A_FOLDER + 1)]
+    assert crowded_folders(files) and not crowded_folders(files[1:])
