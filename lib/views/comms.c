@@ -41,7 +41,7 @@ static void put_sorted(struct buffer *out, int32_t *ranks, size_t count)
 static const char *sort_list(struct gathering *gathering, const char *list)
 {
 	const char *rest = list;
-	struct buffer text = {0};
+	SCOPED_BUFFER text = {0};
 	struct member_run run;
 	int32_t *ranks = NULL;
 	size_t count = 0;
@@ -55,7 +55,6 @@ static const char *sort_list(struct gathering *gathering, const char *list)
 		put_sorted(&text, ranks, count);
 		list = map_key(map_get(&gathering->texts, text.data, text.size, 1));
 	}
-	buffer_free(&text);
 	free(ranks);
 	return list;
 }
@@ -126,7 +125,7 @@ static const char *name_of(const struct comm_sum *sum)
 static void put_sum(struct table *table, const struct comm_sum *sum)
 {
 	const bool is_one = sum->key.comm != FOLDED_COMMS;
-	struct buffer ranks = {0};
+	SCOPED_BUFFER ranks = {0};
 
 	put_sorted(&ranks, sum->ranks, sum->rank_count);
 	put_if_known(table, sum->key.comm, is_one);
@@ -136,7 +135,6 @@ static void put_sum(struct table *table, const struct comm_sum *sum)
 	table_count(table, sum->bytes);
 	table_text(table, sum->key.listed ?: buffer_text(&ranks));
 	table_text(table, name_of(sum));
-	buffer_free(&ranks);
 }
 
 void render_comms(const struct view *view, struct buffer *out)

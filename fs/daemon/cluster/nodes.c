@@ -48,8 +48,8 @@ static void find_later_blocks(struct store *store, struct node_list *list)
 /* Returns false if a later release wrote it. */
 static bool load_list(struct nodes *nodes, struct node_list *list)
 {
-	char *path = must_format("%s/%s", nodes->session->path, NODE_LIST_FILE);
-	struct buffer bytes = {0};
+	SCOPED char *path = must_format("%s/%s", nodes->session->path, NODE_LIST_FILE);
+	SCOPED_BUFFER bytes = {0};
 	struct failure why;
 	int error = read_file(AT_FDCWD, path, LIMIT_NODE_BYTES, &bytes);
 
@@ -76,8 +76,6 @@ static bool load_list(struct nodes *nodes, struct node_list *list)
 	}
 	if (may_lag && !nodes_are_archived(nodes))
 		find_later_blocks(nodes->session->store, list);
-	buffer_free(&bytes);
-	free(path);
 	return error != -EPROTONOSUPPORT;
 }
 

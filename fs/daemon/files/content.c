@@ -26,7 +26,7 @@
 static int open_exported(struct content *content, const struct exported *exported,
 			 struct failure *why)
 {
-	char *path = must_format("%s/%s", content->session->path, exported->path);
+	SCOPED char *path = must_format("%s/%s", content->session->path, exported->path);
 	struct stat now;
 
 	content->fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -35,7 +35,6 @@ static int open_exported(struct content *content, const struct exported *exporte
 			  : now.st_ino != exported->found.st_ino      ? ESTALE
 								      : 0;
 
-	free(path);
 	return error ? FAIL(why, error, "cannot open %s: %s", exported->path, strerror(error)) : 0;
 }
 

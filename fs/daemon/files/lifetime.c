@@ -96,10 +96,9 @@ static int open_parts(struct session *session, struct failure *why)
 /* Renamed first, or a daemon that ends halfway would leave what looks like a damaged session. */
 static void delete_folder(const struct session *session)
 {
-	char *doomed = must_format("%s" DOOMED_SUFFIX, session->path);
+	SCOPED char *doomed = must_format("%s" DOOMED_SUFFIX, session->path);
 
 	remove_tree(AT_FDCWD, rename(session->path, doomed) ? session->path : doomed);
-	free(doomed);
 }
 
 int session_create(struct session **made, const char *name, const struct caller *caller,
@@ -130,10 +129,9 @@ int session_load(struct session **loaded, const char *folder, struct failure *wh
 	    strspn(dot + 1, "0123456789abcdef") != ORIGIN_DIGITS)
 		return -ENOENT;
 	if (!strcmp(dot + 1 + ORIGIN_DIGITS, DOOMED_SUFFIX)) {
-		char *path = must_format("%s/%s", this_daemon.store, folder);
+		SCOPED char *path = must_format("%s/%s", this_daemon.store, folder);
 
 		remove_tree(AT_FDCWD, path);
-		free(path);
 	}
 	if (dot[1 + ORIGIN_DIGITS])
 		return -ENOENT;

@@ -284,7 +284,7 @@ void collector_sync(struct collector *collector)
 struct summary *collector_summary(struct collector *collector, unsigned parts)
 {
 	struct summary *copy = summary_new();
-	struct buffer encoded = {0};
+	SCOPED_BUFFER encoded = {0};
 
 	/* Only the encoding is under the lock: sorting and rendering never delay the drain. */
 	collector_lock_drained(collector);
@@ -292,7 +292,6 @@ struct summary *collector_summary(struct collector *collector, unsigned parts)
 	pthread_mutex_unlock(collector->lock);
 	copy->row_limit = SIZE_MAX / 2;
 	summary_merge(copy, encoded.data, encoded.size, parts, 0);
-	buffer_free(&encoded);
 	return copy;
 }
 
