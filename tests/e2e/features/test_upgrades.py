@@ -8,7 +8,7 @@ import pytest
 from xxhash import xxh64_hexdigest
 
 from archive_format import VERSION, make_block, pack_block, read_blocks, read_events
-from export_readers import read_ctf
+from export_readers import PerfettoTrace, read_ctf
 from harness import SOURCE, Session
 from numbered import NUMBERED
 
@@ -146,3 +146,20 @@ def test_a_format_1_session_that_was_recording_goes_on(bare_node):
         event["ts"] for event in events]
     node.gputrace("-s", "opened", "open", "saved")
     assert Session(node, "opened").events() == events
+
+
+def test_stored_places_give_arrows_between_send_and_receive(session):
+    """The double's ranks do not wait for each other on the device, so these times are made up."""
+    message = [(key, "integer", 0) for key in ("peer", "bytes", "comm")]
+    schema = {"comm": [("comm", "integer", 0), ("comm_rank", "ordinal", 1)],
+              **dict.fromkeys(("send", "recv"), [*message, ("comm_peer", "ordinal", 1)])}
+    sender, receiver = (dict(rank=rank, pid=rank, tid=rank, api="nccl", name="n", comm=9)
+                        for rank in (6, 4))
+    events = [sender | dict(type="send", ts=10, dur=5, peer=-1, bytes=8, comm_peer=1),
+              receiver | dict(type="recv", ts=20, dur=5, peer=-1, bytes=8, comm_peer=0),
+              sender | dict(type="comm", ts=30, comm_rank=0),
+              receiver | dict(type="comm", ts=30, comm_rank=1)]
+    append_to_store(session, lambda sequence: make_block(schema, events, sequence))
+    session.ctl("export perfetto")
+    arrows = PerfettoTrace(session.path / "export/trace.pftrace").arrows
+    assert [(start.ts, end.ts) for start, end in arrows] == [(10, 25)]
