@@ -5,11 +5,12 @@ import re
 from pathlib import Path
 
 import peers
-from harness import AGENT, APPS, BUILD, GPUTRACE, mpirun
+from harness import APPS, BUILD, GPUTRACE, mpirun
 from measure import cpu_seconds, fresh_session, interleaved, judge, repeated, seconds_of, show
 from turns import Player, Sliced, in_slices, in_turns
 
 BENCH = BUILD / "tests/bench"
+PRELOAD = BUILD / "lib/libgputrace-preload.so"
 PINGPONG = APPS / "mpi/openmpi/pingpong"
 MELT = Path("/usr/share/lammps/examples/melt/in.melt")
 
@@ -197,7 +198,7 @@ def process_start(node, rounds):
         return lambda: 1e3 * seconds_of(start_all) / starts
 
     samples = interleaved(
-        rounds, bare=milliseconds({}), ours=milliseconds({"LD_PRELOAD": str(AGENT)})
+        rounds, bare=milliseconds({}), ours=milliseconds({"LD_PRELOAD": str(PRELOAD)})
     )
     bare = show("bare", samples["bare"], "ms")
     judge("added", show("with the agent", samples["ours"], "ms") - bare, "ms", at_most=1)
