@@ -96,7 +96,9 @@ static bool has_unseen_ring(const struct process *process)
 static enum process_state record_end(struct recorder *recorder, struct process *process,
 				     const struct name *call)
 {
-	const uint32_t ending = process->page->status.ending;
+	const uint32_t told = process->page->status.ending;
+	/* An exit from inside a call, such as MPI_Abort, is a death in that call. */
+	const uint32_t ending = told == ENDING_NONE && !call->length ? process->raw_ending : told;
 	const bool is_unseen = has_unseen_ring(process);
 
 	if (is_unseen)

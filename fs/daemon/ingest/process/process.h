@@ -74,10 +74,11 @@ struct process {
 	uint32_t sources;	 /* as last published */
 	uint32_t last_sources;	 /* likewise, but kept after a `stop` */
 	uint32_t generation;
-	int64_t released_ns; /* CLOCK_MONOTONIC when it was told to leave, or 0 */
-	bool is_commanding;  /* its gputrace_start or gputrace_stop is under way */
-	bool has_new_events; /* since its communicators were last looked at */
-	bool is_garbled;     /* one of its rings has been overwritten */
+	int64_t released_ns;	     /* CLOCK_MONOTONIC when it was told to leave, or 0 */
+	enum page_ending raw_ending; /* the kernel's word, if the agent gave none */
+	bool is_commanding;	     /* its gputrace_start or gputrace_stop is under way */
+	bool has_new_events;	     /* since its communicators were last looked at */
+	bool is_garbled;	     /* one of its rings has been overwritten */
 
 	struct stream *streams;
 	uint32_t stream_count;

@@ -5,6 +5,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include "fs/daemon/ingest/process/exit_status.h"
 #include "fs/daemon/ingest/process/rings.h"
 #include "fs/daemon/session/daemon.h"
 #include "fs/daemon/session/pid.h"
@@ -68,8 +69,12 @@ struct agent_news process_listen(struct process *process)
 		if (size == -EAGAIN)
 			break;
 		if (size < 0 && size != -EPROTO) {
-			process_close_socket(process);
 			news.has_ended = ends_with_socket(process);
+			if (size == -EPIPE && news.has_ended && !process->released_ns &&
+			    process->page->status.ending == ENDING_NONE)
+				process->raw_ending =
+					ending_by_kernel(process->socket, process->caller.pid);
+			process_close_socket(process);
 			break;
 		}
 		if (size == sizeof(ring) && header.kind == WIRE_RING)
