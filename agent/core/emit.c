@@ -72,8 +72,6 @@ static void put(struct agent_thread *thread, const struct record *record)
 			link_nudge();
 		if (result == PUT_DONE || result == PUT_DONE_FILLING)
 			return;
-		if (result == PUT_NO_RING && rings_request(thread->ring))
-			continue;
 		if (result == PUT_NO_RING || !link_await_room()) {
 			/* Release: after the events that came before the loss. */
 			atomic_store_explicit(&thread->shared->lost, thread->shared->lost + 1,
@@ -109,6 +107,8 @@ static void put_with_folds(struct agent_thread *thread, const struct record *rec
 {
 	const int saved = errno;
 
+	if (is_current(thread) && rcu_dereference(*thread->ring) == &no_ring)
+		rings_request(thread->ring);
 	thread->writing = true;
 	put_folds(thread);
 	if (record)

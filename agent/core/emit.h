@@ -9,7 +9,7 @@ struct agent_thread {
 	uint32_t epoch;
 	uint32_t tid;
 	volatile bool writing; /* keeps a signal handler's event out of a half-written record */
-	bool is_joining;       /* likewise, out of a half-made join */
+	bool is_joining;       /* another tool's hook may annotate a call that the join makes */
 	bool is_traced;
 	bool has_no_slot;
 	bool has_untold_loss;

@@ -8,9 +8,9 @@
 
 static void before_fork(void)
 {
-	pthread_mutex_lock(&state_lock);
+	agent_lock(&state_lock);
 	pthread_mutex_lock(&rings_lock);
-	pthread_mutex_lock(&names_lock);
+	agent_lock(&names_lock);
 	pthread_mutex_lock(&maps_lock);
 	urcu_bp_before_fork();
 }
@@ -18,9 +18,9 @@ static void before_fork(void)
 static void unlock_after_fork(void)
 {
 	pthread_mutex_unlock(&maps_lock);
-	pthread_mutex_unlock(&names_lock);
+	agent_unlock(&names_lock);
 	pthread_mutex_unlock(&rings_lock);
-	pthread_mutex_unlock(&state_lock);
+	agent_unlock(&state_lock);
 }
 
 static void in_parent(void)

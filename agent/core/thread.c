@@ -2,10 +2,12 @@
 
 #include <string.h>
 
+#include "agent/core/base/identity.h"
 #include "agent/core/base/listener.h"
 #include "agent/core/base/memory.h"
 #include "agent/core/base/names.h"
 #include "agent/core/session/join.h"
+#include "agent/core/session/pages.h"
 #include "agent/core/session/worker.h"
 
 /* Lanes take tids that no thread can have, since pid_max is at most 2^22. */
@@ -44,13 +46,15 @@ static void thread_ends(void *unused)
 	if (tid == (uint32_t)getpid())
 		worker_note_main_ended();
 	/* A thread that joins again holds the lock while it waits for the old link thread's end. */
-	if (is_link_thread ? pthread_mutex_trylock(&state_lock) : pthread_mutex_lock(&state_lock))
+	if (!is_link_thread)
+		agent_lock(&state_lock);
+	else if (!agent_trylock(&state_lock))
 		return;
 	for (uint32_t slot = 0; slot < slot_count; slot++)
 		if (slot_tids[slot] == tid)
 			slot_tids[slot] = 0;
 	*thread = (struct agent_thread){0};
-	pthread_mutex_unlock(&state_lock);
+	agent_unlock(&state_lock);
 }
 
 static void make_ending_key(void)
@@ -74,7 +78,7 @@ static struct shared_thread *claim_slot(uint32_t tid)
 			free_slot = slot;
 	if (slot == slot_count)
 		slot = free_slot;
-	if (slot == LIMIT_THREADS)
+	if (!pages_open_slot(slot))
 		return NULL;
 	if (slot == slot_count)
 		slot_count++;
@@ -91,12 +95,15 @@ static void give_no_slot(struct agent_thread *thread)
 	static struct agent_ring *no_rings = &no_ring;
 
 	if (!unread)
-		unread = map_sparse(NULL, sizeof(*unread));
+		unread = map_sparse(sizeof(*unread));
 	thread->shared = unread;
 	thread->ring = &no_rings;
 	thread->has_no_slot = true;
-	agent_log("more than %d threads at once: the events of the others count as lost",
-		  LIMIT_THREADS);
+	if (slot_count < LIMIT_THREADS)
+		identity_add_apis(LIMITED_RINGS);
+	agent_log("more than %u threads at once%s: the events of the others count as lost",
+		  slot_count,
+		  slot_count < LIMIT_THREADS ? ", which is all that `ulimit` leaves room for" : "");
 }
 
 static void refresh(struct agent_thread *thread)
@@ -122,47 +129,57 @@ static void refresh(struct agent_thread *thread)
 	thread->is_traced = thread->shared != NULL;
 }
 
-struct agent_thread *agent_thread_slow(void)
+/* With state_lock, so that a signal handler's events wait for it, and are then recorded. */
+static void join_thread(void)
 {
 	struct agent_thread *thread = &agent_self;
-	const int saved = errno;
 	int cancel_state;
 
-	/* Until the join is through, the joining thread holds the lock and waits for the link. */
-	if (thread->is_joining || (is_link_thread && agent_state != AGENT_TRACED))
-		return NULL;
 	thread->is_joining = true;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	watch_for_ending();
-	pthread_mutex_lock(&state_lock);
 	join_once();
 	thread->tid = own_tid();
-	refresh(thread);
-	urcu_bp_register_thread();
-	pthread_mutex_unlock(&state_lock);
+	/* A signal handler may have done it while this thread waited for the lock. */
+	if (thread->epoch != agent_epoch)
+		refresh(thread);
+	if (thread->is_traced)
+		urcu_bp_register_thread();
 	pthread_setcancelstate(cancel_state, NULL);
 	thread->is_joining = false;
+}
+
+struct agent_thread *agent_thread_slow(void)
+{
+	const int saved = errno;
+
+	/* Until the join is through, the joining thread holds the lock and waits for the link. */
+	if (agent_self.is_joining || (is_link_thread && agent_state != AGENT_TRACED))
+		return NULL;
+	agent_lock(&state_lock);
+	call_on_spare_stack(join_thread);
+	agent_unlock(&state_lock);
 	errno = saved;
-	return thread->is_traced ? thread : NULL;
+	return agent_self.is_traced ? &agent_self : NULL;
 }
 
 struct agent_thread *agent_lane(struct agent_thread *lane)
 {
 	if (lane->epoch != atomic_load_explicit(&agent_epoch, memory_order_relaxed)) {
-		pthread_mutex_lock(&state_lock);
+		agent_lock(&state_lock);
 		if (!lane->tid)
 			lane->tid = FIRST_LANE_TID + lane_count++;
 		refresh(lane);
-		pthread_mutex_unlock(&state_lock);
+		agent_unlock(&state_lock);
 	}
 	return lane->is_traced ? lane : NULL;
 }
 
 struct shared_thread *agent_slot_for(uint32_t tid)
 {
-	pthread_mutex_lock(&state_lock);
+	agent_lock(&state_lock);
 	struct shared_thread *shared = agent_state == AGENT_TRACED ? claim_slot(tid) : NULL;
-	pthread_mutex_unlock(&state_lock);
+	agent_unlock(&state_lock);
 	return shared;
 }
 

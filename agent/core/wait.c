@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "agent/core/base/names.h"
+#include "agent/core/session/pages.h"
 
 #define RANK_DIGITS 12
 
@@ -55,7 +56,7 @@ static bool take(uint32_t at)
 
 static struct shared_comm_details *details_of(const struct shared_comm *comm)
 {
-	return &agent_page->comm_details[comm - agent_page->comms];
+	return &agent_comm_details[comm - agent_page->comms];
 }
 
 struct shared_comm *agent_comm_open(const struct comm_facts *facts)

@@ -26,6 +26,7 @@ static void call_subscribers(const struct gputrace_launch *launch)
 {
 	const int saved = errno;
 
+	agent_wrote(launch, sizeof(*launch));
 	is_in_callback = true;
 	for (struct subscription *one = subscriptions; one < subscriptions + SUBSCRIPTIONS; one++) {
 		if (one->id <= 0)

@@ -160,7 +160,7 @@ static bool has_table(void)
 	if (table)
 		return true;
 
-	struct started_range *made = map_sparse(NULL, TABLE_SLOTS * sizeof(*made));
+	struct started_range *made = map_sparse(TABLE_SLOTS * sizeof(*made));
 
 	if (made && !atomic_compare_exchange_strong(&table, &none, made))
 		munmap(made, TABLE_SLOTS * sizeof(*made));

@@ -52,6 +52,7 @@ static char *begin_name(struct scratch *scratch, uint16_t domain, size_t size)
 static uint32_t end_name(struct scratch *scratch, char *end)
 {
 	*end = '\0';
+	agent_wrote(scratch->text, (size_t)(end + 1 - scratch->text));
 	const uint32_t name = agent_name(scratch->text);
 
 	if (scratch->text != scratch->small)

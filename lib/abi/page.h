@@ -54,6 +54,10 @@ enum page_status_flag {
 	STATUS_DEVICE_COMMS_UNSEEN = 256, /* it uses NCCL, whose operations `waits` cannot show */
 };
 
+/* In an `apis_seen`, the two bits of API_NONE say what a process's limits have cost. */
+#define LIMITED_UNTRACED 1U
+#define LIMITED_RINGS (1U << UNSEEN_SHIFT)
+
 /* Written by the agent. */
 struct page_status {
 	_Atomic int32_t rank;
@@ -222,3 +226,29 @@ struct page {
 /* The size of the page that agents of WIRE_VERSION 2 make. */
 #define OLDEST_PAGE_BYTES offsetof(struct page, comm_details)
 _Static_assert(OLDEST_PAGE_BYTES == 50860032, "the part that older agents share cannot move");
+
+/*
+ * Under `ulimit -f` or `-v` a page has fewer slots, a power of two, and a name log that is shorter
+ * in proportion. Its file holds the parts with no gaps between them.
+ */
+#define PAGE_SLOTS_MIN 16
+
+static inline size_t page_log_offset(uint32_t slots)
+{
+	return offsetof(struct page, threads) + slots * sizeof(struct shared_thread);
+}
+
+static inline size_t page_log_bytes(uint32_t slots)
+{
+	return slots * (LIMIT_NAME_LOG_BYTES / LIMIT_THREADS);
+}
+
+static inline size_t page_details_offset(uint32_t slots)
+{
+	return page_log_offset(slots) + page_log_bytes(slots);
+}
+
+static inline size_t page_file_bytes(uint32_t slots)
+{
+	return page_details_offset(slots) + sizeof(struct page) - OLDEST_PAGE_BYTES;
+}

@@ -171,6 +171,24 @@ ssize_t wire_receive(int fd, struct wire_header *header, void *payload, size_t c
 	return size;
 }
 
+const char *limit_behind(int error)
+{
+	switch (error) {
+	case EFBIG:
+		return "the file size limit (ulimit -f)";
+	case ENOMEM:
+		return "the limit on memory (ulimit -v or -d)";
+	case ENOLCK:
+		return "mlockall and the limit on locked memory (ulimit -l)";
+	case EMFILE:
+		return "the limit on open files (ulimit -n)";
+	case EAGAIN:
+		return "the limit on threads (ulimit -u, pids.max) or on their stacks (ulimit -v, -l)";
+	default:
+		return strerror(error);
+	}
+}
+
 int wire_make_memory(const char *name, size_t size)
 {
 	struct rlimit limit;

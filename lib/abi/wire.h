@@ -3,7 +3,8 @@
  * descriptor. The agent uses this too, so it neither allocates nor prints.
  *
  * An agent sends HELLO with its page and is answered by WELCOME, whose value is 0 or an errno.
- * After that it only sends; the daemon speaks to it through the page.
+ * One that cannot make a page sends HELLO with an errno for its value, and goes.
+ * After the WELCOME it only sends; the daemon speaks to it through the page.
  * A command sends REQUEST, a list of words, and gets any number of DATA and PROGRESS, then DONE.
  */
 #pragma once
@@ -72,6 +73,9 @@ int wire_send(int fd, enum wire_kind kind, int32_t value, const void *payload, s
  */
 ssize_t wire_receive(int fd, struct wire_header *header, void *payload, size_t capacity,
 		     int *passed_fd);
+
+/* The limit that an agent has met, by its errno. ENOLCK stands for mmap's EAGAIN. */
+const char *limit_behind(int error);
 
 /* Shared memory that cannot shrink under its reader. Returns a descriptor or -errno. */
 int wire_make_memory(const char *name, size_t size);

@@ -21,6 +21,7 @@ LEFT_OUT = {
         "arguments_reach_the_c_library": "ASan sets errno as it starts",
         "test_nvcc_program": "ASan's runtime cannot start in a program that nvcc built without it",
         "test_ten_million_distinct_names": "ASan's own memory passes the bound that it checks",
+        "test_resources": "ASan fits neither these limits, nor valgrind, nor another sanitizer",
     },
     "thread": {
         "test_python_multiprocessing": "TSan cannot start in a program that was built without it",

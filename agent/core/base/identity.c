@@ -126,7 +126,7 @@ void agent_set_rank(int32_t new_rank, int32_t new_world_size)
 
 void agent_offer_rank(uint64_t group, int32_t offered, int32_t size)
 {
-	pthread_mutex_lock(&state_lock);
+	agent_lock(&state_lock);
 	if (rank_is_offered && job == (group | 1) && offered != rank) {
 		agent_set_rank(0, 0);
 	} else if ((rank < 0 || rank_is_offered) && size > 1 && size > world_size) {
@@ -134,7 +134,7 @@ void agent_offer_rank(uint64_t group, int32_t offered, int32_t size)
 		agent_set_rank(offered, size);
 		rank_is_offered = true;
 	}
-	pthread_mutex_unlock(&state_lock);
+	agent_unlock(&state_lock);
 }
 
 void agent_set_status(enum page_status_flag flag, bool value)

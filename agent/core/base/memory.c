@@ -1,16 +1,45 @@
 #include "agent/core/base/memory.h"
 
-#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
-void *map_sparse(void *at, size_t size)
+#include "lib/abi/page.h"
+
+void *map_memory(void *at, size_t size, int protection, int fd, size_t offset)
 {
-	void *memory =
-		mmap(at, size, PROT_READ | PROT_WRITE,
-		     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (at ? MAP_FIXED : 0), -1, 0);
+	const int kind = fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE : MAP_SHARED;
+	/* mlockall fills only what is accessible. Memory that is in use must stay accessible. */
+	void *memory = mmap(at, size, at ? protection : PROT_NONE, kind | (at ? MAP_FIXED : 0), fd,
+			    (off_t)offset);
 
 	if (memory == MAP_FAILED)
 		return NULL;
-	madvise(memory, size, MADV_NOHUGEPAGE);
+	syscall(SYS_munlock, memory, size); /* sanitizers print a line at libc's */
 	madvise(memory, size, MADV_DONTDUMP);
-	return memory;
+	if (fd < 0)
+		madvise(memory, size, MADV_NOHUGEPAGE);
+	if (at || !mprotect(memory, size, protection))
+		return memory;
+	munmap(memory, size);
+	return NULL;
+}
+
+uint64_t process_limit(int resource)
+{
+	struct rlimit limit;
+
+	return getrlimit((__rlimit_resource_t)resource, &limit) ? UINT64_MAX : limit.rlim_cur;
+}
+
+uint32_t page_slots(void)
+{
+	static _Atomic uint32_t decided;
+	uint32_t slots = LIMIT_THREADS, none = 0;
+
+	while (!decided && slots > PAGE_SLOTS_MIN &&
+	       (slots * sizeof(struct shared_thread) > memory_allowance() / 4 ||
+		page_file_bytes(slots) > process_limit(RLIMIT_FSIZE)))
+		slots /= 2;
+	atomic_compare_exchange_strong(&decided, &none, slots);
+	return decided;
 }

@@ -1,154 +1,215 @@
 /*
- * The names are kept in a private log, in the form that the page shows, so that a fork's child or
- * a new session gets them all by one copy. The index has a fixed size and only gains entries, so
- * lookups need no lock. Nothing here calls malloc: a signal handler may make a mark.
+ * The names are kept privately, and copied to the page's log, so that a fork's child or a new
+ * session gets them all. Memory is mapped as they grow, and none is freed, so lookups need no lock.
+ * Nothing here calls malloc: a signal handler may make a mark.
  */
 #include "agent/core/base/names.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
+#include <sys/param.h>
 
 #include "agent/core/base/environment.h"
 #include "agent/core/base/memory.h"
 #include "lib/abi/hash.h"
 
-#define INDEX_SLOTS (2 * LIMIT_NAMES)
+#define FIRST_NAMES 1024
+#define GROWTH_BYTES (64 * KIB)
 #define NOTE_BYTES 512
 #define NOTES_MAX 128
 #define ROOM_FOR_NOTES (NOTES_MAX * (NOTE_BYTES + 8))
 #define DIGEST_BYTES 20 /* "...", and 16 hex digits and a NUL */
 
-struct name_store {
-	_Atomic uint32_t index[INDEX_SLOTS]; /* ids; each is released after its text */
-	uint32_t offsets[LIMIT_NAMES];	     /* of the text in the log, by id */
-	char log[LIMIT_NAME_LOG_BYTES];
+/* A full one is replaced by a larger copy. */
+struct name_table {
+	uint32_t capacity;
+	_Atomic uint32_t *index; /* ids by hash, in twice as many slots; each publishes its by_id */
+	const struct known_name *by_id[];
 };
-
-_Atomic uint64_t agent_recent_names[1U << RECENT_NAME_BITS];
-const char *agent_name_log;
-
-static struct name_store *_Atomic store;
-static _Thread_local bool holds_lock;
-
-pthread_mutex_t names_lock = PTHREAD_MUTEX_INITIALIZER; /* guards what follows, and the log's end */
-static uint32_t log_bytes, name_count = NAME_FIRST;
-static uint64_t note_hashes[NOTES_MAX];
-static uint32_t note_count, inherited_notes;
-static struct page *published_to;
-
-const char *agent_name_text(uint32_t id)
-{
-	if (id < NAME_FIRST || !store)
-		return id == NAME_OVERFLOW ? NAME_OVERFLOW_TEXT : "";
-	return store->log + store->offsets[id];
-}
-
-static void publish(void)
-{
-	if (!published_to || !store)
-		return;
-
-	const uint32_t from = published_to->status.name_log_bytes;
-
-	if (from < log_bytes)
-		memcpy(published_to->name_log + from, store->log + from, log_bytes - from);
-	published_to->status.name_log_bytes = log_bytes;
-}
-
-/* False in a signal handler that interrupted this very file, or without memory. */
-static bool lock(void)
-{
-	if (holds_lock)
-		return false;
-	holds_lock = true;
-	pthread_mutex_lock(&names_lock);
-	if (!store) {
-		const int saved = errno;
-		struct name_store *names = map_sparse(NULL, sizeof(*names));
-
-		agent_name_log = names ? names->log : NULL;
-		store = names;
-		errno = saved;
-	}
-	if (!store) {
-		pthread_mutex_unlock(&names_lock);
-		holds_lock = false;
-	}
-	return holds_lock;
-}
-
-static void unlock(void)
-{
-	pthread_mutex_unlock(&names_lock);
-	holds_lock = false;
-}
-
-/* Returns the offset of the text. */
-static uint32_t append(enum name_kind kind, const char *text, size_t length, const char *suffix)
-{
-	const uint32_t size = (uint32_t)(length + strlen(suffix) + 1);
-	const struct name_entry entry = {.kind = kind, .length = size & 0xffffff};
-	const uint32_t offset = log_bytes + (uint32_t)sizeof(entry);
-
-	memcpy(store->log + log_bytes, &entry, sizeof(entry));
-	memcpy(store->log + offset, text, length);
-	memcpy(store->log + offset + length, suffix, size - length);
-	log_bytes += name_entry_bytes(size);
-	publish();
-	return offset;
-}
 
 /* A name as it is stored. One that is too long is cut, and a digest keeps it distinct. */
 struct spelling {
 	const char *text;
 	size_t length;
-	uint64_t hash;
-	char suffix[DIGEST_BYTES];
+	char digest[DIGEST_BYTES];
 };
 
-/* The index slot that holds the name, or else the free one where it belongs. */
-static _Atomic uint32_t *probe(struct name_store *names, const struct spelling *name, uint32_t *id)
+const struct known_name *_Atomic agent_recent_names[1U << RECENT_NAME_BITS];
+
+struct agent_lock names_lock; /* guards changes to all that follows */
+static struct name_table *_Atomic table;
+static uint32_t name_count = NAME_FIRST;
+static const struct known_name *notes[NOTES_MAX];
+static _Atomic uint32_t note_count; /* publishes them */
+static uint32_t inherited_notes;
+static _Atomic bool is_full;
+static size_t log_bytes; /* that all of them take in a page */
+
+/* The part of the page's file that is mapped for its log. It moves as it grows. */
+static struct {
+	char *start; /* NULL if there is no page */
+	size_t size, log_offset;
+} view;
+
+const char *agent_name_text(uint32_t id)
 {
-	for (uint64_t at = name->hash;; at++) {
-		_Atomic uint32_t *slot = &names->index[at % INDEX_SLOTS];
+	const struct name_table *names = table;
+
+	if (id < NAME_FIRST || !names || id >= names->capacity || !names->by_id[id])
+		return id == NAME_OVERFLOW ? NAME_OVERFLOW_TEXT : "";
+	return names->by_id[id]->text;
+}
+
+static bool grow_view(size_t more)
+{
+	const size_t needed = view.log_offset + log_bytes + more;
+
+	if (!view.start || needed <= view.size)
+		return true;
+
+	char *moved = mremap(view.start, view.size, needed + GROWTH_BYTES, MREMAP_MAYMOVE);
+
+	if (moved == MAP_FAILED)
+		return false;
+	view.start = moved;
+	view.size = needed + GROWTH_BYTES;
+	return true;
+}
+
+static void publish(const struct known_name *name)
+{
+	const uint32_t at = agent_page->status.name_log_bytes,
+		       size = (uint32_t)strlen(name->text) + 1;
+	const struct name_entry entry = {name->id ? NAME_DEFINITION : NAME_NOTE, size & 0xffffff};
+	char *end = view.start + view.log_offset + at;
+
+	memcpy(end, &entry, sizeof(entry));
+	memcpy(end + sizeof(entry), name->text, size);
+	agent_page->status.name_log_bytes = at + name_entry_bytes(size);
+}
+
+/* `id` is NAME_NONE for a note. NULL without memory. */
+static const struct known_name *add(uint32_t id, const struct spelling *spelling)
+{
+	static char *spare;
+	static size_t spare_bytes;
+	const size_t size = spelling->length + strlen(spelling->digest) + 1;
+	const size_t bytes = name_entry_bytes((uint32_t)size); /* and as many in a known_name */
+
+	if (!spare || bytes > spare_bytes) {
+		const size_t chunk_bytes = bytes + MAX(GROWTH_BYTES, log_bytes / 4);
+		char *chunk = map_sparse(chunk_bytes);
+
+		if (!chunk)
+			return NULL;
+		spare = chunk;
+		spare_bytes = chunk_bytes;
+	}
+	if (!grow_view(bytes))
+		return NULL;
+
+	struct known_name *name = (struct known_name *)spare;
+
+	spare += bytes;
+	spare_bytes -= bytes;
+	log_bytes += bytes;
+	name->id = id;
+	memcpy(name->text, spelling->text, spelling->length);
+	memcpy(name->text + spelling->length, spelling->digest, size - spelling->length);
+	agent_wrote(name, bytes);
+	if (view.start)
+		publish(name);
+	return name;
+}
+
+/* It leaves out the end of a long name, so it is the same before and after a cut. */
+static uint64_t hash_of(const char *text, size_t length)
+{
+	return hash_bytes(text, MIN(length, LIMIT_NAME_BYTES - DIGEST_BYTES), 0);
+}
+
+/* The index slot that holds the name, or else the free one where it belongs. */
+static _Atomic uint32_t *probe(const struct name_table *names, const struct spelling *name,
+			       uint32_t *id)
+{
+	for (uint64_t at = hash_of(name->text, name->length);; at++) {
+		_Atomic uint32_t *slot = &names->index[at & (2 * names->capacity - 1)];
 
 		*id = atomic_load_explicit(slot, memory_order_acquire);
 		if (!*id)
 			return slot;
 
-		const char *known = names->log + names->offsets[*id];
+		const char *known = names->by_id[*id]->text;
 
 		if (!strncmp(known, name->text, name->length) &&
-		    !strcmp(known + name->length, name->suffix))
+		    !strcmp(known + name->length, name->digest))
 			return slot;
 	}
 }
 
+static void enter(struct name_table *names, const struct known_name *name)
+{
+	uint32_t none;
+
+	names->by_id[name->id] = name;
+	atomic_store_explicit(
+		probe(names, &(struct spelling){name->text, strlen(name->text), ""}, &none),
+		name->id, memory_order_release);
+}
+
+static bool grow_table(void)
+{
+	const struct name_table *old = table;
+
+	if (old && name_count < old->capacity)
+		return true;
+
+	const uint32_t capacity = old ? 4 * old->capacity : FIRST_NAMES;
+	struct name_table *names = map_sparse(
+		sizeof(*names) + capacity * (sizeof(*names->by_id) + 2 * sizeof(*names->index)));
+
+	if (!names)
+		return false;
+	names->capacity = capacity;
+	names->index = (_Atomic uint32_t *)(names->by_id + capacity);
+	for (uint32_t id = NAME_FIRST; old && id < name_count; id++)
+		enter(names, old->by_id[id]);
+	table = names;
+	return true;
+}
+
+static uint32_t find(const struct spelling *name)
+{
+	const struct name_table *names = table;
+	uint32_t id = NAME_NONE;
+
+	if (names)
+		probe(names, name, &id);
+	return id;
+}
+
+/* NAME_NONE if there is no room. */
 static uint32_t define(const struct spelling *name)
 {
-	uint32_t id = NAME_OVERFLOW;
+	const size_t room = page_log_bytes(page_slots()) - ROOM_FOR_NOTES - 2 * DIGEST_BYTES;
+	const int saved = errno;
 
-	if (lock()) {
-		_Atomic uint32_t *slot = probe(store, name, &id);
-		const bool has_room =
-			name_count < LIMIT_NAMES && log_bytes + name->length + 2 * DIGEST_BYTES <=
-							    LIMIT_NAME_LOG_BYTES - ROOM_FOR_NOTES;
+	agent_lock(&names_lock);
+	uint32_t id = find(name); /* another thread may have been first */
 
-		if (!id && has_room) {
+	if (!id && name_count < LIMIT_NAMES && log_bytes + name->length <= room && grow_table()) {
+		const struct known_name *added = add(name_count, name);
+
+		if (added) {
 			id = name_count++;
-			store->offsets[id] =
-				append(NAME_DEFINITION, name->text, name->length, name->suffix);
-			atomic_store_explicit(slot, id, memory_order_release);
+			enter(table, added);
 		}
-		unlock();
 	}
-	if (id >= NAME_FIRST)
-		return id;
-	if (agent_state == AGENT_TRACED)
-		agent_page->status.names_refused++;
-	return NAME_OVERFLOW;
+	is_full = name_count == LIMIT_NAMES || log_bytes + KIB > room;
+	agent_unlock(&names_lock);
+	errno = saved;
+	return id;
 }
 
 uint32_t agent_name(const char *text)
@@ -157,17 +218,21 @@ uint32_t agent_name(const char *text)
 		return NAME_NONE;
 
 	struct spelling name = {.text = text, .length = strlen(text)};
-	struct name_store *names = store;
-	uint32_t id = NAME_NONE;
 
-	name.hash = hash_bytes(text, name.length, 0);
 	if (name.length >= LIMIT_NAME_BYTES) {
+		snprintf(name.digest, sizeof(name.digest), "...%016" PRIx64,
+			 hash_bytes(text, name.length, 0));
 		name.length = LIMIT_NAME_BYTES - DIGEST_BYTES;
-		snprintf(name.suffix, sizeof(name.suffix), "...%016" PRIx64, name.hash);
 	}
-	if (names)
-		probe(names, &name, &id);
-	return id ? id : define(&name);
+	agent_wrote(name.digest, sizeof(name.digest));
+
+	uint32_t id = find(&name);
+
+	if (id || (!is_full && (id = define(&name))))
+		return id;
+	if (agent_state == AGENT_TRACED)
+		agent_page->status.names_refused++;
+	return NAME_OVERFLOW;
 }
 
 uint32_t agent_name_remember(const char *text)
@@ -175,44 +240,75 @@ uint32_t agent_name_remember(const char *text)
 	const uint32_t id = agent_name(text);
 
 	if (id >= NAME_FIRST)
-		atomic_store_explicit(recent_name_slot(text),
-				      (uint64_t)store->offsets[id] << 32 | id,
+		atomic_store_explicit(recent_name_slot(text), table->by_id[id],
 				      memory_order_release);
 	return id;
+}
+
+static bool wants_note(const char *text)
+{
+	const uint32_t count = note_count;
+
+	for (uint32_t i = 0; i < count; i++)
+		if (!strcmp(notes[i]->text, text))
+			return false;
+	return count < NOTES_MAX;
 }
 
 void agent_log(const char *format, ...)
 {
 	const int saved = errno;
-	char note[NOTE_BYTES];
+	char text[NOTE_BYTES];
 	va_list arguments;
 
+	hide_from_msan(true);
 	va_start(arguments, format);
-	vsnprintf(note, sizeof(note), format, arguments);
+	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
-	if (agent_enabled() && lock()) {
-		const uint64_t hash = hash_bytes(note, strlen(note), 0);
-		uint32_t i = 0;
+	if (agent_enabled() && wants_note(text)) {
+		agent_lock(&names_lock);
+		const struct known_name *note =
+			wants_note(text)
+				? add(NAME_NONE, &(struct spelling){text, strlen(text), ""})
+				: NULL;
 
-		while (i < note_count && note_hashes[i] != hash)
-			i++;
-		if (i == note_count && i < NOTES_MAX) {
-			note_hashes[note_count++] = hash;
-			append(NAME_NOTE, note, strlen(note), "");
+		if (note) {
+			notes[note_count] = note;
+			note_count++;
 		}
-		unlock();
+		agent_unlock(&names_lock);
 	}
+	hide_from_msan(false);
 	errno = saved;
 }
 
-void names_publish_to(struct page *page)
+bool names_share(int page_fd)
 {
-	pthread_mutex_lock(&names_lock);
-	published_to = page;
-	if (page)
-		page->control.notes_read = inherited_notes;
-	publish();
-	pthread_mutex_unlock(&names_lock);
+	const size_t offset = page_log_offset(page_slots());
+
+	agent_lock(&names_lock);
+	view.log_offset = offset % (size_t)getpagesize();
+	view.size = view.log_offset + log_bytes + GROWTH_BYTES;
+	view.start = map_memory(NULL, view.size, PROT_READ | PROT_WRITE, page_fd,
+				offset - view.log_offset);
+	for (uint32_t id = NAME_FIRST; view.start && id < name_count; id++)
+		publish(table->by_id[id]);
+	for (uint32_t i = inherited_notes; view.start && i < note_count; i++)
+		publish(notes[i]);
+
+	const bool is_shared = view.start;
+
+	agent_unlock(&names_lock);
+	return is_shared;
+}
+
+void names_unshare(void)
+{
+	agent_lock(&names_lock);
+	if (view.start)
+		munmap(view.start, view.size);
+	view.start = NULL;
+	agent_unlock(&names_lock);
 }
 
 void names_forked(void)

@@ -8,29 +8,16 @@
 /* Hashes the text. NULL is NAME_NONE; past the limits every new name is NAME_OVERFLOW. */
 uint32_t agent_name(const char *text);
 
+struct known_name {
+	uint32_t id;
+	char text[];
+};
+
+/* By a hash of the address that text came from, a guess at its name. */
 #define RECENT_NAME_BITS 10
-#define SHORT_NAME_BYTES 8
+extern AGENT_LOCAL const struct known_name *_Atomic agent_recent_names[1U << RECENT_NAME_BITS];
 
-/* By a hash of its address, a name's offset and id: a guess, which is checked against the text. */
-extern AGENT_LOCAL _Atomic uint64_t agent_recent_names[1U << RECENT_NAME_BITS];
-extern AGENT_LOCAL const char *agent_name_log; /* set before the first guess */
-
-uint32_t agent_name_remember(const char *text);
-
-/* For a short name, a call to strcmp would cost more than the comparison. */
-AGENT_INLINE bool is_same_name(const char *text, const char *known)
-{
-#pragma GCC unroll 8
-	for (unsigned i = 0; i < SHORT_NAME_BYTES; i++) {
-		if (text[i] != known[i])
-			return false;
-		if (!text[i])
-			return true;
-	}
-	return !strcmp(text + SHORT_NAME_BYTES, known + SHORT_NAME_BYTES);
-}
-
-AGENT_INLINE _Atomic uint64_t *recent_name_slot(const char *text)
+AGENT_INLINE const struct known_name *_Atomic *recent_name_slot(const char *text)
 {
 	return &agent_recent_names[(uintptr_t)text * UINT64_C(0x9e3779b97f4a7c15) >>
 				   (64 - RECENT_NAME_BITS)];
@@ -40,12 +27,13 @@ AGENT_INLINE _Atomic uint64_t *recent_name_slot(const char *text)
 AGENT_INLINE uint32_t agent_name_if_recent(const char *text)
 {
 	/* Acquire: pairs with the release that publishes the text along with the guess. */
-	const uint64_t guess = atomic_load_explicit(recent_name_slot(text), memory_order_acquire);
+	const struct known_name *guess =
+		atomic_load_explicit(recent_name_slot(text), memory_order_acquire);
 
-	return caa_likely(guess && text && is_same_name(text, agent_name_log + (guess >> 32)))
-		       ? (uint32_t)guess
-		       : NAME_NONE;
+	return caa_likely(guess && text && !strcmp(text, guess->text)) ? guess->id : NAME_NONE;
 }
+
+uint32_t agent_name_remember(const char *text);
 
 /* As agent_name, but fast for recent text. */
 AGENT_INLINE uint32_t agent_name_cached(const char *text)
@@ -80,6 +68,9 @@ AGENT_INLINE uint32_t agent_name_once(_Atomic uint32_t *cache, const char *text)
 /* Adds a line to the session's `log`, now or when the process joins. Repeats are left out. */
 void agent_log(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-extern AGENT_LOCAL pthread_mutex_t names_lock;
-void names_publish_to(struct page *page); /* NULL stops it */
+extern AGENT_LOCAL struct agent_lock names_lock;
+
+/* Copies the names to the log in agent_page's file, and keeps doing so. False without memory. */
+bool names_share(int page_fd);
+void names_unshare(void);
 void names_forked(void);

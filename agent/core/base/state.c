@@ -2,7 +2,7 @@
 
 static struct page_control idle_control;
 
-pthread_mutex_t state_lock = PTHREAD_MUTEX_INITIALIZER;
+struct agent_lock state_lock;
 _Atomic enum agent_state agent_state;
 _Atomic uint32_t agent_epoch = 1;
 struct page *agent_page;

@@ -1,13 +1,12 @@
 /* Whether the process is traced, the pages that it shares with the daemon, and its clock. */
 #pragma once
 
-#include <pthread.h>
-#include <stdbool.h>
 #ifdef __clang_analyzer__
 #undef _LGPL_SOURCE /* it cannot see that liburcu's inline read lock registers its thread */
 #endif
 #include <urcu/urcu-bp.h>
 
+#include "agent/core/base/guest.h"
 #include "lib/abi/event.h"
 #include "lib/abi/futex.h"
 #include "lib/abi/page.h"
@@ -26,7 +25,7 @@ enum agent_state {
 };
 
 /* Guards joining, the slots and the runtime list. Locks nest: state, rings, names, maps. */
-extern AGENT_LOCAL pthread_mutex_t state_lock;
+extern AGENT_LOCAL struct agent_lock state_lock;
 extern AGENT_LOCAL _Atomic enum agent_state agent_state;
 extern AGENT_LOCAL _Atomic pid_t agent_traced_pid;
 extern AGENT_LOCAL _Thread_local bool is_link_thread;

@@ -3,10 +3,13 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <sched.h>
+#include <stddef.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#include "agent/core/base/memory.h"
 
 #ifndef SYS_close_range
 #define SYS_close_range 436
@@ -14,33 +17,56 @@
 #define UNSHARE_FIRST 2U /* CLOSE_RANGE_UNSHARE */
 /* In a shared table, stay clear of the numbers that programs and shells pick by hand. */
 #define FIRST_SHARED_FD 256
+#define FIRST_PRIVATE_FD 32
 
 static bool is_private;
 
-/* Before Linux 5.9: copy the table, then close the copies, lest they hold the program's pipes open.
- */
+/* Before Linux 5.9: copy the table, and close the copies, which would hold pipes open. */
 static bool unshare_and_close(void)
 {
+	_Alignas(struct dirent64) char entries[4096];
+
 	if (access("/proc/thread-self/fd", R_OK) || unshare(CLONE_FILES))
 		return false;
 	close(STDIN_FILENO); /* so that a full table has room for the listing */
 
-	DIR *listing = opendir("/proc/thread-self/fd");
+	const int listing = open("/proc/thread-self/fd", O_RDONLY | O_DIRECTORY);
 
-	for (const struct dirent *entry; listing && (entry = readdir(listing));) {
-		const int fd = (int)strtol(entry->d_name, NULL, 10);
+	/* Not readdir, since this thread never calls malloc. */
+	for (long size; (size = syscall(SYS_getdents64, listing, entries, sizeof(entries))) > 0;) {
+		for (const struct dirent64 *entry = (const void *)entries;
+		     (const char *)entry < entries + size;
+		     entry = (const void *)((const char *)entry + entry->d_reclen)) {
+			const int fd = (int)strtol(entry->d_name, NULL, 10);
 
-		if (fd > 0 && fd != dirfd(listing))
-			close(fd);
+			if (fd > 0 && fd != listing)
+				close(fd);
+		}
 	}
-	if (listing)
-		closedir(listing);
+	close(listing);
 	return true;
+}
+
+/*
+ * Another tool's hooks run on this thread too, and write to stderr or to a log of their own by its
+ * number in the program's table. Those numbers lead nowhere here.
+ */
+static void fill_low_numbers(void)
+{
+	const uint64_t affordable = STDERR_FILENO + 1 + process_limit(RLIMIT_NOFILE) / 16;
+	int fd = open("/dev/null", O_RDWR);
+
+	if (fd < 0)
+		fd = open("/", O_PATH);
+	while (fd >= 0 && fd + 1 < FIRST_PRIVATE_FD && (uint64_t)fd + 1 < affordable)
+		fd = dup(fd);
 }
 
 bool descriptors_make_private(void)
 {
 	is_private = !syscall(SYS_close_range, 0U, ~0U, UNSHARE_FIRST) || unshare_and_close();
+	if (is_private)
+		fill_low_numbers();
 	return is_private;
 }
 
@@ -57,6 +83,8 @@ int descriptor_keep(struct descriptor *descriptor, int fd)
 		close(fd);
 		fd = moved;
 	}
+	/* A stray write goes to the end, where sealed memory cannot grow. */
+	fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_APPEND);
 	fstat(fd, &file);
 	*descriptor = (struct descriptor){fd, file.st_dev, file.st_ino};
 	return 0;

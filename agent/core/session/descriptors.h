@@ -13,7 +13,7 @@ struct descriptor {
 	ino_t inode;
 };
 
-/* Gives the calling thread an empty table of its own. False if the system forbids it. */
+/* Gives the calling thread a table of its own. False if the system forbids it. */
 bool descriptors_make_private(void);
 
 /* Takes a new descriptor, or passes on the -errno that came in its place. */

@@ -11,12 +11,12 @@ static void leave_session(void)
 {
 	worker_stop();
 
-	pthread_mutex_lock(&state_lock);
+	agent_lock(&state_lock);
 	agent_state = AGENT_UNTRACED;
 	agent_epoch++;
 	rings_free(false);
 	pages_unshare();
-	pthread_mutex_unlock(&state_lock);
+	agent_unlock(&state_lock);
 }
 
 static int join(void)
@@ -54,7 +54,7 @@ int agent_join_attached(const char *socket_path, const char *session)
 	int error = -EALREADY;
 
 	agent_enabled();
-	pthread_mutex_lock(&state_lock);
+	agent_lock(&state_lock);
 	if (agent_state != AGENT_TRACED) {
 		agent_target.is_disabled = false;
 		agent_target.was_attached = true;
@@ -62,7 +62,7 @@ int agent_join_attached(const char *socket_path, const char *session)
 		copy_text(agent_target.session, sizeof(agent_target.session), session);
 		error = join();
 	}
-	pthread_mutex_unlock(&state_lock);
+	agent_unlock(&state_lock);
 	errno = saved;
 	return error;
 }

@@ -5,11 +5,13 @@
 #include "agent/core/base/environment.h"
 #include "agent/core/base/identity.h"
 #include "agent/core/base/listener.h"
+#include "agent/core/base/memory.h"
 #include "agent/core/base/names.h"
 #include "agent/core/base/spawn.h"
 #include "agent/core/session/pages.h"
 #include "agent/core/session/rings.h"
 
+#define LINK_STACK_BYTES (256 * KIB)
 #define CHECK_NS (250 * NS_PER_MS)
 #define BUSY_RETRY_NS (2 * NS_PER_MS)
 #define BLOCKED_RETRY_NS (200 * NS_PER_US)
@@ -249,8 +251,8 @@ static void *run_link(void *unused)
 	const bool has_own_files = descriptors_make_private();
 
 	is_link_thread = true;
-	self.error =
-		descriptor_keep(&self.page, wire_make_memory("gputrace-page", sizeof(struct page)));
+	self.error = descriptor_keep(
+		&self.page, wire_make_memory("gputrace-page", page_file_bytes(page_slots())));
 	if (!self.error)
 		self.error = pages_share(self.page.fd);
 	if (!self.error) {
@@ -269,6 +271,18 @@ static void *run_link(void *unused)
 	return unused;
 }
 
+/* Has the daemon say why this process runs untraced. There is no link thread to do it. */
+static int report_no_page(int error)
+{
+	const int fd = wire_connect(agent_target.socket, false);
+
+	if (fd >= 0) {
+		wire_send(fd, WIRE_HELLO, -error, &self.hello, sizeof(self.hello), -1);
+		close(fd);
+	}
+	return error;
+}
+
 int link_start(void (*leave)(void))
 {
 	/* The link thread of an earlier session is ending, and needs state_lock no more. */
@@ -280,11 +294,12 @@ int link_start(void (*leave)(void))
 	outcome = OUTCOME_OPEN;
 	has_page = false;
 
-	const int error = agent_spawn(&thread, "gputrace-link", run_link, NULL);
+	const int error =
+		spawn_with_stack(&thread, "gputrace-link", LINK_STACK_BYTES, run_link, NULL);
 
 	has_thread = !error;
 	if (error)
-		return -error;
+		return report_no_page(-error);
 	/* It goes on without the daemon's answer, but not without the page. */
 	while (!await_change(&outcome, OUTCOME_OPEN, AGENT_PATIENCE_NS))
 		if (has_page)
@@ -296,6 +311,8 @@ int link_start(void (*leave)(void))
 		return 0;
 	pthread_join(thread, NULL);
 	has_thread = false;
+	if (!has_page)
+		return report_no_page(self.error);
 	return self.error ? self.error : -ECONNREFUSED;
 }
 

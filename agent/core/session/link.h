@@ -1,7 +1,7 @@
 /*
  * The link thread: the only one that holds descriptors or talks to the daemon. It has a descriptor
  * table of its own, so the program can neither see, close nor inherit them, and the socket closes
- * exactly when the process ends or execs.
+ * exactly when the process ends or execs. It never calls malloc, which would reserve it an arena.
  */
 #pragma once
 

@@ -4,9 +4,17 @@
  */
 #pragma once
 
+#include "agent/core/base/state.h"
+
+/* Stands for agent_page->comm_details, since the page is mapped only as far as its slots. */
+extern AGENT_LOCAL struct shared_comm_details *agent_comm_details;
+
 /* On the link thread, while the joining thread holds state_lock. Returns 0 or -errno. */
 int pages_share(int page_fd);
 void pages_share_rules(int rules_fd);
+
+/* Makes a slot usable, with state_lock held. False if the page has no such slot. */
+bool pages_open_slot(uint32_t slot);
 
 /* Puts private zeroed memory in their place. */
 void pages_unshare(void);

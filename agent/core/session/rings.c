@@ -1,12 +1,14 @@
 #include "agent/core/session/rings.h"
 
-#include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
+#include <inttypes.h>
+#include <sys/param.h>
 
+#include "agent/core/base/identity.h"
+#include "agent/core/base/memory.h"
 #include "agent/core/base/names.h"
 #include "lib/abi/wire.h"
 
+#define FITTED_BYTES_MIN (64 * KIB)
 #define POPULATE_STEP_BYTES (256 * KIB)
 #define POPULATE_AHEAD_BYTES (4 * MIB)
 #define BUSY_RING_BYTES POPULATE_STEP_BYTES
@@ -44,7 +46,7 @@ static _Atomic uint32_t stream_count;
 static _Atomic bool has_requests;
 static struct owned_ring *rings; /* oldest first */
 static const struct descriptor *daemon_socket;
-static uint64_t capacity_in_use;
+static uint64_t capacity_wanted; /* by `buffer` */
 
 struct agent_ring **rings_of_slot(uint32_t slot)
 {
@@ -55,21 +57,24 @@ struct agent_ring **rings_of_slot(uint32_t slot)
 	return &streams[slot].ring;
 }
 
-bool rings_request(struct agent_ring **published)
+void rings_request(struct agent_ring **published)
 {
 	struct stream *stream = caa_container_of(published, struct stream, ring);
 	uint32_t none = REQUEST_NONE;
+	sigset_t before;
 
 	/* A request that was refused, or is still unanswered, costs later events no wait. */
 	if (!atomic_compare_exchange_strong(&stream->request, &none, REQUEST_OPEN))
-		return false;
+		return;
 	has_requests = true;
+	/* A signal handler's events would find no ring, so they wait too. */
+	block_signals(&before);
 	if (is_link_thread)
 		rings_serve(false);
 	else
 		agent_ring_bell();
-	return await_change(&stream->request, REQUEST_OPEN, AGENT_PATIENCE_NS) &&
-	       stream->request == REQUEST_NONE;
+	await_change(&stream->request, REQUEST_OPEN, AGENT_PATIENCE_NS);
+	restore_signals(&before);
 }
 
 static void free_ring(struct owned_ring *ring, bool is_forked)
@@ -80,45 +85,84 @@ static void free_ring(struct owned_ring *ring, bool is_forked)
 		descriptor_close_inherited(&ring->memory);
 	else
 		descriptor_close(&ring->memory);
-	free(ring);
+	munmap(ring, sizeof(*ring));
 }
 
-static int map_ring(struct owned_ring *ring)
+static bool is_current(const struct owned_ring *ring)
 {
-	const size_t size = ring_mapping_bytes(ring->description.capacity);
-	const int error = descriptor_keep(&ring->memory, wire_make_memory("gputrace-ring", size));
+	return streams[ring->description.thread].ring == &ring->writer;
+}
+
+/* The page has a quarter of the allowance, and a slot's ring a quarter of what is then left. */
+static uint64_t room_for_ring(uint32_t slot)
+{
+	uint64_t left = memory_allowance() / 4 * 3;
+
+	for (const struct owned_ring *ring = rings; ring; ring = ring->next)
+		if (is_current(ring) && ring->description.thread != slot)
+			left -= MIN(left, ring->description.capacity);
+	return MAX(left / 4, FITTED_BYTES_MIN);
+}
+
+/* Returns 0 or -errno. */
+static int map_ring(struct owned_ring *ring, uint64_t capacity)
+{
+	const size_t size = ring_mapping_bytes(capacity);
+	int error = descriptor_keep(&ring->memory, wire_make_memory("gputrace-ring", size));
 
 	if (error)
 		return error;
+	ring->description.capacity = capacity;
+	ring->writer.mask = capacity / sizeof(uint64_t) - 1;
+	ring->writer.shared = map_memory(NULL, size, PROT_READ | PROT_WRITE, ring->memory.fd, 0);
+	if (ring->writer.shared)
+		return 0;
+	error = errno == EAGAIN ? -ENOLCK : -errno;
+	descriptor_close(&ring->memory);
+	return error;
+}
 
-	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, ring->memory.fd, 0);
+/* Halves the ring until the process's limits allow it. */
+static int map_fitted_ring(struct owned_ring *ring)
+{
+	const uint64_t room = room_for_ring(ring->description.thread);
+	uint64_t capacity = capacity_wanted;
+	int error, obstacle = 0;
 
-	if (memory == MAP_FAILED)
-		return -errno;
-	madvise(memory, size, MADV_DONTDUMP);
-	ring->writer.shared = memory;
-	ring->writer.mask = ring->description.capacity / sizeof(uint64_t) - 1;
-	return 0;
+	while ((error = capacity > room ? -ENOMEM : map_ring(ring, capacity)) &&
+	       capacity > RING_BYTES_MIN) {
+		obstacle = error;
+		capacity /= 2;
+	}
+	if (!error && obstacle) {
+		identity_add_apis(LIMITED_RINGS);
+		agent_log("a ring has %" PRIu64 " KiB, which is less than `buffer`, because of %s",
+			  capacity / KIB, limit_behind(-obstacle));
+	}
+	return error;
 }
 
 static bool give_ring(uint32_t slot)
 {
-	struct owned_ring *ring = aligned_alloc(_Alignof(struct owned_ring), sizeof(*ring));
-	struct owned_ring **end = &rings;
+	/* Mapped, as the link thread never calls malloc. */
+	struct owned_ring *ring = map_sparse(sizeof(*ring)), **end = &rings;
 
-	if (!ring)
-		return false;
-	*ring = (struct owned_ring){
-		.description = {slot, ++streams[slot].generation, capacity_in_use},
-		.memory.fd = -1};
+	if (ring)
+		*ring = (struct owned_ring){.description = {slot, streams[slot].generation + 1},
+					    .memory.fd = -1};
 
-	const int error = map_ring(ring);
+	const int error = ring ? map_fitted_ring(ring) : -ENOMEM;
 
 	if (error) {
-		agent_log("cannot make a ring: %s; try a smaller `buffer`", strerror(-error));
-		free_ring(ring, false);
+		identity_add_apis(LIMITED_RINGS);
+		agent_log("a ring cannot be made because of %s; a thread that has none counts its "
+			  "events as lost",
+			  limit_behind(-error));
+		if (ring)
+			free_ring(ring, false);
 		return false;
 	}
+	streams[slot].generation++;
 	pthread_mutex_lock(&rings_lock);
 	while (*end)
 		end = &(*end)->next;
@@ -129,11 +173,6 @@ static bool give_ring(uint32_t slot)
 	agent_page->threads[slot].ring_generation = ring->description.generation;
 	rcu_assign_pointer(streams[slot].ring, &ring->writer);
 	return true;
-}
-
-static bool is_current(const struct owned_ring *ring)
-{
-	return streams[ring->description.thread].ring == &ring->writer;
 }
 
 static void resize(void)
@@ -181,8 +220,8 @@ void rings_serve(bool is_check_due)
 
 	if (capacity < RING_BYTES_MIN || capacity > RING_BYTES_MAX || (capacity & (capacity - 1)))
 		capacity = RING_BYTES_DEFAULT;
-	if (capacity != capacity_in_use) {
-		capacity_in_use = capacity;
+	if (capacity != capacity_wanted) {
+		capacity_wanted = capacity;
 		if (rings)
 			resize();
 	}

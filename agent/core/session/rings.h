@@ -21,8 +21,8 @@ extern AGENT_LOCAL pthread_mutex_t rings_lock;
 /* Where a slot's ring is published, under RCU. With state_lock. */
 struct agent_ring **rings_of_slot(uint32_t slot);
 
-/* Has the link thread put a ring there. False if it did not. */
-bool rings_request(struct agent_ring **published);
+/* Has the link thread put a ring there, if it can. */
+void rings_request(struct agent_ring **published);
 
 /* The rest is for the link thread. */
 

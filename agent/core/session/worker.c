@@ -9,6 +9,7 @@
 #include "agent/core/base/spawn.h"
 #include "agent/core/session/link.h"
 #include "agent/core/session/rings.h"
+#include "lib/abi/wire.h"
 
 #define RUNTIMES_MAX 32
 #define LAST_ONE_CHECK_POLLS 10
@@ -125,16 +126,17 @@ void worker_start_if_needed(void)
 		pthread_detach(thread);
 		agent_page->status.flags |= STATUS_HAS_WORKER;
 	} else {
-		agent_log("cannot start a thread, so device work may be missing");
+		agent_log("a thread cannot start because of %s, so device work may be missing",
+			  limit_behind(EAGAIN));
 	}
 }
 
 void worker_note_main_ended(void)
 {
-	pthread_mutex_lock(&state_lock);
+	agent_lock(&state_lock);
 	main_may_be_gone = true;
 	worker_start_if_needed();
-	pthread_mutex_unlock(&state_lock);
+	agent_unlock(&state_lock);
 }
 
 void worker_stop(void)
@@ -142,13 +144,13 @@ void worker_stop(void)
 	const int64_t deadline = monotonic_ns() + AGENT_PATIENCE_NS;
 
 	/* The joining thread holds the lock until it has seen the welcome through. */
-	pthread_mutex_lock(&state_lock);
+	agent_lock(&state_lock);
 	const bool had_worker = has_worker;
 	const uint32_t awaited = workers_awaited;
 
 	agent_control->membership = MEMBERSHIP_RELEASED;
 	has_worker = false;
-	pthread_mutex_unlock(&state_lock);
+	agent_unlock(&state_lock);
 	agent_ring_bell();
 	/* Its last `apply` may need a ring. */
 	while (had_worker && !await_change(&workers_ended, awaited, NS_PER_MS) &&
@@ -213,7 +215,7 @@ void agent_add_runtime(const struct agent_runtime *runtime)
 		entry++;
 	if (entry < entries + entry_count && entry->is_active)
 		return;
-	pthread_mutex_lock(&state_lock);
+	agent_lock(&state_lock);
 	while (entry < entries + entry_count && entry->runtime != runtime)
 		entry++;
 	if (entry == entries + entry_count && entry_count < RUNTIMES_MAX) {
@@ -224,7 +226,7 @@ void agent_add_runtime(const struct agent_runtime *runtime)
 		on_exit(finish_runtime, entry);
 		worker_start_if_needed();
 	}
-	pthread_mutex_unlock(&state_lock);
+	agent_unlock(&state_lock);
 	errno = saved;
 }
 

@@ -9,6 +9,7 @@
 #include "fs/daemon/ingest/processes.h"
 #include "fs/daemon/ingest/recorder.h"
 #include "fs/daemon/session/settings.h"
+#include "lib/abi/page.h"
 
 #define OR_IF_DEVICE(id, name, traits, ...) | (TRAIT_KERNELS & (traits) ? SOURCE_OF(API_##id) : 0)
 #define DEVICE_SOURCES (0 APIS(OR_IF_DEVICE))
@@ -55,6 +56,8 @@ static bool was_ever_recorded(const struct summary *summary)
 
 static const char *why_no_kernels(const struct summary *summary, const struct facts *facts)
 {
+	if (facts->apis_seen & LIMITED_UNTRACED)
+		return "a limit (`ulimit`) left a process untraced: `log` says which";
 	if (!summary->processes.count)
 		return "nothing joined: no process under gputrace's `launch`, `run` or `attach` has "
 		       "called a supported runtime; `gputrace doctor` lists those";
@@ -139,8 +142,12 @@ void status_render(struct session *session, struct buffer *out)
 	else
 		buffer_puts(out, "store ok\n");
 	put_apis(out, "apis", facts.apis_seen);
-	if (facts.apis_seen >> UNSEEN_SHIFT)
+	if (facts.apis_seen >> UNSEEN_SHIFT & SOURCES_ALL)
 		put_apis(out, "unseen", facts.apis_seen >> UNSEEN_SHIFT);
+	if (facts.apis_seen & LIMITED_UNTRACED)
+		buffer_puts(out, "limited untraced\n");
+	else if (facts.apis_seen & LIMITED_RINGS)
+		buffer_puts(out, "limited rings\n");
 
 	const size_t absent_ranks = count_absent_ranks(summary, facts.world_size);
 

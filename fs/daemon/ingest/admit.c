@@ -127,7 +127,8 @@ static int admit(struct session *session, const struct applicant *applicant, str
 	const struct caller *caller = applicant->caller;
 	const struct wire_hello *hello = applicant->hello;
 	ino_t inode;
-	struct page *page = map_page(applicant->page_fd, &inode);
+	unsigned mappings;
+	struct page *page = map_page(applicant->page_fd, &inode, &mappings);
 
 	if (!page)
 		return FAIL(why, EBADF, "its page is not sealed shared memory of the right size");
@@ -139,12 +140,13 @@ static int admit(struct session *session, const struct applicant *applicant, str
 	int error = check_admission(session, caller, hello, inode, why);
 
 	if (!error && !process)
-		error = quota_take(caller->uid, QUOTA_MAPPINGS, 1, why);
+		error = quota_take(caller->uid, QUOTA_MAPPINGS, mappings, why);
 	if (error || process) {
 		munmap(page, sizeof(*page));
 	} else {
 		process = new_process(&totals_summary(session->totals)->names, caller, hello, page);
 		process->page_inode = inode;
+		process->page_mappings = mappings;
 		process_renew_comms(
 			process); /* an earlier daemon may have died before it stored them */
 		enter(session, process);
@@ -155,8 +157,24 @@ static int admit(struct session *session, const struct applicant *applicant, str
 	return error;
 }
 
+static int note_obstacle(struct session *session, const struct applicant *applicant,
+			 struct failure *why)
+{
+	const char *limit = limit_behind(applicant->obstacle);
+
+	pthread_mutex_lock(&session->lock);
+	settings_save_apis(session->settings, LIMITED_UNTRACED);
+	pthread_mutex_unlock(&session->lock);
+	log_line(session->log, "pid %d (%.*s) runs untraced because of %s", applicant->caller->pid,
+		 (int)sizeof(applicant->hello->command), applicant->hello->command, limit);
+	return FAIL(why, ENOSPC, "%s", limit);
+}
+
 int admit_process(struct session *session, const struct applicant *applicant, struct failure *why)
 {
+	if (applicant->obstacle)
+		return note_obstacle(session, applicant, why);
+
 	const int error = admit(session, applicant, why);
 
 	if (error)

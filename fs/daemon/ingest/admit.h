@@ -12,6 +12,7 @@ struct applicant {
 	const struct caller *caller;
 	const struct wire_hello *hello;
 	int page_fd;
+	int obstacle; /* the errno that kept it from making a page, or 0 */
 };
 
 /*

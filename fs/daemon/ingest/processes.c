@@ -142,7 +142,7 @@ void processes_remove(struct processes *processes, struct process *process,
 		while (process->streams[slot].rings)
 			process_free_oldest_ring(process, &process->streams[slot]);
 	munmap(process->page, sizeof(*process->page));
-	quota_return(process->caller.uid, QUOTA_MAPPINGS, 1);
+	quota_return(process->caller.uid, QUOTA_MAPPINGS, process->page_mappings);
 	free(process->streams);
 	free(process->names);
 	free(process);

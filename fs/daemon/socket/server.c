@@ -117,7 +117,7 @@ static bool converse(struct connection *connection)
 
 	if (size == sizeof(connection->hello) && header.kind == WIRE_HELLO)
 		return join(&(struct applicant){connection->socket, &connection->caller,
-						&connection->hello, fd});
+						&connection->hello, fd, header.value});
 	daemon_close_foreign(fd);
 	if (size >= 0 && header.kind == WIRE_REQUEST) {
 		if (request_serve(connection->socket, &connection->caller, connection->words,

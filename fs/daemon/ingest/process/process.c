@@ -12,39 +12,60 @@
 
 #define AGENT_PATIENCE_NS (10 * NS_PER_S)
 
-/* Only memory that can neither shrink nor run short of huge pages is safe from SIGBUS. */
-void *map_shared_memory(int fd, size_t size, ino_t *inode)
+/* 0 unless it can neither shrink nor run short of huge pages, and so is safe from SIGBUS. */
+static size_t sealed_size(int fd, ino_t *inode)
 {
 	const int seals = fd < 0 ? -1 : fcntl(fd, F_GET_SEALS);
 	struct statfs filesystem;
 	struct stat file;
 
 	if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstatfs(fd, &filesystem) ||
-	    filesystem.f_type != TMPFS_MAGIC || fstat(fd, &file) || (uint64_t)file.st_size < size)
-		return NULL;
-
-	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-
+	    filesystem.f_type != TMPFS_MAGIC || fstat(fd, &file))
+		return 0;
 	if (inode)
 		*inode = file.st_ino;
+	return (size_t)file.st_size;
+}
+
+void *map_shared_memory(int fd, size_t size, ino_t *inode)
+{
+	void *memory = sealed_size(fd, inode) < size
+			       ? MAP_FAILED
+			       : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
 	return memory == MAP_FAILED ? NULL : memory;
 }
 
-struct page *map_page(int fd, ino_t *inode)
+static bool map_part(void *at, int fd, size_t from, size_t to)
 {
-	void *page = map_shared_memory(fd, sizeof(struct page), inode);
-	void *older = page ? NULL : map_shared_memory(fd, OLDEST_PAGE_BYTES, inode);
+	const size_t lead = from % (size_t)getpagesize();
 
-	if (!older)
+	return mmap((char *)at - lead, lead + to - from, PROT_READ | PROT_WRITE,
+		    MAP_SHARED | MAP_FIXED, fd, (off_t)(from - lead)) != MAP_FAILED;
+}
+
+struct page *map_page(int fd, ino_t *inode, unsigned *mappings)
+{
+	const size_t size = sealed_size(fd, inode);
+	uint32_t slots = LIMIT_THREADS;
+
+	*mappings = size < sizeof(struct page) ? 5 : 1;
+	if (size >= sizeof(struct page))
+		return map_shared_memory(fd, sizeof(struct page), inode);
+	while (size < OLDEST_PAGE_BYTES && size != page_file_bytes(slots))
+		if ((slots /= 2) < PAGE_SLOTS_MIN)
+			return NULL;
+
+	const size_t log = page_log_offset(slots), details = page_details_offset(slots);
+	struct page *page = mmap(NULL, sizeof(*page), PROT_READ | PROT_WRITE,
+				 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+	if (page == MAP_FAILED)
+		return NULL;
+	if (map_part(page, fd, 0, log) && map_part(page->name_log, fd, log, details) &&
+	    (slots == LIMIT_THREADS || map_part(page->comm_details, fd, details, size)))
 		return page;
-	page = mmap(NULL, sizeof(struct page), PROT_READ | PROT_WRITE,
-		    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-	if (page != MAP_FAILED && mremap(older, OLDEST_PAGE_BYTES, OLDEST_PAGE_BYTES,
-					 MREMAP_MAYMOVE | MREMAP_FIXED, page) == page)
-		return page;
-	if (page != MAP_FAILED)
-		munmap(page, sizeof(struct page));
-	munmap(older, OLDEST_PAGE_BYTES);
+	munmap(page, sizeof(*page));
 	return NULL;
 }
 

@@ -60,6 +60,7 @@ struct process {
 	int socket; /* -1 once the program has closed it, until the agent is back */
 	struct page *page;
 	ino_t page_inode;
+	unsigned page_mappings;
 	int epoll_fd;	      /* that watches the socket */
 	struct process *next; /* in the session, by order of joining */
 
@@ -94,8 +95,8 @@ struct process {
 /* Returns the mapping, or NULL unless `fd` is sealed shared memory of at least `size` bytes. */
 void *map_shared_memory(int fd, size_t size, ino_t *inode);
 
-/* The same for a page. What an older agent's lacks at its end is private zeros. */
-struct page *map_page(int fd, ino_t *inode);
+/* The same for a page, in that many mappings. What an older or a smaller one lacks is zeros. */
+struct page *map_page(int fd, ino_t *inode, unsigned *mappings);
 
 void process_log(const struct process *process, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
