@@ -16,7 +16,7 @@ int32_t agent_rank(void);
  * Where no launcher and no MPI gives the process a rank, the largest group that it joins does, and
  * makes one job of its members. A process that holds several of a group's ranks takes none.
  */
-void agent_offer_rank(uint64_t group, int32_t rank, int32_t size);
+void agent_offer_rank(uint64_t group, int32_t offered, int32_t size);
 
 void identity_describe(struct wire_hello *hello);
 void identity_publish(struct page_status *status);
