@@ -103,6 +103,8 @@ def nccl(rig: Rig, report: Report) -> None:
     report.equal("messages",
                  sorted(tuple(row.values()) for row in rig.table("healthy", "messages")),
                  [("2", "0", "1", "20"), ("3", "1", "1", "20")])
+    report.equal("NCCL's own ranges around ncclAllGather",
+                 sum(r["name"] == "NCCL:ncclAllGather" for r in of_type(events, "range")), 4)
     report.equal("NVTX ranges left open", sum("unfinished" in r for r in of_type(events, "range")),
                  0)
     report.equal("events lost", rig.lost("healthy"), 0)

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from harness import BUILD, SOURCE
-from scripted import app
+from scripted import ON_DOUBLE, app
 
 C_LIBRARY = re.compile(r"lib(c|m|dl|rt|pthread)\.so|ld-linux|linux-vdso")
 PROGRAMS = ["bin/gputrace", "bin/gputraced", "lib/libgputrace-agent.so", "libexec/gputrace-attach",
@@ -33,8 +33,7 @@ def test_needs_only_the_c_library_and_works_without_a_mount(bare_node, prefix):
         assert [line for line in libraries
                 if not C_LIBRARY.search(line) and f"=> {prefix}/" not in line] == [], program
     bare_node.run([prefix / "bin/gputraced", "--no-mount"])
-    gputrace("launch", "--start", app("nccl"),
-             input="load 5\ncomm 0 9 0 1\ncall AllReduce 1 ncclInt8 0\nlaunch 0 1000\n")
-    assert "ncclAllReduce" in gputrace("cat", "calls")
+    gputrace("launch", "--start", app("cuda"), input="launch 1 2 1000\nsync\n", env=ON_DOUBLE)
+    assert "stencil" in gputrace("cat", "kernels")
     gputrace("export", "-F", "rocpd", "-o", "out")
     assert (bare_node.dir / "out/trace.db").read_bytes().startswith(b"SQLite format 3")

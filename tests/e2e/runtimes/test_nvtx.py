@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from harness import APPS, BUILD, SOURCE
-from scripted import app, built, do, logged
+from harness import BUILD, SOURCE
+from scripted import app, do, logged
 
 
 def names(session, kind):
@@ -96,11 +96,3 @@ def test_python_package(session):
                    env={"PYTHONPATH": str(packages)})
     assert session.counts("ranges") == {"step": 3, "train:données": 3, "train:epoch": 1}
     assert names(session, "mark") == ["loaded"] * 3
-
-
-def test_real_nccl_annotates_its_calls(session):
-    program = built(APPS / "nccl/real", "NCCL")
-    bare, traced = session.node.run([program], check=False), session.record(program, check=False)
-    assert (traced.returncode, traced.stdout, traced.stderr) == (4, bare.stdout, bare.stderr)
-    assert session.counts("ranges") == {"NCCL:ncclAllReduce": 1}
-    assert not session.events("range", unfinished=True)
