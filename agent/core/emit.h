@@ -33,6 +33,7 @@ AGENT_INLINE void agent_ring_put(struct agent_ring *ring, enum event_type type, 
 
 #pragma GCC unroll 16 /* the fields then go straight to the ring, and not by way of the stack */
 	for (unsigned i = 0; i < count; i++)
+		/* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): it loses `count` */
 		word[i] = (uint64_t)fields[i];
 	ring->head = head + record_words(type);
 	atomic_store_explicit(&shared->head, head + record_words(type), memory_order_release);
