@@ -15,10 +15,10 @@ SOURCE = Path(__file__).resolve().parents[2]
 # belongs to the part that holds it.
 PARTS = """
     lib/abi lib/base lib/text lib/ctl lib/client lib/store lib/jsonl lib/archive lib/totals
-    lib/waits lib/timeline lib/analysis lib/views lib/export
+    lib/alerts lib/waits lib/timeline lib/analysis lib/views lib/export
 
     fs/daemon/session fs/daemon/ingest/process fs/daemon/ingest fs/daemon/control fs/daemon/cluster
-    fs/daemon/files fs/daemon/mount fs/daemon/socket fs/daemon
+    fs/daemon/watch fs/daemon/files fs/daemon/mount fs/daemon/socket fs/daemon
 
     fs/inspect fs/attach/borrow fs/attach fs/relay fs/top fs/cli/common fs/cli/job fs/cli/doctor
     fs/cli

@@ -5,6 +5,7 @@
 #include "fs/daemon/files/status.h"
 #include "fs/daemon/ingest/collector.h"
 #include "fs/daemon/ingest/recorder.h"
+#include "fs/daemon/session/alerts.h"
 #include "fs/daemon/session/log.h"
 #include "fs/daemon/session/settings.h"
 #include "lib/base/memory.h"
@@ -20,6 +21,20 @@ static void render_log(struct session *session, struct buffer *out)
 {
 	collector_sync(session->collector);
 	log_read(session->log, out);
+}
+
+static void render_alerts(struct session *session, struct buffer *out)
+{
+	ledger_render(alerts_lock(session->alerts), out);
+	alerts_unlock(session->alerts);
+}
+
+static void render_postmortem(struct session *session, struct buffer *out)
+{
+	const struct buffer *text = &alerts_lock(session->alerts)->postmortem;
+
+	buffer_append(out, text->data, text->size);
+	alerts_unlock(session->alerts);
 }
 
 static void render_faults(struct session *session, struct buffer *out)
@@ -74,6 +89,10 @@ const struct session_file session_files[] = {
 	{"waits", "the calls in flight now, and whom they wait for", .of_live = render_waits},
 	{"waits.dot", "the same, for Graphviz", .of_live = render_waits_dot},
 	{"hang", "none, or who holds the job up and why", .of_live = render_hang},
+	{"alerts", "what gputrace noticed by itself: hangs, deaths, mistakes",
+	 .of_session = render_alerts, .grows = true},
+	{"postmortem", "the latest hang and its stacks, or the first death",
+	 .of_session = render_postmortem},
 	{"stragglers", "who reaches collectives last",
 	 .of_totals = render_last_arrivals, .parts = PART_STRAGGLERS},
 	{"faults", "the delay and fail rules, and how often each fired", .of_session = render_faults},

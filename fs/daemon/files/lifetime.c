@@ -18,6 +18,7 @@
 #include "fs/daemon/ingest/recorder.h"
 #include "fs/daemon/ingest/totals.h"
 #include "fs/daemon/session/access.h"
+#include "fs/daemon/session/alerts.h"
 #include "fs/daemon/session/daemon.h"
 #include "fs/daemon/session/rules.h"
 #include "fs/daemon/session/settings.h"
@@ -44,6 +45,7 @@ static struct session *allocate(const char *name, size_t name_length, uint64_t o
 	session->epoch.monotonic_ns = monotonic_ns();
 	pthread_mutex_init(&session->lock, NULL);
 	session->log = log_open(session->path);
+	session->alerts = alerts_open(session);
 	session->access = access_new(session->name, owner, group);
 	session->rules = rules_new();
 	session->settings = settings_new(session);
@@ -179,6 +181,7 @@ void session_release(struct session *session)
 		store_close(session->store);
 	if (session->totals)
 		totals_close(session->totals);
+	alerts_close(session->alerts);
 	if (settings_values(session->settings)->is_removed)
 		delete_folder(session);
 	settings_free(session->settings);

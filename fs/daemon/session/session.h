@@ -20,6 +20,7 @@ struct session {
 
 	/* Any thread may use these at any time. */
 	struct log *log;
+	struct alerts *alerts;
 	struct access *access;
 	struct store *store;
 	struct nodes *nodes;

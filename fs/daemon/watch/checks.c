@@ -1,0 +1,5 @@
+#include "fs/daemon/watch/checks.h"
+
+const struct check *const checks[] = {
+	NULL,
+};
