@@ -367,7 +367,10 @@ struct event_head {
 };
 _Static_assert(sizeof(struct event_head) == 4 * sizeof(int32_t), "padding would be compared too");
 
-/* No pointer in it is NULL: an event without a name has the empty one. */
+/*
+ * No pointer in it is NULL: an event without a name or a site has the empty one. Only whoever makes
+ * an event may leave `site` and `function` NULL for that.
+ */
 struct event {
 	union {
 		struct {
@@ -378,6 +381,8 @@ struct event {
 	int64_t ts;  /* ns since the session's epoch */
 	int64_t dur; /* never negative; 0 unless it is a span */
 	const struct name *name;
+	const struct name *site;     /* of the call that it came from, as in "halo.c:41" */
+	const struct name *function; /* the one that holds the site */
 	const struct process_info *process;
 	union field field[EVENT_MAX_FIELDS];
 };

@@ -69,13 +69,24 @@ void block_position_write(struct buffer *out, uint64_t process_key,
 			  const struct stream_position *position);
 struct block_position block_position_read(struct reader *in);
 
-/* A block sees an event as a row of columns. Every type has these first, then fields and flags. */
+/* A block sees an event as a row of columns: these, then its fields, its site and its flags. */
 enum column_place {
 	COLUMN_TID,
 	COLUMN_API,
 	COLUMN_NAME,
 	COLUMN_FIRST_FIELD
 };
+
+enum site_column {
+	SITE_COLUMN,
+	FUNCTION_COLUMN,
+	SITE_COLUMNS
+};
+static const struct field_schema site_schemas[SITE_COLUMNS] = {
+	{.key = "site", .kind = FIELD_TEXT, .optional = true},
+	{.key = "function", .kind = FIELD_TEXT, .optional = true}};
+/* The most columns of one type that are not flags. */
+#define VALUE_COLUMNS (COLUMN_FIRST_FIELD + EVENT_MAX_FIELDS + SITE_COLUMNS)
 
 /* Stored on disk: append, never reorder. A later kind's value must be one number. */
 enum column_kind {
@@ -102,6 +113,6 @@ static inline enum column_kind column_kind_of(enum field_kind kind)
 /* An event's first byte is its type's code. This one says that another process's events follow. */
 #define CODE_PROCESS 255
 
-_Static_assert(COLUMN_FIRST_FIELD + EVENT_MAX_FIELDS + EVENT_FLAG_COUNT <= BLOCK_MAX_COLUMNS,
+_Static_assert(VALUE_COLUMNS + EVENT_FLAG_COUNT <= BLOCK_MAX_COLUMNS,
 	       "each column needs a bit in the mask of changes");
 _Static_assert(EVENT_TYPE_COUNT <= CODE_PROCESS, "each type needs a code");

@@ -227,6 +227,8 @@ int block_next_event(struct block_decoder *decoder, struct event *event)
 	event->ts = decoder->ts;
 	event->dur = event_is_span(layout->type) ? decoder->dur : 0;
 	event->name = layout->values[COLUMN_NAME].text;
+	event->site = layout->site[SITE_COLUMN].text;
+	event->function = layout->site[FUNCTION_COLUMN].text;
 	event->process = decoder->process;
 	memcpy(event->field, layout->values + COLUMN_FIRST_FIELD, sizeof(event->field));
 	return 1;

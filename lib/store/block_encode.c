@@ -3,6 +3,7 @@
 #include "lib/abi/hash.h"
 #include "lib/base/memory.h"
 #include "lib/store/compress.h"
+#include "lib/store/name_pool.h"
 
 /* Rows repeat at length. Times do so only by chance, so their level hardly looks for matches. */
 #define ROWS_LEVEL (-1)
@@ -62,7 +63,8 @@ static void switch_process(struct block_encoder *encoder, const struct process_i
 static void begin_block(struct block_encoder *encoder)
 {
 	for (enum event_type type = 0; type < EVENT_TYPE_COUNT; type++) {
-		encoder->previous[type] = (struct event){.type = EVENT_TYPE_COUNT};
+		encoder->previous[type] = (struct event){
+			.type = EVENT_TYPE_COUNT, .site = &name_empty, .function = &name_empty};
 		encoder->used_columns[type] = 0;
 	}
 	encoder->end_ns = 0;
@@ -112,8 +114,11 @@ void block_choose_process(struct block_encoder *encoder, const struct process_in
 void block_add_event(struct block_encoder *encoder, const struct event *event)
 {
 	struct block_pen pen = block_pen_begin(encoder, event->process, 1);
+	struct event whole = *event;
 
-	block_pen_write(&pen, event->type, event);
+	whole.site = name_or_empty(event->site);
+	whole.function = name_or_empty(event->function);
+	block_pen_write(&pen, whole.type, &whole);
 	block_pen_end(&pen, 1);
 }
 
@@ -127,15 +132,17 @@ void block_add_position(struct block_encoder *encoder, uint64_t process_key,
 /* An optional column that stayed 0 goes without a description, which keeps small blocks small. */
 static void describe_type(struct block_encoder *encoder, enum event_type type, struct buffer *out)
 {
-	const unsigned field_count = event_field_count(type);
+	const unsigned field_count = event_field_count(type),
+		       first_flag = field_count + SITE_COLUMNS;
 
 	put_number(out, type);
 	put_number(out, block_word_number(encoder, event_schemas[type].type));
 	put_number(out, event_is_span(type));
-	put_number(out, field_count + EVENT_FLAG_COUNT);
-	for (unsigned i = 0; i < field_count + EVENT_FLAG_COUNT; i++) {
-		const struct field_schema *field =
-			i < field_count ? &event_schemas[type].fields[i] : NULL;
+	put_number(out, first_flag + EVENT_FLAG_COUNT);
+	for (unsigned i = 0; i < first_flag + EVENT_FLAG_COUNT; i++) {
+		const struct field_schema *field = i < field_count  ? &event_schemas[type].fields[i]
+						   : i < first_flag ? &site_schemas[i - field_count]
+								    : NULL;
 		const bool optional = !field || field->optional;
 
 		if (optional && !(encoder->used_columns[type] >> (COLUMN_FIRST_FIELD + i) & 1)) {
@@ -144,7 +151,7 @@ static void describe_type(struct block_encoder *encoder, enum event_type type, s
 		}
 		put_number(out,
 			   block_word_number(encoder, field ? field->key
-							    : event_flag_names[i - field_count]));
+							    : event_flag_names[i - first_flag]));
 		put_number(out, 2 * (field ? column_kind_of(field->kind) : COLUMN_FLAG) + optional);
 	}
 }

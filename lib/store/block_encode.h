@@ -55,8 +55,7 @@ void block_encoder_free(struct block_encoder *encoder);
  * code made for each type, with the pen in registers. All others use block_add_event.
  */
 
-#define ROW_MAX_BYTES \
-	(1 + BLOCK_MAX_COLUMNS / 8 + (COLUMN_FIRST_FIELD + EVENT_MAX_FIELDS) * VARINT_MAX_BYTES)
+#define ROW_MAX_BYTES (1 + BLOCK_MAX_COLUMNS / 8 + VALUE_COLUMNS * VARINT_MAX_BYTES)
 
 struct block_pen {
 	struct block_encoder *encoder;
@@ -86,7 +85,7 @@ static inline uint32_t block_name_number(struct block_encoder *encoder, const st
 
 static inline unsigned column_count(enum event_type type)
 {
-	return COLUMN_FIRST_FIELD + event_field_count(type) + EVENT_FLAG_COUNT;
+	return COLUMN_FIRST_FIELD + event_field_count(type) + SITE_COLUMNS + EVENT_FLAG_COUNT;
 }
 
 static inline void write_column(struct row_draft *row, unsigned place, uint64_t number)
@@ -129,6 +128,16 @@ ALWAYS_INLINE uint8_t *write_row(struct block_encoder *encoder, uint8_t *at, enu
 			     field_number(encoder, &event_schemas[type].fields[i], event->field[i],
 					  previous->field[i]));
 		previous->field[i] = event->field[i];
+	}
+	if (event->site != previous->site) {
+		previous->site = event->site;
+		write_column(&row, COLUMN_FIRST_FIELD + count + SITE_COLUMN,
+			     block_name_number(encoder, event->site));
+	}
+	if (event->function != previous->function) {
+		previous->function = event->function;
+		write_column(&row, COLUMN_FIRST_FIELD + count + FUNCTION_COLUMN,
+			     block_name_number(encoder, event->function));
 	}
 	if (row.changes)
 		encoder->used_columns[type] |= row.changes;

@@ -69,6 +69,9 @@ static void find_target(struct block_layout *layout)
 	for (unsigned bit = 0; column->kind == COLUMN_FLAG && bit < EVENT_FLAG_COUNT; bit++)
 		if (!strcmp(column->key, event_flag_names[bit]))
 			column->flag = 1U << bit;
+	for (unsigned i = 0; column->kind == COLUMN_TEXT && i < SITE_COLUMNS; i++)
+		if (!strcmp(column->key, site_schemas[i].key))
+			column->target = &layout->site[i];
 	while (column_joins_next(layout, place - nth - 1))
 		nth++;
 	for (unsigned i = 0; i < event_field_count(layout->type); i++) {
@@ -112,6 +115,7 @@ static struct block_layout *add_layout(struct block_description *description, si
 	for (unsigned i = 0; type < EVENT_TYPE_COUNT && i < event_field_count(type); i++)
 		if (event_schemas[type].fields[i].kind == FIELD_TEXT)
 			layout->values[COLUMN_FIRST_FIELD + i].text = description->names;
+	layout->site[SITE_COLUMN].text = layout->site[FUNCTION_COLUMN].text = description->names;
 	add_column(description, layout, NULL, COLUMN_INTEGER, true);
 	add_column(description, layout, NULL, COLUMN_TEXT, true)->choice = &api_choice;
 	add_column(description, layout, NULL, COLUMN_TEXT, true);

@@ -29,7 +29,8 @@ struct block_layout {
 	enum event_type type;	  /* EVENT_TYPE_COUNT if this release does not know it */
 	uint64_t unknown_choices; /* a bit for each column that holds one and is not optional */
 	unsigned flags;
-	union field values[COLUMN_FIRST_FIELD + EVENT_MAX_FIELDS]; /* the columns' targets */
+	/* The columns' targets. */
+	union field values[COLUMN_FIRST_FIELD + EVENT_MAX_FIELDS], site[SITE_COLUMNS];
 };
 
 /* What a payload begins with. A zeroed one is ready. */

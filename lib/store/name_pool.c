@@ -54,7 +54,7 @@ const struct name *name_pool_text(struct name_pool *pool, const char *text)
 
 const struct name *name_pool_copy(struct name_pool *pool, const struct name *name)
 {
-	return name_pool_add(pool, name->text, name->length);
+	return name ? name_pool_add(pool, name->text, name->length) : &name_empty;
 }
 
 void name_pool_free(struct name_pool *pool)

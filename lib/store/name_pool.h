@@ -14,6 +14,11 @@ struct name_pool {
 extern const struct name name_empty;
 extern const struct name name_overflow;
 
+static inline const struct name *name_or_empty(const struct name *name)
+{
+	return name ? name : &name_empty;
+}
+
 /* Text ends at its first NUL. Past the limits a new name gives name_overflow. */
 const struct name *name_pool_add(struct name_pool *pool, const char *text, size_t length);
 const struct name *name_pool_text(struct name_pool *pool, const char *text);
@@ -21,7 +26,7 @@ const struct name *name_pool_text(struct name_pool *pool, const char *text);
 /* Leaves room for the daemon's own names, such as `stop` and `unseen`, which carry meaning. */
 const struct name *name_pool_program_text(struct name_pool *pool, const char *text);
 
-/* This pool's equal of a name from elsewhere. */
+/* This pool's equal of a name from elsewhere. NULL gives the empty one. */
 const struct name *name_pool_copy(struct name_pool *pool, const struct name *name);
 
 void name_pool_free(struct name_pool *pool);

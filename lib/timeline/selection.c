@@ -133,6 +133,8 @@ static int add_event(struct selection *selection, struct event *event)
 		*process = timeline_process(selection->timeline, event->process);
 	event->flags |= selection->is_history ? EVENT_HISTORY : 0;
 	event->name = copy_name(selection, event->name);
+	event->site = copy_name(selection, event->site);
+	event->function = copy_name(selection, event->function);
 	for (unsigned i = 0; event_has_text(event->type) && i < event_field_count(event->type); i++)
 		if (schema[i].kind == FIELD_TEXT)
 			event->field[i].text = copy_name(selection, event->field[i].text);

@@ -14,7 +14,7 @@
 /* A record begins with the type, the API and the flags. */
 #define FIXED_BYTES 3
 
-_Static_assert(FIXED_BYTES + (2 + EVENT_MAX_FIELDS) * VARINT_MAX_BYTES <= SORTER_RECORD_MAX,
+_Static_assert(FIXED_BYTES + (4 + EVENT_MAX_FIELDS) * VARINT_MAX_BYTES <= SORTER_RECORD_MAX,
 	       "an event must fit in a record");
 
 void timeline_close(struct timeline *timeline)
@@ -108,6 +108,8 @@ int timeline_add(struct timeline *timeline, struct timeline_process *process,
 	*at++ = (uint8_t)event->flags;
 	at = varint_write(at, thread_of(timeline, process, event->tid)->index);
 	at = varint_write(at, event->name->index);
+	at = varint_write(at, name_or_empty(event->site)->index);
+	at = varint_write(at, name_or_empty(event->function)->index);
 #define WRITE(type) at = write_fields(at, type, event->field)
 	SWITCH_ON_EVENT_TYPE(event->type, WRITE);
 #undef WRITE
@@ -210,6 +212,8 @@ int timeline_next(struct timeline *timeline, struct event *event,
 	event->tid = (*thread)->tid;
 	event->process = &(*thread)->process->info;
 	event->name = name_at(timeline, get_number(&in));
+	event->site = name_at(timeline, get_number(&in));
+	event->function = name_at(timeline, get_number(&in));
 #define READ(type) read_fields(timeline, &in, type, event->field)
 	SWITCH_ON_EVENT_TYPE(event->type, READ);
 #undef READ

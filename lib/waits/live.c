@@ -7,6 +7,8 @@ static void copy_thread(struct name_pool *names, struct live_thread *copy,
 {
 	*copy = *thread;
 	copy->call = name_pool_copy(names, thread->call);
+	copy->site = name_pool_copy(names, thread->site);
+	copy->function = name_pool_copy(names, thread->function);
 	copy->range = name_pool_copy(names, thread->range);
 	copy->targets = NULL;
 	copy->target_count = 0;
@@ -15,6 +17,7 @@ static void copy_thread(struct name_pool *names, struct live_thread *copy,
 
 		*target = thread->targets[i];
 		target->name = name_pool_copy(names, target->name);
+		target->site = name_pool_copy(names, target->site);
 	}
 }
 
@@ -23,8 +26,12 @@ static void copy_comm(struct name_pool *names, struct live_comm *copy, const str
 	*copy = *comm;
 	copy->name = comm->name ? name_pool_copy(names, comm->name) : NULL;
 	copy->members = name_pool_copy(names, comm->members);
-	for (size_t i = 0; i < COMM_RECENT; i++)
+	copy->site = name_pool_copy(names, comm->site);
+	copy->function = name_pool_copy(names, comm->function);
+	for (size_t i = 0; i < COMM_RECENT; i++) {
 		copy->recent[i] = name_pool_copy(names, comm->recent[i]);
+		copy->recent_sites[i] = name_pool_copy(names, comm->recent_sites[i]);
+	}
 }
 
 struct live_process *live_add_process(struct live_state *state, const struct live_process *process)

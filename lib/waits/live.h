@@ -17,7 +17,8 @@ struct live_target {
 	int32_t peer;
 	int32_t tag;
 	uint64_t comm;
-	uint64_t seq; /* as in struct wait_target */
+	uint64_t seq;		 /* as in struct wait_target */
+	const struct name *site; /* of the call that began it, such as an MPI_Irecv; or empty */
 };
 
 struct live_thread {
@@ -31,6 +32,7 @@ struct live_thread {
 	int64_t quiet_ns;	  /* since it entered or left a call, or part of one completed */
 	struct live_target *targets;
 	size_t target_count;
+	const struct name *site, *function; /* of `call`, as in an event; or empty */
 };
 
 struct live_comm {
@@ -40,9 +42,10 @@ struct live_comm {
 	uint32_t place; /* 1 + the process's rank in it, or 0 if that is not known */
 	bool seq_unknown;
 	uint64_t entered;
-	const struct name *name;    /* may be NULL or empty */
-	const struct name *members; /* as the agent wrote it: parse with care */
-	const struct name *recent[COMM_RECENT];
+	const struct name *name;	    /* may be NULL or empty */
+	const struct name *members;	    /* as the agent wrote it: parse with care */
+	const struct name *site, *function; /* of the call that made it, or empty */
+	const struct name *recent[COMM_RECENT], *recent_sites[COMM_RECENT];
 };
 
 struct live_process {
@@ -69,7 +72,7 @@ struct live_state {
 	size_t process_count;
 };
 
-/* Appends a deep copy of a process, whose names may be from another pool. */
+/* Appends a deep copy of a process, whose names may be from another pool, and sites NULL. */
 struct live_process *live_add_process(struct live_state *state, const struct live_process *process);
 
 void live_process_free(struct live_process *process);

@@ -11,6 +11,19 @@ enum stored_comm_flag {
 	STORED_DETAILS = 2, /* a place and a name follow; format 1 has neither */
 };
 
+/* In a thread's or a communicator's flags: its sites follow the rest. Format 1 has none. */
+#define STORED_SITES (1U << 16)
+
+static void put_site(struct buffer *out, struct name_writer *names, const struct name *site)
+{
+	put_name(out, names, name_or_empty(site));
+}
+
+static const struct name *get_site(struct reader *in, struct name_reader *names, uint64_t flags)
+{
+	return flags & STORED_SITES ? get_name(in, names) : &name_empty;
+}
+
 static void put_target(struct buffer *out, struct name_writer *names,
 		       const struct live_target *target)
 {
@@ -36,7 +49,7 @@ static void put_thread(struct buffer *out, struct name_writer *names,
 		       const struct live_thread *thread)
 {
 	put_signed(out, thread->tid);
-	put_number(out, thread->flags);
+	put_number(out, thread->flags | STORED_SITES);
 	put_number(out, thread->api);
 	put_name(out, names, thread->call);
 	put_name(out, names, thread->range);
@@ -45,6 +58,10 @@ static void put_thread(struct buffer *out, struct name_writer *names,
 	put_number(out, thread->target_count);
 	for (size_t i = 0; i < thread->target_count; i++)
 		put_target(out, names, &thread->targets[i]);
+	put_site(out, names, thread->site);
+	put_site(out, names, thread->function);
+	for (size_t i = 0; i < thread->target_count; i++)
+		put_site(out, names, thread->targets[i].site);
 }
 
 static void get_thread(struct reader *in, struct name_reader *names, struct live_thread *thread)
@@ -58,6 +75,11 @@ static void get_thread(struct reader *in, struct name_reader *names, struct live
 	thread->quiet_ns = get_between(in, -EVENT_TIME_LIMIT, EVENT_TIME_LIMIT);
 	for (uint64_t left = get_below(in, LIMIT_WAIT_TARGETS + 1); left && !in->failed; left--)
 		get_target(in, names, ARRAY_PUSH(thread->targets, thread->target_count));
+	thread->site = get_site(in, names, thread->flags);
+	thread->function = get_site(in, names, thread->flags);
+	for (size_t i = 0; i < thread->target_count; i++)
+		thread->targets[i].site = get_site(in, names, thread->flags);
+	thread->flags &= ~STORED_SITES;
 }
 
 static void put_comm(struct buffer *out, struct name_writer *names, const struct live_comm *comm)
@@ -65,13 +87,18 @@ static void put_comm(struct buffer *out, struct name_writer *names, const struct
 	put_number(out, comm->api);
 	put_number(out, comm->id);
 	put_number(out, comm->size);
-	put_number(out, STORED_DETAILS | (comm->seq_unknown ? STORED_SEQ_UNKNOWN : 0));
+	put_number(out,
+		   STORED_SITES | STORED_DETAILS | (comm->seq_unknown ? STORED_SEQ_UNKNOWN : 0));
 	put_number(out, comm->place);
 	put_name(out, names, comm->name ? comm->name : &name_empty);
 	put_number(out, comm->entered);
 	put_name(out, names, comm->members);
 	for (size_t i = 0; i < COMM_RECENT; i++)
 		put_name(out, names, comm->recent[i]);
+	put_site(out, names, comm->site);
+	put_site(out, names, comm->function);
+	for (size_t i = 0; i < COMM_RECENT; i++)
+		put_site(out, names, comm->recent_sites[i]);
 }
 
 static void get_comm(struct reader *in, struct name_reader *names, struct live_comm *comm)
@@ -89,6 +116,10 @@ static void get_comm(struct reader *in, struct name_reader *names, struct live_c
 	comm->members = get_name(in, names);
 	for (size_t i = 0; i < COMM_RECENT; i++)
 		comm->recent[i] = get_name(in, names);
+	comm->site = get_site(in, names, flags);
+	comm->function = get_site(in, names, flags);
+	for (size_t i = 0; i < COMM_RECENT; i++)
+		comm->recent_sites[i] = get_site(in, names, flags);
 }
 
 static void put_process(struct buffer *out, struct name_writer *names,

@@ -102,6 +102,8 @@ static inline struct event any_event(const struct process_info *processes, struc
 	event.ts = (int64_t)any_magnitude(59) - 1000;
 	event.dur = event_is_span(event.type) ? (int64_t)any_magnitude(40) : 0;
 	event.name = any_name(names);
+	event.site = below(2) ? any_name(names) : &name_empty;
+	event.function = below(2) ? any_name(names) : &name_empty;
 	event.process = &processes[below(MADE_PROCESSES)];
 	for (unsigned i = 0; i < event_field_count(event.type); i++)
 		event.field[i] = any_field(&event_schemas[event.type].fields[i], names);

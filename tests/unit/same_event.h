@@ -11,6 +11,8 @@ static inline void assert_same_content(const struct event *found, const struct e
 	assert_int_equal(found->flags, wanted->flags);
 	assert_int_equal(found->tid, wanted->tid);
 	assert_string_equal(found->name->text, wanted->name->text);
+	assert_string_equal(found->site->text, wanted->site ? wanted->site->text : "");
+	assert_string_equal(found->function->text, wanted->function ? wanted->function->text : "");
 	for (unsigned i = 0; i < event_field_count(wanted->type); i++) {
 		if (event_schemas[wanted->type].fields[i].kind == FIELD_TEXT)
 			assert_string_equal(found->field[i].text->text,

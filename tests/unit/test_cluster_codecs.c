@@ -109,9 +109,11 @@ static void encode_a_deadlock(struct buffer *bytes, struct buffer *hang)
 	for (size_t i = 0; i < COMM_RECENT; i++)
 		comm.recent[i] = &name_empty;
 	for (int32_t rank = 0; rank < 2; rank++) {
-		struct live_target target = {TARGET_RECV, &name_empty, 1 - rank, TAG_ANY, 0, 0};
-		struct live_thread thread = {9,	      WAIT_IN_CALL, API_MPI, call, &name_empty,
-					     HOUR_NS, HOUR_NS,	    &target, 1};
+		struct live_target target = {TARGET_RECV, &name_empty, 1 - rank, TAG_ANY,
+					     0,		  0,	       NULL};
+		struct live_thread thread = {9,		  WAIT_IN_CALL, API_MPI, call,
+					     &name_empty, HOUR_NS,	HOUR_NS, &target,
+					     1,		  NULL,		NULL};
 
 		live_add_process(&state, &(struct live_process){
 						 .info = {(uint64_t)rank, 1, rank, 9, host, call},

@@ -29,6 +29,7 @@ static void emit_one(void)
 	do
 		*event = any_event(processes, &names);
 	while (!is_agents_type(event->type) || event->type == EVENT_LOST);
+	event->site = event->function = NULL;
 	event->ts = STEP_NS * (int64_t)emitted_count++;
 
 	const enum event_type form = below(2) ? event->type : long_form(event->type);

@@ -111,6 +111,7 @@ bool record_read(struct process *process, struct mapped_ring *ring, uint64_t hea
 		return false;
 	event->head = known.head;
 	event->name = known.name;
+	event->site = event->function = &name_empty;
 	ring->taken += record_words(record_form(header));
 	return true;
 }
@@ -140,6 +141,7 @@ ALWAYS_INLINE bool take_record(struct run *run, unsigned form, uint64_t header)
 		return false;
 	event.head = known->head;
 	event.name = known->name;
+	event.site = event.function = &name_empty;
 	block_pen_write(&run->pen, form_type(form), &event);
 	summary_count(run->summary, run->row, form_type(form), &event);
 	run->word += record_words(form);
