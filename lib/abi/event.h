@@ -33,6 +33,7 @@ enum event_type {
 	EVENT_HANDLE,
 	EVENT_COMM,
 	EVENT_REQUEST,
+	EVENT_SAMPLE,
 	EVENT_TYPE_COUNT
 };
 
@@ -141,6 +142,19 @@ enum request_field {
 	REQUEST_ACTION,
 	REQUEST_FIELDS
 };
+/*
+ * A `sample` event is a run of a thread's samples that found the same stack, and spans the time
+ * that they stand for. Its name is the innermost function, and its site the program's innermost
+ * frame.
+ */
+enum sample_field {
+	SAMPLE_STACK, /* the functions, outermost first, joined by ; */
+	SAMPLE_COUNT,
+	SAMPLE_STATE,
+	SAMPLE_HELPER, /* the pid of the thread's process, if that is only a descendant of this one
+			*/
+	SAMPLE_FIELDS
+};
 #define EVENT_MAX_FIELDS KERNEL_FIELDS
 
 enum timing {
@@ -167,6 +181,12 @@ enum request_action {
 	ACTION_FREE, /* the program gave it up while it was under way */
 	ACTION_FAIL,
 	REQUEST_ACTION_COUNT
+};
+enum sample_state {
+	SAMPLE_RUNNING, /* or ready to run */
+	SAMPLE_BLOCKED,
+	SAMPLE_MISSED, /* its stack is only the reason, in brackets */
+	SAMPLE_STATE_COUNT
 };
 enum reduction {
 	REDUCE_NONE,
@@ -197,7 +217,7 @@ static inline unsigned event_field_count(enum event_type type)
 		[EVENT_COUNTER] = COUNTER_FIELDS, [EVENT_PROCESS] = PROCESS_FIELDS,
 		[EVENT_FAULT] = FAULT_FIELDS,	  [EVENT_LOST] = LOST_FIELDS,
 		[EVENT_HANDLE] = HANDLE_FIELDS,	  [EVENT_COMM] = COMM_FIELDS,
-		[EVENT_REQUEST] = REQUEST_FIELDS,
+		[EVENT_REQUEST] = REQUEST_FIELDS, [EVENT_SAMPLE] = SAMPLE_FIELDS,
 	};
 	return counts[type];
 }
@@ -206,14 +226,14 @@ static inline bool event_is_span(enum event_type type)
 {
 	const unsigned spans = 1U << EVENT_KERNEL | 1U << EVENT_COPY | 1U << EVENT_CALL |
 			       1U << EVENT_SEND | 1U << EVENT_RECV | 1U << EVENT_COLL |
-			       1U << EVENT_RANGE;
+			       1U << EVENT_RANGE | 1U << EVENT_SAMPLE;
 	return spans >> type & 1;
 }
 
 /* Whether any of its fields is a FIELD_TEXT. */
 static inline bool event_has_text(enum event_type type)
 {
-	return type == EVENT_PROCESS || type == EVENT_COMM;
+	return type == EVENT_PROCESS || type == EVENT_COMM || type == EVENT_SAMPLE;
 }
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
@@ -267,6 +287,7 @@ extern const char *const copy_kind_names[COPY_KIND_COUNT];
 extern const char *const timing_names[1 + TIMING_HOST + 1]; /* "", and then by enum timing */
 extern const char *const process_action_names[PROCESS_DIED + 1];
 extern const char *const request_action_names[REQUEST_ACTION_COUNT];
+extern const char *const sample_state_names[SAMPLE_STATE_COUNT];
 extern const char *const reduction_names[REDUCTION_COUNT];
 
 /* clang-format off */
@@ -316,6 +337,8 @@ static const struct event_schema event_schemas[EVENT_TYPE_COUNT] = {
 		OPTIONAL("remote_size", FIELD_INTEGER)}},
 	[EVENT_REQUEST] = {"request", {NUMBER("request"),
 		CHOICE("action", request_action_names, false)}},
+	[EVENT_SAMPLE] = {"sample", {ALWAYS("stack", FIELD_TEXT), NUMBER("count"),
+		CHOICE("state", sample_state_names, false), OPTIONAL("helper", FIELD_INTEGER)}},
 };
 #undef ALWAYS
 #undef NUMBER

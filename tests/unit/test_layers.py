@@ -15,7 +15,7 @@ SOURCE = Path(__file__).resolve().parents[2]
 # belongs to the part that holds it.
 PARTS = """
     lib/abi lib/base lib/text lib/ctl lib/client lib/store lib/jsonl lib/archive lib/totals
-    lib/alerts lib/waits lib/timeline lib/analysis lib/views lib/export
+    lib/alerts lib/waits lib/timeline lib/stacks lib/analysis lib/views lib/export
 
     fs/daemon/session fs/daemon/ingest/process fs/daemon/ingest fs/daemon/control fs/daemon/cluster
     fs/daemon/watch fs/daemon/files fs/daemon/mount fs/daemon/socket fs/daemon

@@ -23,11 +23,12 @@ enum source {
 	SOURCE_DEVICE,
 	SOURCE_HANDLES,
 	SOURCE_COUNTERS,
+	SOURCE_SAMPLES,
 	SOURCE_HOST,
 	SOURCE_COUNT = SOURCE_HOST + API_COUNT
 };
-static const char *const source_names[] = {"session", "annotations", "device",
-					   "handles", "counters",    "host"};
+static const char *const source_names[] = {"session",  "annotations", "device", "handles",
+					   "counters", "samples",     "host"};
 
 /* A type that is not here is the session's. */
 static const enum source sources[EVENT_TYPE_COUNT] = {
@@ -37,6 +38,7 @@ static const enum source sources[EVENT_TYPE_COUNT] = {
 	[EVENT_RANGE] = SOURCE_ANNOTATIONS, [EVENT_MARK] = SOURCE_ANNOTATIONS,
 	[EVENT_COUNTER] = SOURCE_COUNTERS,  [EVENT_HANDLE] = SOURCE_HANDLES,
 	[EVENT_COMM] = SOURCE_HOST,	    [EVENT_REQUEST] = SOURCE_HOST,
+	[EVENT_SAMPLE] = SOURCE_SAMPLES,
 };
 
 /* These two are laid out as `layout` declares them. */

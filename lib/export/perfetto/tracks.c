@@ -29,6 +29,7 @@ struct thread_tracks {
 	int64_t *ends; /* of the open slices, the innermost last */
 	uint32_t depth, capacity;
 	struct lanes crossing; /* for spans that do not nest */
+	struct lanes samples;
 };
 
 /* Perfetto takes equal numbers for one process or thread, but hosts and containers repeat them. */
@@ -196,6 +197,11 @@ uint64_t tracks_place_span(struct tracks *tracks, const struct event *span,
 
 	if (span->type == EVENT_KERNEL || span->type == EVENT_COPY)
 		return place_on_queue(tracks, span, thread->process);
+	if (span->type == EVENT_SAMPLE) {
+		if (!own->samples.name)
+			own->samples.name = must_format("thread %d, samples", thread->tid);
+		return place_in_lane(tracks, &own->samples, span, thread->process);
+	}
 	end_slices(tracks, own, span->ts);
 	if (own->depth == DEPTH_MAX || (own->depth && own->ends[own->depth - 1] < end)) {
 		if (!own->crossing.name)
@@ -215,6 +221,7 @@ void tracks_close(struct tracks *tracks)
 	for (size_t i = 0; i < tracks->timeline->threads.count; i++) {
 		end_slices(tracks, &tracks->threads[i], INT64_MAX);
 		close_lanes(tracks, &tracks->threads[i].crossing);
+		close_lanes(tracks, &tracks->threads[i].samples);
 		free(tracks->threads[i].ends);
 	}
 	for (size_t i = 0; i < tracks->queues.count; i++)

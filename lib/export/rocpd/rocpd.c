@@ -54,7 +54,7 @@ static const struct name *category_of(struct timeline *timeline, enum event_type
 	if (known_categories[type])
 		return timeline_name(timeline, known_categories[type]);
 
-	SCOPED char *text = event_is_span(type)
+	SCOPED char *text = event_is_span(type) && type != EVENT_SAMPLE
 				    ? must_format("%s_API", api_names[api])
 				    : must_format("GPUTRACE_%s", event_schemas[type].type);
 
@@ -288,8 +288,9 @@ static void add_host_event(struct rocpd *rocpd, const struct event *event, int64
 	const int64_t name = string_id(rocpd, event->name);
 	const char *arguments = arguments_of(rocpd, event, 0);
 
-	/* As a region, a nested event would count its call's time again. */
-	if (event_is_span(event->type) && !(event->flags & EVENT_NESTED)) {
+	/* As a region, a nested event or a sample would count a call's time again. */
+	if (event_is_span(event->type) && event->type != EVENT_SAMPLE &&
+	    !(event->flags & EVENT_NESTED)) {
 		rocpd_insert(database, ROW_REGION, arguments,
 			     NUMBERS(SPAN_OF(rocpd, event), event_id, name));
 		return;

@@ -8,7 +8,8 @@
 /* The types that only the daemon makes would let a program forge its own state. */
 static inline bool is_agents_type(unsigned type)
 {
-	return type < EVENT_TYPE_COUNT && type != EVENT_PROCESS && type != EVENT_CONTROL;
+	return type < EVENT_TYPE_COUNT && type != EVENT_PROCESS && type != EVENT_CONTROL &&
+	       type != EVENT_SAMPLE;
 }
 
 /* Copies and checks the record at ring->taken, and moves that past it. False if it is none. */
