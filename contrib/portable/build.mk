@@ -13,7 +13,7 @@ LIB_LIBS := $(call as_static,$(LIB_LIBS) -lurcu-common) -ldl -lm
 DAEMON_LIBS := $(call as_static,$(DAEMON_LIBS))
 CLI_LIBS := $(call as_static,$(CLI_LIBS))
 TOP_LIBS := $(call as_static,$(TOP_LIBS))
-ATTACH_LIBS := $(call as_static,$(call package_libs,--static libdw))
+INSPECT_LIBS := $(call as_static,$(call package_libs,--static libdw))
 
 # Distributions compile liburcu-bp.a for programs only, so the agent's copy goes beside it.
 URCU_LIBRARY := $(shell $(CC) -print-file-name=liburcu-bp.so)

@@ -5,11 +5,11 @@
 #include <unistd.h>
 
 #include "fs/attach/handshake.h"
-#include "fs/attach/identity.h"
 #include "fs/attach/inject.h"
 #include "fs/attach/news.h"
 #include "fs/attach/ranks.h"
 #include "fs/attach/refusals.h"
+#include "fs/inspect/identity.h"
 #include "lib/base/memory.h"
 #include "lib/text/units.h"
 
@@ -55,9 +55,10 @@ static int for_each(struct pid_list targets, const struct attach_request *reques
 	return 0;
 }
 
-static int serve(const struct attach_request *request, struct failure *why)
+static int serve(const struct helper_user *user, const struct attach_request *request,
+		 struct failure *why)
 {
-	int error = become_caller(&request->caller, why);
+	int error = become_caller(user, why);
 	const pid_t pid = error ? 0 : pid_from_caller(request->pid);
 
 	if (!error)
@@ -83,16 +84,18 @@ static int serve(const struct attach_request *request, struct failure *why)
 
 int main(void)
 {
+	struct helper_user user;
 	struct attach_request request;
 	struct failure why = {""};
 
-	if (recv(STDIN_FILENO, &request, sizeof(request), MSG_TRUNC) != sizeof(request)) {
+	if (!receive_user(&user) ||
+	    recv(STDIN_FILENO, &request, sizeof(request), MSG_TRUNC) != sizeof(request)) {
 		fputs("gputrace-attach: only the daemon of the same version runs this; use `gputrace attach`\n",
 		      stderr);
 		return 2;
 	}
 
-	const int error = serve(&request, &why);
+	const int error = serve(&user, &request, &why);
 
 	news_send(NEWS_DONE, error, error ? why.text : "");
 	return 0;

@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "fs/attach/identity.h"
+#include "fs/inspect/identity.h"
 #include "lib/abi/attach_mailbox.h"
 #include "lib/base/io.h"
 #include "lib/base/memory.h"

@@ -1,7 +1,4 @@
-/*
- * Between the daemon and gputrace-attach, over a SOCK_SEQPACKET socket that is the latter's
- * standard input: one request, and then news up to NEWS_DONE.
- */
+/* Between the daemon and gputrace-attach, after helper.h's message: a request, then news. */
 #pragma once
 
 #include <limits.h>
@@ -11,22 +8,11 @@
 #include "lib/abi/limits.h"
 #include "lib/base/failure.h"
 
-#define ATTACH_GROUPS 256
 #define INJECTOR_PATH "libexec/gputrace-attach"
 /* Starts the lines of `log` that `gputrace attach` also prints. */
 #define ATTACH_WARNING "attach warning: "
 
-/* Whose rights the attach has. */
-struct attach_caller {
-	uid_t uid;
-	gid_t gid;
-	pid_t pid;
-	size_t group_count;
-	gid_t groups[ATTACH_GROUPS];
-};
-
 struct attach_request {
-	struct attach_caller caller;
 	pid_t pid; /* as the caller sees it */
 	bool only_checks;
 	char session[LIMIT_SESSION_NAME + 1];

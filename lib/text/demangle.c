@@ -30,6 +30,7 @@
 
 struct work {
 	const char *name;
+	int options;
 	bool is_done;
 	size_t size;
 	char text[DEMANGLED_BYTES_MAX];
@@ -69,7 +70,7 @@ static int run_child(void *context)
 	sigprocmask(SIG_UNBLOCK, &endings, NULL);
 	setitimer(ITIMER_PROF, &(struct itimerval){.it_value.tv_usec = CPU_LIMIT_US}, NULL);
 	work->is_done = cplus_demangle_v3_callback(
-		work->name, DMGL_PARAMS | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT, collect, work);
+		work->name, work->options | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT, collect, work);
 	return 0;
 }
 
@@ -89,7 +90,7 @@ static void run_apart(struct work *work, char *stack_top)
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
-char *demangle(const char *name)
+static char *demangle_with(const char *name, int options)
 {
 	const size_t length = strnlen(name, LIMIT_NAME_BYTES + 1);
 
@@ -107,6 +108,7 @@ char *demangle(const char *name)
 	if (work != MAP_FAILED && stack != MAP_FAILED &&
 	    !mprotect(stack + guard, STACK_BYTES, access)) {
 		work->name = name;
+		work->options = options;
 		run_apart(work, stack + guard + STACK_BYTES);
 		result = work->is_done ? must_strdup(work->text) : NULL;
 	}
@@ -115,4 +117,14 @@ char *demangle(const char *name)
 	if (stack != MAP_FAILED)
 		munmap(stack, guard + STACK_BYTES);
 	return result;
+}
+
+char *demangle(const char *name)
+{
+	return demangle_with(name, DMGL_PARAMS);
+}
+
+char *demangle_function(const char *name)
+{
+	return demangle_with(name, 0);
 }

@@ -11,3 +11,6 @@
  * DEMANGLED_BYTES_MAX or a tenth of a second to spell out. Any bytes are safe, on any thread.
  */
 char *demangle(const char *name);
+
+/* The same without the parameters and the result's type. */
+char *demangle_function(const char *name);

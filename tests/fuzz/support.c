@@ -131,8 +131,9 @@ void put_made_live_state(struct buffer *out)
 					     .name = name,
 					     .peer = (int32_t)below(6) + PEER_ANY,
 					     .seq = 2};
-		struct live_thread thread = {rank + 1,	WAIT_IN_CALL, API_MPI, name, name,
-					     minute_ns, minute_ns,    &target, 1};
+		struct live_thread thread = {rank + 1, WAIT_IN_CALL, API_MPI,	name,
+					     name,     minute_ns,    minute_ns, &target,
+					     1,	       name,	     name};
 		struct live_comm comm = {.api = API_MPI,
 					 .size = 4,
 					 .entered = 1 + below(2),

@@ -3,18 +3,14 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/queue.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "fs/daemon/ingest/collector.h"
 #include "fs/daemon/ingest/processes.h"
 #include "fs/daemon/session/daemon.h"
+#include "fs/daemon/session/helper.h"
 #include "fs/daemon/session/log.h"
 #include "lib/abi/attach_mailbox.h"
 #include "lib/base/memory.h"
@@ -28,8 +24,7 @@
 struct attempt {
 	struct session *session;
 	const struct caller *caller;
-	pid_t injector;
-	int socket;
+	struct helper injector;
 	int thousandths;
 	pid_t *targets; /* so far; only the attempt's own thread changes them */
 	size_t target_count;
@@ -67,7 +62,7 @@ static void invite(struct attempt *attempt, pid_t pid)
 		LIST_INSERT_HEAD(&attempts, attempt, link);
 	*ARRAY_PUSH(attempt->targets, attempt->target_count) = pid;
 	pthread_mutex_unlock(&attempts_lock);
-	send(attempt->socket, "", 1, MSG_NOSIGNAL);
+	send(attempt->injector.socket, "", 1, MSG_NOSIGNAL);
 }
 
 static void end_invitations(struct attempt *attempt)
@@ -78,54 +73,20 @@ static void end_invitations(struct attempt *attempt)
 	pthread_mutex_unlock(&attempts_lock);
 }
 
-static int start_injector(struct attempt *attempt, struct failure *why)
-{
-	posix_spawn_file_actions_t files;
-	int ends[2];
-
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
-		return FAIL(why, errno, "cannot attach: %s", strerror(errno));
-
-	SCOPED char *path = installed_path(INJECTOR_PATH);
-
-	posix_spawn_file_actions_init(&files);
-	posix_spawn_file_actions_adddup2(&files, ends[1], STDIN_FILENO);
-
-	const int error = posix_spawn(&attempt->injector, path, &files, NULL,
-				      (char *[]){path, NULL}, environ);
-
-	posix_spawn_file_actions_destroy(&files);
-	close(ends[1]);
-	attempt->socket = ends[0];
-	if (error) {
-		close(ends[0]);
-		failure_set(why,
-			    "cannot run %s: %s; it is built where libdw's headers are (libdw-dev)",
-			    path, strerror(error));
-	}
-	return -error;
-}
-
 static void send_request(const struct attempt *attempt, pid_t pid, bool only_checks)
 {
-	const struct caller *caller = attempt->caller;
-	struct attach_request request = {
-		{caller->uid, caller->gid, caller->pid, .group_count = caller->group_count},
-		pid,
-		.only_checks = only_checks};
+	struct attach_request request = {.pid = pid, .only_checks = only_checks};
 	SCOPED char *agent = installed_path("lib/" AGENT_FILE_NAME);
 
-	_Static_assert(CALLER_GROUPS == ATTACH_GROUPS, "the request holds all of the groups");
-	memcpy(request.caller.groups, caller->groups, sizeof(request.caller.groups));
 	snprintf(request.session, sizeof(request.session), "%s", attempt->session->name);
 	snprintf(request.agent, sizeof(request.agent), "%s", agent);
 	snprintf(request.socket, sizeof(request.socket), "%s", this_daemon.place.socket);
-	send(attempt->socket, &request, sizeof(request), MSG_NOSIGNAL);
+	send(attempt->injector.socket, &request, sizeof(request), MSG_NOSIGNAL);
 }
 
 static int follow_news(struct attempt *attempt, struct failure *why)
 {
-	struct pollfd readable = {.fd = attempt->socket, .events = POLLIN};
+	struct pollfd readable = {.fd = attempt->injector.socket, .events = POLLIN};
 	struct attach_news news;
 
 	for (int looks_alone = 0; looks_alone < GRACE_LOOKS;) {
@@ -133,10 +94,10 @@ static int follow_news(struct attempt *attempt, struct failure *why)
 			if ((looks_alone ||
 			     caller_has_left(attempt->caller, attempt->thousandths)) &&
 			    !looks_alone++)
-				shutdown(attempt->socket, SHUT_WR);
+				shutdown(attempt->injector.socket, SHUT_WR);
 			continue;
 		}
-		if (recv(attempt->socket, &news, sizeof(news), 0) != sizeof(news))
+		if (recv(attempt->injector.socket, &news, sizeof(news), 0) != sizeof(news))
 			return FAIL(why, EIO,
 				    "gputrace-attach was killed; the job runs on, untraced");
 		switch (news.kind) {
@@ -162,17 +123,13 @@ static int follow_news(struct attempt *attempt, struct failure *why)
 
 static int run_injector(struct attempt *attempt, pid_t pid, bool only_checks, struct failure *why)
 {
-	int error = start_injector(attempt, why);
+	int error = helper_start(&attempt->injector, INJECTOR_PATH, NULL, attempt->caller, why);
 
 	if (error)
 		return error;
 	send_request(attempt, pid, only_checks);
 	error = follow_news(attempt, why);
-	close(attempt->socket);
-	if (error == -EINTR)
-		kill(attempt->injector, SIGKILL);
-	while (waitpid(attempt->injector, NULL, 0) < 0 && errno == EINTR)
-		continue;
+	helper_end(&attempt->injector, error == -EINTR);
 	end_invitations(attempt);
 	return error;
 }

@@ -1,10 +1,11 @@
-#include "fs/attach/identity.h"
+#include "fs/inspect/identity.h"
 
 #include <errno.h>
 #include <grp.h>
 #include <linux/capability.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -21,7 +22,7 @@ static uint64_t capabilities_of(pid_t pid)
 }
 
 /* Root in a container has fewer than we do, and those of another user namespace count for none. */
-static uint64_t shared_capabilities(const struct attach_caller *caller)
+static uint64_t shared_capabilities(const struct helper_user *caller)
 {
 	if (caller->uid != 0 ||
 	    proc_namespace(caller->pid, "ns/user") != proc_namespace(getpid(), "ns/user"))
@@ -40,12 +41,17 @@ static long keep_capabilities(uint64_t kept)
 }
 
 /* Even an unchanged list is refused in a user namespace that maps one id. */
-static bool take_groups(const struct attach_caller *caller)
+static bool take_groups(const struct helper_user *caller)
 {
 	return !setgroups(caller->group_count, caller->groups) || caller->uid == 0;
 }
 
-int become_caller(const struct attach_caller *caller, struct failure *why)
+bool receive_user(struct helper_user *user)
+{
+	return recv(STDIN_FILENO, user, sizeof(*user), MSG_TRUNC) == sizeof(*user);
+}
+
+int become_caller(const struct helper_user *caller, struct failure *why)
 {
 	const uint64_t capabilities = shared_capabilities(caller);
 	pid_t ids[PID_LEVELS_MAX];

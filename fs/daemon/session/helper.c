@@ -1,0 +1,64 @@
+#include "fs/daemon/session/helper.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "lib/base/memory.h"
+#include "lib/client/client.h"
+
+static void send_user(int socket, const struct caller *caller)
+{
+	struct helper_user user;
+
+	_Static_assert(CALLER_GROUPS == HELPER_GROUPS, "the message holds all of the groups");
+	memset(&user, 0, sizeof(user));
+	user.uid = caller->uid;
+	user.gid = caller->gid;
+	user.pid = caller->pid;
+	user.group_count = caller->group_count;
+	memcpy(user.groups, caller->groups, caller->group_count * sizeof(gid_t));
+	send(socket, &user, sizeof(user), MSG_NOSIGNAL);
+}
+
+int helper_start(struct helper *helper, const char *program, const char *mode,
+		 const struct caller *user, struct failure *why)
+{
+	SCOPED char *path = installed_path(program);
+	posix_spawn_file_actions_t files;
+	int ends[2];
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
+		return FAIL(why, errno, "cannot run %s: %s", path, strerror(errno));
+	posix_spawn_file_actions_init(&files);
+	posix_spawn_file_actions_adddup2(&files, ends[1], STDIN_FILENO);
+
+	const int error = posix_spawn(&helper->pid, path, &files, NULL,
+				      (char *[]){path, (char *)mode, NULL}, environ);
+
+	posix_spawn_file_actions_destroy(&files);
+	close(ends[1]);
+	if (error) {
+		close(ends[0]);
+		return FAIL(why, error,
+			    "cannot run %s: %s; it is built where libdw's headers are (libdw-dev)",
+			    path, strerror(error));
+	}
+	helper->socket = ends[0];
+	send_user(helper->socket, user);
+	return 0;
+}
+
+void helper_end(struct helper *helper, bool kills)
+{
+	close(helper->socket);
+	if (kills)
+		kill(helper->pid, SIGKILL);
+	while (waitpid(helper->pid, NULL, 0) < 0 && errno == EINTR)
+		continue;
+	*helper = (struct helper){.socket = -1};
+}
