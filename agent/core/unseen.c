@@ -17,7 +17,7 @@ void agent_unseen(enum api api, const char *format, ...)
 	vsnprintf(reason, sizeof(reason), format, arguments);
 	va_end(arguments);
 	agent_thread();
-	agent_log("unseen: %s: %s", api_names[api], reason);
+	agent_log(UNSEEN_NOTE "%s: %s", api_names[api], reason);
 	identity_add_apis(SOURCE_OF(api) << UNSEEN_SHIFT);
 	errno = saved_errno;
 }

@@ -1,7 +1,9 @@
 /* Telling the daemon how the process ends. Whatever ends it without passing here is a death. */
 #include <stdarg.h>
+#include <stdlib.h>
 #include <unistd.h>
 
+#include "agent/core/base/identity.h"
 #include "agent/core/runtime.h"
 #include "agent/core/session/link.h"
 #include "agent/hook/hook.h"
@@ -36,11 +38,28 @@ __attribute__((destructor)) static void on_normal_exit(void)
 	announce(ENDING_EXIT);
 }
 
+/* A launcher reaps its ranks at once, and before Linux 6.16 the kernel then forgets the status. */
+static void announce_status(int status, void *unused)
+{
+	(void)unused;
+	if (is_traced_process())
+		identity_publish_exit(agent_page, status);
+}
+
+__attribute__((constructor)) static void await_exit(void)
+{
+	const int saved = errno;
+
+	on_exit(announce_status, NULL);
+	errno = saved;
+}
+
 static void hooked_exit(int status)
 {
 	__typeof__(&hooked_exit) const real = hook_door(API_NONE)->real;
 
 	announce_abrupt(ENDING_EXIT);
+	announce_status(status, NULL);
 	real(status);
 }
 

@@ -109,7 +109,11 @@ enum process_field {
 	PROCESS_ACTION,
 	PROCESS_HOST,
 	PROCESS_COMMAND,
-	PROCESS_CALL, /* the call it died in, or no name */
+	PROCESS_CALL,	/* the call it died in, or no name */
+	PROCESS_STATUS, /* 1 + its exit status, or 0 */
+	PROCESS_SIGNAL, /* that ended it, or 0 */
+	PROCESS_ROLE,
+	PROCESS_ATTEMPT, /* 1 + how often its launcher had restarted the job, or 0 if not known */
 	PROCESS_FIELDS
 };
 enum fault_field {
@@ -173,6 +177,12 @@ enum process_action {
 	PROCESS_JOIN,
 	PROCESS_LEAVE,
 	PROCESS_DIED
+};
+enum process_role {
+	PROCESS_ROLE_UNKNOWN,
+	PROCESS_IS_RANK,
+	PROCESS_IS_HELPER, /* a rank's child, such as a data loader */
+	PROCESS_ROLE_COUNT
 };
 enum request_action {
 	ACTION_START,
@@ -286,6 +296,7 @@ extern const char *const event_flag_names[EVENT_FLAG_COUNT]; /* by bit */
 extern const char *const copy_kind_names[COPY_KIND_COUNT];
 extern const char *const timing_names[1 + TIMING_HOST + 1]; /* "", and then by enum timing */
 extern const char *const process_action_names[PROCESS_DIED + 1];
+extern const char *const process_role_names[PROCESS_ROLE_COUNT];
 extern const char *const request_action_names[REQUEST_ACTION_COUNT];
 extern const char *const sample_state_names[SAMPLE_STATE_COUNT];
 extern const char *const reduction_names[REDUCTION_COUNT];
@@ -327,7 +338,9 @@ static const struct event_schema event_schemas[EVENT_TYPE_COUNT] = {
 	[EVENT_COUNTER] = {"counter", {ALWAYS("value", FIELD_REAL)}},
 	[EVENT_PROCESS] = {"process", {CHOICE("action", process_action_names, false),
 		ALWAYS("host", FIELD_TEXT), ALWAYS("command", FIELD_TEXT),
-		OPTIONAL("call", FIELD_TEXT)}},
+		OPTIONAL("call", FIELD_TEXT), OPTIONAL("status", FIELD_ORDINAL),
+		OPTIONAL("signal", FIELD_INTEGER), CHOICE("role", process_role_names, true),
+		OPTIONAL("attempt", FIELD_ORDINAL)}},
 	[EVENT_CONTROL] = {.type = "control"},
 	[EVENT_FAULT] = {"fault", {NUMBER("rule"), NUMBER("peer"), NUMBER("delay")}},
 	[EVENT_LOST] = {"lost", {NUMBER("count")}},

@@ -77,6 +77,15 @@ struct page_status {
 	_Atomic int64_t events_due;
 };
 
+/* Written by the agent. An older one leaves it zeroed. */
+struct page_life {
+	_Atomic uint32_t attempt; /* how often the launcher has restarted the job */
+	_Atomic uint32_t
+		local_size; /* so many of the job's ranks, or all, are on this node; or 0 */
+	_Atomic uint32_t exit_status;	  /* 1 + what it has given to exit, or 0 */
+	_Atomic uint32_t had_lost_parent; /* by then */
+};
+
 enum target_kind {
 	TARGET_SEND,
 	TARGET_RECV,
@@ -200,6 +209,8 @@ enum name_kind {
 	NAME_DEFINITION, /* takes the next id, from NAME_FIRST */
 	NAME_NOTE,	 /* a line for the session's log */
 };
+/* How a note begins that tells of activity which cannot be traced. */
+#define UNSEEN_NOTE "unseen: "
 struct name_entry {
 	uint32_t kind : 8;
 	uint32_t length : 24; /* with the NUL */
@@ -218,6 +229,7 @@ struct page {
 	struct page_control control;
 	_Alignas(128) struct page_status status;
 	struct shared_comm comms[LIMIT_COMMUNICATORS];
+	struct page_life life; /* in what was padding */
 	struct shared_thread threads[LIMIT_THREADS];
 	char name_log[LIMIT_NAME_LOG_BYTES];
 	struct shared_comm_details comm_details[LIMIT_COMMUNICATORS];

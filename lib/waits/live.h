@@ -4,6 +4,7 @@
 #include "lib/abi/page.h"
 #include "lib/store/name_pool.h"
 #include "lib/totals/process_state.h"
+#include "lib/waits/ending.h"
 
 /*
  * The daemon drains and looks at the pages this often, so ages that it has to observe can be this
@@ -59,6 +60,11 @@ struct live_process {
 	size_t thread_count;
 	struct live_comm *comms;
 	size_t comm_count;
+	struct ending ending;
+	bool is_helper;	     /* a child of its rank's own process */
+	uint32_t attempt;    /* as in struct page_life */
+	uint32_t local_size; /* likewise */
+	uint64_t io_bytes;   /* that it has read and written, or 0 */
 };
 
 /*

@@ -122,6 +122,50 @@ static void get_comm(struct reader *in, struct name_reader *names, struct live_c
 		comm->recent_sites[i] = get_site(in, names, flags);
 }
 
+/* In the word that format 1 has only for the first. */
+enum stored_process_flag {
+	STORED_SUSPENDED = 1,
+	STORED_LIFE = 2, /* what put_life writes follows */
+	STORED_HELPER = 4,
+	STORED_STATUS = 8,
+	STORED_BY_EXEC = 16,
+	STORED_LOST_PARENT = 32,
+};
+
+static void put_life(struct buffer *out, const struct live_process *process)
+{
+	const struct ending *ending = &process->ending;
+
+	put_number(out, STORED_LIFE | (process->is_suspended ? STORED_SUSPENDED : 0) |
+				(process->is_helper ? STORED_HELPER : 0) |
+				(ending->has_status ? STORED_STATUS : 0) |
+				(ending->is_by_exec ? STORED_BY_EXEC : 0) |
+				(ending->had_lost_parent ? STORED_LOST_PARENT : 0));
+	put_number(out, ending->status);
+	put_number(out, ending->signal);
+	put_number(out, process->attempt);
+	put_number(out, process->local_size);
+	put_number(out, process->io_bytes);
+}
+
+static void get_life(struct reader *in, struct live_process *process)
+{
+	const uint64_t flags = get_number(in);
+
+	process->is_suspended = flags & STORED_SUSPENDED;
+	if (!(flags & STORED_LIFE))
+		return;
+	process->is_helper = flags & STORED_HELPER;
+	process->ending.has_status = flags & STORED_STATUS;
+	process->ending.is_by_exec = flags & STORED_BY_EXEC;
+	process->ending.had_lost_parent = flags & STORED_LOST_PARENT;
+	process->ending.status = (uint8_t)get_number(in);
+	process->ending.signal = (uint8_t)get_number(in);
+	process->attempt = (uint32_t)get_below(in, LIMIT_RANK);
+	process->local_size = (uint32_t)get_below(in, LIMIT_RANK);
+	process->io_bytes = get_number(in);
+}
+
 static void put_process(struct buffer *out, struct name_writer *names,
 			const struct live_process *process)
 {
@@ -129,7 +173,7 @@ static void put_process(struct buffer *out, struct name_writer *names,
 	put_signed(out, process->world_size);
 	put_number(out, process->state);
 	put_number(out, process->flags);
-	put_number(out, process->is_suspended);
+	put_life(out, process);
 	put_signed(out, process->ended_ns);
 	put_number(out, process->thread_count);
 	for (size_t i = 0; i < process->thread_count; i++)
@@ -147,7 +191,7 @@ static void get_process(struct reader *in, struct name_reader *names, struct liv
 	process->world_size = (int32_t)get_between(in, 0, LIMIT_RANK);
 	process->state = (enum process_state)get_below(in, PROCESS_STATE_COUNT);
 	process->flags = (unsigned)get_number(in);
-	process->is_suspended = get_number(in);
+	get_life(in, process);
 	process->ended_ns = get_between(in, -EVENT_TIME_LIMIT, EVENT_TIME_LIMIT);
 	for (uint64_t left = get_below(in, LIMIT_THREADS + 1); left && !in->failed; left--)
 		get_thread(in, names, ARRAY_PUSH(process->threads, process->thread_count));

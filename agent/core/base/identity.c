@@ -15,6 +15,8 @@ static _Atomic int32_t rank = -1, world_size;
 static _Atomic uint32_t status_flags, apis_seen;
 static _Atomic uint64_t job;
 static _Atomic bool rank_is_offered;
+static _Atomic uint32_t attempt, local_size;
+static _Atomic pid_t parent; /* when it joined */
 
 static int32_t small_number(const char *variable)
 {
@@ -32,6 +34,25 @@ static const struct launcher *find_launcher(void)
 		    small_number(launchers[i].rank) >= 0)
 			return &launchers[i];
 	return NULL;
+}
+
+/* Of the first that is set, or -1. */
+static int32_t first_number(const char *const *variables)
+{
+	while (*variables && small_number(*variables) < 0)
+		variables++;
+	return small_number(*variables);
+}
+
+static void learn_life(const struct launcher *launcher)
+{
+	const int32_t restarts = first_number(attempt_variables);
+	const int32_t nodes = first_number(node_count_variables);
+	const int32_t here = launcher ? small_number(launcher->local_size) : -1;
+
+	parent = launcher ? getppid() : 0;
+	attempt = restarts > 0 ? (uint32_t)restarts : 0;
+	local_size = here > 0 ? (uint32_t)here : nodes == 1 ? LIMIT_RANK - 1 : nodes > 1;
 }
 
 static uint64_t random_key(void)
@@ -90,6 +111,7 @@ void identity_describe(struct wire_hello *hello)
 	hello->pid = getpid();
 	gethostname(hello->host, sizeof(hello->host) - 1);
 	read_command(hello->command, sizeof(hello->command));
+	learn_life(launcher);
 	if (!job)
 		job = launcher ? job_of(launcher) : hello->key;
 	if (launcher && atomic_compare_exchange_strong(&rank, &unset, small_number(launcher->rank)))
@@ -101,13 +123,23 @@ int32_t agent_rank(void)
 	return rank < 0 ? 0 : rank;
 }
 
-void identity_publish(struct page_status *status)
+void identity_publish(struct page *page)
 {
+	struct page_status *status = &page->status;
+
+	page->life.attempt = attempt;
+	page->life.local_size = local_size;
 	status->job = job;
 	status->rank = agent_rank();
 	status->world_size = world_size;
 	status->flags |= status_flags | (agent_was_attached() ? STATUS_ATTACHED : 0);
 	status->apis_seen |= apis_seen;
+}
+
+void identity_publish_exit(struct page *page, int status)
+{
+	page->life.had_lost_parent = parent && parent != getppid();
+	page->life.exit_status = 1 + (uint32_t)(status & 0xff);
 }
 
 void identity_forked(void)
@@ -121,7 +153,7 @@ void agent_set_rank(int32_t new_rank, int32_t new_world_size)
 	rank = new_rank;
 	world_size = new_world_size;
 	if (agent_state == AGENT_TRACED)
-		identity_publish(&agent_page->status);
+		identity_publish(agent_page);
 }
 
 void agent_offer_rank(uint64_t group, int32_t offered, int32_t size)
@@ -131,6 +163,7 @@ void agent_offer_rank(uint64_t group, int32_t offered, int32_t size)
 		agent_set_rank(0, 0);
 	} else if ((rank < 0 || rank_is_offered) && size > 1 && size > world_size) {
 		job = group | 1;
+		local_size = 1;
 		agent_set_rank(offered, size);
 		rank_is_offered = true;
 	}
@@ -155,7 +188,7 @@ void identity_add_apis(uint32_t bits)
 {
 	apis_seen |= bits;
 	if (agent_state == AGENT_TRACED)
-		identity_publish(&agent_page->status);
+		identity_publish(agent_page);
 }
 
 void agent_saw_api(enum api api)

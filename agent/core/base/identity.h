@@ -19,6 +19,7 @@ int32_t agent_rank(void);
 void agent_offer_rank(uint64_t group, int32_t offered, int32_t size);
 
 void identity_describe(struct wire_hello *hello);
-void identity_publish(struct page_status *status);
+void identity_publish(struct page *page);
+void identity_publish_exit(struct page *page, int status);
 void identity_add_apis(uint32_t bits); /* to `apis_seen` */
 void identity_forked(void);

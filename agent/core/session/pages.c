@@ -58,7 +58,7 @@ int pages_share(int page_fd)
 	if (!agent_rules || !reserve_page() || !map_page(page_fd) || !names_share(page_fd))
 		return errno == EAGAIN ? -ENOLCK : -ENOMEM;
 	agent_control = &agent_page->control;
-	identity_publish(&agent_page->status);
+	identity_publish(agent_page);
 	return 0;
 }
 

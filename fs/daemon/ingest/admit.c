@@ -11,6 +11,7 @@
 #include "fs/daemon/ingest/recorder.h"
 #include "fs/daemon/ingest/totals.h"
 #include "fs/daemon/session/access.h"
+#include "fs/daemon/session/alerts.h"
 #include "fs/daemon/session/daemon.h"
 #include "fs/daemon/session/quota.h"
 #include "fs/daemon/session/rules.h"
@@ -81,12 +82,13 @@ static void enter(struct session *session, struct process *process)
 	}
 	processes_add(session->processes, process);
 	processes_refresh(session->processes, process);
+	processes_find_kin(session->processes, process);
 	if (is_back) {
 		process_log(process, "rejoined");
 		return;
 	}
 	process_log(process, "joined: %s", process->info.command->text);
-	recorder_add_process(session->recorder, &process->info, PROCESS_JOIN, "", &name_empty);
+	recorder_add_process(session->recorder, process, PROCESS_JOIN, "", &name_empty);
 	recorder_flush(session->recorder);
 }
 
@@ -157,6 +159,19 @@ static int admit(struct session *session, const struct applicant *applicant, str
 	return error;
 }
 
+static void raise_untraced(struct session *session, const struct applicant *applicant,
+			   const char *reason)
+{
+	const struct wire_hello *hello = applicant->hello;
+	SCOPED char *text = must_format("Pid %d (%.*s), and perhaps others, runs untraced: %s.",
+					applicant->caller->pid, (int)sizeof(hello->command),
+					hello->command, reason);
+
+	alerts_raise(session->alerts, &(struct alert){.kind = ALERT_BLIND,
+						      .key = alert_key("untraced %s", reason),
+						      .text = text});
+}
+
 static int note_obstacle(struct session *session, const struct applicant *applicant,
 			 struct failure *why)
 {
@@ -167,6 +182,7 @@ static int note_obstacle(struct session *session, const struct applicant *applic
 	pthread_mutex_unlock(&session->lock);
 	log_line(session->log, "pid %d (%.*s) runs untraced because of %s", applicant->caller->pid,
 		 (int)sizeof(applicant->hello->command), applicant->hello->command, limit);
+	raise_untraced(session, applicant, limit);
 	return FAIL(why, ENOSPC, "%s", limit);
 }
 
@@ -180,5 +196,7 @@ int admit_process(struct session *session, const struct applicant *applicant, st
 	if (error)
 		log_line(session->log, "pid %d of uid %u was refused, and runs untraced: %s",
 			 applicant->caller->pid, applicant->caller->uid, why->text);
+	if (error && error != -ESHUTDOWN)
+		raise_untraced(session, applicant, why->text);
 	return error;
 }

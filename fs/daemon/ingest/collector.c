@@ -1,6 +1,7 @@
 #include "fs/daemon/ingest/collector.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -10,6 +11,7 @@
 #include "fs/daemon/ingest/ending.h"
 #include "fs/daemon/ingest/process/socket.h"
 #include "fs/daemon/ingest/totals.h"
+#include "fs/daemon/session/alerts.h"
 #include "fs/daemon/session/daemon.h"
 #include "fs/daemon/session/pid.h"
 #include "fs/daemon/session/settings.h"
@@ -45,6 +47,7 @@ struct collector {
 	struct recorder *recorder;
 	const struct recorder_progress *progress;
 	struct log *log;
+	struct alerts *alerts;
 };
 
 struct collector *collector_new(struct session *session, agent_command_fn *run_command,
@@ -65,6 +68,7 @@ struct collector *collector_new(struct session *session, agent_command_fn *run_c
 		.recorder = session->recorder,
 		.progress = recorder_progress(session->recorder),
 		.log = session->log,
+		.alerts = session->alerts,
 	};
 	return collector;
 }
@@ -240,8 +244,15 @@ static void drop_absent(struct collector *collector, bool drops_all)
 			collector->log,
 			"rank %d (pid %d): it did not come back after the daemon's restart, so " UNSEEN_MEANS,
 			info.rank, info.pid);
-		recorder_add_process(collector->recorder, &info, PROCESS_LEAVE, LEFT_UNSEEN,
-				     &name_empty);
+		recorder_add_absent(collector->recorder, &info);
+		alerts_raise(
+			collector->alerts,
+			&(struct alert){
+				.kind = ALERT_BLIND,
+				.key = alert_key("%" PRIu64 " absent after a restart", info.job),
+				.job = info.job,
+				.text = "Processes of the job did not come back after the daemon's restart, "
+					"so how they ended is not known. `log` names them."});
 	}
 	recorder_flush(collector->recorder);
 }

@@ -93,20 +93,38 @@ static bool has_unseen_ring(const struct process *process)
 	return false;
 }
 
+/* Adds the agent's word to the kernel's. ENDING_NONE if it died, or was let go. */
+static enum page_ending learn_ending(struct process *process, bool is_in_call)
+{
+	const struct page *page = process->page;
+	const uint32_t told = page->status.ending, status = page->life.exit_status;
+	struct ending *ending = &process->ending;
+
+	if (status)
+		*ending = (struct ending){.has_status = true,
+					  .status = (uint8_t)(status - 1),
+					  .had_lost_parent = page->life.had_lost_parent != 0};
+	ending->is_by_exec = told == ENDING_EXEC || (ending->is_by_exec && !told && !is_in_call);
+	if (ending->is_by_exec)
+		return ENDING_EXEC;
+	/* An exit from inside a call, such as MPI_Abort, is a death in that call. */
+	return !ending->signal && (told || (ending->has_status && !is_in_call)) ? ENDING_EXIT
+										: ENDING_NONE;
+}
+
 static enum process_state record_end(struct recorder *recorder, struct process *process,
 				     const struct name *call)
 {
-	const uint32_t told = process->page->status.ending;
-	/* An exit from inside a call, such as MPI_Abort, is a death in that call. */
-	const uint32_t ending = told == ENDING_NONE && !call->length ? process->raw_ending : told;
+	const enum page_ending ending = learn_ending(process, call->length);
 	const bool is_unseen = has_unseen_ring(process);
 
 	if (is_unseen)
-		process_log(process, "one of its rings never reached the daemon, so " UNSEEN_MEANS);
+		process_raise_blind(process, "ring",
+				    "one of its rings never reached the daemon, so " UNSEEN_MEANS);
 	if (ending == ENDING_NONE && !process->released_ns) {
 		process_log(process, "died%s%s", call->length ? " in " : "", call->text);
-		recorder_add_process(recorder, &process->info, PROCESS_DIED,
-				     is_unseen ? LEFT_UNSEEN : "", call);
+		recorder_add_process(recorder, process, PROCESS_DIED, is_unseen ? LEFT_UNSEEN : "",
+				     call);
 		return STATE_DIED;
 	}
 
@@ -119,7 +137,7 @@ static enum process_state record_end(struct recorder *recorder, struct process *
 		    ending == ENDING_NONE   ? "detached"
 		    : ending == ENDING_EXEC ? "left by exec"
 					    : "exited");
-	recorder_add_process(recorder, &process->info, PROCESS_LEAVE, how, &name_empty);
+	recorder_add_process(recorder, process, PROCESS_LEAVE, how, &name_empty);
 	return ending == ENDING_NONE || is_unseen ? STATE_DETACHED : STATE_EXITED;
 }
 

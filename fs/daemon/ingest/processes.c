@@ -19,6 +19,8 @@
 #include "lib/totals/rule_tally.h"
 
 #define ENDED_MAX 4096
+/* Long enough for the watcher, also a distant head's, to learn how a job ended. */
+#define ENDED_KEPT_NS (60 * NS_PER_S)
 /* How often a wait looks whether its process has ended or been suspended. */
 #define LOOK_NS (20 * NS_PER_MS)
 
@@ -34,6 +36,9 @@ struct processes {
 	const struct rules *rules;
 	struct summary *summary;
 	struct log *log;
+	struct alerts *alerts;
+	uint64_t changes;
+	int64_t longest_wait_ns;
 };
 
 struct processes *processes_new(const struct session *session)
@@ -47,6 +52,7 @@ struct processes *processes_new(const struct session *session)
 	processes->rules = session->rules;
 	processes->summary = totals_summary(session->totals);
 	processes->log = session->log;
+	processes->alerts = session->alerts;
 	return processes;
 }
 
@@ -83,11 +89,29 @@ static struct process **link_to(struct processes *processes, const struct proces
 
 void processes_add(struct processes *processes, struct process *process)
 {
+	processes->changes++;
 	process->log = processes->log;
+	process->alerts = processes->alerts;
 	process->name_pool = &processes->summary->names;
 	process->timebase = &processes->timebase;
 	process->epoch_ns = processes->epoch->monotonic_ns;
 	*link_to(processes, NULL) = process;
+}
+
+void processes_find_kin(struct processes *processes, struct process *newcomer)
+{
+	for (struct process *other = processes->first; other; other = other->next) {
+		if (other == newcomer || other->info.job != newcomer->info.job ||
+		    other->info.rank != newcomer->info.rank || !other->caller.pid ||
+		    other->caller.pid == newcomer->caller.pid || other->is_helper)
+			continue;
+		if (pid_descends_from(newcomer->caller.pid, other->caller.pid)) {
+			newcomer->is_helper = true;
+			return;
+		}
+		other->is_helper = newcomer->caller.pid &&
+				   pid_descends_from(other->caller.pid, newcomer->caller.pid);
+	}
 }
 
 static bool job_runs(const struct processes *processes, uint64_t job)
@@ -119,7 +143,8 @@ static void forget_ended(struct processes *processes, uint64_t latest_job)
 		struct live_process *ended = &processes->ended[i];
 
 		if (i != excess &&
-		    (ended->info.job == latest_job || job_runs(processes, ended->info.job)))
+		    (ts_now(processes->epoch) - ended->ended_ns < ENDED_KEPT_NS ||
+		     ended->info.job == latest_job || job_runs(processes, ended->info.job)))
 			processes->ended[kept++] = *ended;
 		else
 			live_process_free(ended);
@@ -131,6 +156,7 @@ void processes_remove(struct processes *processes, struct process *process,
 		      enum process_state state)
 {
 	*link_to(processes, process) = process->next;
+	processes->changes++;
 	forget_ended(processes, process->info.job);
 	process_sample(process, process_now(process));
 
@@ -293,8 +319,18 @@ void processes_sample(struct processes *processes)
 {
 	const int64_t now = ts_now(processes->epoch);
 
-	for (struct process *process = processes->first; process; process = process->next)
-		process_sample(process, now);
+	processes->longest_wait_ns = 0;
+	for (struct process *process = processes->first; process; process = process->next) {
+		const int64_t wait_ns = process_sample(process, now);
+
+		processes->longest_wait_ns = MAX(processes->longest_wait_ns, wait_ns);
+	}
+}
+
+struct glance processes_glance(const struct processes *processes)
+{
+	return (struct glance){processes->first != NULL, processes->changes,
+			       processes->first ? processes->longest_wait_ns : 0};
 }
 
 void processes_describe(struct processes *processes, struct live_state *state)

@@ -47,6 +47,14 @@ int32_t processes_world_size(const struct processes *processes);
 /* The rules as a list for a rule_tally, with what each holds back in these processes. */
 void processes_encode_rules(const struct processes *processes, struct buffer *out);
 
+/* What the latest sample showed. It costs nothing, and tells whether a closer look is worth it. */
+struct glance {
+	bool has_running;
+	uint64_t changes;	 /* how often a process has joined or ended */
+	int64_t longest_wait_ns; /* of the calls in flight, without progress */
+};
+struct glance processes_glance(const struct processes *processes);
+
 /* The rest are for ingest/ alone. */
 
 /* The others follow by `next`. */
@@ -55,6 +63,9 @@ struct process *processes_find(const struct processes *processes, uint64_t key);
 
 /* Takes over a new process, and lends it what it needs of the session. */
 void processes_add(struct processes *processes, struct process *process);
+
+/* Marks it as a helper, or marks its helpers. Its job and its rank are known. */
+void processes_find_kin(struct processes *processes, struct process *newcomer);
 
 /* Frees the process, and keeps its last description for as long as its job runs. */
 void processes_remove(struct processes *processes, struct process *process,

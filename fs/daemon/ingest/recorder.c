@@ -129,19 +129,40 @@ void recorder_add_own(struct recorder *recorder, const struct event *event)
 		recorder->own_dropped++;
 }
 
-void recorder_add_process(struct recorder *recorder, const struct process_info *info,
+static struct event process_event(struct recorder *recorder, const struct process_info *info,
+				  enum process_action action, const char *how)
+{
+	return (struct event){
+		.type = EVENT_PROCESS,
+		.ts = ts_now(recorder->epoch),
+		.name = name_pool_text(&recorder->summary->names, how),
+		.process = info,
+		.field = {[PROCESS_ACTION].integer = action,
+			  [PROCESS_HOST].text = info->host,
+			  [PROCESS_COMMAND].text = info->command,
+			  [PROCESS_CALL].text = &name_empty},
+	};
+}
+
+void recorder_add_process(struct recorder *recorder, const struct process *process,
 			  enum process_action action, const char *how, const struct name *call)
 {
-	recorder_add_own(recorder, &(struct event){
-					   .type = EVENT_PROCESS,
-					   .ts = ts_now(recorder->epoch),
-					   .name = name_pool_text(&recorder->summary->names, how),
-					   .process = info,
-					   .field = {[PROCESS_ACTION].integer = action,
-						     [PROCESS_HOST].text = info->host,
-						     [PROCESS_COMMAND].text = info->command,
-						     [PROCESS_CALL].text = call},
-				   });
+	struct event event = process_event(recorder, &process->info, action, how);
+
+	event.field[PROCESS_CALL].text = call;
+	event.field[PROCESS_STATUS].integer =
+		process->ending.has_status ? 1 + process->ending.status : 0;
+	event.field[PROCESS_SIGNAL].integer = process->ending.signal;
+	event.field[PROCESS_ROLE].integer = process_role(process);
+	event.field[PROCESS_ATTEMPT].integer = 1 + process_attempt(process);
+	recorder_add_own(recorder, &event);
+}
+
+void recorder_add_absent(struct recorder *recorder, const struct process_info *info)
+{
+	const struct event event = process_event(recorder, info, PROCESS_LEAVE, LEFT_UNSEEN);
+
+	recorder_add_own(recorder, &event);
 }
 
 static void note(struct recorder *recorder, enum event_type type, const char *text, int64_t age_ns)

@@ -23,8 +23,11 @@ void recorder_make_room(struct recorder *recorder);
 void recorder_add_own(struct recorder *recorder, const struct event *event);
 
 /* A `process` event, at the present. `call` is the one that the process died in. */
-void recorder_add_process(struct recorder *recorder, const struct process_info *info,
+void recorder_add_process(struct recorder *recorder, const struct process *process,
 			  enum process_action action, const char *how, const struct name *call);
+
+/* The same for one that a new daemon has never met. */
+void recorder_add_absent(struct recorder *recorder, const struct process_info *info);
 
 /* Stores a `mark` event, dated `age_ns` before the present. */
 void recorder_mark(struct recorder *recorder, const char *text, int64_t age_ns);

@@ -72,7 +72,7 @@ static int status_until_reaped(pid_t pid)
 	return fields[STAT_PENDING] & 1UL << (SIGKILL - 1) ? BEING_KILLED : STILL_RUNS;
 }
 
-enum page_ending ending_by_kernel(int socket, pid_t pid)
+struct ending ending_by_kernel(int socket, pid_t pid)
 {
 	int status = STATUS_UNKNOWN;
 
@@ -87,7 +87,9 @@ enum page_ending ending_by_kernel(int socket, pid_t pid)
 			break;
 		usleep(LOOK_US);
 	}
-	if (status == STILL_RUNS)
-		return ENDING_EXEC;
-	return status >= 0 && WIFEXITED(status) ? ENDING_EXIT : ENDING_NONE;
+	if (status < 0)
+		return (struct ending){.is_by_exec = status == STILL_RUNS};
+	if (WIFEXITED(status))
+		return (struct ending){.has_status = true, .status = (uint8_t)WEXITSTATUS(status)};
+	return (struct ending){.signal = (uint8_t)WTERMSIG(status)};
 }

@@ -1,12 +1,12 @@
-/* How a process ended that did not pass through libc, as Go's do not. */
+/* How a process ended, where its agent cannot tell: by a signal, or past libc as Go's do. */
 #pragma once
 
 #include <sys/types.h>
 
-#include "lib/abi/page.h"
+#include "lib/waits/ending.h"
 
 /*
  * Asks the kernel about the process at the other end of a socket that it has just closed by ending
- * or by an exec. ENDING_NONE if a signal killed it, or if that can no longer be told.
+ * or by an exec. It may be too late for that.
  */
-enum page_ending ending_by_kernel(int socket, pid_t pid);
+struct ending ending_by_kernel(int socket, pid_t pid);

@@ -22,7 +22,10 @@ static void take_note(struct process *process, uint32_t offset, uint32_t length)
 
 	SCOPED char *text = copy_text(process, offset, length);
 
-	process_log(process, "%s", text);
+	if (strncmp(text, UNSEEN_NOTE, strlen(UNSEEN_NOTE)) != 0)
+		process_log(process, "%s", text);
+	else
+		process_raise_blind(process, text, text);
 	*notes_read = process->notes_seen;
 }
 

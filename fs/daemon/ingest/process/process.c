@@ -1,11 +1,13 @@
 #include "fs/daemon/ingest/process/process.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
+#include "fs/daemon/session/alerts.h"
 #include "fs/daemon/session/pid.h"
 #include "lib/abi/futex.h"
 #include "lib/base/memory.h"
@@ -80,6 +82,22 @@ void process_log(const struct process *process, const char *format, ...)
 	log_line(process->log, "rank %d (pid %d): %s", process->info.rank, process->info.pid,
 		 buffer_text(&text));
 	buffer_free(&text);
+}
+
+void process_raise_blind(const struct process *process, const char *cause, const char *text)
+{
+	const struct process_info *info = &process->info;
+	SCOPED char *sentence = must_format("Rank %d (pid %d on %s), and perhaps others: %s.",
+					    info->rank, info->pid, info->host->text, text);
+
+	process_log(process, "%s", text);
+	alerts_raise(process->alerts,
+		     &(struct alert){.kind = ALERT_BLIND,
+				     .key = alert_key("%" PRIu64 " %s", info->job, cause),
+				     .job = info->job,
+				     .ranks = &info->rank,
+				     .rank_count = 1,
+				     .text = sentence});
 }
 
 struct stream *process_stream(struct process *process, uint32_t slot)

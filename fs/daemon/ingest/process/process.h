@@ -12,6 +12,7 @@
 #include "lib/base/timebase.h"
 #include "lib/store/block.h"
 #include "lib/store/name_pool.h"
+#include "lib/waits/ending.h"
 
 struct mapped_ring {
 	struct shared_ring *shared;
@@ -66,6 +67,7 @@ struct process {
 
 	/* Lent by its session. */
 	struct log *log;
+	struct alerts *alerts;
 	struct name_pool *name_pool;
 	struct timebase *timebase;
 	int64_t epoch_ns; /* CLOCK_MONOTONIC at ts 0 */
@@ -75,11 +77,12 @@ struct process {
 	uint32_t sources;	 /* as last published */
 	uint32_t last_sources;	 /* likewise, but kept after a `stop` */
 	uint32_t generation;
-	int64_t released_ns;	     /* CLOCK_MONOTONIC when it was told to leave, or 0 */
-	enum page_ending raw_ending; /* the kernel's word, if the agent gave none */
-	bool is_commanding;	     /* its gputrace_start or gputrace_stop is under way */
-	bool has_new_events;	     /* since its communicators were last looked at */
-	bool is_garbled;	     /* one of its rings has been overwritten */
+	int64_t released_ns;  /* CLOCK_MONOTONIC when it was told to leave, or 0 */
+	struct ending ending; /* once it has ended */
+	bool is_helper;	      /* a child of its rank's own process */
+	bool is_commanding;   /* its gputrace_start or gputrace_stop is under way */
+	bool has_new_events;  /* since its communicators were last looked at */
+	bool is_garbled;      /* one of its rings has been overwritten */
 
 	struct stream *streams;
 	uint32_t stream_count;
@@ -101,6 +104,9 @@ struct page *map_page(int fd, ino_t *inode, unsigned *mappings);
 void process_log(const struct process *process, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 
+/* The same, and the first time for this `cause` in a job, it raises `blind` as well. */
+void process_raise_blind(const struct process *process, const char *cause, const char *text);
+
 /* Makes the stream if need be, which may move the others. */
 struct stream *process_stream(struct process *process, uint32_t slot);
 
@@ -115,6 +121,19 @@ bool process_is_released(struct process *process);
 
 /* Whether to stop waiting, begun at that CLOCK_MONOTONIC, for its agent. It logs the reason. */
 bool process_is_given_up(const struct process *process, int64_t since_ns);
+
+/* A child that communicates is the rank itself, and its parent only a wrapper. */
+static inline enum process_role process_role(const struct process *process)
+{
+	const struct page_status *status = &process->page->status;
+
+	return process->is_helper && !status->comms_used ? PROCESS_IS_HELPER : PROCESS_IS_RANK;
+}
+
+static inline uint32_t process_attempt(const struct process *process)
+{
+	return process->page->life.attempt % LIMIT_RANK;
+}
 
 /* Events that the agent has dropped, and that are in no `lost` event yet. */
 uint64_t process_unrecorded_loss(const struct process *process);

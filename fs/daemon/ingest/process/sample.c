@@ -28,11 +28,20 @@ static void sample_thread(const struct shared_thread *thread, struct call_watch 
 	watch->polled_ns = polled_ns;
 }
 
-void process_sample(struct process *process, int64_t now)
+int64_t process_sample(struct process *process, int64_t now)
 {
+	int64_t longest_ns = 0;
+
 	process_find_threads(process);
-	for (uint32_t slot = 0; slot < process->stream_count; slot++)
-		sample_thread(&process->page->threads[slot], &process->streams[slot].watch, now);
+	for (uint32_t slot = 0; slot < process->stream_count; slot++) {
+		struct call_watch *watch = &process->streams[slot].watch;
+
+		sample_thread(&process->page->threads[slot], watch, now);
+		if (watch->tid && watch->flags && now - watch->changed_ns > longest_ns &&
+		    !(watch->flags & WAIT_POLLING && now - watch->polled_ns > POLLING_PAUSE_NS))
+			longest_ns = now - watch->changed_ns;
+	}
+	return longest_ns;
 }
 
 static const struct name *known_name(struct process *process, uint32_t id, bool is_kernel)
@@ -147,6 +156,15 @@ static void describe_comm(struct process *process, uint32_t slot, struct live_pr
 		comm->recent[i] = known_name(process, shared->recent[i], false);
 }
 
+/* Only of such a process is it worth asking whether it is busy with input or output. */
+static bool is_quiet(const struct live_process *live)
+{
+	for (size_t i = 0; i < live->thread_count; i++)
+		if (live->threads[i].quiet_ns < NS_PER_S || live->threads[i].target_count)
+			return false;
+	return true;
+}
+
 struct live_process process_describe(struct process *process, enum process_state state)
 {
 	const struct page_status *status = &process->page->status;
@@ -158,11 +176,17 @@ struct live_process process_describe(struct process *process, enum process_state
 		.state = state,
 		.flags = status->flags,
 		.is_suspended = state == STATE_RUNNING && pid_is_suspended(process->caller.pid),
+		.ending = process->ending,
+		.is_helper = process_role(process) == PROCESS_IS_HELPER,
+		.attempt = process_attempt(process),
+		.local_size = process->page->life.local_size % LIMIT_RANK,
 	};
 
 	for (uint32_t slot = 0; slot < process->stream_count; slot++)
 		describe_thread(process, slot, &live);
 	for (uint32_t i = 0; i < comms && i < LIMIT_COMMUNICATORS; i++)
 		describe_comm(process, i, &live);
+	if (state == STATE_RUNNING && is_quiet(&live))
+		live.io_bytes = pid_io_bytes(process->caller.pid);
 	return live;
 }

@@ -5,7 +5,7 @@
 #include "lib/waits/live.h"
 
 /* Notes which calls have changed by the `ts` `now`, which gives an age to those not timed. */
-void process_sample(struct process *process, int64_t now);
+int64_t process_sample(struct process *process, int64_t now);
 
 /* Its names belong to the session's totals. */
 struct live_process process_describe(struct process *process, enum process_state state);

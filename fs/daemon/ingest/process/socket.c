@@ -42,7 +42,8 @@ static void take_ring(struct process *process, const struct wire_ring *descripti
 
 	if (!process_add_ring(process, description, fd, &why) || process->released_ns)
 		return;
-	process_log(process, "it is let go, and its latest events are missing: %s", why.text);
+	failure_set(&why, "it is let go, and its latest events are missing: %s", why.text);
+	process_raise_blind(process, "ring", why.text);
 	process_release(process);
 }
 
@@ -71,8 +72,9 @@ struct agent_news process_listen(struct process *process)
 		if (size < 0 && size != -EPROTO) {
 			news.has_ended = ends_with_socket(process);
 			if (size == -EPIPE && news.has_ended && !process->released_ns &&
-			    process->page->status.ending == ENDING_NONE)
-				process->raw_ending =
+			    process->page->status.ending != ENDING_EXEC &&
+			    !process->page->life.exit_status)
+				process->ending =
 					ending_by_kernel(process->socket, process->caller.pid);
 			process_close_socket(process);
 			break;

@@ -1,0 +1,13 @@
+/* How a process ended, as far as its agent or the kernel has told. A zeroed one knows nothing. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct ending {
+	bool has_status;
+	uint8_t status;
+	uint8_t signal;	      /* that ended it, or 0 */
+	bool is_by_exec;      /* it goes on as another program */
+	bool had_lost_parent; /* when it exited: its launcher had gone */
+};
