@@ -10,6 +10,7 @@
 #include "lib/base/io.h"
 #include "lib/base/memory.h"
 #include "lib/store/segments.h"
+#include "lib/store/times/runs.h"
 
 #define SEQUENCE_DIGITS 16
 #define GAP_REPORTS_MAX 1024 /* lines in the log; the count goes on */
@@ -47,6 +48,7 @@ static void release_segment(struct store *store, struct segment *segment)
 		unlink(segment_path(store, segment->first_sequence, SEGMENT_SUFFIX).text);
 	unlink(segment_path(store, segment->first_sequence, CACHE_SUFFIX).text);
 	json_cache_free(segment->json);
+	free(segment->runs);
 	free(segment);
 }
 
@@ -204,6 +206,11 @@ int store_append(struct store *store, struct buffer *block)
 		return error;
 	}
 	pthread_mutex_lock(&store->lock);
+	runs_extend(
+		last,
+		span_of((struct store_cursor){last->first_sequence, last->size, header.sequence},
+			&header),
+		false);
 	last->size += block->size;
 	last->end_sequence = store->end_sequence += header.event_count;
 	last->written_ns = clock_ns(CLOCK_REALTIME);

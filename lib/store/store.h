@@ -22,6 +22,8 @@ struct segment {
 	unsigned references;
 	bool is_trimmed;
 	struct json_cache *json;
+	struct block_run *runs;
+	size_t run_count;
 };
 
 /* A place between two blocks. */

@@ -1,6 +1,6 @@
 #include "lib/timeline/selection.h"
 
-#include "lib/store/store.h"
+#include "lib/timeline/scan.h"
 
 /* Telling of progress costs more than skipping a block. */
 #define SKIPS_PER_ADVANCE 1024
@@ -26,8 +26,8 @@ static int64_t shifted(const struct block_header *header, int64_t ns)
 		     EVENT_TIME_LIMIT);
 }
 
-/* Only the pass over the window counts as progress. The others just ask whether to go on. */
-static int tell_progress(struct selection *selection, bool is_advancing)
+/* The pass over the history does not count as progress. It just asks whether to go on. */
+static int tell_progress(struct selection *selection)
 {
 	if (!selection->reader.payload.size && selection->skipped++ % SKIPS_PER_ADVANCE)
 		return 0;
@@ -35,68 +35,9 @@ static int tell_progress(struct selection *selection, bool is_advancing)
 	const struct store_snapshot *snapshot = selection->reader.snapshot;
 	const uint64_t first = store_snapshot_start(snapshot).sequence;
 	const uint64_t total = snapshot->segments[snapshot->count - 1].end_sequence - first;
-	const uint64_t done = is_advancing ? selection->reader.cursor.sequence - first : 0;
+	const uint64_t done = selection->reader.cursor.sequence - first;
 
 	return task_advance(selection->timeline->task, selection->is_history ? total : done, total);
-}
-
-/* Commands and the ends of processes may come long after the recording stopped. */
-static int64_t end_of_activity(struct selection *selection, int64_t latest_ns)
-{
-	struct event event;
-
-	block_open(&selection->decoder, &selection->reader.header, selection->reader.payload.data);
-	while (block_next_event(&selection->decoder, &event) > 0)
-		if (event.process->rank >= 0 && event.type != EVENT_PROCESS &&
-		    event.type != EVENT_COMM &&
-		    rank_set_has(selection->ranks, event.process->rank) &&
-		    event.ts + event.dur > latest_ns)
-			latest_ns = event.ts + event.dur;
-	return latest_ns;
-}
-
-static bool wants_none(const void *context, const struct block_header *header)
-{
-	(void)context, (void)header;
-	return false;
-}
-
-/* Where `last` counts back from. Going backwards, all but a few blocks need no reading. */
-static int find_last_activity(struct selection *selection, int64_t *latest_ns)
-{
-	struct store_reader *reader = &selection->reader;
-	struct block_place {
-		struct store_cursor cursor;
-		int64_t last_ns;
-	} *blocks = NULL;
-	size_t count = 0;
-	uint64_t missing;
-	int result;
-
-	reader->wants = wants_none;
-	for (struct store_cursor at = reader->cursor; (result = store_read(reader, &missing)) > 0;
-	     at = reader->cursor) {
-		if (result == STORE_SKIPPED)
-			*ARRAY_PUSH(blocks, count) = (struct block_place){
-				at, shifted(&reader->header, reader->header.last_ns)};
-		task_charge(selection->timeline->task, sizeof(*blocks));
-		if ((result = tell_progress(selection, false)))
-			break;
-	}
-	reader->wants = NULL;
-	*latest_ns = -EVENT_TIME_LIMIT;
-	while (result >= 0 && count--) {
-		if (blocks[count].last_ns <= *latest_ns)
-			continue;
-		reader->cursor = blocks[count].cursor;
-		result = store_read(reader, &missing);
-		if (result == STORE_BLOCK)
-			*latest_ns = end_of_activity(selection, *latest_ns);
-		if (result >= 0)
-			result = tell_progress(selection, false);
-	}
-	free(blocks);
-	return result < 0 ? result : 0;
 }
 
 static int choose_window(struct selection *selection, const struct window *window)
@@ -109,7 +50,7 @@ static int choose_window(struct selection *selection, const struct window *windo
 	if (!window->last_ns)
 		return 0;
 	if (window->to_ns == INT64_MAX)
-		error = find_last_activity(selection, &end_ns);
+		error = scan_last_activity(selection->timeline->task, selection->ranks, &end_ns);
 	selection->from_ns = end_ns - clamp(window->last_ns, 0, EVENT_TIME_LIMIT);
 	return error;
 }
@@ -205,7 +146,7 @@ static int add_all(struct selection *selection)
 	while (!result && (result = store_decode_next(reader, &selection->decoder)) > 0) {
 		result = result == STORE_SKIPPED ? 0 : add_block(selection, result != STORE_BLOCK);
 		if (!result)
-			result = tell_progress(selection, true);
+			result = tell_progress(selection);
 	}
 	return result;
 }

@@ -8,6 +8,9 @@
 #include "lib/store/store.h"
 
 #define TASK_MEMORY_BYTES GIB
+#define TASK_PARTS (PART_PROCESSES | PART_MEMBERS | PART_ROSTER)
+
+struct summary;
 
 struct task {
 	struct store *store;
@@ -19,6 +22,9 @@ struct task {
 	bool (*progress)(const void *context, int thousandths);
 	const void *context;
 	struct roster_source roster;
+	/* Only a report has these: its argument or NULL, and TASK_PARTS of all nodes' totals. */
+	const char *argument;
+	const struct summary *totals;
 
 	/* The rest is its own. */
 	int64_t began_ns;

@@ -108,7 +108,7 @@ const size_t session_file_count = COUNT_OF(session_files);
 
 struct report file_report(const struct session_file *file, int32_t rank)
 {
-	struct report report = {file->name, file->of_events, WHOLE_SESSION};
+	struct report report = {file->name, file->of_events, .window = WHOLE_SESSION};
 
 	if (rank != ALL_RANKS)
 		report.window.ranks = (struct rank_set){1, {{rank, rank}}};

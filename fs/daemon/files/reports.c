@@ -2,7 +2,9 @@
 
 #include <errno.h>
 
+#include "fs/daemon/cluster/nodes.h"
 #include "fs/daemon/control/tasks.h"
+#include "lib/abi/hash.h"
 #include "lib/base/memory.h"
 
 #define REPORT_LIMIT_NS (60 * NS_PER_S)
@@ -14,6 +16,7 @@
 struct report_key {
 	struct report report;
 	uint64_t first_sequence, end_sequence;
+	uint64_t argument_hash;
 };
 
 struct kept_report {
@@ -47,8 +50,10 @@ void reports_free(struct reports *reports)
 static struct report_key key_now(const struct session *session, const struct report *report)
 {
 	const struct store_totals store = store_totals(session->store);
+	const char *argument = report->argument ?: "";
 
-	return (struct report_key){*report, store.first_sequence, store.end.sequence};
+	return (struct report_key){*report, store.first_sequence, store.end.sequence,
+				   hash_bytes(argument, strlen(argument), 0)};
 }
 
 static struct kept_report *find(struct reports *reports, const struct report_key *key)
@@ -56,6 +61,7 @@ static struct kept_report *find(struct reports *reports, const struct report_key
 	for (struct kept_report *kept = reports->kept; kept < reports->kept + REPORTS_KEPT; kept++)
 		if (kept->key.report.make == key->report.make &&
 		    kept->key.first_sequence == key->first_sequence &&
+		    kept->key.argument_hash == key->argument_hash &&
 		    kept->key.end_sequence == key->end_sequence &&
 		    windows_are_equal(&kept->key.report.window, &key->report.window))
 			return kept;
@@ -86,6 +92,7 @@ static void settle(struct reports *reports, struct kept_report *kept, const stru
 }
 
 struct making {
+	struct session *session;
 	const struct report *report;
 	struct buffer *out;
 };
@@ -93,8 +100,15 @@ struct making {
 static int make(struct task *task, void *context, struct failure *why)
 {
 	const struct making *making = context;
+	struct summary *totals = nodes_summary(making->session->nodes, TASK_PARTS);
 
-	return making->report->make(task, &making->report->window, making->out, why);
+	task->argument = making->report->argument;
+	task->totals = totals;
+
+	const int error = making->report->make(task, &making->report->window, making->out, why);
+
+	summary_free(totals);
+	return error;
 }
 
 int report_read(struct session *session, const struct caller *caller, const struct report *report,
@@ -106,7 +120,7 @@ int report_read(struct session *session, const struct caller *caller, const stru
 					 report->name,
 					 .limit_ns = REPORT_LIMIT_NS,
 					 make,
-					 &(struct making){report, out}};
+					 &(struct making){session, report, out}};
 	const struct report_key key = key_now(session, report);
 	struct reports *reports = session->reports;
 	struct kept_report *kept;

@@ -18,6 +18,7 @@ struct report {
 	const char *name;
 	report_fn *make;
 	struct window window;
+	const char *argument; /* for the task, or NULL */
 };
 
 struct reports *reports_new(void);
