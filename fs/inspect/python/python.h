@@ -40,6 +40,8 @@ int python_open(pid_t pid, const struct mappings *mappings, struct python **pyth
 		struct failure *why);
 void python_close(struct python *python); /* it may be NULL */
 
+const struct interpreter *python_interpreter(const struct python *python);
+
 /* Finds which threads the interpreter knows now. Call it before each round of python_read. */
 void python_find_threads(struct python *python);
 
