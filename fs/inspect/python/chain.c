@@ -2,6 +2,8 @@
 
 #include <sys/param.h>
 
+#include "lib/abi/hash.h"
+
 /* From 3.12, each call of the loop puts a frame with such an owner on the native stack. */
 #define FIRST_NATIVE_OWNER 3
 /* From 3.14 the low bits of a reference are flags. */
@@ -53,8 +55,10 @@ static bool add_frame(struct walk *walk, uint64_t address, const uint8_t *bytes)
 		return true;
 	}
 	/* Up to 3.10 a frame is an object, and one with no references has returned. */
-	if (layout->minor <= 10 && !word_at(bytes, 0))
-		return false;
+	if (layout->minor <= 10 && !word_at(bytes, 0)) {
+		chain->depth = walk->first;
+		return true;
+	}
 	if (chain->depth == CHAIN_FRAMES_MAX) {
 		chain->lacks_outer = true;
 		return true;
@@ -104,8 +108,8 @@ static bool leave_call(struct walk *walk, uint64_t *call, uint64_t *frame)
 	return true;
 }
 
-/* 3.10 has a call for each frame, and a last one of no frame. Only their count can be checked. */
-static void anchor_each_frame(struct walk *walk, uint64_t call)
+/* 3.10 has a call for each frame, and a last one in the state. Only their count can be checked. */
+static void anchor_each_frame(struct walk *walk, uint64_t call, uint64_t state)
 {
 	struct chain *chain = walk->chain;
 	bool fits = true;
@@ -115,7 +119,7 @@ static void anchor_each_frame(struct walk *walk, uint64_t call)
 		chain->frames[i].anchor = call;
 		fits = leave_call(walk, &call, &unused);
 	}
-	if (fits && (chain->lacks_outer || (leave_call(walk, &call, &unused) && !call)))
+	if (fits && (chain->lacks_outer || call - state < OBJECT_BYTES_MAX))
 		return;
 	for (size_t i = walk->first; i < chain->depth; i++)
 		chain->frames[i].anchor = 0;
@@ -158,8 +162,12 @@ bool chain_walk(struct chain *chain, const struct interpreter *interpreter, stru
 		       &frame) ||
 	    !add_frames(&walk, frame))
 		return false;
+	/* Native code called the outermost frame. If not, this is a generator that has yielded. */
+	if (chain->depth > walk.first && !chain->lacks_outer &&
+	    !chain->frames[chain->depth - 1].is_entry)
+		return false;
 	if (layout->minor == 10)
-		anchor_each_frame(&walk, call);
+		anchor_each_frame(&walk, call, state);
 	else if (layout->minor == 11)
 		anchor_entries(&walk, call);
 	return true;
@@ -180,6 +188,37 @@ static size_t depth_within(const struct chain *chain, const struct chain *other)
 			    other->frames[other->depth - 1].address)
 				return depth;
 	return chain->depth;
+}
+
+void chain_copy(struct chain *chain, const struct chain *from)
+{
+	memcpy(chain->frames, from->frames, from->depth * sizeof(*from->frames));
+	chain->depth = from->depth;
+	chain->lacks_outer = from->lacks_outer;
+}
+
+uint64_t chain_fingerprint(const struct chain *chain)
+{
+	uint64_t sum = 0;
+
+	for (size_t i = 0; i < chain->depth; i++) {
+		const struct chain_frame *frame = &chain->frames[i];
+		const uint64_t words[] = {frame->address, frame->code, (uint64_t)frame->offset};
+
+		sum = hash_quickly(words, sizeof(words), sum);
+	}
+	return sum | 1;
+}
+
+bool chain_shares_root(const struct chain *chain, const struct chain *other)
+{
+	if (!chain->depth || !other->depth)
+		return chain->depth == other->depth;
+
+	const struct chain_frame *mine = &chain->frames[depth_within(chain, other) - 1];
+	const struct chain_frame *theirs = &other->frames[depth_within(other, chain) - 1];
+
+	return mine->address == theirs->address && mine->code == theirs->code;
 }
 
 bool chain_keep_common(struct chain *chain, const struct chain *later)

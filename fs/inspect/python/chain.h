@@ -23,7 +23,14 @@ struct chain {
 bool chain_walk(struct chain *chain, const struct interpreter *interpreter, struct trail *trail,
 		uint64_t state);
 
+/* Whether they have the same outermost frame, or both have none. */
+bool chain_shares_root(const struct chain *chain, const struct chain *other);
+
 /* Leaves the outer frames that a later walk found too. Returns whether that is all of both. */
 bool chain_keep_common(struct chain *chain, const struct chain *later);
 
 void chain_drop_inner(struct chain *chain, size_t count);
+void chain_copy(struct chain *chain, const struct chain *from);
+
+/* Never 0. */
+uint64_t chain_fingerprint(const struct chain *chain);

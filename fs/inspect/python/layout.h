@@ -40,7 +40,8 @@ struct layout {
 	} frame;
 	/* Nothing from `first_line` to `lines` changes while the object lives. */
 	struct {
-		uint64_t first_line, file, name, lines;
+		uint64_t first_line, file, lines;
+		uint64_t name;	       /* co_qualname from 3.11 */
 		uint64_t instructions; /* co_code_adaptive */
 		uint64_t copies;       /* co_tlbc: each thread's own instructions */
 	} code;

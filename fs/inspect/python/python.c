@@ -8,11 +8,10 @@ _Static_assert(PYTHON_FRAMES_MAX == CHAIN_FRAMES_MAX, "a stack holds a chain");
 
 /*
  * A running thread may return and call again during a walk, which then joins frames that were
- * never together. Further walks must confirm the first; more of them, once it is seen to run.
+ * never together. So further walks must confirm a stack, unless they did at the last reading.
  */
-#define CONFIRMATIONS 2
-#define CONFIRMATIONS_WHEN_BUSY 6
-#define BROKEN_WALKS_MAX 8
+#define CONFIRMATIONS 6
+#define WALKS_MAX 24
 /* Between the frames of two thread states that are on one native stack. Stacks lie further apart.
  */
 #define NESTING_BYTES_MAX (256 << 10)
@@ -20,6 +19,7 @@ _Static_assert(PYTHON_FRAMES_MAX == CHAIN_FRAMES_MAX, "a stack holds a chain");
 struct reading {
 	pid_t tid, inner_tid; /* as we see it, and as the target does */
 	bool is_wanted;	      /* it was read since python_find_threads */
+	uint64_t confirmed;   /* the fingerprint of its last stack, if all of it was */
 	struct trail trail;
 };
 
@@ -136,21 +136,33 @@ static bool walk(struct python *python, struct reading *reading, struct chain *c
 	return true;
 }
 
-/* Leaves in the chain what further walks find too. */
-static void confirm(struct python *python, struct reading *reading, int broken_walks)
+/* Leaves in the chain what further walks find too. Returns whether that is all that they find. */
+static bool confirm(struct python *python, struct reading *reading, bool *has_new_code)
 {
-	int needed = broken_walks ? CONFIRMATIONS_WHEN_BUSY : CONFIRMATIONS;
+	struct chain *chain = &python->chain, *later = &python->later;
+	bool is_steady = true;
+	int done = 0;
 
-	for (int done = 0; done < needed && python->chain.depth;) {
-		if (walk(python, reading, &python->later)) {
-			done++;
-			if (chain_keep_common(&python->chain, &python->later))
+	for (int walks = 0; walks < WALKS_MAX; walks++) {
+		if (!walk(python, reading, later)) {
+			is_steady = false;
+		} else if (chain_shares_root(chain, later)) {
+			is_steady &= chain_keep_common(chain, later);
+			if (++done == CONFIRMATIONS)
+				return is_steady;
+		} else {
+			/* One of the two strayed into a frame that had returned. Most walks win. */
+			is_steady = false;
+			if (done) {
+				done--;
 				continue;
-		} else if (++broken_walks == BROKEN_WALKS_MAX) {
-			python->chain.depth = 0;
+			}
+			chain_copy(chain, later);
+			*has_new_code |= codes_load(&python->codes, &python->interpreter, chain);
 		}
-		needed = CONFIRMATIONS_WHEN_BUSY;
 	}
+	chain->depth = 0;
+	return false;
 }
 
 /* From the outside in, and as far as they make sense. Returns whether all did. */
@@ -181,26 +193,22 @@ void python_read(struct python *python, pid_t tid, bool is_stopped, struct pytho
 {
 	struct reading *reading = reading_of(python, tid);
 	struct chain *chain = &python->chain;
-	int broken_walks = 0;
+	bool is_whole = walk(python, reading, chain);
 
 	reading->is_wanted = true;
-	stack->depth = 0;
-	stack->lacks_inner = true;
-	stack->lacks_outer = false;
-	while (!walk(python, reading, chain))
-		if (is_stopped || ++broken_walks == BROKEN_WALKS_MAX - 1)
-			return;
+	if (!is_whole)
+		chain->depth = 0;
 
-	/* Between the walks, so that the frames which they confirm kept their code alive. */
-	const bool has_new_code = codes_load(&python->codes, &python->interpreter, chain);
-	const uint64_t innermost = chain->depth ? chain->frames[0].address : 0;
+	/* Before the further walks, so that the frames which they confirm kept their code alive. */
+	bool has_new_code = codes_load(&python->codes, &python->interpreter, chain);
 
-	if (!is_stopped) {
-		confirm(python, reading, broken_walks);
+	if (!is_stopped &&
+	    (!is_whole || has_new_code || chain_fingerprint(chain) != reading->confirmed)) {
+		is_whole &= confirm(python, reading, &has_new_code);
 		if (has_new_code)
 			codes_check(&python->codes, &python->interpreter, chain);
 	}
-	stack->lacks_inner = !name_frames(python, stack) ||
-			     innermost != (chain->depth ? chain->frames[0].address : 0);
-	stack->lacks_outer = chain->lacks_outer;
+	reading->confirmed = is_whole ? chain_fingerprint(chain) : 0;
+	stack->lacks_inner = !name_frames(python, stack) || !is_whole;
+	stack->lacks_outer = chain->lacks_outer && stack->depth;
 }

@@ -28,7 +28,7 @@ struct python_frame {
 struct python_stack {
 	struct python_frame frames[PYTHON_FRAMES_MAX]; /* innermost first */
 	size_t depth;
-	bool lacks_inner; /* they changed while they were read */
+	bool lacks_inner; /* it was running, and may have been in calls too short to read */
 	bool lacks_outer; /* there are too many */
 };
 
