@@ -11,6 +11,11 @@ STACKS += $(B)/tests/stacks/pypi/ready
 $(B)/tests/stacks/pypi/ready: tests/stacks/from-pypi.sh
 $(B)/tests/stacks/pypi/ready: COMMAND = tests/stacks/from-pypi.sh $(PYTHON) $(@D)
 
+STACKS += $(B)/tests/stacks/pythons/ready
+
+$(B)/tests/stacks/pythons/ready: tests/stacks/pythons.sh
+$(B)/tests/stacks/pythons/ready: COMMAND = tests/stacks/pythons.sh $(PYTHON) $(@D)
+
 .PHONY: test-stacks stack-programs
 
 stack-programs: test-programs $(STACKS)
