@@ -68,6 +68,10 @@ _gputrace() {
 		:*) _gputrace_offer < <(_gputrace_ask --help | _gputrace_first_words) ;;
 		launch:* | run:*) _gputrace_program "$COMP_CWORD" ;;
 		cat:* | ls:*) _gputrace_offer < <(_gputrace_files) ;;
+		wait:*)
+			_gputrace_offer < <(printf '%s\n' hang resumed died mismatch unreceived leak \
+				unsafe error slowdown recovered device blind)
+			;;
 		rm:*) _gputrace_offer < <(_gputrace_ask ls) ;;
 		ctl:*)
 			[ "$operand" -gt 0 ] || _gputrace_offer < <(_gputrace_ask cat help |

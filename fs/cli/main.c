@@ -33,6 +33,8 @@ static const struct verb verbs[] = {
 	 "show an archive, or several nodes' merged, as the session", .run = verb_open},
 	{"cluster", "[--hosts A,B | --hostfile F] [-- MPIRUN-ARGS]",
 	 "while it runs, the session here covers all nodes", .run = verb_cluster},
+	{"wait", "KIND[,KIND...] [--for DURATION]",
+	 "print the first alert of a kind, such as hang or died, once there is one", .run = verb_wait},
 	{"top", "[-d INTERVAL]", "watch the session on a live screen", .run = verb_top},
 	{"doctor", "", "say what works on this machine, and how to fix the rest",
 	 .run = verb_doctor},

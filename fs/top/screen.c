@@ -6,6 +6,7 @@
 
 #include "fs/top/pen.h"
 #include "lib/abi/clock.h"
+#include "lib/alerts/cells.h"
 #include "lib/base/memory.h"
 #include "lib/text/units.h"
 #include "lib/views/sums.h"
@@ -17,6 +18,7 @@
 #define WIDTH_FOR_BAR 114
 #define BAR_WIDTH 20
 #define MOST_HANG_LINES 3
+#define MOST_ALERT_LINES 3
 
 struct frame {
 	const struct watch *watch;
@@ -87,6 +89,25 @@ static void draw_verdict(struct frame *frame)
 			  i ? "      " : "hang: ", (int)length, line);
 		pen_end_line(&frame->pen, INK_PLAIN);
 		line += length + strspn(line + length, "\n");
+	}
+}
+
+/* The latest ones. */
+static void draw_alerts(struct frame *frame)
+{
+	SCOPED char *text = must_strdup(frame->watch->alerts.size ? frame->watch->alerts.data : "");
+	struct alert_cells latest[MOST_ALERT_LINES], row;
+	const size_t room = LINES < 20 ? 1 : MOST_ALERT_LINES;
+	size_t count = 0;
+
+	for (char *rest = text; alert_cells_read(&rest, &row);)
+		latest[count++ % room] = row;
+	for (size_t i = count > room ? count - room : 0; i < count; i++) {
+		row = latest[i % room];
+		pen_write(&frame->pen, INK_ALARM, "alert %zu: %s", i + 1, row.kind);
+		pen_write(&frame->pen, INK_PLAIN, "%s%s: %s", *row.site ? " at " : "", row.site,
+			  row.text);
+		pen_end_line(&frame->pen, INK_PLAIN);
 	}
 }
 
@@ -225,6 +246,7 @@ void screen_draw(const struct watch *watch, struct choices *choices)
 	erase();
 	draw_overview(&frame);
 	draw_verdict(&frame);
+	draw_alerts(&frame);
 	draw_tables(&frame, choices);
 	refresh();
 	free(frame.changes.items);

@@ -88,7 +88,8 @@ void watch_look(struct watch *watch)
 	SCOPED_BUFFER metrics = {0}, waits = {0};
 
 	if (!fetch(watch, "status", &watch->status) && !fetch(watch, "hang", &watch->hang) &&
-	    !fetch(watch, "metrics", &metrics) && !fetch(watch, "waits", &waits)) {
+	    !fetch(watch, "alerts", &watch->alerts) && !fetch(watch, "metrics", &metrics) &&
+	    !fetch(watch, "waits", &waits)) {
 		watch->trouble.text[0] = '\0';
 		free(watch->state);
 		watch->state = status_value(watch->status.data, "state");
@@ -103,5 +104,6 @@ void watch_free(struct watch *watch)
 	free(watch->state);
 	buffer_free(&watch->status);
 	buffer_free(&watch->hang);
+	buffer_free(&watch->alerts);
 	map_free(&watch->calls);
 }

@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "lib/base/buffer.h"
+
 /* Stored on disk: append, never reorder. */
 enum alert_kind {
 	ALERT_HANG,
@@ -37,11 +39,15 @@ struct alert {
 	const char *site;	/* NULL or empty if none is known */
 	const char *text;	/* sentences on one line, not escaped */
 	int64_t lasted_ns;	/* how long a hang or a slowdown has gone on already */
+	bool is_local;		/* it rests on a part of a job, of which a head knows better */
 	const char *postmortem; /* for that file, or NULL */
 };
 
 /* Never 0. */
 uint64_t alert_key(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Appends lines of escaped text as the one plain line that an alert's text is. */
+void alert_text_of_lines(struct buffer *out, const char *lines);
 
 /* The kind that says that this one is over, or ALERT_KIND_COUNT. */
 static inline enum alert_kind alert_kind_ending(enum alert_kind kind)

@@ -12,6 +12,7 @@
 #include "lib/text/units.h"
 
 #define SITE_BYTES 512
+#define RANKS_SPELLED_OUT 8
 #define RANK_ITEMS 64
 #define RANKS_BYTES 2048
 /* A file that only grows cannot widen its columns later. */
@@ -142,7 +143,10 @@ static char *list_ranks(const struct alert *alert)
 	for (size_t i = 0; i < alert->rank_count; i++)
 		if (!count || sorted[i] != sorted[count - 1])
 			sorted[count++] = sorted[i];
-	format_rank_list(&text, sorted, count, RANK_ITEMS);
+	for (size_t i = 0; count <= RANKS_SPELLED_OUT && i < count; i++)
+		buffer_printf(&text, "%s%d", i ? "," : "", sorted[i]);
+	if (count > RANKS_SPELLED_OUT)
+		format_rank_list(&text, sorted, count, RANK_ITEMS);
 	return must_strdup(buffer_text(&text));
 }
 
@@ -154,6 +158,7 @@ bool ledger_add(struct ledger *ledger, const struct alert *alert, int64_t ts)
 		.key = alert->key,
 		.job = alert->job,
 		.ts = ts,
+		.is_local = alert->is_local,
 		.lasted_ns = clamp(alert->lasted_ns, 0, EVENT_TIME_LIMIT),
 		.ranks = list_ranks(alert),
 		.site = copy_cut(site, strlen(site), SITE_BYTES),
@@ -199,7 +204,7 @@ void ledger_render(const struct ledger *ledger, struct buffer *out)
 			ledger_render_row(&ledger->rows[i], out);
 }
 
-void ledger_encode(const struct ledger *ledger, struct buffer *out)
+void ledger_encode(const struct ledger *ledger, enum ledger_rows which, struct buffer *out)
 {
 	SCOPED_BUFFER bytes = {0};
 
@@ -208,8 +213,11 @@ void ledger_encode(const struct ledger *ledger, struct buffer *out)
 		const bool has_postmortem =
 			row->kind == ledger->postmortem_kind && row->key == ledger->postmortem_key;
 
+		if (which == ROWS_SHARED && row->is_local)
+			continue;
 		bytes.size = 0;
 		put_number(&bytes, row->kind);
+		put_number(&bytes, row->is_local);
 		put_number(&bytes, row->key);
 		put_number(&bytes, row->job);
 		put_signed(&bytes, row->ts);
@@ -231,14 +239,19 @@ static char *get_text(struct reader *in, size_t most)
 }
 
 /* A later release may add kinds, and may add to the end of a row. Returns 0, 1 or -EBADMSG. */
-static int merge_row(struct ledger *ledger, struct reader in, int64_t shift_ns)
+static int merge_row(struct ledger *ledger, struct reader in, enum ledger_rows which,
+		     int64_t shift_ns)
 {
 	const uint64_t kind = get_number(&in);
+	const bool is_local = get_number(&in);
 
-	if (kind >= ALERT_KIND_COUNT)
+	if (in.failed)
+		return -EBADMSG;
+	if (kind >= ALERT_KIND_COUNT || (which == ROWS_SHARED && is_local))
 		return 0;
 
-	struct ledger_row row = {.kind = (enum alert_kind)kind, .key = get_number(&in)};
+	struct ledger_row row = {
+		.kind = (enum alert_kind)kind, .key = get_number(&in), .is_local = is_local};
 
 	row.job = get_number(&in);
 	row.ts = clamp(get_between(&in, -EVENT_TIME_LIMIT, EVENT_TIME_LIMIT) + shift_ns,
@@ -265,13 +278,14 @@ static int merge_row(struct ledger *ledger, struct reader in, int64_t shift_ns)
 	return 1;
 }
 
-int ledger_merge(struct ledger *ledger, const void *bytes, size_t size, int64_t shift_ns)
+int ledger_merge(struct ledger *ledger, const struct buffer *encoded, enum ledger_rows which,
+		 int64_t shift_ns)
 {
-	struct reader in = reader_of(bytes, size);
+	struct reader in = reader_of(encoded->data, encoded->size);
 	int added = 0;
 
 	for (int rows = 0; reader_left(&in); rows++) {
-		const int result = merge_row(ledger, get_bytes(&in), shift_ns);
+		const int result = merge_row(ledger, get_bytes(&in), which, shift_ns);
 
 		if (result < 0 || rows > 4 * ALERT_KIND_COUNT * LEDGER_ROWS_OF_A_KIND)
 			return -EBADMSG;

@@ -15,6 +15,7 @@ struct ledger_row {
 	int64_t ts;
 	int64_t lasted_ns; /* at `ts` */
 	char *ranks, *site, *text;
+	bool is_local;
 	bool is_hidden; /* it is past the limit, and kept only as the latest of its kind */
 };
 
@@ -39,10 +40,16 @@ const struct ledger_row *ledger_standing(const struct ledger *ledger, enum alert
 void ledger_render(const struct ledger *ledger, struct buffer *out);
 void ledger_render_row(const struct ledger_row *row, struct buffer *out);
 
-/* An empty ledger takes no bytes. */
-void ledger_encode(const struct ledger *ledger, struct buffer *out);
+enum ledger_rows {
+	ROWS_ALL,
+	ROWS_SHARED, /* all but the local ones */
+};
+
+/* No rows take no bytes. */
+void ledger_encode(const struct ledger *ledger, enum ledger_rows which, struct buffer *out);
 
 /* Untrusted bytes, with their times shifted. Returns how many rows are new, or -EBADMSG. */
-int ledger_merge(struct ledger *ledger, const void *bytes, size_t size, int64_t shift_ns);
+int ledger_merge(struct ledger *ledger, const struct buffer *encoded, enum ledger_rows which,
+		 int64_t shift_ns);
 
 void ledger_free(struct ledger *ledger);

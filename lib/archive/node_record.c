@@ -34,6 +34,7 @@ void node_record_put(struct buffer *out, const struct node_record *record)
 	put_bytes(out, record->summary.data, record->summary.size);
 	put_bytes(out, record->live.data, record->live.size);
 	put_bytes(out, record->rules.data, record->rules.size);
+	put_bytes(out, record->alerts.data, record->alerts.size);
 }
 
 static void get_buffer(struct reader *in, struct buffer *out)
@@ -69,6 +70,8 @@ void node_record_get(struct reader *in, struct node_record *record)
 	get_buffer(in, &record->summary);
 	get_buffer(in, &record->live);
 	get_buffer(in, &record->rules);
+	if (reader_left(in))
+		get_buffer(in, &record->alerts);
 }
 
 void node_record_free(struct node_record *record)
@@ -77,6 +80,7 @@ void node_record_free(struct node_record *record)
 	buffer_free(&record->summary);
 	buffer_free(&record->live);
 	buffer_free(&record->rules);
+	buffer_free(&record->alerts);
 	*record = (struct node_record){0};
 }
 

@@ -48,7 +48,9 @@ struct node_record {
 	struct clock_track clock;
 
 	struct buffer summary, live,
-		rules; /* each in its stored form, which is opaque here, or empty */
+		rules;	      /* each in its stored form, which is opaque here, or empty */
+	struct buffer alerts; /* likewise; it is held only on the way into a session's ledger */
+	int64_t live_ns;      /* CLOCK_MONOTONIC when `live` came, or 0; it is not stored */
 };
 
 void node_record_put(struct buffer *out, const struct node_record *record);

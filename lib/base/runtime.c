@@ -9,6 +9,7 @@ static const char *const calls_by_role[CALL_ROLE_COUNT][7] = {
 	[CALL_EXCHANGES] = {"MPI_Sendrecv", "MPI_Sendrecv_replace"},
 	[CALL_IS_BARRIER] = {"MPI_Barrier"},
 	[CALL_SHARES_ALL_DATA] = {"MPI_Allreduce", "MPI_Allgather", "MPI_Alltoall"},
+	[CALL_ABORTS] = {"MPI_Abort"},
 	[CALL_NEEDS_NO_PEER] = {"MPI_File_read", "MPI_File_read_at", "MPI_File_write",
 				"MPI_File_write_at", "MPI_File_delete", "MPI_Abort"},
 };

@@ -55,6 +55,7 @@ enum call_role {
 	CALL_IS_BARRIER,      /* no member leaves it before all have entered */
 	CALL_SHARES_ALL_DATA, /* the same, if it moves any bytes */
 	CALL_NEEDS_NO_PEER,   /* it may block, but not for another rank */
+	CALL_ABORTS,	      /* it ends the whole job */
 	CALL_ROLE_COUNT
 };
 bool call_has_role(const struct name *call, enum call_role role);

@@ -59,6 +59,19 @@ void for_each_wait(struct job *job, void (*visit)(struct job *, struct wait *))
 			visit(job, job->actors[i]->waits[j]);
 }
 
+uint64_t job_id(const struct job *job)
+{
+	return job->actors[0]->process->info.job;
+}
+
+bool job_is_running(const struct job *job)
+{
+	for (size_t i = 0; i < job->process_count; i++)
+		if (job->actors[i]->process->state == STATE_RUNNING)
+			return true;
+	return false;
+}
+
 size_t job_size(const struct job *job)
 {
 	return job->world_size ? (size_t)job->world_size : job->by_rank.count;
@@ -134,6 +147,12 @@ const struct live_thread *actor_telling_thread(const struct actor *actor)
 			best = thread;
 	}
 	return best;
+}
+
+int32_t target_root(const struct live_target *target)
+{
+	return target && target->kind == TARGET_COLLECTIVE && target->tag > 0 ? target->tag - 1
+									      : -1;
 }
 
 const char *thread_kernel(const struct live_thread *thread)

@@ -37,6 +37,7 @@ enum cause {
 	CAUSE_FAILED,	  /* by a `fail` rule */
 	CAUSE_DELAYING,	  /* a `delay` rule holds back a message that a stalled call needs */
 	CAUSE_STRAYED,	  /* into another collective than most */
+	CAUSE_OTHER_ROOT, /* than most name in the same collective */
 	CAUSE_FINALIZING, /* while others still need it */
 };
 
@@ -59,7 +60,7 @@ struct actor {
 	size_t wait_count;
 	enum cause cause;
 	const struct group *strayed_from;
-	const struct name *strayed_into;
+	const struct name *strayed_into, *strayed_site; /* the second may be NULL */
 	enum role role;
 	bool in_cycle;
 	bool is_suspect; /* it is taken to be awaited only because it does not wait itself */
@@ -84,8 +85,9 @@ struct group {
 	uint64_t comm;
 	uint64_t seq; /* 0 where it is not known */
 	bool is_nonblocking;
-	const struct name *name, *comm_name; /* the second may be NULL */
-	struct actor **actors;		     /* by rank */
+	const struct name *name;
+	const struct live_comm *record; /* a member's, or NULL */
+	struct actor **actors;		/* by rank */
 	size_t actor_count;
 	char *listed; /* the ranks as `waits` gives them; made on first use */
 };
@@ -148,6 +150,11 @@ struct actor *job_actor(struct job *job, int32_t rank);
 
 void for_each_wait(struct job *job, void (*visit)(struct job *, struct wait *));
 
+uint64_t job_id(const struct job *job);
+
+/* Whether any of its processes that are seen still runs. */
+bool job_is_running(const struct job *job);
+
 /* In ranks. Where the launcher has not said, those that are known of. */
 size_t job_size(const struct job *job);
 
@@ -170,6 +177,9 @@ int compare_actors(const void *left, const void *right);
 
 /* The thread that says most about what the actor is doing, or NULL. */
 const struct live_thread *actor_telling_thread(const struct actor *actor);
+
+/* The world rank that a collective names as its root, or -1. `target` may be NULL. */
+int32_t target_root(const struct live_target *target);
 
 /* The kernel that a call waits for, or NULL. */
 const char *thread_kernel(const struct live_thread *thread);

@@ -159,6 +159,65 @@ static bool is_awaited(enum group_kind kind, enum standing standing)
 	return standing <= STANDING_ELSEWHERE;
 }
 
+static const struct name *site_of_entry(const struct member *member, const struct group *group)
+{
+	const struct live_comm *comm = member->comm;
+
+	return comm && !comm->seq_unknown && group->seq && comm->entered - group->seq < COMM_RECENT
+		       ? comm->recent_sites[group->seq % COMM_RECENT]
+		       : NULL;
+}
+
+/* That the member names in the group's collective, if it is still in that; or -1. */
+static int32_t root_named_by(const struct actor *actor, const struct group *group)
+{
+	for (size_t i = 0; i < actor->wait_count; i++) {
+		const struct live_thread *thread = actor->waits[i]->thread;
+
+		for (size_t j = 0; thread->api == group->api && j < thread->target_count; j++)
+			if (thread->targets[j].comm == group->comm &&
+			    thread->targets[j].seq == group->seq)
+				return target_root(&thread->targets[j]);
+	}
+	return -1;
+}
+
+/* Boyer and Moore's vote. It gives -1 unless most members name one root. */
+static int32_t root_of_most(const struct group *group, const struct member *members, size_t count)
+{
+	int32_t leader = -1;
+	size_t lead = 0, votes = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		const int32_t root = root_named_by(members[i].actor, group);
+
+		leader = lead ? leader : root;
+		lead = root == leader ? lead + 1 : lead - 1;
+	}
+	for (size_t i = 0; i < count; i++)
+		votes += root_named_by(members[i].actor, group) == leader;
+	return 2 * votes > count ? leader : -1;
+}
+
+static void find_other_roots(struct group *group, const struct member *members, size_t count)
+{
+	const int32_t usual = root_of_most(group, members, count);
+
+	for (size_t i = 0; usual >= 0 && i < count; i++) {
+		struct actor *actor = members[i].actor;
+		const int32_t root = root_named_by(actor, group);
+
+		if (root < 0 || root == usual || actor->cause)
+			continue;
+		group->kind = GROUP_DISAGREE;
+		add_to_group(group, actor);
+		actor->cause = CAUSE_OTHER_ROOT;
+		actor->strayed_from = group;
+		actor->strayed_into = group->name;
+		actor->strayed_site = site_of_entry(&members[i], group);
+	}
+}
+
 static void find_awaited(struct group *group, const struct member *members, size_t count)
 {
 	size_t tally[STANDING_COUNT] = {0};
@@ -183,8 +242,11 @@ static void find_awaited(struct group *group, const struct member *members, size
 			actor->cause = CAUSE_STRAYED;
 			actor->strayed_from = group;
 			actor->strayed_into = entered_by(&members[i], group);
+			actor->strayed_site = site_of_entry(&members[i], group);
 		}
 	}
+	if (group->kind == GROUP_UNDER_WAY && group->seq)
+		find_other_roots(group, members, count);
 	ARRAY_SORT(group->actors, group->actor_count, compare_actors);
 }
 
@@ -217,8 +279,7 @@ struct group *group_of_collective(struct job *job, const struct wait *wait,
 	};
 	struct group *group = group_of_absent(job, &key, api);
 
-	if (own && !group->comm_name)
-		group->comm_name = own->name;
+	group->record = group->record ?: own;
 	return group;
 }
 

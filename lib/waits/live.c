@@ -53,6 +53,26 @@ struct live_process *live_add_process(struct live_state *state, const struct liv
 	return copy;
 }
 
+void live_drop_running(struct live_state *state, size_t first)
+{
+	const size_t count = state->process_count;
+
+	state->process_count = first;
+	for (size_t i = first; i < count; i++) {
+		if (state->processes[i].state == STATE_RUNNING)
+			live_process_free(&state->processes[i]);
+		else
+			state->processes[state->process_count++] = state->processes[i];
+	}
+}
+
+void live_age_ended(struct live_state *state, size_t first, int64_t since_ns)
+{
+	for (size_t i = first; i < state->process_count; i++)
+		if (state->processes[i].state != STATE_RUNNING)
+			state->processes[i].ended_ns += since_ns;
+}
+
 void live_process_free(struct live_process *process)
 {
 	for (size_t i = 0; i < process->thread_count; i++)

@@ -81,5 +81,9 @@ struct live_state {
 /* Appends a deep copy of a process, whose names may be from another pool, and sites NULL. */
 struct live_process *live_add_process(struct live_state *state, const struct live_process *process);
 
+/* Both are for the processes from index `first` on, which were described a while ago. */
+void live_drop_running(struct live_state *state, size_t first);
+void live_age_ended(struct live_state *state, size_t first, int64_t since_ns);
+
 void live_process_free(struct live_process *process);
 void live_free(struct live_state *state);

@@ -5,12 +5,14 @@
 #include <string.h>
 
 #include "lib/abi/clock.h"
+#include "lib/alerts/cells.h"
 #include "lib/base/memory.h"
 #include "lib/text/units.h"
 #include "lib/views/snapshot.h"
 #include "lib/views/sums.h"
 
 #define MOST_ROWS 8
+#define MOST_ALERTS 20
 #define NAME_BYTES 100
 
 static double share(const struct item *item, enum measure part, double whole)
@@ -111,6 +113,36 @@ static void put_overview(struct buffer *out, const struct snapshot *snapshot, co
 	free(ranks.items);
 }
 
+/* They come last, where the eye falls. */
+static void put_alerts(struct buffer *out, const struct invocation *invocation)
+{
+	SCOPED_BUFFER table = {0};
+	struct failure why;
+	size_t count = 0;
+
+	if (cli_ask(invocation, "cat", "alerts", &table, &why)) {
+		buffer_printf(out, "\nThe alerts cannot be read: %s\n", why.text);
+		return;
+	}
+
+	char *rest = buffer_text(&table);
+
+	for (struct alert_cells row; alert_cells_read(&rest, &row);) {
+		if (count++ >= MOST_ALERTS)
+			continue;
+		buffer_printf(out, "%s%s", count == 1 ? "\nALERTS\n" : "", row.kind);
+		if (*row.ranks)
+			buffer_printf(out, ", rank%s %s", strpbrk(row.ranks, ",-") ? "s" : "",
+				      row.ranks);
+		if (*row.site)
+			buffer_printf(out, ", at %s", row.site);
+		buffer_printf(out, ": %s\n", row.text);
+	}
+	if (count > MOST_ALERTS)
+		buffer_printf(out, "and %zu more: `gputrace -s %s cat alerts`\n",
+			      count - MOST_ALERTS, invocation->session);
+}
+
 void print_summary(const struct invocation *invocation)
 {
 	SCOPED_BUFFER metrics = {0}, status = {0}, out = {0};
@@ -127,6 +159,7 @@ void print_summary(const struct invocation *invocation)
 		put_durations(&out, &snapshot, SUBJECT_COPIES, "COPY");
 		put_durations(&out, &snapshot, SUBJECT_CALLS, "HOST CALL");
 		put_durations(&out, &snapshot, SUBJECT_RANGES, "RANGE");
+		put_alerts(&out, invocation);
 		fputs(buffer_text(&out), stderr);
 	}
 	snapshot_free(&snapshot);

@@ -9,6 +9,7 @@
 #include "fs/daemon/cluster/view.h"
 #include "fs/daemon/control/control.h"
 #include "fs/daemon/ingest/recorder.h"
+#include "fs/daemon/session/alerts.h"
 #include "fs/daemon/session/log.h"
 #include "fs/daemon/session/settings.h"
 #include "lib/archive/archive.h"
@@ -48,18 +49,34 @@ static int send_blocks(struct session *session, struct channel *channel, struct 
 			  : error;
 }
 
+/* The first record has all of the session's, in that node's own time. */
+static void encode_alerts(struct session *session, int64_t shift_ns, struct buffer *out)
+{
+	SCOPED_BUFFER encoded = {0};
+	struct ledger shifted = {0};
+
+	alerts_encode(session->alerts, ROWS_ALL, &encoded);
+	ledger_merge(&shifted, &encoded, ROWS_ALL, -shift_ns);
+	ledger_encode(&shifted, ROWS_ALL, out);
+	ledger_free(&shifted);
+}
+
 /* `list` borrows the records, with each one's state changed to what an archive shows. */
 static void encode_nodes(struct nodes *nodes, const struct node_record *self, struct node_list list,
 			 struct buffer *out)
 {
+	SCOPED_BUFFER alerts = {0};
+
 	pthread_mutex_lock(&nodes->lock);
 	if (!nodes_are_archived(nodes))
 		*ARRAY_PUSH(list.records, list.count) = *self;
 	for (size_t i = 0; i < nodes->list.count; i++)
 		*ARRAY_PUSH(list.records, list.count) = nodes->list.records[i];
+	encode_alerts(nodes->session, list.records->shift_ns, &alerts);
+	list.records->alerts = alerts;
 	for (struct node_record *record = list.records; record < list.records + list.count;
 	     record++) {
-		if (record->state != NODE_LINKED && record->state != NODE_ARCHIVED)
+		if (record->state == NODE_STALE || record->state == NODE_LEFT)
 			record->live.size = 0;
 		if (record->state == NODE_LINKED || record->state == NODE_EXITED)
 			record->state = NODE_ARCHIVED;
@@ -118,6 +135,22 @@ static void take_log(struct session *session, struct reader in)
 	}
 }
 
+/* What one node made of its part of a job need not hold once the others are here too. */
+static void take_alerts(struct session *session, struct node_list *list)
+{
+	size_t tellers = 0;
+
+	for (size_t i = 0; i < list->count; i++)
+		tellers += list->records[i].alerts.size > 0;
+	for (size_t i = 0; i < list->count; i++) {
+		struct node_record *record = &list->records[i];
+
+		alerts_merge(session->alerts, &record->alerts,
+			     i || tellers > 1 ? ROWS_SHARED : ROWS_ALL, record->shift_ns);
+		buffer_free(&record->alerts);
+	}
+}
+
 static int take_nodes(struct session *session, const struct reader *body, struct failure *why)
 {
 	struct nodes *nodes = session->nodes;
@@ -143,6 +176,7 @@ static int take_nodes(struct session *session, const struct reader *body, struct
 	if (error) {
 		node_list_free(&list);
 	} else {
+		take_alerts(session, &list);
 		nodes->list = list;
 		error = nodes_save(nodes);
 		pthread_mutex_lock(&session->lock);

@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "fs/daemon/cluster/self.h"
+#include "fs/daemon/session/alerts.h"
 #include "lib/base/memory.h"
 
 /* A live node sends its record quickly. Blocks and commands may be slow for good reasons. */
@@ -200,6 +201,9 @@ static int take_record(struct head *head, struct relay *relay, struct reader *in
 		record->is_full = news.is_full;
 		record->untold_loss = news.untold_loss;
 		record->apis_seen = news.apis_seen;
+		if (parts & PART_LIVE)
+			record->live_ns = monotonic_ns();
+		alerts_merge(head->session->alerts, &news.alerts, ROWS_SHARED, record->shift_ns);
 		swap(&record->summary, &news.summary);
 		swap(&record->live, &news.live);
 		swap(&record->rules, &news.rules);

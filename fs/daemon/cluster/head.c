@@ -105,7 +105,7 @@ static int finish(struct serving *serving)
 
 	head->phase = HEAD_FINISHING;
 	if (!serving->last_records && are_commands_done(head))
-		serving->last_records = head_want(head, ASK_RECORD, PARTS_SHARED);
+		serving->last_records = head_want(head, ASK_RECORD, PARTS_SHARED | PART_LIVE);
 	if (serving->last_records && !serving->last_blocks &&
 	    head_is_settled(head, ASK_RECORD, serving->last_records))
 		serving->last_blocks = head_want(head, ASK_BLOCKS, 0);

@@ -187,15 +187,28 @@ bool nodes_have_had_kernels(const struct nodes *nodes)
 void nodes_live(struct nodes *nodes, struct live_state *state)
 {
 	collector_live(nodes->session->collector, state);
+
+	const int64_t own_ns = monotonic_ns();
+
 	nodes_refresh(nodes, PART_LIVE);
+	live_age_ended(state, 0, monotonic_ns() - own_ns);
 	pthread_mutex_lock(&nodes->lock);
 	for (size_t i = 0; i < nodes->list.count; i++) {
 		const struct node_record *record = &nodes->list.records[i];
+		const size_t first = state->process_count;
+		const bool is_current =
+			record->state == NODE_LINKED || record->state == NODE_ARCHIVED;
 
-		/* Old waits beside new ones could look like a deadlock. */
-		if ((record->state == NODE_LINKED || record->state == NODE_ARCHIVED) &&
-		    live_merge(state, record->live.data, record->live.size))
+		if (!is_current && !record->live_ns)
+			continue;
+		if (live_merge(state, record->live.data, record->live.size))
 			log_unreadable(nodes, record);
+		/* Old waits beside new ones could look like a deadlock, but what has ended stays
+		 * so. */
+		if (!is_current)
+			live_drop_running(state, first);
+		if (record->live_ns)
+			live_age_ended(state, first, monotonic_ns() - record->live_ns);
 	}
 	pthread_mutex_unlock(&nodes->lock);
 }

@@ -8,6 +8,7 @@
 #include "fs/daemon/ingest/processes.h"
 #include "fs/daemon/ingest/recorder.h"
 #include "fs/daemon/ingest/totals.h"
+#include "fs/daemon/session/alerts.h"
 #include "fs/daemon/session/daemon.h"
 #include "fs/daemon/session/rules.h"
 #include "fs/daemon/session/settings.h"
@@ -15,6 +16,7 @@
 #include "lib/waits/live_codec.h"
 
 #define ANSWER_BYTES (2 * MIB)
+#define MEMBERSHIP_NS (30 * NS_PER_S)
 
 unsigned self_describe(struct session *session, struct node_record *record, unsigned parts,
 		       uint64_t sequence, unsigned held)
@@ -27,6 +29,7 @@ unsigned self_describe(struct session *session, struct node_record *record, unsi
 		collector_live(session->collector, &live);
 		live_encode(&live, &record->live);
 		live_free(&live);
+		alerts_encode(session->alerts, ROWS_SHARED, &record->alerts);
 	}
 	collector_lock_drained(session->collector);
 	record->session_state = settings_values(session->settings)->state;
@@ -42,6 +45,11 @@ unsigned self_describe(struct session *session, struct node_record *record, unsi
 	processes_encode_rules(session->processes, &record->rules);
 	pthread_mutex_unlock(&session->lock);
 	return parts;
+}
+
+void self_note_head(struct nodes *nodes)
+{
+	nodes->member_until_ns = monotonic_ns() + MEMBERSHIP_NS;
 }
 
 void self_put_date(struct buffer *out)

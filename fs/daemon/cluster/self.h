@@ -13,11 +13,14 @@
 #define SETUP_STATE "# state\n"
 
 /*
- * `parts` may include PART_LIVE. Those in `held` are left out if the store still ends at
- * `sequence`. Returns the parts given.
+ * `parts` may include PART_LIVE, which brings the alerts too. Those in `held` are left out if the
+ * store still ends at `sequence`. Returns the parts given.
  */
 unsigned self_describe(struct session *session, struct node_record *record, unsigned parts,
 		       uint64_t sequence, unsigned held);
+
+/* A head has asked, whose watcher now judges the jobs that have only some ranks here. */
+void self_note_head(struct nodes *nodes);
 
 /* The comment with which a head begins its commands, so that a node can tell the newer. */
 void self_put_date(struct buffer *out);

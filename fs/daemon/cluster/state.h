@@ -64,6 +64,8 @@ struct head {
 
 struct nodes {
 	struct session *session;
+	_Atomic int64_t
+		member_until_ns;      /* CLOCK_MONOTONIC; until then a head is taken to watch it */
 	_Atomic bool has_had_kernels; /* on any node; spares `status` a copy of their table */
 
 	/* Held while what a `launch` sends is applied, so that the next waits for it. Outermost. */

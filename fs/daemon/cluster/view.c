@@ -150,6 +150,29 @@ struct nodes_facts nodes_facts(struct nodes *nodes)
 	return facts;
 }
 
+struct nodes_survey nodes_survey(struct nodes *nodes)
+{
+	pthread_mutex_lock(&nodes->lock);
+
+	struct nodes_survey survey = {.count = nodes->list.count,
+				      .is_archive = nodes_are_archived(nodes),
+				      .is_starting = nodes->head && !nodes_running_head(nodes),
+				      .are_asked = nodes_running_head(nodes) != NULL,
+				      .are_all_linked = true,
+				      .is_member = monotonic_ns() < nodes->member_until_ns};
+
+	for (size_t i = 0; i < nodes->list.count; i++) {
+		const struct node_record *record = &nodes->list.records[i];
+
+		survey.are_all_linked &=
+			record->state == NODE_LINKED || record->state == NODE_EXITED;
+		survey.has_lost_one |=
+			survey.are_asked && record->state == NODE_STALE && !record->is_dropped;
+	}
+	pthread_mutex_unlock(&nodes->lock);
+	return survey;
+}
+
 void nodes_add_caveat(struct nodes *nodes, struct buffer *out)
 {
 	SCOPED_BUFFER hosts = {0};

@@ -12,6 +12,7 @@
 enum task_kind {
 	TASK_EXPORT,
 	TASK_READ,
+	TASK_CHECK, /* the watcher's */
 	TASK_KIND_COUNT
 };
 

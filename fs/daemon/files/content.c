@@ -11,6 +11,7 @@
 #include "fs/daemon/session/access.h"
 #include "fs/daemon/session/log.h"
 #include "fs/daemon/session/quota.h"
+#include "fs/daemon/watch/watcher.h"
 #include "lib/abi/clock.h"
 #include "lib/base/memory.h"
 
@@ -19,6 +20,7 @@
 #define FOLLOWER_BYTES MIB
 #define EVENTS_BYTES (4 * MIB)
 #define GROWING_BYTES (2 * LIMIT_LOG_BYTES)
+#define WATCHER_PATIENCE_NS (30 * NS_PER_S)
 #define SIZE_STEP_NS (10 * NS_PER_MS)
 /* Each step gets somewhere, so a small file is sized in these however busy the machine is. */
 #define QUICK_STEPS 3
@@ -66,6 +68,9 @@ static int64_t fill(struct content *content, const struct place *place, const st
 			log_line(session->log, "%s", why->text);
 		return error ? error : (int64_t)content->text.capacity;
 	}
+	if (place->file->awaits_watcher &&
+	    watcher_settle(session->watcher, caller, WATCHER_PATIENCE_NS) == -ECANCELED)
+		return FAIL(why, ECANCELED, "%s was cancelled", place->file->name);
 	file_render(place->file, session, place->rank, &content->text);
 	content->growing = place->file->grows ? place->file : NULL;
 	return (int64_t)(content->growing ? GROWING_BYTES : content->text.capacity);

@@ -8,6 +8,7 @@
 #include "fs/daemon/session/alerts.h"
 #include "fs/daemon/session/log.h"
 #include "fs/daemon/session/settings.h"
+#include "fs/daemon/watch/hang.h"
 #include "lib/base/memory.h"
 
 static void render_settings(struct session *session, struct buffer *out)
@@ -88,11 +89,11 @@ const struct session_file session_files[] = {
 	{"rank", "N/kernels, calls, ranges and copies of one rank", .kind = FILE_RANK_FOLDER},
 	{"waits", "the calls in flight now, and whom they wait for", .of_live = render_waits},
 	{"waits.dot", "the same, for Graphviz", .of_live = render_waits_dot},
-	{"hang", "none, or who holds the job up and why", .of_live = render_hang},
+	{"hang", "none, or who holds the job up and why", .of_session = hang_render},
 	{"alerts", "what gputrace noticed by itself: hangs, deaths, mistakes",
-	 .of_session = render_alerts, .grows = true},
+	 .of_session = render_alerts, .grows = true, .awaits_watcher = true},
 	{"postmortem", "the latest hang and its stacks, or the first death",
-	 .of_session = render_postmortem},
+	 .of_session = render_postmortem, .awaits_watcher = true},
 	{"stragglers", "who reaches collectives last",
 	 .of_totals = render_last_arrivals, .parts = PART_STRAGGLERS},
 	{"faults", "the delay and fail rules, and how often each fired", .of_session = render_faults},
@@ -125,8 +126,6 @@ void file_render(const struct session_file *file, struct session *session, int32
 
 		nodes_live(session->nodes, &state);
 		file->of_live(&state, out);
-		if (file->of_live == render_hang)
-			nodes_add_caveat(session->nodes, out);
 		live_free(&state);
 	} else {
 		const bool adds_up_ranks = file->is_per_rank && rank == ALL_RANKS;

@@ -24,8 +24,9 @@ struct session_file {
 	report_fn *of_events;
 	unsigned parts; /* those that of_totals reads */
 	enum file_kind kind;
-	bool is_per_rank; /* it is in rank/N/ too */
-	bool grows;	  /* lines are added at its end, and reach those who have it open */
+	bool is_per_rank;    /* it is in rank/N/ too */
+	bool awaits_watcher; /* an `open` first lets it judge the jobs that have ended */
+	bool grows;	     /* lines are added at its end, and reach those who have it open */
 };
 
 extern const struct session_file session_files[];

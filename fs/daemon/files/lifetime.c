@@ -22,6 +22,7 @@
 #include "fs/daemon/session/daemon.h"
 #include "fs/daemon/session/rules.h"
 #include "fs/daemon/session/settings.h"
+#include "fs/daemon/watch/watcher.h"
 #include "lib/base/io.h"
 #include "lib/base/memory.h"
 
@@ -90,6 +91,7 @@ static int open_parts(struct session *session, struct failure *why)
 	session->recorder = recorder_new(session);
 	session->collector = collector_new(session, run_agent_command, session);
 	session->nodes = nodes_load(session);
+	session->watcher = watcher_new(session);
 	session->inodes = inodes_new();
 	session->reports = reports_new();
 	return session->nodes ? 0 : refuse_newer(session, why);
@@ -167,8 +169,10 @@ void session_release(struct session *session)
 {
 	if (--session->references)
 		return;
-	/* The collector goes first: its threads hold no reference, and use the other parts. */
+	/* The watcher and the collector go first: their threads hold no reference, and use the
+	 * other parts. */
 	if (session->collector) {
+		watcher_free(session->watcher);
 		collector_free(session->collector);
 		inodes_free(session->inodes);
 		reports_free(session->reports);

@@ -18,7 +18,7 @@ struct alerts {
 	struct log *log;
 	pthread_mutex_t lock; /* guards the rest, and the file; only the log's is taken under it */
 	struct ledger ledger;
-	bool is_unsaved;
+	bool is_unsaved, has_met_damage;
 };
 
 struct alerts *alerts_open(const struct session *session)
@@ -34,7 +34,7 @@ struct alerts *alerts_open(const struct session *session)
 	const int result =
 		read_file(AT_FDCWD, alerts->path, ALERTS_BYTES, &sealed)
 			?: sealed_unpack(ALERTS_MAGIC, sealed.data, sealed.size, ALERTS_BYTES, &raw)
-				   ?: ledger_merge(&alerts->ledger, raw.data, raw.size, 0);
+				   ?: ledger_merge(&alerts->ledger, &raw, ROWS_ALL, 0);
 
 	if (result < 0 && result != -ENOENT)
 		log_line(alerts->log, "its earlier alerts cannot be read: %s", strerror(-result));
@@ -45,7 +45,7 @@ static void save(struct alerts *alerts)
 {
 	SCOPED_BUFFER sealed = {0}, raw = {0};
 
-	ledger_encode(&alerts->ledger, &raw);
+	ledger_encode(&alerts->ledger, ROWS_ALL, &raw);
 	sealed_pack(ALERTS_MAGIC, &raw, &sealed);
 
 	const int error = replace_file(AT_FDCWD, alerts->path, sealed.data, sealed.size);
@@ -119,14 +119,21 @@ uint64_t alerts_standing(struct alerts *alerts, enum alert_kind kind, uint64_t j
 	return key;
 }
 
-void alerts_merge(struct alerts *alerts, const struct buffer *encoded, int64_t shift_ns)
+void alerts_encode(struct alerts *alerts, enum ledger_rows which, struct buffer *out)
 {
-	alerts_lock(alerts);
+	ledger_encode(alerts_lock(alerts), which, out);
+	alerts_unlock(alerts);
+}
 
-	const size_t before = alerts->ledger.count;
+void alerts_merge(struct alerts *alerts, const struct buffer *encoded, enum ledger_rows which,
+		  int64_t shift_ns)
+{
+	const size_t before = alerts_lock(alerts)->count;
+	const int result = ledger_merge(&alerts->ledger, encoded, which, shift_ns);
 
-	if (ledger_merge(&alerts->ledger, encoded->data, encoded->size, shift_ns) < 0)
+	if (result < 0 && !alerts->has_met_damage)
 		log_line(alerts->log, "another node's alerts are damaged, and some are left out");
+	alerts->has_met_damage |= result < 0;
 	if (alerts->ledger.count != before)
 		save(alerts);
 	alerts_unlock(alerts);

@@ -20,8 +20,10 @@ bool alerts_have(struct alerts *alerts, enum alert_kind kind, uint64_t key);
 /* The key of the job's hang or slowdown that no row has ended yet, or 0. */
 uint64_t alerts_standing(struct alerts *alerts, enum alert_kind kind, uint64_t job);
 
-/* Takes the rows that are new from another node's ledger_encode. */
-void alerts_merge(struct alerts *alerts, const struct buffer *encoded, int64_t shift_ns);
+/* For another node or an archive; and the rows that are new from one. */
+void alerts_encode(struct alerts *alerts, enum ledger_rows which, struct buffer *out);
+void alerts_merge(struct alerts *alerts, const struct buffer *encoded, enum ledger_rows which,
+		  int64_t shift_ns);
 
 /* For a brief look, during which no other lock may be taken. */
 const struct ledger *alerts_lock(struct alerts *alerts);

@@ -24,6 +24,7 @@ struct session {
 	struct access *access;
 	struct store *store;
 	struct nodes *nodes;
+	struct watcher *watcher;
 	struct inodes *inodes;
 	struct reports *reports;
 	struct roster_source roster; /* of all nodes; not to be used with the lock */

@@ -9,10 +9,16 @@
 #include "fs/daemon/cluster/head.h"
 #include "fs/daemon/cluster/self.h"
 #include "fs/daemon/files/registry.h"
+#include "fs/daemon/watch/watcher.h"
 
 int serve_cluster(struct request *request)
 {
-	return head_serve(request->session->nodes, request->socket, &request->why);
+	watcher_hold(request->session->watcher);
+
+	const int error = head_serve(request->session->nodes, request->socket, &request->why);
+
+	watcher_release(request->session->watcher);
+	return error;
 }
 
 int serve_relay(struct request *request)
@@ -57,6 +63,7 @@ int serve_node_report(struct request *request)
 
 	if (check_origin(request))
 		return -ESTALE;
+	self_note_head(request->session->nodes);
 	put_number(&request->answer,
 		   self_describe(request->session, &record, (unsigned)number_at(request, 1),
 				 number_at(request, 2), (unsigned)number_at(request, 3)));
@@ -86,6 +93,7 @@ int serve_node_commands(struct request *request)
 
 int serve_save(struct request *request)
 {
+	watcher_settle(request->session->watcher, NULL, 0);
 	return archive_send(request->session, request->socket, &request->why);
 }
 

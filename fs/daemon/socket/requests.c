@@ -13,12 +13,15 @@
 #include "fs/daemon/session/settings.h"
 #include "fs/daemon/socket/file_requests.h"
 #include "fs/daemon/socket/node_requests.h"
+#include "fs/daemon/watch/await.h"
+#include "fs/daemon/watch/watcher.h"
 #include "lib/abi/hash.h"
 #include "lib/abi/wire.h"
 #include "lib/base/memory.h"
 #include "lib/text/escape.h"
 
 #define WORDS_MAX 16
+#define SHUTDOWN_PATIENCE_NS NS_PER_S
 
 static int serve_ctl(struct request *request)
 {
@@ -79,6 +82,15 @@ static int serve_log(struct request *request)
 	return 0;
 }
 
+/* The arguments are a bit for each kind of alert, and how many ns a hang must have lasted. */
+static int serve_wait(struct request *request)
+{
+	return await_alert(request->session, &request->caller,
+			   (unsigned)strtoul(request->arguments[0], NULL, 10),
+			   strtoll(request->arguments[1], NULL, 10), &request->answer,
+			   &request->why);
+}
+
 static int serve_info(struct request *request)
 {
 	struct buffer *answer = &request->answer;
@@ -99,6 +111,14 @@ static int serve_shutdown(struct request *request)
 {
 	if (!caller_runs_daemon(&request->caller))
 		return FAIL(&request->why, EPERM, "only uid %u may stop this daemon", geteuid());
+
+	struct session_list all = registry_list();
+	const int64_t deadline_ns = monotonic_ns() + SHUTDOWN_PATIENCE_NS;
+
+	/* The next daemon could no longer judge a job that has just ended. */
+	for (size_t i = 0; i < all.count && monotonic_ns() < deadline_ns; i++)
+		watcher_settle(all.sessions[i]->watcher, NULL, SHUTDOWN_PATIENCE_NS);
+	session_list_free(&all);
 	request->shuts_down = true;
 	return 0;
 }
@@ -121,6 +141,7 @@ static const struct request_form {
 	{"export", FIND_SESSION, RIGHT_READ, 1, serve_export},
 	{"rm", FIND_SESSION, RIGHT_OWN, 0, serve_rm},
 	{"log", FIND_SESSION, RIGHT_CONTROL, 1, serve_log},
+	{"wait", FIND_SESSION, RIGHT_READ, 2, serve_wait},
 	{"new", NO_SESSION, RIGHT_NONE, 0, serve_new},
 	{"ensure", FIND_OR_MAKE_SESSION, RIGHT_CONTROL, 0, serve_ensure},
 	{"ls", NO_SESSION, RIGHT_NONE, 0, serve_list},

@@ -16,6 +16,7 @@
 #include "fs/daemon/session/daemon.h"
 #include "fs/daemon/session/quota.h"
 #include "fs/daemon/socket/requests.h"
+#include "fs/daemon/watch/watcher.h"
 #include "lib/abi/futex.h"
 #include "lib/base/memory.h"
 
@@ -84,6 +85,8 @@ static bool join(const struct applicant *applicant)
 		error = admit_process(session, applicant, &why);
 	if (error)
 		wire_send(applicant->socket, WIRE_WELCOME, -error, NULL, 0, -1);
+	else
+		watcher_wake(session->watcher);
 	if (session)
 		session_release(session);
 	daemon_close_foreign(applicant->page_fd);

@@ -22,20 +22,16 @@ struct look {
 	struct task *task;
 	const struct watched_job *jobs;
 	size_t job_count;
-	/*
-	 * A job has ended, or the session has stopped or exited. Readers wait for this look, so
-	 * read to the store's end. On a head the other nodes' events have been fetched for it; for
-	 * other looks that is left to the check (nodes_fetch_events), as it loads the job's
-	 * network.
-	 */
+	/* A job has ended, or the session has stopped or exited. Readers wait for this look. */
 	bool is_final;
-	bool is_head;	/* the session has other nodes */
+	bool is_head;	/* it has other nodes; fetching their events loads the job's network */
 	bool is_member; /* a head reads this node, and runs the same checks on the whole job */
 };
 
 /*
- * It gets a look about each second while a job runs and the session has new events, and less often
- * if its looks take over a twentieth of the time. The thread has low priority and holds no lock.
+ * It gets a look about each second while a job runs, if the store has grown or this is a head, and
+ * less often if its looks take over a twentieth of the time. The thread has low priority and holds
+ * no lock.
  */
 struct check {
 	const char *name;

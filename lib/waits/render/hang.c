@@ -1,5 +1,6 @@
 /* The `hang` file: a verdict, and the reasons in sentences. */
-#include <ctype.h>
+#include "lib/waits/render/hang.h"
+
 #include <inttypes.h>
 
 #include "lib/base/memory.h"
@@ -8,6 +9,8 @@
 #include "lib/waits/diagnose.h"
 #include "lib/waits/members.h"
 #include "lib/waits/render.h"
+#include "lib/waits/render/likely.h"
+#include "lib/waits/render/phrases.h"
 #include "lib/waits/render/rank_list.h"
 
 #define SENTENCES_SHOWN 12
@@ -45,35 +48,6 @@ static void say(struct story *story, const struct actor *actor, const char *verb
 	rank_list_add(&sentence->ranks, actor->rank);
 }
 
-static void put_named(struct buffer *out, const char *lead, const char *name)
-{
-	if (!name || !*name)
-		return;
-	buffer_puts(out, lead);
-	escape_plain(out, name);
-}
-
-static void put_comm(struct buffer *out, enum api api, uint64_t comm, const struct name *name)
-{
-	if (comm_is_world(api, comm)) {
-		buffer_puts(out, WORLD_NAME);
-		return;
-	}
-	if (!api_has(api, TRAIT_WORLD)) {
-		for (const char *letter = api_names[api]; *letter; letter++)
-			buffer_putc(out, (char)toupper(*letter));
-		buffer_putc(out, ' ');
-	}
-	buffer_printf(out, "communicator %" PRIu64, comm);
-	if (!name || !name->length)
-		return;
-
-	const bool has_brackets = name->text[0] == '('; /* as the agent's own names have */
-
-	put_named(out, has_brackets ? " " : " (", name->text);
-	buffer_puts(out, has_brackets ? "" : ")");
-}
-
 static void put_collective(struct buffer *out, const struct group *group)
 {
 	if (meets_whole_job(group->name)) {
@@ -84,7 +58,7 @@ static void put_collective(struct buffer *out, const struct group *group)
 		buffer_printf(out, "collective %" PRIu64 " of ", group->seq);
 	else
 		buffer_puts(out, "a collective of ");
-	put_comm(out, group->api, group->comm, group->comm_name);
+	put_comm(out, group->api, group->comm, group->record);
 }
 
 static void put_group(struct buffer *out, const struct group *group)
@@ -144,8 +118,10 @@ static void put_message(struct buffer *out, const struct need *need, const struc
 		buffer_printf(out, " with tag %d", target->tag);
 	if (!comm_is_world(api, target->comm)) {
 		buffer_puts(out, " on ");
-		put_comm(out, api, target->comm, comm ? comm->name : NULL);
+		put_comm(out, api, target->comm, comm);
 	}
+	if (*text_of(target->site) && target->site != wait->thread->site)
+		put_named(out, ", begun at ", target->site->text);
 	buffer_puts(out, need->match == MATCH_CERTAIN ? ", which is under way" : "");
 }
 
@@ -185,7 +161,7 @@ static void tell_wait(struct story *story, const struct wait *wait)
 	const char *joint =
 		thread->flags & WAIT_FOR_ANY || wait->hides_progress ? ", or for " : ", and for ";
 
-	put_named(&story->rest, " in ", thread->call->text);
+	put_call(&story->rest, " in ", thread);
 	for (size_t i = 0; i < wait->need_count && i < NEEDS_SHOWN; i++) {
 		buffer_puts(&story->rest, i ? joint : " for ");
 		put_need(story, &wait->needs[i], wait);
@@ -214,7 +190,7 @@ static void put_whereabouts(struct buffer *out, const struct live_thread *thread
 {
 	if (!thread)
 		return;
-	put_named(out, thread->flags ? ", in " : ", after ", thread->call->text);
+	put_call(out, thread->flags ? ", in " : ", after ", thread);
 	put_named(out, " for kernel ", thread_kernel(thread));
 	put_named(out, ", inside range ", thread->range->text);
 }
@@ -229,10 +205,10 @@ static void tell_activity(struct story *story, const struct actor *actor)
 		put_whereabouts(&story->rest, thread);
 		say(story, actor, thread ? "spent" : "been", thread ? thread->age_ns : NO_TIME);
 	} else if (thread->quiet_ns >= STALL_NS) {
-		put_named(&story->rest, " in ", thread->call->text);
+		put_call(&story->rest, " in ", thread);
 		say(story, actor, "spent", thread->age_ns);
 	} else {
-		put_named(&story->rest, ", the latest being ", thread->call->text);
+		put_call(&story->rest, ", the latest being ", thread);
 		put_named(&story->rest, " for kernel ", thread_kernel(thread));
 		put_named(&story->rest, ", inside range ", thread->range->text);
 		say(story, actor, "kept making other calls", NO_TIME);
@@ -245,27 +221,41 @@ static void tell_cause(struct story *story, const struct actor *actor)
 		[CAUSE_UNTRACED] =
 			"no agent in this session, or has made no traced call, so nothing more is known",
 		[CAUSE_DETACHED] = "been detached, so nothing more is known",
-		[CAUSE_DIED] = "died",
-		[CAUSE_EXITED] = "exited",
+		[CAUSE_DIED] = "",
+		[CAUSE_EXITED] = "",
 		[CAUSE_SUSPENDED] = "been stopped by a signal or a debugger",
 		[CAUSE_FAILED] = "been failed on purpose",
 		[CAUSE_DELAYING] = "sent a message that a `delay` rule holds back",
 		[CAUSE_STRAYED] = "called",
-		[CAUSE_FINALIZING] = "called MPI_Finalize, and will communicate no more",
+		[CAUSE_OTHER_ROOT] = "called",
+		[CAUSE_FINALIZING] = "called MPI_Finalize",
 	};
+	const struct live_thread *thread = actor_telling_thread(actor);
+	const bool has_ended = actor->cause == CAUSE_DIED || actor->cause == CAUSE_EXITED;
 
-	if (actor->cause == CAUSE_DIED || actor->cause == CAUSE_SUSPENDED)
-		put_whereabouts(&story->rest, actor_telling_thread(actor));
+	if (has_ended)
+		put_ending(&story->rest, actor->process);
+	if (has_ended || actor->cause == CAUSE_SUSPENDED)
+		put_whereabouts(&story->rest, thread);
+	if (actor->cause == CAUSE_FINALIZING) {
+		put_site(&story->rest,
+			 thread && is_finalize(thread->call) ? text_of(thread->site) : NULL);
+		buffer_puts(&story->rest, ", and will communicate no more");
+	}
 	if (actor->cause == CAUSE_FAILED)
 		buffer_printf(&story->rest, ", by a `fail` rule (%s)",
 			      actor->process->flags & STATUS_FAILED_HANG ? "hang" : "silent");
-	if (actor->cause == CAUSE_STRAYED) {
+	if (actor->strayed_from) {
 		put_named(&story->rest, " ", actor->strayed_into->text);
+		put_site(&story->rest, text_of(actor->strayed_site));
 		buffer_puts(&story->rest, " as ");
 		put_collective(&story->rest, actor->strayed_from);
+	}
+	if (actor->cause == CAUSE_STRAYED)
 		put_named(&story->rest, ", where most ranks called ",
 			  actor->strayed_from->name->text);
-	}
+	if (actor->cause == CAUSE_OTHER_ROOT)
+		buffer_puts(&story->rest, ", with another root than most ranks");
 	say(story, actor, verbs[actor->cause], NO_TIME);
 }
 
@@ -277,12 +267,6 @@ static void tell_culprit(struct story *story, const struct actor *actor)
 		tell_stalls(story, actor);
 	else
 		tell_activity(story, actor);
-}
-
-static void put_process(struct buffer *out, const struct live_process *process)
-{
-	buffer_printf(out, "pid %d", process->info.pid);
-	put_named(out, " on ", process->info.host->text);
 }
 
 static void put_sentence(struct buffer *out, struct sentence *sentence)
@@ -384,7 +368,8 @@ static void tell_doubt(struct buffer *out, struct job *job)
 	put_remark(out, "No call is stalled in ", &free_ranks, ".\n");
 }
 
-static void explain(struct buffer *out, struct job *job, bool is_one_of_several)
+static void explain(struct buffer *out, struct job *job, const struct clues *clues,
+		    bool is_one_of_several)
 {
 	ARRAY_SORT(job->actors, job->process_count, compare_actors);
 	put_verdict(out, job, SIZE_MAX);
@@ -399,8 +384,13 @@ static void explain(struct buffer *out, struct job *job, bool is_one_of_several)
 	}
 	if (job->verdict == ROLE_STALLED)
 		tell_doubt(out, job);
-	for (enum role role = ROLE_DEADLOCKED; role > ROLE_NONE; role--)
+	for (enum role role = ROLE_DEADLOCKED; role > ROLE_NONE; role--) {
 		tell_role(out, job, role);
+		if (role != job->verdict)
+			continue;
+		tell_frames(out, job, &clues->frames);
+		tell_likely_mistakes(out, job, &clues->unreceived);
+	}
 }
 
 /* A listener is no stall, but if nothing else moves, it may be what the job is stuck in. */
@@ -424,15 +414,30 @@ static void tell_silent_listeners(struct buffer *out, const struct job *job)
 		   " waits for a message from any rank, and is taken for a listener.\n");
 }
 
-void render_hang(const struct live_state *state, struct buffer *out)
+static void tell_unseen_ranks(struct buffer *out, const struct job *job)
 {
-	struct map jobs;
-	size_t explained = 0;
+	if (job_is_running(job) && job->seen_ranks < job_size(job))
+		buffer_printf(
+			out,
+			"Only %zu of a job's %zu ranks are seen here. The others have not joined, or "
+			"run on nodes that `gputrace cluster` would add.\n",
+			job->seen_ranks, job_size(job));
+}
 
-	diagnose(state, &jobs);
+void render_verdict(struct job *job, const struct clues *clues, struct buffer *out)
+{
+	explain(out, job, clues, false);
+}
+
+void render_verdicts(const struct map *jobs, const struct clues *clues, struct buffer *out)
+{
+	size_t explained = 0, running = 0;
+
+	for (size_t i = 0; i < jobs->count; i++)
+		running += job_is_running(jobs->values[i]);
 	for (enum role verdict = ROLE_DEADLOCKED; verdict > ROLE_NONE; verdict--) {
-		for (size_t i = 0; i < jobs.count; i++) {
-			struct job *job = jobs.values[i];
+		for (size_t i = 0; i < jobs->count; i++) {
+			struct job *job = jobs->values[i];
 
 			if (job->verdict != verdict)
 				continue;
@@ -440,12 +445,24 @@ void render_hang(const struct live_state *state, struct buffer *out)
 			if (!explained && verdict == ROLE_STALLED)
 				buffer_puts(out, "none\n");
 			buffer_puts(out, explained++ ? "\n" : "");
-			explain(out, job, jobs.count > 1);
+			explain(out, job, clues, running > 1);
 		}
 	}
-	if (!explained)
-		buffer_puts(out, "none\n");
-	for (size_t i = 0; !explained && i < jobs.count; i++)
-		tell_silent_listeners(out, jobs.values[i]);
+	if (explained)
+		return;
+	buffer_puts(out,
+		    jobs->count ? "none\n" : "none\nNo process is traced in this session now.\n");
+	for (size_t i = 0; i < jobs->count; i++)
+		tell_unseen_ranks(out, jobs->values[i]);
+	for (size_t i = 0; i < jobs->count; i++)
+		tell_silent_listeners(out, jobs->values[i]);
+}
+
+void render_hang(const struct live_state *state, struct buffer *out)
+{
+	struct map jobs;
+
+	diagnose(state, &jobs);
+	render_verdicts(&jobs, &(struct clues){0}, out);
 	diagnosis_free(&jobs);
 }

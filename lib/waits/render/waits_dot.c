@@ -35,6 +35,7 @@ static const char *const cause_labels[] = {
 	[CAUSE_FAILED] = "failed by a rule",
 	[CAUSE_DELAYING] = "delayed by a rule",
 	[CAUSE_STRAYED] = "in the wrong collective",
+	[CAUSE_OTHER_ROOT] = "with another root",
 	[CAUSE_FINALIZING] = "finished too early",
 };
 

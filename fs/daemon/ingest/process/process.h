@@ -104,7 +104,7 @@ struct page *map_page(int fd, ino_t *inode, unsigned *mappings);
 void process_log(const struct process *process, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 
-/* The same, and the first time for this `cause` in a job, it raises `blind` as well. */
+/* Logs the text, and raises `blind` the first time that the job has this `cause`. */
 void process_raise_blind(const struct process *process, const char *cause, const char *text);
 
 /* Makes the stream if need be, which may move the others. */

@@ -4,7 +4,10 @@
 #include "fs/daemon/ingest/process/process.h"
 #include "lib/waits/live.h"
 
-/* Notes which calls have changed by the `ts` `now`, which gives an age to those not timed. */
+/*
+ * Notes which calls have changed by the `ts` `now`, which gives an age to those not timed. Returns
+ * the longest that a call in flight has gone without progress.
+ */
 int64_t process_sample(struct process *process, int64_t now);
 
 /* Its names belong to the session's totals. */

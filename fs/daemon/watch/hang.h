@@ -1,0 +1,15 @@
+/* A session's hangs, with what the stacks and the recorded sends add to the calls in flight. */
+#pragma once
+
+#include "fs/daemon/session/session.h"
+#include "lib/base/buffer.h"
+#include "lib/waits/vigil.h"
+
+/* Both are called without any lock. */
+
+/* The `hang` file. */
+void hang_render(struct session *session, struct buffer *out);
+
+/* Raises what a vigil has found, with the postmortem of a hang. */
+void hang_raise(struct session *session, struct job *job, const struct finding *finding,
+		bool is_local);

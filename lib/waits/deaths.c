@@ -1,0 +1,358 @@
+#include "lib/waits/deaths.h"
+
+#include <signal.h>
+
+#include "lib/base/memory.h"
+#include "lib/base/runtime.h"
+#include "lib/text/units.h"
+#include "lib/waits/render/phrases.h"
+#include "lib/waits/render/rank_list.h"
+
+/* Ends that are this close may have been noticed in either order. */
+#define TIE_NS (250 * NS_PER_MS)
+/* One command to kill reaches all its processes within this. */
+#define TOGETHER_NS (500 * NS_PER_MS)
+#define SHELL_SIGNAL_BASE 128
+#define FATES_SHOWN 256
+#define WAYS_SHOWN 4
+
+enum failing {
+	FAILING_NONE,
+	FAILING_KILLED, /* from outside, for all that is known */
+	FAILING_EXIT,
+	FAILING_ABORT, /* it asked for the job's end */
+	FAILING_CRASH,
+};
+
+static bool is_crash(int signal)
+{
+	return signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE || signal == SIGILL ||
+	       signal == SIGABRT || signal == SIGTRAP || signal == SIGSYS;
+}
+
+static bool is_request_to_end(int signal)
+{
+	return signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGQUIT;
+}
+
+/* A handler that tidies up often exits as a shell would report the signal. */
+static int signal_behind(const struct ending *ending)
+{
+	const int reported = ending->status - SHELL_SIGNAL_BASE;
+
+	return ending->signal ?: is_request_to_end(reported) ? reported : 0;
+}
+
+const struct live_thread *last_call_of(const struct live_process *process)
+{
+	const struct live_thread *best = NULL;
+
+	for (size_t i = 0; i < process->thread_count; i++) {
+		const struct live_thread *thread = &process->threads[i];
+
+		if (thread->call->length && call_has_role(thread->call, CALL_ABORTS))
+			return thread;
+		if (thread->call->length && (!best || thread->quiet_ns < best->quiet_ns))
+			best = thread;
+	}
+	return best;
+}
+
+static bool is_unfinalized(const struct live_process *process)
+{
+	return (process->flags & (STATUS_MPI_STARTED | STATUS_MPI_FINISHED |
+				  STATUS_FAILED_SILENT)) == STATUS_MPI_STARTED;
+}
+
+static enum failing failing_of(const struct live_process *process)
+{
+	const struct ending *ending = &process->ending;
+
+	if ((process->state != STATE_DIED && process->state != STATE_EXITED) || ending->is_by_exec)
+		return FAILING_NONE;
+	if (is_crash(ending->signal))
+		return FAILING_CRASH;
+
+	const struct live_thread *last = last_call_of(process);
+
+	if (process->is_helper)
+		return FAILING_NONE;
+	if (last && last->flags && call_has_role(last->call, CALL_ABORTS))
+		return FAILING_ABORT;
+	if (process->state == STATE_EXITED && !ending->status && !is_unfinalized(process))
+		return FAILING_NONE;
+	if (signal_behind(ending) || ending->had_lost_parent ||
+	    (process->state == STATE_DIED && !ending->has_status))
+		return FAILING_KILLED;
+	return FAILING_EXIT;
+}
+
+bool process_has_failed(const struct live_process *process)
+{
+	return failing_of(process) != FAILING_NONE;
+}
+
+static bool is_failed_rank(const struct live_process *process)
+{
+	return !process->is_helper && process_has_failed(process);
+}
+
+/* How long before now it failed. One that aborts is often killed along with the rest. */
+static int64_t failed_ago(const struct live_process *process)
+{
+	return process->ended_ns +
+	       (failing_of(process) == FAILING_ABORT ? last_call_of(process)->age_ns : 0);
+}
+
+/* How long after `first` the other ended. */
+static int64_t delay_of(const struct live_process *first, const struct live_process *other)
+{
+	return first->ended_ns - other->ended_ns;
+}
+
+static const struct live_process *earliest_failure(const struct company *company,
+						   enum failing least)
+{
+	const struct live_process *first = NULL;
+
+	for (size_t i = 0; i < company->count; i++) {
+		const struct live_process *process = company->processes[i];
+
+		if (!process->is_helper && failing_of(process) >= least &&
+		    (!first || failed_ago(process) > failed_ago(first)))
+			first = process;
+	}
+	return first;
+}
+
+/* Finds those that the same blow took as `first`. Returns how many outlived it by longer. */
+static size_t gather_killed(const struct company *company, struct death *death)
+{
+	const struct live_process *first = death->first;
+	const int signal = signal_behind(&first->ending);
+	size_t survivors = 0;
+
+	for (size_t i = 0; i < company->count; i++) {
+		const struct live_process *other = company->processes[i];
+		const bool has_ended = other->state != STATE_RUNNING;
+		const bool is_soon = has_ended && delay_of(first, other) <= TOGETHER_NS;
+		const int its_signal = signal_behind(&other->ending);
+
+		if (other->is_helper || other->state == STATE_DETACHED ||
+		    (has_ended && delay_of(first, other) < 0))
+			continue;
+		if (is_soon && failing_of(other) == FAILING_KILLED &&
+		    (its_signal == signal || !its_signal || !signal))
+			*ARRAY_PUSH(death->culprits, death->culprit_count) = other->info.rank;
+		else /* A request to end may be caught, and answered in any way. */
+			survivors += !is_soon || !is_request_to_end(signal);
+	}
+	return survivors;
+}
+
+static bool is_alone(const struct company *company, const struct live_process *first)
+{
+	for (size_t i = 0; i < company->count; i++)
+		if (company->processes[i]->info.rank != first->info.rank)
+			return false;
+	return first->world_size <= 1;
+}
+
+/* Those that are killed first are at fault only if the others were spared for a while. */
+static void judge_killing(const struct company *company, struct death *death)
+{
+	const struct live_process *first = death->first;
+	const size_t survivors = gather_killed(company, death);
+	const bool is_cancelled =
+		!survivors || first->ending.had_lost_parent ||
+		(death->culprit_count > 1 && is_request_to_end(signal_behind(&first->ending)));
+
+	if (!is_cancelled || is_alone(company, first))
+		return;
+	death->culprit_count = 0;
+	if (!company->is_whole)
+		death->first = NULL; /* the cause may be out of sight */
+}
+
+struct death find_death(const struct company *company)
+{
+	const struct live_process *first = earliest_failure(company, FAILING_KILLED);
+	const struct live_process *own = earliest_failure(company, FAILING_ABORT);
+	struct death death = {first};
+
+	/* No launcher causes a crash or an abort, so it counts even if it is seen a little later.
+	 */
+	if (own && failing_of(first) == FAILING_KILLED &&
+	    failed_ago(first) - failed_ago(own) < TIE_NS) {
+		gather_killed(company, &death);
+		death.first = death.culprit_count > 1 || is_request_to_end(first->ending.signal)
+				      ? own
+				      : first;
+		death.culprit_count = 0;
+	}
+	if (death.first && failing_of(death.first) == FAILING_KILLED)
+		judge_killing(company, &death);
+	else if (death.first)
+		*ARRAY_PUSH(death.culprits, death.culprit_count) = death.first->info.rank;
+	return death;
+}
+
+static void put_end(struct buffer *out, const struct live_process *process)
+{
+	const struct live_thread *last = last_call_of(process);
+
+	if (process->state == STATE_RUNNING)
+		buffer_puts(out, "still runs");
+	else if (process->state == STATE_DETACHED)
+		buffer_puts(out, "was detached");
+	else
+		put_ending(out, process);
+	if (process->state == STATE_EXITED && is_unfinalized(process))
+		buffer_puts(out, " without calling MPI_Finalize");
+	if (last)
+		put_call(out, last->flags ? ", in " : ", after ", last);
+	put_named(out, ", inside range ", last ? last->range->text : NULL);
+}
+
+static void put_who(struct buffer *out, const struct live_process *process)
+{
+	buffer_printf(out, "%s %d (", process->is_helper ? "A helper of rank" : "Rank",
+		      process->info.rank);
+	put_process(out, process);
+	buffer_puts(out, ") ");
+}
+
+static void tell_cause(struct buffer *out, const struct death *death)
+{
+	const struct live_process *first = death->first;
+	struct rank_list culprits = {0};
+
+	if (!death->culprit_count) {
+		buffer_puts(
+			out,
+			first->ending.had_lost_parent
+				? "The job's launcher has gone, so no rank is at fault.\n"
+				: "The job was cancelled or killed as a whole, so no rank is seen to be at fault.\n");
+		return;
+	}
+	put_who(out, first);
+	put_end(out, first);
+	buffer_puts(out, ".\n");
+	for (size_t i = 0; i < death->culprit_count; i++)
+		if (death->culprits[i] != first->info.rank)
+			rank_list_add(&culprits, death->culprits[i]);
+	if (culprits.count) {
+		buffer_puts(out, "So did ");
+		rank_list_phrase(out, &culprits, false);
+		buffer_puts(out, ", at the same time.\n");
+	}
+	if (first->flags & (STATUS_FAILED_SILENT | STATUS_FAILED_HANG))
+		buffer_puts(out, "It was under a `fail` rule.\n");
+	if (first->attempt)
+		buffer_printf(out, "This was attempt %u.\n", first->attempt);
+}
+
+static bool is_culprit(const struct death *death, const struct live_process *process)
+{
+	return process == death->first ? death->culprit_count > 0
+	       : death->culprit_count > 1 && failing_of(process) == FAILING_KILLED
+		       ? bsearch(&process->info.rank, death->culprits, death->culprit_count,
+				 sizeof(int32_t), compare_int32) != NULL
+		       : false;
+}
+
+static void tell_others(struct buffer *out, const struct company *company,
+			const struct death *death)
+{
+	struct map by_way = {0};
+
+	for (size_t i = 0; i < company->count; i++) {
+		const struct live_process *other = company->processes[i];
+		SCOPED_BUFFER way = {0};
+
+		if (other->state == STATE_RUNNING && !other->is_helper)
+			buffer_puts(&way, "ran on");
+		else if (is_failed_rank(other) && !is_culprit(death, other))
+			put_ending(&way, other);
+		else
+			continue;
+		rank_list_add(map_get(&by_way, way.data, way.size, sizeof(struct rank_list)),
+			      other->info.rank);
+	}
+	for (size_t i = 0; i < by_way.count; i++) {
+		struct rank_list *ranks = by_way.values[i];
+
+		if (i >= WAYS_SHOWN) {
+			free(ranks->ranks);
+			continue;
+		}
+		buffer_puts(out, i ? "; " : death->culprit_count ? "After that, " : "");
+		buffer_printf(out, "%zu %srank%s (", ranks->count,
+			      death->culprit_count ? "other " : "", ranks->count == 1 ? "" : "s");
+		rank_list_plain(out, ranks, WAYS_SHOWN);
+		buffer_printf(out, ") %s", (const char *)map_key(ranks));
+	}
+	buffer_puts(out, by_way.count > WAYS_SHOWN ? "; and more.\n" : by_way.count ? ".\n" : "");
+	map_free(&by_way);
+}
+
+/* A data loader that the kernel kills for its memory makes its rank fail a little later. */
+static void tell_killed_helper(struct buffer *out, const struct company *company,
+			       const struct live_process *first)
+{
+	for (size_t i = 0; i < company->count; i++) {
+		const struct live_process *helper = company->processes[i];
+		const int64_t before_ns = -delay_of(first, helper);
+
+		if (helper->is_helper && helper->info.rank == first->info.rank &&
+		    helper->ending.signal == SIGKILL && before_ns > 0 &&
+		    before_ns < 60 * NS_PER_S) {
+			buffer_printf(out, "Its helper, pid %d, had died of SIGKILL %s before.\n",
+				      helper->info.pid, readable_duration((double)before_ns).text);
+			return;
+		}
+	}
+}
+
+void tell_death(struct buffer *out, const struct company *company, const struct death *death)
+{
+	ARRAY_SORT(death->culprits, death->culprit_count, compare_int32);
+	tell_cause(out, death);
+	if (death->first->is_helper)
+		return;
+	if (death->culprit_count && failing_of(death->first) != FAILING_KILLED)
+		tell_killed_helper(out, company, death->first);
+	tell_others(out, company, death);
+	if (!company->is_whole)
+		buffer_puts(out,
+			    "Not all ranks are seen here, so another may have failed before.\n");
+}
+
+static int compare_ends(const void *left, const void *right)
+{
+	const struct live_process *a = *(const struct live_process *const *)left;
+	const struct live_process *b = *(const struct live_process *const *)right;
+
+	return ORDER(a->state == STATE_RUNNING, b->state == STATE_RUNNING)
+		       ?: ORDER(b->ended_ns, a->ended_ns) ?: ORDER(a->info.rank, b->info.rank);
+}
+
+void tell_fates(struct buffer *out, const struct company *company, const struct death *death)
+{
+	ARRAY_SORT(company->processes, company->count, compare_ends);
+	for (size_t i = 0; i < company->count && i < FATES_SHOWN; i++) {
+		const struct live_process *process = company->processes[i];
+		const int64_t delay_ns = delay_of(death->first, process);
+
+		put_who(out, process);
+		put_end(out, process);
+		if (process->state != STATE_RUNNING && process != death->first)
+			buffer_printf(out, ", %s %s",
+				      readable_duration((double)llabs(delay_ns)).text,
+				      delay_ns < 0 ? "earlier" : "later");
+		buffer_puts(out, ".\n");
+	}
+	if (company->count > FATES_SHOWN)
+		buffer_printf(out, "%zu more processes are left out.\n",
+			      company->count - FATES_SHOWN);
+}
