@@ -178,7 +178,7 @@ struct death find_death(const struct company *company)
 {
 	const struct live_process *first = earliest_failure(company, FAILING_KILLED);
 	const struct live_process *own = earliest_failure(company, FAILING_ABORT);
-	struct death death = {first};
+	struct death death = {.first = first};
 
 	/* No launcher causes a crash or an abort, so it counts even if it is seen a little later.
 	 */

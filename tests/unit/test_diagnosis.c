@@ -243,7 +243,8 @@ static const struct shape {
 TEST(an_empty_session_has_no_hang)
 {
 	live_free(&state);
-	assert_string_equal(rendered(render_hang), "none\n");
+	assert_string_equal(rendered(render_hang),
+			    "none\nNo process is traced in this session now.\n");
 	assert_int_equal(occurrences(rendered(render_waits), "\n"), 1);
 }
 
@@ -257,6 +258,7 @@ TEST(a_cycle_is_told_apart_from_those_behind_it)
 			    "from rank 2 with tag 0.\n"
 			    "Rank 2 (pid 102 on node) has waited 2.00 s in MPI_Recv for a message "
 			    "from rank 1 with tag 0.\n"
+			    "Likely a wrong order: each receives before it sends.\n"
 			    "Ranks 0,3 have waited up to 2.00 s in MPI_Barrier for ranks 1-2 to "
 			    "enter collective 1 of MPI_COMM_WORLD.\n");
 }
@@ -374,7 +376,7 @@ TEST(a_collective_waits_only_for_its_own_members)
 	add_comm(3, API_MPI, 5, "1,3", 2);
 	enters(1, "MPI_Bcast");
 	assert_verdict("blocked by: ranks 3");
-	assert_says(render_hang, "collective 1 of communicator 5");
+	assert_says(render_hang, "collective 1 of the communicator of ranks ");
 	enters(3, "MPI_Bcast");
 	assert_verdict("blocked by: ranks 1,3");
 	assert_says(render_hang, "every member has entered");
@@ -390,7 +392,7 @@ TEST(nccl_members_are_found_by_their_records)
 		awaits_kernel(rank, "ncclKernel");
 	}
 	assert_verdict("blocked by: ranks 2");
-	assert_says(render_hang, "collective 1 of NCCL communicator 9");
+	assert_says(render_hang, "collective 1 of the NCCL communicator of ");
 }
 
 static void holds_nccl(int rank, uint64_t id, uint32_t own_rank, uint32_t size)
@@ -427,7 +429,7 @@ TEST(an_nccl_peer_is_whoever_holds_that_place)
 	nccl_message(1, TARGET_RECV, 9, 0);
 	send_state();
 	assert_verdict("blocked by: ranks 3");
-	assert_says(render_hang, "from rank 3 on NCCL communicator 9 (pipeline).");
+	assert_says(render_hang, "from rank 3 on NCCL communicator pipeline.");
 	assert_says(render_waits, " 3\n");
 	assert_says(render_waits_dot, "r1 -> r3");
 	nccl_message(3, TARGET_SEND, 9, 1);

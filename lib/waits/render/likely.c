@@ -271,19 +271,20 @@ static void tell_order(struct buffer *out, const struct job *job)
 
 	const size_t sends = tally.by_kind[TARGET_SEND], receives = tally.by_kind[TARGET_RECV],
 		     collectives = tally.by_kind[TARGET_COLLECTIVE];
-	const char *how =
-		!tally.total || sends + receives + collectives < tally.total ? NULL
-		: sends == tally.total	  ? "each sends before it receives, and no send is buffered"
-		: receives == tally.total ? "each receives before it sends"
-		: collectives == tally.total && tally.has_several_comms
-			? "they enter the collectives of several communicators in different orders"
-		: collectives && collectives < tally.total
-			? "some wait for a message before a collective, which the others have entered "
-			  "without their side of that message"
-			: NULL;
 
-	if (how)
-		buffer_printf(out, "Likely a wrong order: %s.\n", how);
+	if (!tally.total || sends + receives + collectives < tally.total)
+		return;
+	if (sends == tally.total)
+		buffer_puts(out, "Likely a wrong order: each sends before it receives.\n");
+	else if (receives == tally.total)
+		buffer_puts(out, "Likely a wrong order: each receives before it sends.\n");
+	else if (collectives == tally.total && tally.has_several_comms)
+		buffer_puts(out, "Likely a wrong order: they enter the collectives of several "
+				 "communicators in different orders.\n");
+	else if (collectives && collectives < tally.total)
+		buffer_puts(out,
+			    "Likely a wrong order, tag or peer: one side of a message waits, and "
+			    "the other has gone on into a collective.\n");
 }
 
 /* The members of a collective that name different roots. */

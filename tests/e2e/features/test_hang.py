@@ -33,7 +33,7 @@ HANGS = {
     "kernel": (2, "blocked by: ranks 1", [
         rf"Rank 1 {WHO} has waited {TIME} in clFinish for kernel nap\."],
         {0: ("MPI_Allreduce", "1"), 1: ("clFinish", "kernel:nap")}),
-    "dead": (2, "blocked by: ranks 1", [rf"Rank 1 {WHO} has died, after MPI_Barrier\."],
+    "dead": (2, "blocked by: ranks 1", [rf"Rank 1 {WHO} has died of SIG[A-Z]+, after MPI_Barrier\."],
              {0: ("MPI_Recv", "1")}),
     "stopped": (2, "blocked by: ranks 1", [rf"Rank 1 {WHO} has been stopped by a signal"],
                 {0: ("MPI_Recv", "any")}),
