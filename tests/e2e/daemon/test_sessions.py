@@ -34,7 +34,7 @@ def test_a_new_session_has_every_file(session):
     assert list(session.status())[:6] == ["state", "epoch", "processes", "events", "lost", "bytes"]
     assert abs(session.status()["epoch"] - time.time_ns()) < 600e9
     assert (session.status()["state"], session.events(), session.read("hang")) == \
-        ("ready", [], "none\n")
+        ("ready", [], "none\nNo process is traced in this session now.\n")
 
 
 def test_names_and_the_root(node):

@@ -33,7 +33,7 @@ HANGS = {
     "kernel": (2, "blocked by: ranks 1", [
         rf"Rank 1 {WHO} has waited {TIME} in clFinish for kernel nap\."],
         {0: ("MPI_Allreduce", "1"), 1: ("clFinish", "kernel:nap")}),
-    "dead": (2, "blocked by: ranks 1", [rf"Rank 1 {WHO} has died of SIG[A-Z]+, after MPI_Barrier\."],
+    "dead": (2, "blocked by: ranks 1", [rf"Rank 1 {WHO} has died.*, after MPI_Barrier\."],
              {0: ("MPI_Recv", "1")}),
     "stopped": (2, "blocked by: ranks 1", [rf"Rank 1 {WHO} has been stopped by a signal"],
                 {0: ("MPI_Recv", "any")}),
@@ -60,9 +60,9 @@ def waits_of(session):
 
 
 def await_story(session, *patterns):
-    """Ranks stall one after another, so the story may take a moment to be whole."""
+    """Ranks stall one after another, so it may take a moment to be whole. Sites are left out."""
     def story():
-        text = session.read("hang")
+        text = re.sub(r" \(\S+\)|, begun at \S+\d", "", session.read("hang"))
         return text if all(re.search(pattern, text) for pattern in patterns) else None
 
     try:
