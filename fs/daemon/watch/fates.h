@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fs/daemon/cluster/view.h"
-#include "lib/waits/deaths.h"
+#include "lib/waits/alarms/deaths.h"
 
 /* Both are called without any lock, with the processes of all the job's attempts. */
 

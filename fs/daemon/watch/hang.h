@@ -3,7 +3,7 @@
 
 #include "fs/daemon/session/session.h"
 #include "lib/base/buffer.h"
-#include "lib/waits/vigil.h"
+#include "lib/waits/alarms/vigil.h"
 
 /* Both are called without any lock. */
 

@@ -1,4 +1,4 @@
-#include "lib/waits/deaths.h"
+#include "lib/waits/alarms/deaths.h"
 
 #include <signal.h>
 

@@ -1,10 +1,10 @@
-#include "lib/waits/vigil.h"
+#include "lib/waits/alarms/vigil.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
 
 #include "lib/base/memory.h"
-#include "lib/waits/deaths.h"
+#include "lib/waits/alarms/deaths.h"
 #include "lib/waits/render/rank_list.h"
 
 /* More than a program moves that only reports that it is waiting. */
