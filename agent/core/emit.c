@@ -1,6 +1,7 @@
 /* What the hot path leaves over: a ring that is missing or full, losses, and folded polls. */
 #include "agent/core/emit.h"
 
+#include "agent/core/base/names.h"
 #include "agent/core/session/link.h"
 
 #define CORR_BATCH 1024
@@ -143,6 +144,15 @@ static void close_fast_path(struct agent_thread *thread)
 	urcu_bp_read_unlock();
 }
 
+static uint32_t fold_of_same_call(const struct shared_thread *shared, uint32_t name)
+{
+	uint32_t i = 0;
+
+	while (i < OPEN_FOLDS && agent_name_plain(shared->folds[i].name) != agent_name_plain(name))
+		i++;
+	return i;
+}
+
 void agent_fold_poll(struct agent_thread *thread, enum api api, uint32_t name, uint64_t start,
 		     uint64_t end)
 {
@@ -156,6 +166,9 @@ void agent_fold_poll(struct agent_thread *thread, enum api api, uint32_t name, u
 	}
 	while (i < shared->fold_count && shared->folds[i].name != name)
 		i++;
+	/* Polls from more sites than fit share one, or else no run could grow. */
+	if (i == OPEN_FOLDS)
+		i = fold_of_same_call(shared, name);
 	if (!start || i == OPEN_FOLDS ||
 	    (shared->fold_count && shared->folds[0].last < agent_recording_since()))
 		emit_folds(thread);

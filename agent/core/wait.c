@@ -6,6 +6,7 @@
 
 #include "agent/core/base/names.h"
 #include "agent/core/session/pages.h"
+#include "agent/core/sites/sites.h"
 
 #define RANK_DIGITS 12
 
@@ -84,7 +85,8 @@ struct shared_comm *agent_comm_open(const struct comm_facts *facts)
 				     .seq_unknown = facts->seq_unknown};
 	*details_of(comm) = (struct shared_comm_details){.rank = (uint32_t)(facts->rank + 1),
 							 .remote_size = facts->remote_size,
-							 .is_internal = facts->is_internal};
+							 .is_internal = facts->is_internal,
+							 .made_by = facts->made_by};
 	agent_comm_rename(comm, facts->name);
 	comm->api = facts->api;
 	while (used <= at &&
@@ -100,6 +102,12 @@ void agent_comm_rename(struct shared_comm *comm, const char *name)
 		details_of(comm)->name = name && *name ? agent_name(name) : NAME_NONE;
 }
 
+void agent_comm_set_maker(struct shared_comm *comm, uint32_t made_by)
+{
+	if (comm != &unread)
+		details_of(comm)->made_by = made_by;
+}
+
 /* The daemon records a communicator from the page, but may not have looked since it was made. */
 static void emit_if_unrecorded(const struct shared_comm *comm)
 {
@@ -109,7 +117,8 @@ static void emit_if_unrecorded(const struct shared_comm *comm)
 	struct agent_thread *thread = api && agent_records(api) ? agent_thread() : NULL;
 
 	if (thread && !details->is_internal && details->recorded != comm_stamp(api, comm->id, name))
-		agent_emit(thread, EVENT_COMM, api, 0, name, agent_ticks(), 0,
+		agent_emit(thread, EVENT_COMM, api, 0, agent_sited_as(name, details->made_by),
+			   agent_ticks(), 0,
 			   (const int64_t[COMM_FIELDS]){[COMM_ID] = (int64_t)comm->id,
 							[COMM_SIZE] = comm->size,
 							[COMM_RANK] = details->rank,

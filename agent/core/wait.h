@@ -62,6 +62,7 @@ struct comm_facts {
 	const int32_t *members; /* world ranks in the communicator's order, or NULL */
 	uint32_t size;
 	uint32_t remote_size; /* as COMM_REMOTE_SIZE */
+	uint32_t made_by;     /* the name of that call, with its site; or NAME_NONE */
 	int32_t rank;	      /* its own in the communicator, or -1 */
 	bool seq_unknown;
 	bool is_internal; /* no communicator to the program: only `hang` is to know of it */
@@ -73,6 +74,7 @@ struct comm_facts {
  */
 struct shared_comm *agent_comm_open(const struct comm_facts *facts);
 void agent_comm_rename(struct shared_comm *comm, const char *name);
+void agent_comm_set_maker(struct shared_comm *comm, uint32_t made_by);
 
 /* It may emit an event, so it is not to be called under the RCU read lock. */
 void agent_comm_close(struct shared_comm *comm);

@@ -1,11 +1,14 @@
 #include "agent/core/work.h"
 
+#include "agent/core/sites/sites.h"
+
 void agent_emit_work(struct agent_thread *thread, enum api api, unsigned flags,
 		     const struct agent_work *work, const struct work_run *run)
 {
+	const uint32_t name = agent_sited_as(work->name, run->call);
+
 	if (work->type == EVENT_COPY) {
-		agent_emit_as(thread, run->tid, EVENT_COPY, api, flags, work->name, run->start,
-			      run->end,
+		agent_emit_as(thread, run->tid, EVENT_COPY, api, flags, name, run->start, run->end,
 			      (const int64_t[COPY_FIELDS]){
 				      [COPY_KIND] = work->kind,
 				      [COPY_BYTES] = (int64_t)work->bytes,
@@ -16,7 +19,7 @@ void agent_emit_work(struct agent_thread *thread, enum api api, unsigned flags,
 			      });
 		return;
 	}
-	agent_emit_as(thread, run->tid, EVENT_KERNEL, api, flags, work->name, run->start, run->end,
+	agent_emit_as(thread, run->tid, EVENT_KERNEL, api, flags, name, run->start, run->end,
 		      (const int64_t[KERNEL_FIELDS]){
 			      [KERNEL_DEVICE] = run->device,
 			      [KERNEL_QUEUE] = run->queue,

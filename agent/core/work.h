@@ -21,7 +21,8 @@ struct agent_work {
 
 /* Where and when it ran. */
 struct work_run {
-	uint32_t tid; /* that launched it */
+	uint32_t tid;  /* that launched it */
+	uint32_t call; /* the name of that call, for its site; or NAME_NONE */
 	enum timing timing;
 	int64_t device, queue, corr;
 	int64_t graph; /* or command buffer; 0 is none */

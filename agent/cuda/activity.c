@@ -80,6 +80,7 @@ static void emit_work(struct agent_thread *thread, struct work *work, uint32_t p
 	if (origin)
 		atomic_store_explicit(&origin->has_ended, true, memory_order_relaxed);
 	work->run.tid = origin ? origin->tid : pid;
+	work->run.call = origin ? origin->call : NAME_NONE;
 	if (!has_times(work)) {
 		work->run.timing = TIMING_HOST;
 		work->run.start = work->run.end = origin ? origin->ticks : agent_ticks();

@@ -20,6 +20,7 @@
 struct call {
 	const struct cuda_function *function; /* NULL once it has returned */
 	uint64_t start;			      /* 0 if it is not being recorded */
+	uint32_t name; /* with its site; only if it is recorded, blocks or submits */
 	uint32_t corr;
 	uint32_t epoch;
 	uint32_t subscription;
@@ -165,8 +166,7 @@ static void begin_wait(struct agent_thread *thread, struct cuda_function *functi
 			.kind = TARGET_KERNEL, .name = latest.name, .peer = -1};
 		latest.was_awaited = true;
 	}
-	agent_wait_begin(thread, API_CUDA, cuda_function_name(function, data->functionName),
-			 call.start, 0, has_kernel);
+	agent_wait_begin(thread, API_CUDA, call.name, call.start, 0, has_kernel);
 	call.waits = true;
 }
 
@@ -209,8 +209,11 @@ static void enter_outer(struct cuda_function *function, const CUpti_CallbackData
 		return;
 	call.epoch = thread->epoch;
 	call.start = begin_recording();
+	if (call.start || function->traits & (CUDA_BLOCKS | CUDA_SUBMITS))
+		call.name = agent_sited(cuda_function_name(function, data->functionName));
 	if (function->traits & CUDA_SUBMITS)
-		cuda_origin_note(call.corr, thread->tid, announced ? latest.name : NAME_NONE,
+		cuda_origin_note(call.corr, thread->tid, call.name,
+				 announced ? latest.name : NAME_NONE,
 				 call.start ? call.start : agent_ticks());
 	begin_wait(thread, function, data);
 }
@@ -286,12 +289,10 @@ static void leave(struct cuda_function *function, const CUpti_CallbackData *data
 		end_capture();
 	if (!thread)
 		return;
-	const uint32_t name = cuda_function_name(function, data->functionName);
-
 	if (function->traits & CUDA_POLLS && result == CUDA_ERROR_NOT_READY)
-		agent_fold_poll(thread, API_CUDA, name, call.start, end);
+		agent_fold_poll(thread, API_CUDA, call.name, call.start, end);
 	else
-		agent_emit(thread, EVENT_CALL, API_CUDA, 0, name, call.start, end,
+		agent_emit(thread, EVENT_CALL, API_CUDA, 0, call.name, call.start, end,
 			   (const int64_t[CALL_FIELDS]){
 				   [CALL_CORR] = function->traits & CUDA_SUBMITS ? call.corr : 0,
 				   [CALL_ERROR] = result});

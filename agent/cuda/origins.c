@@ -18,7 +18,7 @@ static uint64_t ticks_of(const struct cuda_origin *origin)
 	return atomic_load_explicit(&origin->ticks, memory_order_relaxed);
 }
 
-void cuda_origin_note(uint32_t corr, uint32_t tid, uint32_t name, uint64_t ticks)
+void cuda_origin_note(uint32_t corr, uint32_t tid, uint32_t call, uint32_t name, uint64_t ticks)
 {
 	struct cuda_origin *set = &origins[corr % SETS * WAYS], *oldest = set;
 
@@ -26,6 +26,7 @@ void cuda_origin_note(uint32_t corr, uint32_t tid, uint32_t name, uint64_t ticks
 		if (ticks_of(&set[way]) < ticks_of(oldest))
 			oldest = &set[way];
 	atomic_store_explicit(&oldest->tid, tid, memory_order_relaxed);
+	atomic_store_explicit(&oldest->call, call, memory_order_relaxed);
 	atomic_store_explicit(&oldest->name, name, memory_order_relaxed);
 	atomic_store_explicit(&oldest->ticks, ticks, memory_order_relaxed);
 	atomic_store_explicit(&oldest->is_due, false, memory_order_relaxed);

@@ -6,8 +6,9 @@
 #include <stdint.h>
 
 struct cuda_origin {
-	_Atomic uint32_t corr; /* released last: publishes the next three */
+	_Atomic uint32_t corr; /* released last: publishes the next four */
 	_Atomic uint32_t tid;
+	_Atomic uint32_t call; /* its name, with the site */
 	_Atomic uint32_t name; /* of its kernel, or NAME_NONE */
 	_Atomic uint64_t ticks;
 	_Atomic bool is_due; /* it launched a kernel or a graph that CUPTI records */
@@ -16,7 +17,7 @@ struct cuda_origin {
 	_Atomic uint64_t start, end;
 };
 
-void cuda_origin_note(uint32_t corr, uint32_t tid, uint32_t name, uint64_t ticks);
+void cuda_origin_note(uint32_t corr, uint32_t tid, uint32_t call, uint32_t name, uint64_t ticks);
 
 /* Walks those that are due, starting from NULL. */
 const struct cuda_origin *cuda_origin_next_due(const struct cuda_origin *previous);

@@ -5,6 +5,8 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "agent/core/base/memory.h"
+#include "agent/core/sites/table.h"
 #include "agent/core/unseen.h"
 #include "agent/hook/doors.h"
 #include "agent/hook/patch.h"
@@ -25,9 +27,6 @@ static bool is_active;
 static struct version now, bound;
 static struct object agent;
 static uintptr_t stand_ins, stand_ins_bytes; /* the code of libgputrace-preload.so */
-
-/* Written across a fork, whose child would otherwise find the list lock taken for ever. */
-static pthread_rwlock_t fork_gate = PTHREAD_RWLOCK_INITIALIZER;
 
 /* One look at the objects of a namespace. */
 struct pass {
@@ -52,8 +51,10 @@ static int run_errand(struct dl_phdr_info *first, size_t size, void *argument)
 	const struct errand *errand = argument;
 
 	(void)size;
-	if (first->dlpi_subs != now.subs)
+	if (first->dlpi_subs != now.subs) {
 		libraries_forget_unloaded();
+		agent_sites_forget();
+	}
 	now = (struct version){first->dlpi_adds, first->dlpi_subs};
 	errand->run(errand->argument);
 	return 1;

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "agent/core/base/memory.h"
 #include "agent/hook/doors.h"
 #include "agent/hook/patch.h"
 

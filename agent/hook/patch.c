@@ -19,15 +19,6 @@ static bool is_writable(void **word)
 		       FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 1)) >= 0;
 }
 
-/* This futex call only compares the word. */
-bool is_readable(const void *address)
-{
-	uint32_t unused = 0;
-
-	return syscall(SYS_futex, address, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, &unused, 0) >= 0 ||
-	       errno == EAGAIN;
-}
-
 void patch_close(struct patch *patch)
 {
 	if (patch->protection)

@@ -16,6 +16,3 @@ void patch_close(struct patch *patch);
 
 /* Changes a word if it still holds `expected`. False only if it cannot be written. */
 bool patch_word(struct patch *patch, void **word, void *expected, void *value);
-
-/* Whether an aligned address is mapped, and may be read. */
-bool is_readable(const void *address);

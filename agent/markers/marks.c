@@ -31,9 +31,10 @@ AGENT_INLINE bool try_mark(const char *text)
 
 	const uint32_t name = agent_name_if_recent(text);
 
-	return name && agent_put(&agent_self, EVENT_MARK,
-				 record_header(EVENT_MARK, API_USER, 0, name, agent_self.tid), true,
-				 0, 0, NULL);
+	return name &&
+	       agent_put(&agent_self, EVENT_MARK,
+			 record_header(EVENT_MARK, API_USER, 0, agent_sited(name), agent_self.tid),
+			 true, 0, 0, NULL);
 }
 
 AGENT_EXPORT void gputrace_agent_mark(const char *name)
@@ -50,8 +51,8 @@ AGENT_EXPORT void gputrace_agent_counter(const char *name, double value)
 	if (!thread)
 		return;
 	memcpy(&fields[COUNTER_VALUE], &value, sizeof(value));
-	agent_emit(thread, EVENT_COUNTER, API_USER, 0, agent_name_cached(name), agent_ticks(), 0,
-		   fields);
+	agent_emit(thread, EVENT_COUNTER, API_USER, 0, agent_sited(agent_name_cached(name)),
+		   agent_ticks(), 0, fields);
 }
 
 AGENT_EXPORT void gputrace_agent_range_push(const char *name)
@@ -61,7 +62,7 @@ AGENT_EXPORT void gputrace_agent_range_push(const char *name)
 
 	if (thread)
 		agent_range_push(thread, API_USER, 0, recorded,
-				 recorded ? agent_name_cached(name) : NAME_NONE);
+				 recorded ? agent_sited(agent_name_cached(name)) : NAME_NONE);
 }
 
 AGENT_EXPORT void gputrace_agent_range_pop(void)

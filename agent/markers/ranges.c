@@ -75,7 +75,8 @@ void agent_range_pop_as(struct agent_thread *thread, enum api api, uint16_t doma
 	for (uint32_t at = thread->shared->range_depth; at--;) {
 		if (belongs_to(&thread->shared->ranges[at], api, domain)) {
 			if (name)
-				thread->shared->ranges[at].name = name;
+				thread->shared->ranges[at].name =
+					agent_sited_as(name, thread->shared->ranges[at].name);
 			close_range_at(thread, at, 0);
 			return;
 		}
@@ -201,7 +202,7 @@ void agent_range_end_as(enum api api, uint64_t id, uint32_t name)
 		struct started_range *range = probe(key, number);
 
 		if (claim(range, key)) {
-			range->name = name ? name : range->name;
+			range->name = name ? agent_sited_as(name, range->name) : range->name;
 			end_claimed(agent_thread(), range, 0);
 			return;
 		}

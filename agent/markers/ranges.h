@@ -13,7 +13,7 @@ AGENT_INLINE struct agent_thread *agent_annotator(enum api api)
 
 AGENT_INLINE void agent_mark(struct agent_thread *thread, enum api api, uint32_t name)
 {
-	agent_emit(thread, EVENT_MARK, api, 0, name, agent_ticks(), 0, NULL);
+	agent_emit(thread, EVENT_MARK, api, 0, agent_sited(name), agent_ticks(), 0, NULL);
 }
 
 /*
@@ -23,7 +23,7 @@ AGENT_INLINE void agent_mark(struct agent_thread *thread, enum api api, uint32_t
  */
 void agent_range_push(struct agent_thread *thread, enum api api, uint16_t domain, bool recorded,
 		      uint32_t name);
-/* A `name` other than NAME_NONE replaces the one that the range began with. */
+/* A `name` other than NAME_NONE replaces the one that the range began with, but for its site. */
 void agent_range_pop_as(struct agent_thread *thread, enum api api, uint16_t domain, uint32_t name);
 #define agent_range_pop(thread, api, domain) agent_range_pop_as(thread, api, domain, NAME_NONE)
 

@@ -32,7 +32,8 @@ struct mpi_thread {
 	 * nested. Unlike a depth count, this recovers when an error handler throws or jumps out.
 	 */
 	uintptr_t frame;
-	bool is_hushed; /* the agent is asking the library: errors are returned, not raised */
+	uint32_t call_name; /* of its latest call, with the site */
+	bool is_hushed;	    /* the agent is asking the library: errors are returned, not raised */
 	/* The communicator last looked up, which holds until the table changes. */
 	struct comm *comm;
 	uintptr_t comm_handle;

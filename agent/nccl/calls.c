@@ -46,9 +46,10 @@ static struct frame enter(void)
 static void add(const struct frame *frame, struct nccl_comm *comm, const void *handle,
 		struct nccl_call call)
 {
-	call.name = agent_name_cached(frame->door->hook->name);
-	if (comm)
-		nccl_flights_add(comm, handle, &call);
+	if (!comm)
+		return;
+	call.name = agent_sited(agent_name_cached(frame->door->hook->name));
+	nccl_flights_add(comm, handle, &call);
 }
 
 static struct nccl_comm *comm_of(const struct frame *frame, const void *handle)
@@ -214,6 +215,7 @@ static int leave_with_comm(const struct frame *frame, int result, void *const *m
 	const bool is_known =
 		ask_rank && ask_size && !ask_rank(*made, &rank) && !ask_size(*made, &size);
 	const struct agent_thread *thread = agent_thread();
+	const uint32_t maker = agent_sited(agent_name_cached(frame->door->hook->name));
 
 	pthread_mutex_lock(&nccl_lock);
 	struct nccl_comm *comm = nccl_comm_of(*made);
@@ -222,6 +224,8 @@ static int leave_with_comm(const struct frame *frame, int result, void *const *m
 		nccl_comm_identify(comm, hash, rank, size);
 		nccl_comms_follow(thread);
 	}
+	if (comm)
+		nccl_comm_set_maker(comm, maker);
 	pthread_mutex_unlock(&nccl_lock);
 	if (!comm) {
 		agent_set_status(STATUS_DEVICE_COMMS_UNSEEN, true);

@@ -78,6 +78,7 @@ static void publish(struct nccl_comm *comm, uint32_t epoch)
 		agent_comm_open(&(struct comm_facts){.api = API_NCCL,
 						     .id = comm->id,
 						     .name = comm->name,
+						     .made_by = comm->made_by,
 						     .members = members,
 						     .size = comm->size,
 						     .rank = comm->rank,
@@ -123,6 +124,13 @@ void nccl_comm_enter(struct nccl_comm *comm, uint64_t seq, uint32_t name)
 	comm->entered = seq;
 	if (is_published(comm))
 		agent_comm_enter(comm->shared, seq, name);
+}
+
+void nccl_comm_set_maker(struct nccl_comm *comm, uint32_t made_by)
+{
+	comm->made_by = made_by;
+	if (is_published(comm))
+		agent_comm_set_maker(comm->shared, made_by);
 }
 
 void nccl_comm_lose_count(struct nccl_comm *comm)

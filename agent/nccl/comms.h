@@ -11,8 +11,9 @@ struct nccl_comm {
 	LIST_ENTRY(nccl_comm) link;
 	uint64_t id; /* 0 until it is known */
 	int32_t rank;
-	uint32_t size; /* 0 where it is not known */
-	char *name;    /* or NULL */
+	uint32_t size;	  /* 0 where it is not known */
+	uint32_t made_by; /* the name of that call, with its site; or NAME_NONE */
+	char *name;	  /* or NULL */
 	/* NCCL's own word for the plugin, which lies inside what the program's handle points to. */
 	const void *place;
 	int *mask; /* NCCL's, which chooses the events that it reports */
@@ -38,6 +39,7 @@ extern AGENT_LOCAL pthread_mutex_t nccl_lock;
 /* NULL if memory ran out. */
 struct nccl_comm *nccl_comm_new(void);
 void nccl_comm_identify(struct nccl_comm *comm, uint64_t hash, int rank, int size);
+void nccl_comm_set_maker(struct nccl_comm *comm, uint32_t made_by);
 void nccl_comm_free(struct nccl_comm *comm);
 
 /* The communicator behind a program's handle, or NULL if NCCL has not told the plugin of it. */

@@ -223,6 +223,24 @@ void nccl_flights_name_peer(const struct nccl_comm *comm, enum target_kind kind,
 	}
 }
 
+uint32_t nccl_flights_sited(const struct nccl_comm *comm, uint32_t name, int peer)
+{
+	const struct flight *flight = own_flight(comm);
+	uint32_t found = NAME_NONE;
+
+	for (uint32_t i = 0; flight && i < flight->count; i++) {
+		const struct wait_target *target = &flight->targets[i];
+
+		if (target->name == found || (peer >= 0 && target->seq != (uint64_t)peer + 1) ||
+		    agent_name_plain(target->name) != name)
+			continue;
+		if (found)
+			return NAME_NONE;
+		found = target->name;
+	}
+	return found;
+}
+
 enum nccl_launch nccl_flights_launching(const struct nccl_comm *comm)
 {
 	const struct flight *flight = own_flight(comm);

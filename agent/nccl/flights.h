@@ -36,6 +36,12 @@ void nccl_flights_name_handle(const void *handle);
 /* Gives a peer to the first of the thread's messages of this kind that lacks one. */
 void nccl_flights_name_peer(const struct nccl_comm *comm, enum target_kind kind, int member);
 
+/*
+ * An operation's name with the site of the thread's call that asked for it. NCCL reorders a group,
+ * so it is NAME_NONE unless all the calls that fit are from one site. `peer` is -1 for any.
+ */
+uint32_t nccl_flights_sited(const struct nccl_comm *comm, uint32_t name, int peer);
+
 enum nccl_launch {
 	LAUNCH_NONE, /* the thread is not inside a launch */
 	LAUNCH_QUEUES,

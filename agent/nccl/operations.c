@@ -104,6 +104,10 @@ void nccl_operation_add(struct nccl_comm *comm, const struct nccl_request *reque
 	const bool runs = count_operation(comm, &operation, graph);
 
 	operation.peer = thread ? nccl_world_rank(comm, request->member) : -1;
+
+	const uint32_t called = nccl_flights_sited(
+		comm, request->name, request->type == EVENT_COLL ? -1 : request->member);
+
 	pthread_mutex_unlock(&nccl_lock);
 	if (!runs)
 		agent_log(
@@ -117,6 +121,7 @@ void nccl_operation_add(struct nccl_comm *comm, const struct nccl_request *reque
 		agent_count_lost(1);
 		return;
 	}
+	operation.request.name = called ? called : agent_sited(request->name);
 	kernel->operations[kernel->count++] = operation;
 	agent_expect_events(thread, 1);
 }

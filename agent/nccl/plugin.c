@@ -206,7 +206,7 @@ static void *start_call(struct nccl_comm *comm, const char *function, void *stre
 
 		nccl_flights_add(comm, NULL,
 				 &(struct nccl_call){.kind = target_kind_of(request.type),
-						     .name = request.name,
+						     .name = agent_sited(request.name),
 						     .member = -1,
 						     .stream = stream});
 	}

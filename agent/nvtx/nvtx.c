@@ -67,22 +67,24 @@ static int pop(void)
 }
 
 /* A mark, a push and a start for one way of naming them. The name is made only if it is needed. */
-#define DEFINE_HOOKS(suffix, domain, naming, ...)                                                  \
-	static void mark_##suffix(__VA_ARGS__)                                                     \
-	{                                                                                          \
-		struct agent_thread *thread = agent_annotator(API_NVTX);                           \
-		if (thread)                                                                        \
-			agent_mark(thread, API_NVTX, naming(domain, message));                     \
-	}                                                                                          \
-	static int push_##suffix(__VA_ARGS__)                                                      \
-	{                                                                                          \
-		const bool recorded = agent_annotator(API_NVTX);                                   \
-		return put_push(domain, recorded, recorded ? naming(domain, message) : NAME_NONE); \
-	}                                                                                          \
-	static nvtxRangeId_t start_##suffix(__VA_ARGS__)                                           \
-	{                                                                                          \
-		struct agent_thread *thread = agent_annotator(API_NVTX);                           \
-		return put_start(thread, thread ? naming(domain, message) : NAME_NONE);            \
+#define DEFINE_HOOKS(suffix, domain, naming, ...)                                             \
+	static void mark_##suffix(__VA_ARGS__)                                                \
+	{                                                                                     \
+		struct agent_thread *thread = agent_annotator(API_NVTX);                      \
+		if (thread)                                                                   \
+			agent_mark(thread, API_NVTX, naming(domain, message));                \
+	}                                                                                     \
+	static int push_##suffix(__VA_ARGS__)                                                 \
+	{                                                                                     \
+		const bool recorded = agent_annotator(API_NVTX);                              \
+		return put_push(domain, recorded,                                             \
+				recorded ? agent_sited(naming(domain, message)) : NAME_NONE); \
+	}                                                                                     \
+	static nvtxRangeId_t start_##suffix(__VA_ARGS__)                                      \
+	{                                                                                     \
+		struct agent_thread *thread = agent_annotator(API_NVTX);                      \
+		return put_start(thread,                                                      \
+				 thread ? agent_sited(naming(domain, message)) : NAME_NONE);  \
 	}
 
 DEFINE_HOOKS(ascii, 0, nvtx_name, const char *message)

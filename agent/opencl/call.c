@@ -80,6 +80,7 @@ void opencl_command_follow(struct opencl_call *call, struct opencl_command *comm
 	command->event = *call->event;
 	command->status = CL_QUEUED;
 	command->tid = call->thread->tid;
+	command->call = call->name;
 	command->age = call->start ? call->start : agent_ticks();
 	command->launched = call->launched;
 	command->on_host = !call->queue->profiled;

@@ -15,7 +15,7 @@ AGENT_INLINE struct opencl_call opencl_call_new(uint32_t name)
 	if (caa_unlikely(atomic_load_explicit(&opencl_registered, memory_order_relaxed) !=
 			 atomic_load_explicit(&agent_epoch, memory_order_relaxed)))
 		opencl_register();
-	return (struct opencl_call){.thread = thread, .name = name};
+	return (struct opencl_call){.thread = thread, .name = thread ? agent_sited(name) : name};
 }
 
 /* The body of a wrapper. The statements may use `call`; only `invocation` may change errno. */

@@ -113,6 +113,8 @@ void gpu_call_add_kernel(struct gpu_call *call, uint32_t name);
 			return (type)(api)->missing;                                    \
 		if (!gpu_call_open(&call, api, &cache, #symbol))                        \
 			return real arguments;                                          \
+		if (call.thread)                                                        \
+			call.name = agent_sited(call.name);                             \
 		before; /* NOLINT(bugprone-macro-parentheses) */                        \
 		gpu_call_enter(&call);                                                  \
 		const type result = real arguments;                                     \

@@ -127,6 +127,7 @@ static void begin_recorded(struct gpu_runtime *runtime, struct gpu_call *call,
 			call->corr = agent_next_corr();
 		work->queue = valid ? gpu_queue_of(runtime, work->stream, device) : NULL;
 		work->record.run.tid = call->thread->tid;
+		work->record.run.call = call->name;
 		work->record.run.device = device;
 		work->record.run.queue = work->queue ? work->queue->number : 0;
 		work->record.run.corr = call->corr;

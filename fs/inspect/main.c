@@ -3,14 +3,16 @@
 #include <string.h>
 
 #include "fs/inspect/identity.h"
+#include "fs/inspect/sites/serve.h"
 #include "lib/base/memory.h"
+#include "lib/client/sites.h"
 
 /* Each talks to the daemon on standard input, and returns the exit status. */
 static const struct mode {
 	const char *name;
 	int (*serve)(void);
 } modes[] = {
-	{"", NULL},
+	{SITES_MODE, serve_sites},
 };
 
 int main(int count, char **arguments)

@@ -32,6 +32,8 @@
 #define LIMIT_NAMES 1048576
 #define LIMIT_NAME_LOG_BYTES (32 * MIB)
 #define LIMIT_SESSION_NAME_BYTES (96 * MIB)
+#define LIMIT_SITE_BYTES (8 * MIB) /* of what an agent knows of return addresses */
+#define LIMIT_NAMES_AT_SITE 16384
 #define LIMIT_TABLE_ROWS 131072
 
 #define LIMIT_NODES 16384

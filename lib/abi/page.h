@@ -177,7 +177,8 @@ struct shared_comm_details {
 	_Atomic uint32_t name; /* released after the name's text: publishes it */
 	uint32_t rank;	       /* as COMM_RANK */
 	uint32_t remote_size;
-	uint32_t is_internal; /* it is only for `hang`, and gives no event */
+	uint32_t is_internal;	  /* it is only for `hang`, and gives no event */
+	_Atomic uint32_t made_by; /* the name of that call, for its site; or NAME_NONE */
 	/*
 	 * The comm_stamp that the daemon has recorded. If it is not the present one when the
 	 * communicator is freed, the agent emits the event itself.
@@ -208,6 +209,10 @@ struct rule_page {
 enum name_kind {
 	NAME_DEFINITION, /* takes the next id, from NAME_FIRST */
 	NAME_NOTE,	 /* a line for the session's log */
+	/* These take an id too; see sites.h. */
+	NAME_OBJECT,
+	NAME_PLACE,
+	NAME_SITED,
 };
 /* How a note begins that tells of activity which cannot be traced. */
 #define UNSEEN_NOTE "unseen: "
@@ -225,6 +230,8 @@ static inline uint32_t name_entry_bytes(uint32_t length)
 	return (uint32_t)sizeof(struct name_entry) + ((length + 3) & ~3U);
 }
 
+#define PLACE_ANSWERS 16384
+
 struct page {
 	struct page_control control;
 	_Alignas(128) struct page_status status;
@@ -233,6 +240,8 @@ struct page {
 	struct shared_thread threads[LIMIT_THREADS];
 	char name_log[LIMIT_NAME_LOG_BYTES];
 	struct shared_comm_details comm_details[LIMIT_COMMUNICATORS];
+	_Atomic uint32_t
+		place_answers[PLACE_ANSWERS]; /* written by the daemon; each stands alone */
 };
 
 /* The size of the page that agents of WIRE_VERSION 2 make. */

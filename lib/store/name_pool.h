@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/abi/event.h"
+#include "lib/abi/page.h"
 #include "lib/base/map.h"
 
 struct name_pool {
@@ -28,5 +29,13 @@ const struct name *name_pool_program_text(struct name_pool *pool, const char *te
 
 /* This pool's equal of a name from elsewhere. NULL gives the empty one. */
 const struct name *name_pool_copy(struct name_pool *pool, const struct name *name);
+
+/* The name with that index, or the empty one. */
+static inline const struct name *name_pool_at(const struct name_pool *pool, uint64_t index)
+{
+	if (index - NAME_FIRST < pool->map.count)
+		return pool->map.values[index - NAME_FIRST];
+	return index == name_overflow.index ? &name_overflow : &name_empty;
+}
 
 void name_pool_free(struct name_pool *pool);

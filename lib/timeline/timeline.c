@@ -39,13 +39,6 @@ size_t timeline_name_count(const struct timeline *timeline)
 	return NAME_FIRST + timeline->names.map.count;
 }
 
-static const struct name *name_at(const struct timeline *timeline, uint64_t index)
-{
-	if (index - NAME_FIRST < timeline->names.map.count)
-		return timeline->names.map.values[index - NAME_FIRST];
-	return index == name_overflow.index ? &name_overflow : &name_empty;
-}
-
 struct timeline_process *timeline_process(struct timeline *timeline,
 					  const struct process_info *info)
 {
@@ -179,7 +172,7 @@ ALWAYS_INLINE void read_fields(const struct timeline *timeline, struct reader *i
 		const uint64_t number = get_number(in);
 
 		if (is_text(type, i))
-			field[i].text = name_at(timeline, number);
+			field[i].text = name_pool_at(&timeline->names, number);
 		else
 			field[i].integer = (int64_t)unzigzag(number);
 	}
@@ -211,9 +204,9 @@ int timeline_next(struct timeline *timeline, struct event *event,
 	*thread = timeline->threads.values[get_below(&in, timeline->threads.count)];
 	event->tid = (*thread)->tid;
 	event->process = &(*thread)->process->info;
-	event->name = name_at(timeline, get_number(&in));
-	event->site = name_at(timeline, get_number(&in));
-	event->function = name_at(timeline, get_number(&in));
+	event->name = name_pool_at(&timeline->names, get_number(&in));
+	event->site = name_pool_at(&timeline->names, get_number(&in));
+	event->function = name_pool_at(&timeline->names, get_number(&in));
 #define READ(type) read_fields(timeline, &in, type, event->field)
 	SWITCH_ON_EVENT_TYPE(event->type, READ);
 #undef READ

@@ -16,6 +16,7 @@ enum summary_table {
 	TABLE_MESSAGES,	   /* the destination */
 	TABLE_COLLECTIVES, /* the communicator */
 	TABLE_FAULTS,	   /* the peer, or FAULT_ROW_* */
+	TABLE_SITES,	   /* the site's index among the summary's names; it has no histogram */
 	TABLE_COUNT
 };
 #define FAULT_ROW_FAILED (-1)
@@ -50,6 +51,11 @@ struct row {
 	uint64_t rank_count;	    /* of those that PART_RANKS_TOGETHER put in it, or 0 */
 	struct comm_member *member; /* where its collectives were last counted too, or NULL */
 };
+
+static inline const struct name *row_site(const struct name_pool *names, const struct row *row)
+{
+	return name_pool_at(names, (uint64_t)row->key.detail);
+}
 
 struct process_row {
 	struct process_info info;

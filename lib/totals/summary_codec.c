@@ -20,10 +20,14 @@ static int64_t get_time(struct reader *in, int64_t shift_ns)
 	return ns > -EVENT_TIME_LIMIT && ns < EVENT_TIME_LIMIT ? ns : (int64_t)reader_fail(in);
 }
 
-static void put_row(struct buffer *out, struct name_writer *names, const struct row *row)
+static void put_row(const struct summary *summary, struct buffer *out, struct name_writer *names,
+		    const struct row *row)
 {
 	put_name(out, names, row->key.name);
-	put_signed(out, row->key.detail);
+	if (row->key.table == TABLE_SITES)
+		put_name(out, names, row_site(&summary->names, row));
+	else
+		put_signed(out, row->key.detail);
 	put_rank(out, row->key.rank);
 	put_number(out, row->key.api);
 	put_number(out, row->count);
@@ -57,7 +61,7 @@ static struct row get_row(enum summary_table table, struct reader *in, struct na
 	struct row row = {.key.table = (uint16_t)table};
 
 	row.key.name = get_name(in, names);
-	row.key.detail = get_signed(in);
+	row.key.detail = table == TABLE_SITES ? get_name(in, names)->index : get_signed(in);
 	row.key.rank = get_rank(in);
 	row.key.api = (uint16_t)get_api(in);
 	row.count = get_number(in);
@@ -69,13 +73,13 @@ static struct row get_row(enum summary_table table, struct reader *in, struct na
 	return row;
 }
 
-static void merge_row(struct summary *summary, enum summary_table table, unsigned parts,
-		      struct reader *in, struct name_reader *names)
+/* It frees the row's histogram. */
+static void merge_row(struct summary *summary, unsigned parts, const struct reader *in,
+		      struct row row)
 {
-	struct row row = get_row(table, in, names);
 	/* A later release may have more kinds of copy. */
-	const bool is_known = !in->failed &&
-			      (table != TABLE_COPIES || (uint64_t)row.key.detail < COPY_KIND_COUNT);
+	const bool is_known = !in->failed && (row.key.table != TABLE_COPIES ||
+					      (uint64_t)row.key.detail < COPY_KIND_COUNT);
 
 	if (is_known && !(parts & PART_RANKS_TOGETHER))
 		row_merge(summary_row(summary, row.key), &row);
@@ -98,6 +102,21 @@ static void infer_members(struct summary *summary, struct reader collectives)
 		member->collectives += row.count;
 		member->bytes += row.bytes;
 		histogram_free(&row.histogram);
+	}
+	free(names.names);
+}
+
+/* For totals from before sites were kept: each call, at no site. */
+static void infer_sites(struct summary *summary, unsigned parts, struct reader calls)
+{
+	struct name_reader names = {.pool = &summary->names};
+
+	while (reader_left(&calls)) {
+		struct row row = get_row(TABLE_CALLS, &calls, &names);
+
+		row.key.table = TABLE_SITES;
+		row.key.detail = NAME_NONE;
+		merge_row(summary, parts, &calls, row);
 	}
 	free(names.names);
 }
@@ -177,7 +196,7 @@ static void put_section(const struct summary *summary, unsigned number, struct b
 		comms_put_members(&summary->comms, out, &names);
 	else
 		for (size_t i = 0; i < summary->tables[number].count; i++)
-			put_row(out, &names, summary->tables[number].values[i]);
+			put_row(summary, out, &names, summary->tables[number].values[i]);
 	free(names.numbers);
 }
 
@@ -206,7 +225,8 @@ static void merge_section(struct summary *summary, unsigned number, unsigned par
 			comms_merge_member(&summary->comms, in, &names, summary->row_limit);
 	else
 		while (reader_left(in))
-			merge_row(summary, (enum summary_table)number, parts, in, &names);
+			merge_row(summary, parts, in,
+				  get_row((enum summary_table)number, in, &names));
 	free(names.names);
 }
 
@@ -242,7 +262,8 @@ void summary_encode(const struct summary *summary, unsigned parts, struct buffer
 int summary_merge(struct summary *summary, const void *bytes, size_t size, unsigned parts,
 		  int64_t shift_ns)
 {
-	struct reader in = reader_of(bytes, size), collectives = reader_of(NULL, 0);
+	struct reader in = reader_of(bytes, size), collectives = reader_of(NULL, 0),
+		      calls = collectives;
 	unsigned absent = parts;
 
 	summary->events += get_number(&in);
@@ -262,6 +283,8 @@ int summary_merge(struct summary *summary, const void *bytes, size_t size, unsig
 		absent &= ~(1U << number);
 		if (number == TABLE_COLLECTIVES)
 			collectives = section;
+		if (number == TABLE_CALLS)
+			calls = section;
 		if (is_wanted(parts, number))
 			merge_section(summary, number, parts, &section, shift_ns);
 		if (section.failed)
@@ -269,6 +292,8 @@ int summary_merge(struct summary *summary, const void *bytes, size_t size, unsig
 	}
 	if (absent & PART_MEMBERS)
 		infer_members(summary, collectives);
+	if (absent & PART_TABLE(TABLE_SITES))
+		infer_sites(summary, parts, calls);
 	return in.failed ? -EBADMSG : 0;
 }
 

@@ -54,6 +54,10 @@ void row_widen_range(struct row *row, uint64_t ns)
 void row_merge(struct row *into, const struct row *from)
 {
 	into->bytes += from->bytes;
+	if (from->key.table == TABLE_SITES) {
+		add_at_site(into, from->count, from->max_ns, from->total_ns);
+		return;
+	}
 	if (!from->histogram.length) {
 		add_durations(into, from->count, from->min_ns, from->total_ns);
 		return;
@@ -152,6 +156,8 @@ uint64_t summary_add_block(struct summary *summary, struct block_decoder *decode
 		process.command = names[process.command->index];
 		event.process = &process;
 		event.name = names[event.name->index];
+		event.site = names[event.site->index];
+		event.function = names[event.function->index];
 		if (event.type == EVENT_COMM)
 			event.field[COMM_MEMBERS].text =
 				names[event.field[COMM_MEMBERS].text->index];

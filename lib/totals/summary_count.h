@@ -59,11 +59,29 @@ ALWAYS_INLINE void add_timed(struct summary *summary, enum event_type type,
 	add_durations(row_of(summary, type, table, event, event->name, 0), 1, ns, ns);
 }
 
+ALWAYS_INLINE uint64_t counted_bytes(int64_t bytes)
+{
+	return bytes > 0 ? (uint64_t)bytes : 0;
+}
+
+ALWAYS_INLINE void add_at_site(struct row *row, uint64_t count, uint64_t most_ns, uint64_t total_ns)
+{
+	row->count += count;
+	row->total_ns += total_ns;
+	row->max_ns = most_ns > row->max_ns ? most_ns : row->max_ns;
+}
+
 ALWAYS_INLINE void add_call(struct summary *summary, struct process_row *process,
 			    enum event_type type, const struct event *event)
 {
+	const unsigned bytes = type == EVENT_CALL   ? CALL_BYTES
+			       : type == EVENT_COLL ? COLL_BYTES
+						    : MESSAGE_BYTES;
+	const int64_t site = event->site ? event->site->index : NAME_NONE;
 	uint64_t total_ns = (uint64_t)event->dur;
+	struct row *at_site = row_of(summary, type, TABLE_SITES, event, event->name, site);
 
+	at_site->bytes += counted_bytes(event->field[bytes].integer);
 	if (event->flags & EVENT_NESTED)
 		return;
 	if (type == EVENT_CALL && event->field[CALL_REPEAT].integer > 1) {
@@ -72,16 +90,13 @@ ALWAYS_INLINE void add_call(struct summary *summary, struct process_row *process
 		total_ns = (uint64_t)event->field[CALL_BUSY].integer;
 		add_durations(row_of(summary, type, TABLE_CALLS, event, event->name, 0), count,
 			      total_ns / count, total_ns);
+		add_at_site(at_site, count, total_ns / count, total_ns);
 	} else {
 		add_timed(summary, type, TABLE_CALLS, event);
+		add_at_site(at_site, 1, total_ns, total_ns);
 	}
 	if (api_has(event->api, TRAIT_WORLD))
 		process->mpi_ns += total_ns;
-}
-
-ALWAYS_INLINE uint64_t counted_bytes(int64_t bytes)
-{
-	return bytes > 0 ? (uint64_t)bytes : 0;
 }
 
 ALWAYS_INLINE void add_traffic(struct row *row, int64_t bytes, const struct event *event)

@@ -16,6 +16,8 @@ struct view {
 /* The parts of the summary that each reads. */
 #define KERNELS_PARTS PART_TABLE(TABLE_KERNELS)
 #define CALLS_PARTS PART_TABLE(TABLE_CALLS)
+/* An earlier release has only the calls. */
+#define SITES_PARTS (PART_TABLE(TABLE_SITES) | CALLS_PARTS)
 #define RANGES_PARTS PART_TABLE(TABLE_RANGES)
 #define COPIES_PARTS PART_TABLE(TABLE_COPIES)
 #define MESSAGES_PARTS (PART_TABLE(TABLE_MESSAGES) | PART_PLACED_SENDS | PART_ROSTER)
@@ -30,6 +32,7 @@ struct view {
 /* Once nothing records, the same totals give the same bytes, in whatever order they were added. */
 void render_kernels(const struct view *view, struct buffer *out);
 void render_calls(const struct view *view, struct buffer *out);
+void render_sites(const struct view *view, struct buffer *out);
 void render_ranges(const struct view *view, struct buffer *out);
 void render_copies(const struct view *view, struct buffer *out);
 void render_messages(const struct view *view, struct buffer *out);

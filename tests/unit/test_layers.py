@@ -17,13 +17,15 @@ PARTS = """
     lib/abi lib/base lib/text lib/ctl lib/client lib/store lib/jsonl lib/archive lib/totals
     lib/alerts lib/waits lib/timeline lib/stacks lib/analysis lib/views lib/export
 
-    fs/daemon/session fs/daemon/ingest/process fs/daemon/ingest fs/daemon/control fs/daemon/cluster
+    fs/daemon/session fs/daemon/ingest/sites
+    fs/daemon/ingest/process fs/daemon/ingest fs/daemon/control fs/daemon/cluster
     fs/daemon/watch fs/daemon/files fs/daemon/mount fs/daemon/socket fs/daemon
 
     fs/inspect fs/attach/borrow fs/attach fs/relay fs/top fs/cli/common fs/cli/job fs/cli/doctor
     fs/cli
 
-    agent/core/base agent/core/session agent/core agent/hook agent/faults agent/markers agent/timing
+    agent/core/base agent/core/session agent/core/sites agent/core
+    agent/hook agent/faults agent/markers agent/timing
     agent/mpi agent/opencl agent/cuda agent/nvtx agent/nccl agent/hip agent/hsa agent/roctx
     agent/cnrt agent/attach
 """.split()

@@ -14,6 +14,8 @@ WEAK void __msan_unpoison(const volatile void *memory, size_t size);
 WEAK void __msan_scoped_disable_interceptor_checks(void);
 WEAK void __msan_scoped_enable_interceptor_checks(void);
 
+pthread_rwlock_t fork_gate = PTHREAD_RWLOCK_INITIALIZER;
+
 void block_signals(sigset_t *before)
 {
 	/* The kernel kills a thread that raises one of these while it is blocked. */

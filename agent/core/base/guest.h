@@ -20,6 +20,12 @@ bool agent_trylock(struct agent_lock *lock);
 void agent_unlock(struct agent_lock *lock);
 
 /*
+ * Read around dl_iterate_phdr, and written across a fork, whose child would otherwise find the
+ * loader's list lock taken for ever.
+ */
+extern pthread_rwlock_t fork_gate;
+
+/*
  * Runs a function on the agent's one spare stack, since the caller's may be a coroutine's of a few
  * KiB. The caller holds state_lock.
  */

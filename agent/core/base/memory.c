@@ -1,5 +1,7 @@
 #include "agent/core/base/memory.h"
 
+#include <errno.h>
+#include <linux/futex.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -42,4 +44,13 @@ uint32_t page_slots(void)
 		slots /= 2;
 	atomic_compare_exchange_strong(&decided, &none, slots);
 	return decided;
+}
+
+/* This futex call only compares the word. */
+bool is_readable(const void *address)
+{
+	uint32_t unused = 0;
+
+	return syscall(SYS_futex, address, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, &unused, 0) >= 0 ||
+	       errno == EAGAIN;
 }

@@ -1,6 +1,7 @@
 /* The agent's own mappings, and its part of the process's limits. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/mman.h>
@@ -16,6 +17,9 @@ static inline void *map_sparse(size_t size)
 {
 	return map_memory(NULL, size, PROT_READ | PROT_WRITE, -1, 0);
 }
+
+/* Whether an aligned address is mapped, and may be read. */
+bool is_readable(const void *address);
 
 /* A soft limit; UINT64_MAX for none. */
 uint64_t process_limit(int resource);

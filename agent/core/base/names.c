@@ -33,6 +33,7 @@ struct spelling {
 	const char *text;
 	size_t length;
 	char digest[DIGEST_BYTES];
+	enum name_kind kind;
 };
 
 const struct known_name *_Atomic agent_recent_names[1U << RECENT_NAME_BITS];
@@ -43,7 +44,7 @@ static uint32_t name_count = NAME_FIRST;
 static const struct known_name *notes[NOTES_MAX];
 static _Atomic uint32_t note_count; /* publishes them */
 static uint32_t inherited_notes;
-static _Atomic bool is_full;
+static _Atomic bool is_full, is_half_full;
 static size_t log_bytes; /* that all of them take in a page */
 
 /* The part of the page's file that is mapped for its log. It moves as it grows. */
@@ -52,13 +53,50 @@ static struct {
 	size_t size, log_offset;
 } view;
 
-const char *agent_name_text(uint32_t id)
+static const struct known_name *name_of(uint32_t id)
 {
 	const struct name_table *names = table;
 
-	if (id < NAME_FIRST || !names || id >= names->capacity || !names->by_id[id])
-		return id == NAME_OVERFLOW ? NAME_OVERFLOW_TEXT : "";
-	return names->by_id[id]->text;
+	return id >= NAME_FIRST && names && id < names->capacity ? names->by_id[id] : NULL;
+}
+
+char *write_hex(char *at, uint64_t number)
+{
+	for (int shift = (63 - __builtin_clzll(number | 1)) & ~3; shift >= 0; shift -= 4)
+		*at++ = "0123456789abcdef"[number >> shift & 15];
+	*at = ' ';
+	return at + 1;
+}
+
+static uint32_t read_hex(const char *at)
+{
+	uint32_t number = 0;
+
+	for (; *at > ' '; at++)
+		number = 16 * number + (uint32_t)(*at >= 'a' ? *at - 'a' + 10 : *at - '0');
+	return number;
+}
+
+uint32_t agent_name_plain(uint32_t id)
+{
+	const struct known_name *name = name_of(id);
+
+	return name && name->kind == NAME_SITED ? read_hex(name->text) : id;
+}
+
+uint32_t agent_name_place(uint32_t id)
+{
+	const struct known_name *name = name_of(id);
+
+	return name && name->kind == NAME_SITED ? read_hex(strchr(name->text, ' ') + 1) : NAME_NONE;
+}
+
+const char *agent_name_text(uint32_t id)
+{
+	const uint32_t plain = agent_name_plain(id);
+	const struct known_name *name = name_of(plain);
+
+	return name ? name->text : plain == NAME_OVERFLOW ? NAME_OVERFLOW_TEXT : "";
 }
 
 static bool grow_view(size_t more)
@@ -81,7 +119,7 @@ static void publish(const struct known_name *name)
 {
 	const uint32_t at = agent_page->status.name_log_bytes,
 		       size = (uint32_t)strlen(name->text) + 1;
-	const struct name_entry entry = {name->id ? NAME_DEFINITION : NAME_NOTE, size & 0xffffff};
+	const struct name_entry entry = {name->kind, size & 0xffffff};
 	char *end = view.start + view.log_offset + at;
 
 	memcpy(end, &entry, sizeof(entry));
@@ -114,7 +152,7 @@ static const struct known_name *add(uint32_t id, const struct spelling *spelling
 	spare += bytes;
 	spare_bytes -= bytes;
 	log_bytes += bytes;
-	name->id = id;
+	*name = (struct known_name){id & 0xffffff, spelling->kind & 0xff};
 	memcpy(name->text, spelling->text, spelling->length);
 	memcpy(name->text + spelling->length, spelling->digest, size - spelling->length);
 	agent_wrote(name, bytes);
@@ -142,7 +180,8 @@ static _Atomic uint32_t *probe(const struct name_table *names, const struct spel
 
 		const char *known = names->by_id[*id]->text;
 
-		if (!strncmp(known, name->text, name->length) &&
+		if (names->by_id[*id]->kind == name->kind &&
+		    !strncmp(known, name->text, name->length) &&
 		    !strcmp(known + name->length, name->digest))
 			return slot;
 	}
@@ -154,7 +193,8 @@ static void enter(struct name_table *names, const struct known_name *name)
 
 	names->by_id[name->id] = name;
 	atomic_store_explicit(
-		probe(names, &(struct spelling){name->text, strlen(name->text), ""}, &none),
+		probe(names, &(struct spelling){name->text, strlen(name->text), "", name->kind},
+		      &none),
 		name->id, memory_order_release);
 }
 
@@ -207,6 +247,7 @@ static uint32_t define(const struct spelling *name)
 		}
 	}
 	is_full = name_count == LIMIT_NAMES || log_bytes + KIB > room;
+	is_half_full = name_count > LIMIT_NAMES / 2 || log_bytes > room / 2;
 	agent_unlock(&names_lock);
 	errno = saved;
 	return id;
@@ -233,6 +274,14 @@ uint32_t agent_name(const char *text)
 	if (agent_state == AGENT_TRACED)
 		agent_page->status.names_refused++;
 	return NAME_OVERFLOW;
+}
+
+uint32_t agent_name_of_kind(enum name_kind kind, const char *text)
+{
+	const struct spelling name = {text, strlen(text), "", kind};
+
+	agent_wrote(name.digest, sizeof(name.digest));
+	return find(&name) ?: is_half_full ? NAME_NONE : define(&name);
 }
 
 uint32_t agent_name_remember(const char *text)
@@ -268,9 +317,9 @@ void agent_log(const char *format, ...)
 	if (agent_enabled() && wants_note(text)) {
 		agent_lock(&names_lock);
 		const struct known_name *note =
-			wants_note(text)
-				? add(NAME_NONE, &(struct spelling){text, strlen(text), ""})
-				: NULL;
+			wants_note(text) ? add(NAME_NONE, &(struct spelling){text, strlen(text), "",
+									     NAME_NOTE})
+					 : NULL;
 
 		if (note) {
 			notes[note_count] = note;

@@ -9,7 +9,8 @@
 uint32_t agent_name(const char *text);
 
 struct known_name {
-	uint32_t id;
+	uint32_t id : 24;
+	uint32_t kind : 8; /* enum name_kind */
 	char text[];
 };
 
@@ -42,6 +43,18 @@ AGENT_INLINE uint32_t agent_name_cached(const char *text)
 
 	return caa_likely(id) ? id : agent_name_remember(text);
 }
+
+/* An entry of lib/abi/sites.h. These take at most half of the room; then it gives NAME_NONE. */
+uint32_t agent_name_of_kind(enum name_kind kind, const char *text);
+
+#define HEX_WORD_BYTES 17
+
+/* A number of such an entry, and a space. Returns the end. */
+char *write_hex(char *at, uint64_t number);
+
+/* The parts of a NAME_SITED. Of any other id: itself, and NAME_NONE. */
+uint32_t agent_name_plain(uint32_t id);
+uint32_t agent_name_place(uint32_t id);
 
 /* The text of an id, which stays valid for ever. */
 const char *agent_name_text(uint32_t id);

@@ -9,6 +9,12 @@
 /* Stands for agent_page->comm_details, since the page is mapped only as far as its slots. */
 extern AGENT_LOCAL struct shared_comm_details *agent_comm_details;
 
+/* Likewise for agent_page->place_answers, once there is the above. */
+static inline const _Atomic uint32_t *pages_answers(void)
+{
+	return (const _Atomic uint32_t *)(agent_comm_details + LIMIT_COMMUNICATORS);
+}
+
 /* On the link thread, while the joining thread holds state_lock. Returns 0 or -errno. */
 int pages_share(int page_fd);
 void pages_share_rules(int rules_fd);

@@ -115,7 +115,8 @@ AGENT_INLINE void emit_recv(const struct call *call, unsigned flags, struct mess
 
 AGENT_INLINE void call_open(struct call *call, uintptr_t frame, bool is_recorded)
 {
-	call->name = atomic_load_explicit(&hook_door(API_MPI)->name, memory_order_relaxed);
+	call->name = mpi_self.call_name =
+		agent_sited(atomic_load_explicit(&hook_door(API_MPI)->name, memory_order_relaxed));
 	call->start = is_recorded ? agent_ticks() : 0;
 	mpi_self.frame = frame;
 }

@@ -168,6 +168,7 @@ static void publish(struct comm *comm, uint64_t id, const char *name, bool seq_u
 	struct comm_facts facts = {.api = API_MPI,
 				   .id = id,
 				   .name = name,
+				   .made_by = name || seq_unknown ? NAME_NONE : mpi_self.call_name,
 				   .members = comm->members,
 				   .size = (uint32_t)comm->size,
 				   .remote_size = (uint32_t)(comm->size - comm->local_size),

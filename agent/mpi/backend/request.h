@@ -53,6 +53,7 @@ AGENT_INLINE struct request *request_add(struct table *table, uintptr_t handle,
 		world.spare_requests = request->entry.next;
 	else if (!(request = world_alloc(sizeof(*request))))
 		return NULL;
+	target.name = mpi_self.call_name;
 	target_put(&request->target, target);
 	request->wildcard_comm = target.peer == PEER_ANY ? comm : NULL;
 	if (request->wildcard_comm)

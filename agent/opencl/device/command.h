@@ -17,6 +17,7 @@ struct opencl_command {
 	cl_event event; /* the agent holds one reference */
 	cl_int status;	/* as last seen */
 	uint32_t tid;
+	uint32_t call;	  /* the name of its launch, with the site */
 	uint64_t age;	  /* ticks at its launch */
 	int64_t launched; /* monotonic ns; 0 if it is not recorded */
 	int64_t corr;

@@ -58,6 +58,7 @@ static void emit(struct agent_thread *thread, const struct opencl_queue *queue,
 {
 	agent_emit_work(thread, API_OPENCL, RECORD_IN_NS, work,
 			&(const struct work_run){.tid = command->tid,
+						 .call = command->call,
 						 .timing = span.timing,
 						 .device = queue->device->number,
 						 .queue = queue->id,

@@ -9,6 +9,7 @@
 #include "fs/daemon/ingest/process/socket.h"
 #include "fs/daemon/ingest/processes.h"
 #include "fs/daemon/ingest/recorder.h"
+#include "fs/daemon/ingest/sites/subject.h"
 #include "fs/daemon/ingest/totals.h"
 #include "fs/daemon/session/access.h"
 #include "fs/daemon/session/alerts.h"
@@ -134,6 +135,9 @@ static int admit(struct session *session, const struct applicant *applicant, str
 
 	if (!page)
 		return FAIL(why, EBADF, "its page is not sealed shared memory of the right size");
+
+	struct subject *subject = subject_new(caller);
+
 	pthread_mutex_lock(&session->lock);
 	/* An earlier process with this key may have ended, unnoticed so far. */
 	collector_listen(session->collector);
@@ -147,6 +151,7 @@ static int admit(struct session *session, const struct applicant *applicant, str
 		munmap(page, sizeof(*page));
 	} else {
 		process = new_process(&totals_summary(session->totals)->names, caller, hello, page);
+		process->subject = subject_hold(subject);
 		process->page_inode = inode;
 		process->page_mappings = mappings;
 		process_renew_comms(
@@ -156,6 +161,7 @@ static int admit(struct session *session, const struct applicant *applicant, str
 	if (!error)
 		welcome(session, process, applicant->socket);
 	pthread_mutex_unlock(&session->lock);
+	subject_release(subject);
 	return error;
 }
 

@@ -9,6 +9,7 @@
 
 #include "fs/daemon/ingest/drain.h"
 #include "fs/daemon/ingest/ending.h"
+#include "fs/daemon/ingest/process/places.h"
 #include "fs/daemon/ingest/process/socket.h"
 #include "fs/daemon/ingest/totals.h"
 #include "fs/daemon/session/alerts.h"
@@ -180,7 +181,9 @@ void collector_listen(struct collector *collector)
 	}
 }
 
-void collector_drain(struct collector *collector)
+/* Unless a reader needs it whole, it passes over a process whose new sites are about to be known.
+ */
+static void drain(struct collector *collector, bool is_whole)
 {
 	if (collector->progress->full_error)
 		recorder_flush(collector->recorder);
@@ -189,10 +192,16 @@ void collector_drain(struct collector *collector)
 	for (struct process *process = processes_first(collector->processes); process;
 	     process = process->next) {
 		processes_refresh(collector->processes, process);
-		drain_process(collector->recorder, process, false);
+		if (is_whole || !process_awaits_answers(process))
+			drain_process(collector->recorder, process, false);
 	}
 	totals_report_folding(collector->totals);
 	recorder_flush(collector->recorder);
+}
+
+void collector_drain(struct collector *collector)
+{
+	drain(collector, true);
 }
 
 static void listen_after(struct collector *collector, int64_t pause_ns)
@@ -342,7 +351,7 @@ static int64_t keep_time(struct collector *collector, int64_t *sampled_ns, int64
 	}
 	if (now - *sampled_ns >= period_ns) {
 		if (!is_resting || now - *drained_ns >= RESTING_DRAIN_NS) {
-			collector_drain(collector);
+			drain(collector, false);
 			*drained_ns = now;
 		}
 		processes_sample(collector->processes);
@@ -361,6 +370,7 @@ static int64_t keep_time(struct collector *collector, int64_t *sampled_ns, int64
 
 static void close_descriptors(const struct collector *collector)
 {
+	processes_wake_by(collector->processes, -1);
 	if (collector->epoll_fd >= 0)
 		close(collector->epoll_fd);
 	if (collector->wake_fd >= 0)
@@ -387,7 +397,7 @@ static void *collect(void *argument)
 		pthread_mutex_lock(collector->lock);
 		if (has_news) {
 			eventfd_read(collector->wake_fd, &wakes);
-			collector_drain(collector);
+			drain(collector, false);
 		}
 	}
 	close_descriptors(collector);
@@ -415,6 +425,7 @@ int collector_start(struct collector *collector)
 	}
 	collector->threads++;
 	collector->is_running = true;
+	processes_wake_by(collector->processes, collector->wake_fd);
 	return 0;
 }
 

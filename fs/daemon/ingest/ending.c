@@ -15,9 +15,10 @@ struct open_span {
 static bool make_unfinished(struct process *process, int32_t tid, struct open_span span,
 			    struct event *event)
 {
-	const struct name *name = process_name(process, span.name, false);
+	struct sited_name sited;
 
-	if (!span.since || !name || span.api >= API_COUNT)
+	if (!span.since || span.api >= API_COUNT ||
+	    !process_sited_name(process, span.name, false, &sited))
 		return false;
 
 	const int64_t ts = process_ts(process, span.since, false), now = process_now(process);
@@ -28,8 +29,8 @@ static bool make_unfinished(struct process *process, int32_t tid, struct open_sp
 				.tid = tid,
 				.ts = ts,
 				.dur = now > ts ? now - ts : 0,
-				.name = name,
 				.process = &process->info};
+	event_set_name(event, &sited);
 	return true;
 }
 

@@ -5,8 +5,10 @@
 
 #include "fs/daemon/ingest/process/comms.h"
 #include "fs/daemon/ingest/process/names.h"
+#include "fs/daemon/ingest/process/places.h"
 #include "fs/daemon/ingest/process/rings.h"
 #include "fs/daemon/ingest/process/sample.h"
+#include "fs/daemon/ingest/sites/symbolizer.h"
 #include "fs/daemon/ingest/totals.h"
 #include "fs/daemon/session/access.h"
 #include "fs/daemon/session/daemon.h"
@@ -30,6 +32,7 @@ struct processes {
 	size_t ended_count;
 	bool forbids_waiting;
 	struct timebase timebase;
+	struct symbolizer *symbolizer;
 	uid_t owner;
 	const struct epoch *epoch;
 	struct settings *settings;
@@ -52,6 +55,7 @@ struct processes *processes_new(const struct session *session)
 	processes->rules = session->rules;
 	processes->summary = totals_summary(session->totals);
 	processes->log = session->log;
+	processes->symbolizer = symbolizer_new(session->log);
 	processes->alerts = session->alerts;
 	return processes;
 }
@@ -61,6 +65,7 @@ void processes_free(struct processes *processes)
 	for (size_t i = 0; i < processes->ended_count; i++)
 		live_process_free(&processes->ended[i]);
 	free(processes->ended);
+	symbolizer_free(processes->symbolizer);
 	free(processes);
 }
 
@@ -94,6 +99,8 @@ void processes_add(struct processes *processes, struct process *process)
 	process->alerts = processes->alerts;
 	process->name_pool = &processes->summary->names;
 	process->timebase = &processes->timebase;
+	process->symbolizer = processes->symbolizer;
+	process->all = &processes->first;
 	process->epoch_ns = processes->epoch->monotonic_ns;
 	*link_to(processes, NULL) = process;
 }
@@ -171,7 +178,11 @@ void processes_remove(struct processes *processes, struct process *process,
 	quota_return(process->caller.uid, QUOTA_MAPPINGS, process->page_mappings);
 	free(process->streams);
 	free(process->names);
+	free(process->open_places);
+	subject_release(process->subject);
 	free(process);
+	if (!processes->first)
+		processes->symbolizer = symbolizer_rest(processes->symbolizer);
 }
 
 void processes_refresh(struct processes *processes, struct process *process)
@@ -194,6 +205,12 @@ void processes_refresh(struct processes *processes, struct process *process)
 	}
 	settings_save_apis(processes->settings, status->apis_seen);
 	process_read_names(process);
+	process_take_answers(process);
+}
+
+void processes_wake_by(struct processes *processes, int wake_fd)
+{
+	symbolizer_wake_by(processes->symbolizer, wake_fd);
 }
 
 void processes_publish_to(const struct processes *processes, struct process *process)

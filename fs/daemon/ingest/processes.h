@@ -75,6 +75,9 @@ void processes_remove(struct processes *processes, struct process *process,
 void processes_refresh(struct processes *processes, struct process *process);
 void processes_publish_to(const struct processes *processes, struct process *process);
 
+/* The eventfd that tells when their new sites are known, or -1. */
+void processes_wake_by(struct processes *processes, int wake_fd);
+
 /* While the store is full, no thread may wait for room in its ring. It publishes that. */
 void processes_forbid_waiting(struct processes *processes, bool is_forbidden);
 

@@ -19,9 +19,10 @@ struct binary {
 	char *path;
 	Dwfl_Module *module; /* NULL if it is no ELF file */
 	int debug_fd;	     /* until libdw takes it; or -1 */
-	bool is_indexed;
+	bool has_symbols, is_indexed;
 	struct ranges symbols, units;
 	struct map functions; /* by unit: struct ranges */
+	struct map by_name;   /* addresses; made at its first use */
 	struct map frames;    /* by address */
 };
 
@@ -105,6 +106,9 @@ struct Dwfl_Module *binary_module(const struct binary *binary)
 /* Of several names for one function, the public one has the fewest underscores before it. */
 static void index_symbols(struct binary *binary)
 {
+	if (binary->has_symbols)
+		return;
+	binary->has_symbols = true;
 	for (int i = dwfl_module_getsymtab(binary->module) - 1; i > 0; i--) {
 		GElf_Sym symbol;
 		GElf_Addr start;
@@ -126,6 +130,8 @@ static void index_binary(struct binary *binary)
 	Dwarf *dwarf = dwfl_module_getdwarf(binary->module, &(Dwarf_Addr){0});
 	Dwarf_Die unit;
 
+	if (binary->is_indexed)
+		return;
 	binary->is_indexed = true;
 	index_symbols(binary);
 	for (Dwarf_CU *at = NULL;
@@ -210,7 +216,8 @@ static void read_scopes(struct binary *binary, uint64_t address, const char *sym
 		if (dwarf_tag(&scope) != DW_TAG_inlined_subroutine)
 			continue;
 		place_at_call(&frames->list[frames->count - 1], &scope);
-		ARRAY_PUSH(frames->list, frames->count)->function = function_of_die(&scope, NULL);
+		*ARRAY_PUSH(frames->list, frames->count) = (struct frame){
+			.function = function_of_die(&scope, NULL), .symbol = symbol_of_die(&scope)};
 	}
 	if (row && !dwarf_lineno(row, &line)) {
 		frames->list[frames->count - 1].file = dwarf_linesrc(row, NULL, NULL);
@@ -218,25 +225,18 @@ static void read_scopes(struct binary *binary, uint64_t address, const char *sym
 	}
 }
 
-static const char *without_folders(const char *path)
-{
-	const char *slash = strrchr(path, '/');
-
-	return slash ? slash + 1 : path;
-}
-
 static void name_site(const struct binary *binary, const struct range *symbol, uint64_t address,
 		      struct frame *frame)
 {
 	if (frame->file && frame->line) {
-		frame->site = must_format("%s:%u", without_folders(frame->file), frame->line);
+		frame->site = must_format("%s:%u", basename(frame->file), frame->line);
 		return;
 	}
 	frame->file = "";
-	frame->site = must_format("%s+0x%" PRIx64,
-				  symbol ? function_of_symbol(symbol->symbol)
-					 : without_folders(binary->path),
-				  address - (symbol ? symbol->start : 0));
+	frame->site =
+		must_format("%s+0x%" PRIx64,
+			    symbol ? function_of_symbol(symbol->symbol) : basename(binary->path),
+			    address - (symbol ? symbol->start : 0));
 }
 
 struct frames binary_frames(struct binary *binary, uint64_t address)
@@ -246,13 +246,13 @@ struct frames binary_frames(struct binary *binary, uint64_t address)
 
 	if (frames->count)
 		return *frames;
-	if (!binary->is_indexed)
-		index_binary(binary);
+	index_binary(binary);
 
 	const struct range *symbol = ranges_find(&binary->symbols, address);
 
-	ARRAY_PUSH(frames->list, frames->count)->function =
-		symbol ? function_of_symbol(symbol->symbol) : "";
+	*ARRAY_PUSH(frames->list, frames->count) =
+		(struct frame){.function = function_of_symbol(symbol ? symbol->symbol : ""),
+			       .symbol = symbol ? symbol->symbol : ""};
 	read_scopes(binary, address, symbol ? symbol->symbol : NULL, frames);
 	for (size_t i = 0; i < frames->count; i++)
 		name_site(binary, symbol, address, &frames->list[i]);
@@ -263,4 +263,71 @@ struct frames binary_frames(struct binary *binary, uint64_t address)
 		frames->list[j] = outer;
 	}
 	return *frames;
+}
+
+const char *binary_function_at(struct binary *binary, uint64_t address)
+{
+	index_symbols(binary);
+
+	const struct range *symbol = ranges_find(&binary->symbols, address);
+
+	return function_of_symbol(symbol ? symbol->symbol : "");
+}
+
+bool binary_function(struct binary *binary, uint64_t address, Dwarf_Die *function)
+{
+	index_binary(binary);
+
+	struct range *unit = ranges_find(&binary->units, address);
+	const Dwarf_Die *found = unit ? function_at(binary, &unit->die, address) : NULL;
+
+	if (found)
+		*function = *found;
+	return found;
+}
+
+/* A local function's name may be taken by several, and then leads to none. */
+static void index_names(struct binary *binary)
+{
+	for (int i = dwfl_module_getsymtab(binary->module) - 1; i > 0; i--) {
+		GElf_Sym symbol;
+		GElf_Addr start;
+		const char *name = dwfl_module_getsym_info(binary->module, i, &symbol, &start, NULL,
+							   NULL, NULL);
+
+		if (!name || GELF_ST_TYPE(symbol.st_info) > STT_FUNC)
+			continue;
+
+		const size_t length = strcspn(name, "@");
+		const bool is_taken = map_find(&binary->by_name, name, length);
+
+		*(uint64_t *)map_get(&binary->by_name, name, length, sizeof(uint64_t)) =
+			is_taken || symbol.st_shndx == SHN_UNDEF ? 0 : start;
+	}
+}
+
+const uint64_t *binary_symbol(struct binary *binary, const char *name)
+{
+	if (!binary->by_name.count)
+		index_names(binary);
+	return *name ? map_find(&binary->by_name, name, strlen(name)) : NULL;
+}
+
+bool binary_has_symbol_with(struct binary *binary, const char *text)
+{
+	index_symbols(binary);
+	for (size_t i = 0; i < binary->symbols.count; i++)
+		if (strstr(binary->symbols.list[i].symbol, text))
+			return true;
+	return false;
+}
+
+const char *binary_section(const struct binary *binary, const char *name, size_t *size)
+{
+	Elf *elf = dwfl_module_getelf(binary->module, &(Dwarf_Addr){0});
+	Elf_Scn *section = elf ? section_named(elf, name) : NULL;
+	const Elf_Data *data = section ? elf_rawdata(section, NULL) : NULL;
+
+	*size = data ? data->d_size : 0;
+	return data ? data->d_buf : NULL;
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <elfutils/libdw.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -15,6 +16,7 @@ struct frame {
 	const char *function; /* qualified, without parameters; or empty */
 	const char *file;     /* its path, or empty */
 	unsigned line;
+	const char *symbol; /* what the linker calls the function, or empty */
 	/* FILE:LINE, else FUNCTION+0xOFFSET, else LIBRARY+0xOFFSET; without folders. */
 	const char *site;
 };
@@ -42,3 +44,18 @@ struct Dwfl_Module *binary_module(const struct binary *binary);
 
 /* For a return address, pass the one before it: that lies in the call. */
 struct frames binary_frames(struct binary *binary, uint64_t address);
+
+/* By the symbols alone, which is far cheaper at first. Or empty. */
+const char *binary_function_at(struct binary *binary, uint64_t address);
+
+/* False if the debug information has no function there. */
+bool binary_function(struct binary *binary, uint64_t address, Dwarf_Die *function);
+
+/* A function's address, which is 0 if it is only imported. NULL if the name is unknown. */
+const uint64_t *binary_symbol(struct binary *binary, const char *name);
+
+/* Whether any function's symbol contains this text. */
+bool binary_has_symbol_with(struct binary *binary, const char *text);
+
+/* Its content, or NULL. */
+const char *binary_section(const struct binary *binary, const char *name, size_t *size);

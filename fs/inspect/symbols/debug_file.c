@@ -33,7 +33,7 @@ int open_regular(int root, const char *path)
 	return openat(folder, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 }
 
-static bool has_debug_information(Elf *elf)
+Elf_Scn *section_named(Elf *elf, const char *name)
 {
 	size_t names;
 	GElf_Shdr header;
@@ -41,9 +41,14 @@ static bool has_debug_information(Elf *elf)
 	for (Elf_Scn *section = NULL;
 	     !elf_getshdrstrndx(elf, &names) && (section = elf_nextscn(elf, section));)
 		if (gelf_getshdr(section, &header) &&
-		    strstr(elf_strptr(elf, names, header.sh_name) ?: "", "debug_info"))
-			return true;
-	return false;
+		    !strcmp(elf_strptr(elf, names, header.sh_name) ?: "", name))
+			return section;
+	return NULL;
+}
+
+static bool has_debug_information(Elf *elf)
+{
+	return section_named(elf, ".debug_info") || section_named(elf, ".zdebug_info");
 }
 
 /* One that is left from an earlier build would give wrong lines. */
@@ -113,7 +118,10 @@ int debug_file_open(Elf *binary, const char *path, int root)
 	if (has_debug_information(binary))
 		return -1;
 
-	const int fd = root < 0 ? -1 : search(binary, path, root);
+	SCOPED char *real = realpath(path, NULL);
+	int fd = root < 0 ? -1 : search(binary, path, root);
 
-	return fd < 0 ? search(binary, path, -1) : fd;
+	if (fd < 0)
+		fd = search(binary, path, -1);
+	return fd < 0 && real && strcmp(real, path) != 0 ? search(binary, real, -1) : fd;
 }

@@ -9,3 +9,6 @@ int debug_file_open(Elf *binary, const char *path, int root);
 
 /* Opens a regular file to read, by its absolute path under `root` or else our own. Or gives -1. */
 int open_regular(int root, const char *path);
+
+/* Or NULL. */
+Elf_Scn *section_named(Elf *elf, const char *name);

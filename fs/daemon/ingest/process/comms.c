@@ -22,11 +22,17 @@ static bool take_if_new(struct process *process, bool repeats, uint32_t slot, st
 	if (api >= API_COUNT || !(process->last_sources & SOURCE_OF(api)) || details->is_internal ||
 	    details->recorded == stamp || (details->recorded == RECORDED_EARLIER && !repeats))
 		return false;
+
+	struct sited_name maker;
+
+	process_sited_name(process, details->made_by, false, &maker);
 	*event = (struct event){
 		.type = EVENT_COMM,
 		.api = (enum api)api,
 		.ts = process_now(process),
 		.name = process_name(process, name, false),
+		.site = maker.site,
+		.function = maker.function,
 		.process = &process->info,
 		.field = {[COMM_ID].integer = (int64_t)id,
 			  [COMM_SIZE].integer = comm->size,

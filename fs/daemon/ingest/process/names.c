@@ -2,31 +2,38 @@
 
 #include <string.h>
 
+#include "fs/daemon/ingest/process/places.h"
 #include "lib/base/memory.h"
 #include "lib/text/demangle.h"
 
-/* The caller frees it. */
-static char *copy_text(const struct process *process, uint32_t offset, uint32_t length)
-{
-	char *text = must_calloc(length + 1, 1);
-
-	return memcpy(text, process->page->name_log + offset, length);
-}
-
-static void take_note(struct process *process, uint32_t offset, uint32_t length)
+static void take_note(struct process *process, const struct logged_name *logged)
 {
 	_Atomic uint32_t *notes_read = &process->page->control.notes_read;
 
 	if (++process->notes_seen <= *notes_read)
 		return;
 
-	SCOPED char *text = copy_text(process, offset, length);
+	SCOPED char *text = process_logged_text(process, logged);
 
 	if (strncmp(text, UNSEEN_NOTE, strlen(UNSEEN_NOTE)) != 0)
 		process_log(process, "%s", text);
 	else
 		process_raise_blind(process, text, text);
 	*notes_read = process->notes_seen;
+}
+
+static void take_name(struct process *process, struct logged_name logged)
+{
+	if (logged.kind == NAME_SITED) {
+		SCOPED char *text = process_logged_text(process, &logged);
+		char *rest;
+
+		logged.name = (uint32_t)strtoul(text, &rest, 16);
+		logged.place = (uint32_t)strtoul(rest, NULL, 16);
+	}
+	*ARRAY_PUSH(process->names, process->name_count) = logged;
+	if (logged.kind == NAME_PLACE)
+		process_ask_place(process, NAME_FIRST + (uint32_t)process->name_count - 1);
 }
 
 void process_read_names(struct process *process)
@@ -45,18 +52,23 @@ void process_read_names(struct process *process)
 		    name_entry_bytes(entry.length) > end - at)
 			return;
 		process->name_log_read += name_entry_bytes(entry.length);
+
+		const struct logged_name logged = {.offset = text_at,
+						   .length = entry.length,
+						   .kind = entry.kind,
+						   .site = NULL};
+
 		if (entry.kind == NAME_NOTE)
-			take_note(process, text_at, entry.length);
+			take_note(process, &logged);
 		else if (process->name_count < LIMIT_NAMES)
-			*ARRAY_PUSH(process->names, process->name_count) =
-				(struct logged_name){.offset = text_at, .length = entry.length};
+			take_name(process, logged);
 	}
 }
 
 static const struct name *intern(const struct process *process, const struct logged_name *logged,
 				 bool is_kernel)
 {
-	SCOPED char *text = copy_text(process, logged->offset, logged->length);
+	SCOPED char *text = process_logged_text(process, logged);
 	SCOPED char *demangled = is_kernel ? demangle(text) : NULL;
 
 	return name_pool_program_text(process->name_pool, demangled ? demangled : text);
@@ -64,17 +76,41 @@ static const struct name *intern(const struct process *process, const struct log
 
 const struct name *process_name(struct process *process, uint32_t id, bool is_kernel)
 {
-	if (id < NAME_FIRST)
-		return id == NAME_NONE ? &name_empty : &name_overflow;
-	if (id - NAME_FIRST >= process->name_count)
+	if (id >= NAME_FIRST + process->name_count)
 		process_read_names(process);
-	if (id - NAME_FIRST >= process->name_count)
-		return NULL;
 
-	struct logged_name *logged = &process->names[id - NAME_FIRST];
+	const struct logged_name *sited = process_logged(process, id, NAME_SITED);
+	const uint32_t plain = sited ? sited->name : id;
+	struct logged_name *logged = process_logged(process, plain, NAME_DEFINITION);
+
+	if (!logged)
+		return plain == NAME_NONE	? &name_empty
+		       : plain == NAME_OVERFLOW ? &name_overflow
+						: NULL;
+
 	const struct name **name = is_kernel ? &logged->demangled : &logged->plain;
 
 	if (!*name)
 		*name = intern(process, logged, is_kernel);
 	return *name;
+}
+
+bool process_sited_name(struct process *process, uint32_t id, bool is_kernel,
+			struct sited_name *sited)
+{
+	*sited =
+		(struct sited_name){process_name(process, id, is_kernel), &name_empty, &name_empty};
+
+	struct logged_name *logged = process_logged(process, id, NAME_SITED);
+
+	if (!sited->name || !logged)
+		return sited->name;
+	if (logged->site) {
+		sited->site = logged->site;
+		sited->function = logged->function;
+	} else if (process_find_site(process, logged->place, sited)) {
+		logged->site = sited->site;
+		logged->function = sited->function;
+	}
+	return true;
 }

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/magic.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
@@ -98,6 +99,13 @@ void process_raise_blind(const struct process *process, const char *cause, const
 				     .ranks = &info->rank,
 				     .rank_count = 1,
 				     .text = sentence});
+}
+
+char *process_logged_text(const struct process *process, const struct logged_name *logged)
+{
+	char *text = must_calloc(logged->length + 1U, 1);
+
+	return memcpy(text, process->page->name_log + logged->offset, logged->length);
 }
 
 struct stream *process_stream(struct process *process, uint32_t slot)

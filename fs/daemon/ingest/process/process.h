@@ -41,19 +41,38 @@ struct stream {
 	struct call_watch watch;
 };
 
+/* What a name's id stands for. Where it has no site, those two are empty. */
+struct sited_name {
+	const struct name *name, *site, *function;
+};
+
 /* An entry of the name log. Its text is interned on first use. */
 struct logged_name {
-	uint32_t offset, length;
-	const struct name *plain, *demangled;
+	uint32_t offset;
+	uint32_t length : 24;
+	uint32_t kind : 8; /* enum name_kind */
+	union {
+		struct {
+			const struct name *plain, *demangled;
+		};
+		struct {			   /* a NAME_PLACE */
+			struct question *question; /* or NULL */
+			bool was_guessed;
+		};
+		struct { /* a NAME_SITED */
+			uint32_t name, place;
+			const struct name *site, *function; /* NULL until they are final */
+		};
+	};
 };
 
 /* A record's header that has passed its checks, with what it means for the event. */
 struct known_header {
 	uint64_t complement; /* of the header, so that a zeroed entry matches no valid one */
 	struct event_head head;
-	const struct name *name;
+	struct sited_name sited;
 };
-#define KNOWN_HEADER_BITS 7
+#define KNOWN_HEADER_BITS 8
 
 struct process {
 	struct process_info info;
@@ -70,7 +89,9 @@ struct process {
 	struct alerts *alerts;
 	struct name_pool *name_pool;
 	struct timebase *timebase;
-	int64_t epoch_ns; /* CLOCK_MONOTONIC at ts 0 */
+	struct symbolizer *symbolizer;
+	struct process *const *all; /* leads to its first process */
+	int64_t epoch_ns;	    /* CLOCK_MONOTONIC at ts 0 */
 
 	bool uses_counter;
 	int64_t clock_offset_ns; /* from its time namespace to ours */
@@ -92,6 +113,9 @@ struct process {
 	size_t name_count;
 	uint32_t name_log_read, notes_seen;
 	uint64_t names_refused;
+	struct subject *subject;
+	uint32_t *open_places; /* whose answers the agent has not been given */
+	size_t open_place_count;
 	struct known_header known_headers[1 << KNOWN_HEADER_BITS]; /* by a hash */
 };
 
@@ -106,6 +130,18 @@ void process_log(const struct process *process, const char *format, ...)
 
 /* Logs the text, and raises `blind` the first time that the job has this `cause`. */
 void process_raise_blind(const struct process *process, const char *cause, const char *text);
+
+/* The entry that has been read for an id, if it is of that kind; or NULL. */
+static inline struct logged_name *process_logged(const struct process *process, uint64_t id,
+						 enum name_kind kind)
+{
+	return id - NAME_FIRST < process->name_count && process->names[id - NAME_FIRST].kind == kind
+		       ? &process->names[id - NAME_FIRST]
+		       : NULL;
+}
+
+/* A copy, which the caller frees. */
+char *process_logged_text(const struct process *process, const struct logged_name *logged);
 
 /* Makes the stream if need be, which may move the others. */
 struct stream *process_stream(struct process *process, uint32_t slot);

@@ -17,12 +17,12 @@ static bool read_header(struct process *process, uint64_t header, struct known_h
 
 	if (!is_agents_type(type) || record_api(header) >= API_COUNT || !record_tid(header))
 		return false;
-	*known = (struct known_header){
-		.complement = ~header,
-		.head = {type, (enum api)record_api(header), record_flags(header) & EVENT_FLAG_MASK,
-			 record_tid(header)},
-		.name = process_name(process, record_name(header), type == EVENT_KERNEL)};
-	return known->name != NULL;
+	*known = (struct known_header){.complement = ~header,
+				       .head = {type, (enum api)record_api(header),
+						record_flags(header) & EVENT_FLAG_MASK,
+						record_tid(header)}};
+	return process_sited_name(process, record_name(header), type == EVENT_KERNEL,
+				  &known->sited);
 }
 
 static __attribute__((noinline)) bool learn_header(struct process *process, uint64_t header,
@@ -30,7 +30,9 @@ static __attribute__((noinline)) bool learn_header(struct process *process, uint
 {
 	struct known_header read;
 
-	if (!read_header(process, header, &read) || read.name->length > RUN_NAME_BYTES)
+	if (!read_header(process, header, &read) ||
+	    read.sited.name->length + read.sited.site->length + read.sited.function->length >
+		    RUN_NAME_BYTES)
 		return false;
 	*known = read;
 	return true;
@@ -110,8 +112,7 @@ bool record_read(struct process *process, struct mapped_ring *ring, uint64_t hea
 		       word + 1, event))
 		return false;
 	event->head = known.head;
-	event->name = known.name;
-	event->site = event->function = &name_empty;
+	event_set_name(event, &known.sited);
 	ring->taken += record_words(record_form(header));
 	return true;
 }
@@ -140,8 +141,7 @@ ALWAYS_INLINE bool take_record(struct run *run, unsigned form, uint64_t header)
 		       run->word + 1, &event))
 		return false;
 	event.head = known->head;
-	event.name = known->name;
-	event.site = event.function = &name_empty;
+	event_set_name(&event, &known->sited);
 	block_pen_write(&run->pen, form_type(form), &event);
 	summary_count(run->summary, run->row, form_type(form), &event);
 	run->word += record_words(form);

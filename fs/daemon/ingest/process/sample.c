@@ -51,6 +51,15 @@ static const struct name *known_name(struct process *process, uint32_t id, bool 
 	return name ? name : &name_empty;
 }
 
+static struct sited_name known_call(struct process *process, uint32_t id, bool is_kernel)
+{
+	struct sited_name sited;
+
+	process_sited_name(process, id, is_kernel, &sited);
+	sited.name = name_or_empty(sited.name);
+	return sited;
+}
+
 /* False if the thread moved on each time, in which case it is hardly stuck. */
 static bool copy_wait(const struct shared_wait *shared, struct shared_wait *copy)
 {
@@ -76,9 +85,14 @@ static void describe_targets(struct process *process, const struct shared_wait *
 
 		if (target->kind > TARGET_KERNEL)
 			continue;
+
+		const struct sited_name began =
+			known_call(process, target->name, target->kind == TARGET_KERNEL);
+
 		*ARRAY_PUSH(thread->targets, thread->target_count) = (struct live_target){
 			.kind = (enum target_kind)target->kind,
-			.name = known_name(process, target->name, target->kind == TARGET_KERNEL),
+			.name = began.name,
+			.site = began.site,
 			.peer = is_rank ? target->peer : -1,
 			.tag = target->tag,
 			.comm = target->comm,
@@ -112,11 +126,14 @@ static void describe_thread(struct process *process, uint32_t slot, struct live_
 		is_whole && wait.sequence == watch->sequence && wait.flags == watch->flags;
 	const bool has_stopped_polling = (wait.flags & WAIT_POLLING) && !live->is_suspended &&
 					 now - watch->polled_ns > POLLING_PAUSE_NS;
+	const struct sited_name call = known_call(process, wait.name, false);
 	struct live_thread *thread = ARRAY_PUSH(live->threads, live->thread_count);
 
 	thread->tid = watch->tid;
 	thread->api = wait.api < API_COUNT ? (enum api)wait.api : API_NONE;
-	thread->call = known_name(process, wait.name, false);
+	thread->call = call.name;
+	thread->site = call.site;
+	thread->function = call.function;
 	thread->range = innermost_range(process, shared);
 	thread->quiet_ns = !is_as_sampled	 ? 0
 			   : has_stopped_polling ? now - watch->polled_ns
@@ -142,6 +159,7 @@ static void describe_comm(struct process *process, uint32_t slot, struct live_pr
 	if (api == API_NONE || api >= API_COUNT || size > LIMIT_RANK)
 		return;
 
+	const struct sited_name maker = known_call(process, details->made_by, false);
 	struct live_comm *comm = ARRAY_PUSH(live->comms, live->comm_count);
 
 	comm->api = (enum api)api;
@@ -152,8 +170,14 @@ static void describe_comm(struct process *process, uint32_t slot, struct live_pr
 	comm->seq_unknown = shared->seq_unknown != 0;
 	comm->entered = shared->entered;
 	comm->members = known_name(process, shared->members, false);
-	for (size_t i = 0; i < COMM_RECENT; i++)
-		comm->recent[i] = known_name(process, shared->recent[i], false);
+	comm->site = maker.site;
+	comm->function = maker.function;
+	for (size_t i = 0; i < COMM_RECENT; i++) {
+		const struct sited_name recent = known_call(process, shared->recent[i], false);
+
+		comm->recent[i] = recent.name;
+		comm->recent_sites[i] = recent.site;
+	}
 }
 
 /* Only of such a process is it worth asking whether it is busy with input or output. */

@@ -1,0 +1,40 @@
+/* What has been learnt of return addresses: a hash table that is read without a lock. */
+#pragma once
+
+#include "agent/core/base/state.h"
+
+#define SITE_BUCKET_BITS 14
+
+/* Entries are never freed, and only `value` changes. A larger struct may begin with one. */
+struct site_entry {
+	uintptr_t key;
+	uint32_t tag;
+	_Atomic uint32_t value;
+	struct site_entry *next;
+};
+
+extern AGENT_LOCAL struct site_entry *_Atomic site_buckets[1U << SITE_BUCKET_BITS];
+
+AGENT_INLINE struct site_entry *_Atomic *site_bucket(uintptr_t key, uint32_t tag)
+{
+	return &site_buckets[(key + ((uint64_t)tag << 32)) * UINT64_C(0x9e3779b97f4a7c15) >>
+			     (64 - SITE_BUCKET_BITS)];
+}
+
+AGENT_INLINE struct site_entry *site_find(uintptr_t key, uint32_t tag)
+{
+	/* Acquire: pairs with site_add, which publishes the entry and all that follow it. */
+	struct site_entry *entry =
+		atomic_load_explicit(site_bucket(key, tag), memory_order_acquire);
+
+	while (caa_likely(entry) && caa_unlikely(entry->key != key || entry->tag != tag))
+		entry = entry->next;
+	return entry;
+}
+
+/* Adds a copy of `size` bytes. NULL past the limit, which it logs. */
+struct site_entry *site_add(const struct site_entry *entry, size_t size);
+bool site_table_is_full(void);
+
+/* A library has been unloaded, so its addresses may come to mean something else. */
+void agent_sites_forget(void);

@@ -1,0 +1,144 @@
+#include "fs/daemon/ingest/process/places.h"
+
+#include <inttypes.h>
+
+#include "fs/daemon/ingest/sites/symbolizer.h"
+#include "lib/abi/sites.h"
+#include "lib/abi/wire.h"
+#include "lib/base/memory.h"
+
+#define LOOK_NS NS_PER_MS
+/* A ring that was announced while we wait may be filling, for all we know. */
+#define UNSEEN_RING_NS (250 * NS_PER_MS)
+
+void process_ask_place(struct process *process, uint32_t id)
+{
+	struct logged_name *place = process_logged(process, id, NAME_PLACE);
+	SCOPED char *text = process_logged_text(process, place);
+	SCOPED_BUFFER frames = {0};
+	char *at = text;
+
+	for (unsigned depth = 0; *at && depth < PLACE_FRAMES; depth++) {
+		const struct logged_name *object =
+			process_logged(process, strtoull(at, &at, 16), NAME_OBJECT);
+		const uint64_t address = strtoull(at, &at, 16);
+		SCOPED char *described = object ? process_logged_text(process, object) : NULL;
+
+		if (!described || frames.size + object->length > WIRE_PAYLOAD_MAX - KIB)
+			break;
+		buffer_printf(&frames, "%" PRIx64 " %s%c", address, described, 0);
+	}
+	place->question =
+		frames.size ? symbolizer_ask(process->symbolizer, process->subject, &frames) : NULL;
+	if (place->question)
+		*ARRAY_PUSH(process->open_places, process->open_place_count) = id;
+}
+
+void process_take_answers(struct process *process)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < process->open_place_count; i++) {
+		const uint32_t id = process->open_places[i];
+		const struct logged_name *place = process_logged(process, id, NAME_PLACE);
+		const struct answer *answer =
+			symbolizer_answer(process->symbolizer, place->question, 0);
+
+		if (!answer) {
+			process->open_places[kept++] = id;
+			continue;
+		}
+		process->page->place_answers[id % PLACE_ANSWERS] = place_answer(id, answer->depth);
+		if (place->was_guessed)
+			memset(process->known_headers, 0, sizeof(process->known_headers));
+	}
+	process->open_place_count = kept;
+}
+
+static bool is_filling(const struct process *process, bool fears_unseen)
+{
+	for (uint32_t slot = 0; slot < process->stream_count; slot++) {
+		const struct stream *stream = &process->streams[slot];
+
+		if (fears_unseen &&
+		    process->page->threads[slot].ring_generation > stream->last_generation)
+			return true;
+		for (const struct mapped_ring *ring = stream->rings; ring; ring = ring->newer)
+			if (ring->shared->head - ring->taken >
+			    ring->capacity / sizeof(uint64_t) / 3)
+				return true;
+	}
+	return false;
+}
+
+bool process_awaits_answers(struct process *process)
+{
+	return process->open_place_count && !symbolizer_is_late(process->symbolizer) &&
+	       !is_filling(process, false);
+}
+
+/* NULL if it is not to be waited for any longer. */
+static const struct answer *await_answer(struct process *process, const struct question *question)
+{
+	const struct answer *answer = symbolizer_answer(process->symbolizer, question, 0);
+	const int64_t began_ns = answer ? 0 : monotonic_ns();
+
+	while (!answer && !symbolizer_is_late(process->symbolizer) &&
+	       !(answer = symbolizer_answer(process->symbolizer, question, LOOK_NS)))
+		for (const struct process *any = *process->all; any; any = any->next)
+			if (is_filling(any, monotonic_ns() - began_ns > UNSEEN_RING_NS))
+				return NULL;
+	return answer;
+}
+
+struct candidate {
+	const char *callee, *site, *function;
+};
+
+static bool next_candidate(const char **at, const char *end, struct candidate *candidate)
+{
+	return (candidate->callee = next_word(at, end)) && (candidate->site = next_word(at, end)) &&
+	       (candidate->function = next_word(at, end));
+}
+
+/* The one jump to this call, or else the one jump; where that leaves doubt, the frame itself. */
+static struct candidate choose(const struct buffer *words, const char *name)
+{
+	const char *at = words->data, *end = at + words->size;
+	struct candidate frame, jump, named, any;
+	unsigned named_count = 0, count = 0;
+
+	if (!next_candidate(&at, end, &frame))
+		return (struct candidate){"", "", ""};
+	for (named = any = frame; next_candidate(&at, end, &jump); any = jump) {
+		count += !count || strcmp(jump.site, any.site) != 0;
+		if (!strcmp(jump.callee + (*jump.callee == 'P'), name)) {
+			named_count += !named_count || strcmp(jump.site, named.site) != 0;
+			named = jump;
+		}
+	}
+	return named_count == 1 ? named : count == 1 ? any : frame;
+}
+
+bool process_find_site(struct process *process, uint32_t place, struct sited_name *sited)
+{
+	struct logged_name *logged = process_logged(process, place, NAME_PLACE);
+
+	sited->site = sited->function = &name_empty;
+	if (!logged || !logged->question)
+		return true;
+
+	const struct answer *answer =
+		logged->was_guessed ? symbolizer_answer(process->symbolizer, logged->question, 0)
+				    : await_answer(process, logged->question);
+	const struct buffer *words = &(answer ? answer : symbolizer_guess(logged->question))->words;
+
+	if (words->size) {
+		const struct candidate chosen = choose(words, sited->name->text);
+
+		sited->site = name_pool_program_text(process->name_pool, chosen.site);
+		sited->function = name_pool_program_text(process->name_pool, chosen.function);
+	}
+	logged->was_guessed |= !answer;
+	return answer;
+}
