@@ -25,6 +25,8 @@ struct task {
 	/* Only a report has these: its argument or NULL, and TASK_PARTS of all nodes' totals. */
 	const char *argument;
 	const struct summary *totals;
+	size_t node_count;
+	int64_t clock_error_ns; /* the largest of the nodes' */
 
 	/* The rest is its own. */
 	int64_t began_ns;

@@ -1,6 +1,7 @@
 #include "fs/daemon/cluster/view.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 #include "fs/daemon/cluster/nodes.h"
 #include "fs/daemon/cluster/self.h"
@@ -135,16 +136,24 @@ void nodes_add_status(struct nodes *nodes, struct buffer *out)
 	pthread_mutex_unlock(&nodes->lock);
 }
 
+/* Wall clocks have no known error. NTP keeps those of one site to about a millisecond. */
+static int64_t error_of(const struct node_record *record)
+{
+	return record->alignment == ALIGNED_BY_WALL_CLOCK ? NS_PER_MS : record->error_ns;
+}
+
 struct nodes_facts nodes_facts(struct nodes *nodes)
 {
 	pthread_mutex_lock(&nodes->lock);
 
-	struct nodes_facts facts = {.trimmed = nodes->list.first_sequence};
+	struct nodes_facts facts = {.trimmed = nodes->list.first_sequence,
+				    .count = nodes->list.count};
 
 	for (size_t i = 0; i < nodes->list.count; i++) {
 		facts.apis_seen |= nodes->list.records[i].apis_seen;
 		facts.untold_loss += nodes->list.records[i].untold_loss;
 		facts.damaged += nodes->list.records[i].unreadable;
+		facts.clock_error_ns = MAX(facts.clock_error_ns, error_of(&nodes->list.records[i]));
 	}
 	pthread_mutex_unlock(&nodes->lock);
 	return facts;

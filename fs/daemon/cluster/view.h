@@ -4,11 +4,13 @@
 #include "fs/daemon/session/session.h"
 #include "lib/base/buffer.h"
 
-/* What `status` needs of the other nodes beside their totals. */
+/* What `status` and reports need of the other nodes beside their totals. */
 struct nodes_facts {
 	uint32_t apis_seen;
 	uint64_t untold_loss;
 	uint64_t trimmed, damaged; /* events that their archives lack */
+	size_t count;
+	int64_t clock_error_ns; /* the largest */
 };
 struct nodes_facts nodes_facts(struct nodes *nodes);
 

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "fs/daemon/cluster/nodes.h"
+#include "fs/daemon/cluster/view.h"
 #include "fs/daemon/control/tasks.h"
 #include "lib/abi/hash.h"
 #include "lib/base/memory.h"
@@ -101,7 +102,10 @@ static int make(struct task *task, void *context, struct failure *why)
 {
 	const struct making *making = context;
 	struct summary *totals = nodes_summary(making->session->nodes, TASK_PARTS);
+	const struct nodes_facts nodes = nodes_facts(making->session->nodes);
 
+	task->node_count = nodes.count;
+	task->clock_error_ns = nodes.clock_error_ns;
 	task->argument = making->report->argument;
 	task->totals = totals;
 

@@ -2,6 +2,7 @@
 
 #include "lib/base/memory.h"
 #include "lib/text/units.h"
+#include "lib/waits/graph.h"
 
 #define SPELLED_OUT 64
 #define PHRASE_ITEMS 8

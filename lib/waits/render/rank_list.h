@@ -1,7 +1,13 @@
 /* Lists of ranks, as the diagnosis prints them. A zeroed list is empty. */
 #pragma once
 
-#include "lib/waits/graph.h"
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "lib/base/buffer.h"
+
+struct group;
+struct job;
 
 struct rank_list {
 	int32_t *ranks;

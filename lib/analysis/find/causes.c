@@ -1,0 +1,493 @@
+#include "lib/analysis/find/causes.h"
+
+#include <sys/param.h>
+
+#include "lib/analysis/find/peers.h"
+#include "lib/analysis/find/transfers.h"
+#include "lib/analysis/model/replay.h"
+#include "lib/base/memory.h"
+
+/* A smaller share of the time gets no row. */
+#define LISTED 0.005
+/* Ranks are one cause if the least slow of them has this share of the slowest's excess. */
+#define ALIKE 0.75
+#define MOST_GROUPS 3
+/* With this many times to go by, what happened only once is chance, unless it is this large. */
+#define SEVERAL 4
+#define GLARING 0.2
+
+struct search {
+	const struct model *model;
+	struct causes *causes;
+	struct standing *standings;
+	int64_t *own;
+	int error;
+};
+
+static int64_t share_of_run(const struct search *search, double share)
+{
+	return (int64_t)(share * (double)search->model->length_ns);
+}
+
+static int64_t replay_gain(struct search *search)
+{
+	search->error = search->error ?: task_advance(search->model->task, 1, 1);
+	return search->error ? 0 : search->model->length_ns - replay(search->model, search->own, 0);
+}
+
+/*
+ * `sure_ns` is the part of the gain that is no single mishap. On a machine that keeps ranks waiting
+ * for a processor their work varies too, so a cause must then stand out by more.
+ */
+static void add_cause(struct search *search, struct cause cause, int64_t sure_ns,
+		      double noise_share)
+{
+	struct causes *causes = search->causes;
+	const int64_t worthwhile_ns = share_of_run(search, WORTHWHILE);
+	const int64_t noise_ns = (int64_t)(noise_share * (double)causes->noise_ns);
+
+	if (cause.gain_ns >= worthwhile_ns && sure_ns < worthwhile_ns * 3 / 4 + noise_ns) {
+		causes->doubtful_ns = MAX(causes->doubtful_ns, cause.gain_ns);
+		free(cause.ranks);
+	} else if (cause.gain_ns >= share_of_run(search, LISTED) ||
+		   (cause.type == CAUSE_SLOW_RANKS && cause.excess_ns >= worthwhile_ns)) {
+		*ARRAY_PUSH(causes->items, causes->count) = cause;
+	} else {
+		free(cause.ranks);
+	}
+}
+
+static enum kind kind_of(const struct search *search, const struct cell *cell)
+{
+	return activity_of(search->model, cell)->kind;
+}
+
+static const struct standing *standing_of(const struct search *search, const struct cell *cell)
+{
+	return &search->standings[cell - search->model->cells];
+}
+
+/* The ranks that are slower than their peers at one kind of work, the slowest first. */
+struct suspects {
+	enum kind kind;
+	int64_t *excess_ns; /* by rank */
+	uint32_t *position; /* by rank: in `ranks`, or NONE */
+	uint32_t *ranks;
+	size_t count;
+};
+
+static int slowest_first(const void *left, const void *right, void *excess)
+{
+	const uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+
+	return ORDER(((const int64_t *)excess)[b], ((const int64_t *)excess)[a]) ?: ORDER(a, b);
+}
+
+static int in_order(const void *left, const void *right)
+{
+	return ORDER(*(const uint32_t *)left, *(const uint32_t *)right);
+}
+
+static bool is_among(const struct search *search, const struct suspects *suspects,
+		     const struct cell *cell, size_t first, size_t end)
+{
+	const uint32_t position = suspects->position[cell->rank];
+
+	return position >= first && position < end && kind_of(search, cell) == suspects->kind;
+}
+
+/* Whether the run did anything that matters several times. */
+static bool loops(const struct model *model)
+{
+	int64_t repeated_ns = 0;
+
+	FOR_EACH_CELL(model)
+		repeated_ns += cell->count >= SEVERAL ? cell->on_path_ns : 0;
+	return repeated_ns > model->length_ns / 2;
+}
+
+/* Mends the suspects from `first` up to `end`. */
+static struct cause try_suspects(struct search *search, const struct suspects *suspects,
+				 size_t first, size_t end, int64_t *sure_ns)
+{
+	const struct model *model = search->model;
+	struct cause cause = {CAUSE_SLOW_RANKS, suspects->kind, .rank_count = end - first};
+	struct mending mending = {search->own, 0, 0};
+	int64_t worst_ns = -1;
+
+	replay_reset(model, search->own);
+	FOR_EACH_CELL(model) {
+		const struct standing *standing = standing_of(search, cell);
+		/* What lies on the critical path comes first, and what is hidden only after it. */
+		const int64_t weight_ns =
+			MIN(standing->excess_ns, cell->on_path_ns) + standing->excess_ns / 16;
+
+		if (!is_among(search, suspects, cell, first, end))
+			continue;
+		mend_like_peers(model, cell, standing, &mending);
+		if (weight_ns > worst_ns) {
+			worst_ns = weight_ns;
+			cause.cell = (uint32_t)(cell - model->cells);
+		}
+	}
+
+	const struct cell *worst = &model->cells[cause.cell];
+
+	cause.gain_ns = replay_gain(search);
+	cause.excess_ns = suspects->excess_ns[worst->rank];
+	cause.share = (double)standing_of(search, worst)->excess_ns / (double)cause.excess_ns;
+	*sure_ns = cause.gain_ns;
+	if (cause.gain_ns < share_of_run(search, GLARING) && loops(model))
+		*sure_ns -= mending.largest_cut_ns;
+	return cause;
+}
+
+static size_t end_of_group(const struct suspects *suspects, size_t first)
+{
+	const double least_ns = ALIKE * (double)suspects->excess_ns[suspects->ranks[first]];
+	size_t end = first + 1;
+
+	while (end < suspects->count &&
+	       (double)suspects->excess_ns[suspects->ranks[end]] >= least_ns)
+		end++;
+	return end;
+}
+
+static void add_suspects(struct search *search, const struct suspects *suspects, size_t first,
+			 struct cause cause, int64_t sure_ns)
+{
+	/* Most ranks can be slow only if each is in its turn. */
+	if (2 * cause.rank_count > search->model->rank_count) {
+		cause.type = CAUSE_UNEVEN;
+		cause.rank_count = 0;
+	} else {
+		cause.ranks = must_calloc(cause.rank_count, sizeof(*cause.ranks));
+		memcpy(cause.ranks, &suspects->ranks[first],
+		       cause.rank_count * sizeof(*cause.ranks));
+		ARRAY_SORT(cause.ranks, cause.rank_count, in_order);
+	}
+	add_cause(search, cause, sure_ns, cause.type == CAUSE_UNEVEN ? 1 : 0.3);
+}
+
+/* The first cause has as many of the slowest as it takes to get a fair part of all the gain. */
+static void weigh_suspects(struct search *search, const struct suspects *suspects)
+{
+	size_t end = end_of_group(suspects, 0);
+	int64_t sure_ns, all_sure_ns = 0;
+	struct cause cause = try_suspects(search, suspects, 0, end, &sure_ns);
+	const struct cause all = end < suspects->count ? try_suspects(search, suspects, 0,
+								      suspects->count, &all_sure_ns)
+						       : cause;
+	const int64_t worthwhile_ns = share_of_run(search, WORTHWHILE);
+
+	for (int tries = 1; end < suspects->count && all.gain_ns >= worthwhile_ns &&
+			    cause.gain_ns < MAX(all.gain_ns / 4, worthwhile_ns);
+	     tries++) {
+		end = tries < MOST_GROUPS ? end_of_group(suspects, end) : suspects->count;
+		sure_ns = all_sure_ns;
+		cause = end < suspects->count ? try_suspects(search, suspects, 0, end, &sure_ns)
+					      : all;
+	}
+	cause.all_gain_ns = end < suspects->count ? all.gain_ns : 0;
+	add_suspects(search, suspects, 0, cause, sure_ns);
+	for (int groups = 1; groups < MOST_GROUPS && end < suspects->count &&
+			     suspects->excess_ns[suspects->ranks[end]] >= worthwhile_ns;
+	     groups++) {
+		const size_t first = end;
+
+		end = end_of_group(suspects, first);
+		cause = try_suspects(search, suspects, first, end, &sure_ns);
+		add_suspects(search, suspects, first, cause, sure_ns);
+	}
+}
+
+static void find_slow_ranks(struct search *search, enum kind kind)
+{
+	const struct model *model = search->model;
+	SCOPED int64_t *excess_ns = must_calloc(model->rank_count, sizeof(*excess_ns));
+	SCOPED uint32_t *position = must_calloc(model->rank_count, sizeof(*position));
+	SCOPED uint32_t *ranks = must_calloc(model->rank_count, sizeof(*ranks));
+	struct suspects suspects = {kind, excess_ns, position, ranks, 0};
+	int64_t least_ns = share_of_run(search, LISTED) + 1;
+
+	FOR_EACH_CELL(model)
+		if (kind_of(search, cell) == kind)
+			excess_ns[cell->rank] += standing_of(search, cell)->excess_ns;
+	for (uint32_t rank = 0; rank < model->rank_count; rank++)
+		least_ns = MAX(least_ns, excess_ns[rank] / 5);
+	for (uint32_t rank = 0; rank < model->rank_count; rank++) {
+		position[rank] = NONE;
+		if (excess_ns[rank] >= least_ns)
+			ranks[suspects.count++] = rank;
+	}
+	qsort_r(ranks, suspects.count, sizeof(*ranks), slowest_first, excess_ns);
+	for (uint32_t i = 0; i < suspects.count; i++)
+		position[ranks[i]] = i;
+	if (suspects.count)
+		weigh_suspects(search, &suspects);
+}
+
+static uint32_t *one_rank(uint32_t rank)
+{
+	uint32_t *ranks = must_calloc(1, sizeof(*ranks));
+
+	*ranks = rank;
+	return ranks;
+}
+
+/* It takes the place of a lesser cause that has the same cell. */
+static void find_serial_work(struct search *search)
+{
+	const struct model *model = search->model;
+	struct causes *causes = search->causes;
+	struct mending mending = {search->own, 0, 0};
+	const struct cell *worst = NULL;
+
+	FOR_EACH_CELL(model)
+		if (standing_of(search, cell)->serial_ns &&
+		    cell->on_path_ns > (worst ? worst->on_path_ns : share_of_run(search, LISTED)))
+			worst = cell;
+	if (!worst)
+		return;
+	replay_reset(model, search->own);
+	mend_longest(model, worst, worst->total_ns, &mending);
+
+	const int64_t gain_ns = replay_gain(search);
+	const uint32_t cell = (uint32_t)(worst - model->cells);
+
+	/* The stages of a pipeline have no peers either, but they work at the same time. */
+	if (gain_ns < worst->total_ns * 3 / 4)
+		return;
+	for (struct cause *other = causes->items; other < causes->items + causes->count; other++)
+		if (other->cell == cell && other->type == CAUSE_SLOW_RANKS) {
+			if (other->gain_ns >= gain_ns - gain_ns / 8)
+				return;
+			free(other->ranks);
+			*other = causes->items[--causes->count];
+			break;
+		}
+	add_cause(search,
+		  (struct cause){CAUSE_SERIAL, kind_of(search, worst), gain_ns,
+				 one_rank(worst->rank), 1, cell, worst->total_ns, .share = 1},
+		  gain_ns < share_of_run(search, GLARING) ? gain_ns - mending.largest_cut_ns
+							  : gain_ns,
+		  0.3);
+}
+
+static bool is_work(enum kind kind)
+{
+	return kind != KIND_TRANSFER && kind != KIND_LAUNCH;
+}
+
+/* The cell that has most of the activity that has most of `weights`, which are by cell. */
+static uint32_t heaviest(const struct model *model, const int64_t *weights, double *share)
+{
+	int64_t most_ns = -1, all_ns = 0;
+	uint32_t found = 0;
+
+	for (size_t i = 0; i < model->activity_count; i++) {
+		const uint32_t *alike = &model->alike[model->activities[i].first];
+		uint32_t best = *alike;
+		int64_t sum_ns = 0;
+
+		for (size_t j = 0; j < model->activities[i].count; j++) {
+			sum_ns += weights[alike[j]];
+			best = weights[alike[j]] > weights[best] ? alike[j] : best;
+		}
+		all_ns += sum_ns;
+		found = sum_ns > most_ns ? best : found;
+		most_ns = MAX(most_ns, sum_ns);
+	}
+	*share = all_ns ? (double)most_ns / (double)all_ns : 0;
+	return found;
+}
+
+/*
+ * If each rank took its mean time in every step, steps that are long for all would gain nothing,
+ * and steps that are long for one would. That tells whether work is uneven. The gain is that of
+ * cutting the long times to the usual ones, as far as evening them out bears that out.
+ */
+static void find_uneven_work(struct search *search)
+{
+	const struct model *model = search->model;
+	const int64_t ranks = (int64_t)model->rank_count;
+	SCOPED int64_t *above_ns = must_calloc(model->cell_count, sizeof(*above_ns));
+	struct cause cause = {.type = CAUSE_UNEVEN};
+	int64_t largest_ns = 0;
+
+	replay_reset(model, search->own);
+	FOR_EACH_CELL(model)
+		if (is_work(kind_of(search, cell)) && !is_trifling(model, cell))
+			FOR_EACH_MEMBER(model, cell)
+				search->own[*member] = cell->total_ns / cell->count;
+
+	const int64_t evened_ns = replay_gain(search);
+
+	if (evened_ns < share_of_run(search, LISTED))
+		return;
+	replay_reset(model, search->own);
+	FOR_EACH_CELL(model) {
+		if (!is_work(kind_of(search, cell)) || is_trifling(model, cell))
+			continue;
+
+		const int64_t usual_ns = cell_quantile(model, cell, 0.4);
+
+		FOR_EACH_MEMBER(model, cell) {
+			const int64_t cut_ns = MAX(model->own[*member] - usual_ns, 0);
+
+			search->own[*member] -= cut_ns;
+			above_ns[cell - model->cells] += cut_ns;
+			largest_ns = MAX(largest_ns, cut_ns);
+		}
+	}
+	cause.gain_ns = clamp(replay_gain(search), evened_ns, evened_ns + evened_ns / (ranks - 1));
+	cause.cell = heaviest(model, above_ns, &cause.share);
+	cause.kind = kind_of(search, &model->cells[cause.cell]);
+	add_cause(search, cause, evened_ns - largest_ns, 1);
+}
+
+/* Returns the gain of taking these cells' times away, as far as they are steady. */
+static struct cause try_overhead(struct search *search, enum kind kind)
+{
+	const struct model *model = search->model;
+	SCOPED int64_t *weights = must_calloc(model->cell_count, sizeof(*weights));
+	struct cause cause = {CAUSE_EVERYWHERE, .kind = kind};
+	int64_t on_path_ns = 0;
+
+	FOR_EACH_CELL(model)
+		on_path_ns += kind_of(search, cell) == kind ? cell->on_path_ns : 0;
+	if (on_path_ns < share_of_run(search, LISTED))
+		return cause;
+	replay_reset(model, search->own);
+	FOR_EACH_CELL(model) {
+		const struct standing *standing = standing_of(search, cell);
+
+		if (kind_of(search, cell) != kind || is_trifling(model, cell))
+			continue;
+
+		/* What a rank spends beyond its peers is a cause of its own. */
+		const double common = 1 - (double)MAX(standing->excess_ns, standing->serial_ns) /
+						  (double)cell->total_ns;
+		const int64_t limit_ns = steady_limit(model, cell);
+		int64_t cut_ns = 0;
+
+		FOR_EACH_MEMBER(model, cell) {
+			const int64_t own_ns = model->own[*member];
+			const int64_t steady_ns = MIN((int64_t)(common * (double)own_ns), limit_ns);
+
+			search->own[*member] -= steady_ns;
+			cut_ns += steady_ns;
+		}
+		cause.excess_ns += cut_ns / (int64_t)model->rank_count;
+		weights[cell - model->cells] = (int64_t)((double)cell->on_path_ns * (double)cut_ns /
+							 (double)cell->total_ns);
+	}
+	cause.gain_ns = replay_gain(search);
+	cause.cell = heaviest(model, weights, &cause.share);
+	return cause;
+}
+
+/* A slow link takes the place of all communication, if it is most of that. */
+static void find_slow_transfers(struct search *search)
+{
+	const struct model *model = search->model;
+	struct cause cause = try_overhead(search, KIND_TRANSFER);
+
+	if (cause.gain_ns < share_of_run(search, LISTED))
+		return;
+
+	const struct slow_links links = slow_links_of(model);
+
+	if (links.rank != NONE) {
+		replay_reset(model, search->own);
+		mend_links(model, &links, links.rank, search->own);
+
+		const int64_t gain_ns = replay_gain(search);
+
+		if (3 * gain_ns > 2 * cause.gain_ns)
+			cause = (struct cause){links.is_the_rank ? CAUSE_SLOW_SENDER
+								 : CAUSE_SLOW_LINK,
+					       KIND_TRANSFER,
+					       gain_ns,
+					       one_rank(links.rank),
+					       1,
+					       links.cell,
+					       links.excess_ns,
+					       .share = 1};
+	}
+	free(links.usual_ns);
+	add_cause(search, cause, cause.gain_ns, 0.5);
+}
+
+static void measure_doubts(struct search *search)
+{
+	const struct model *model = search->model;
+	struct causes *causes = search->causes;
+	int64_t blind_ns = 0, worst_ns = 0;
+
+	replay_reset(model, search->own);
+	FOR_EACH_CELL(model) {
+		if (is_work(kind_of(search, cell)) || activity_of(model, cell)->is_blind ||
+		    is_trifling(model, cell))
+			continue;
+
+		const int64_t limit_ns = steady_limit(model, cell);
+
+		FOR_EACH_MEMBER(model, cell)
+			search->own[*member] = MIN(search->own[*member], limit_ns);
+	}
+	causes->noise_ns = replay_gain(search);
+	FOR_EACH_CELL(model)
+		if (activity_of(model, cell)->is_blind && cell->on_path_ns) {
+			blind_ns += cell->on_path_ns;
+			if (cell->on_path_ns > worst_ns)
+				causes->blind_cell = (uint32_t)(cell - model->cells);
+			worst_ns = MAX(worst_ns, cell->on_path_ns);
+		}
+	if (blind_ns < share_of_run(search, LISTED))
+		return;
+	replay_reset(model, search->own);
+	FOR_EACH_CELL(model)
+		if (activity_of(model, cell)->is_blind)
+			FOR_EACH_MEMBER(model, cell)
+				search->own[*member] = 0;
+	causes->blind_ns = replay_gain(search);
+}
+
+static int best_first(const void *left, const void *right)
+{
+	const struct cause *a = left, *b = right;
+
+	return ORDER(b->gain_ns, a->gain_ns) ?: ORDER(b->excess_ns, a->excess_ns) ?: ORDER(a->cell, b->cell);
+}
+
+int causes_find(struct causes *causes, const struct model *model, int64_t *own)
+{
+	SCOPED struct standing *standings = peers_compare(model);
+	struct search search = {model, causes, standings, own, 0};
+
+	*causes = (struct causes){0};
+	measure_doubts(&search);
+	if (model->rank_count > 1) {
+		for (enum kind kind = 0; kind < KIND_COUNT; kind++)
+			find_slow_ranks(&search, kind);
+		find_serial_work(&search);
+		find_uneven_work(&search);
+	}
+	find_slow_transfers(&search);
+	for (enum kind kind = 0; kind < KIND_COUNT; kind++)
+		if (kind != KIND_COMPUTE && kind != KIND_KERNEL && kind != KIND_TRANSFER) {
+			const struct cause cause = try_overhead(&search, kind);
+
+			add_cause(&search, cause, cause.gain_ns, kind == KIND_LAUNCH ? 0.5 : 0);
+		}
+	ARRAY_SORT(causes->items, causes->count, best_first);
+	return search.error;
+}
+
+void causes_free(struct causes *causes)
+{
+	for (size_t i = 0; i < causes->count; i++)
+		free(causes->items[i].ranks);
+	free(causes->items);
+}

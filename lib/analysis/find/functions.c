@@ -1,0 +1,208 @@
+#include "lib/analysis/find/functions.h"
+
+#include <sys/param.h>
+
+#include "lib/base/memory.h"
+
+enum side {
+	SIDE_SLOW,
+	SIDE_USUAL,
+	SIDE_COUNT
+};
+
+/* A stack, a function or a site in the two kinds of time. */
+struct weight {
+	double ns[SIDE_COUNT];
+	const struct sample *sample; /* one that has it */
+	size_t depth;		     /* of a function: how many callers it has there */
+};
+
+struct weighing {
+	const struct model *model;
+	const struct cause *cause;
+	uint32_t activity;
+	int64_t long_ns; /* for uneven work: from when a time is one of the long ones */
+	double sampled[SIDE_COUNT];
+	struct map stacks;
+};
+
+static int compare_ranks(const void *left, const void *right)
+{
+	return ORDER(*(const uint32_t *)left, *(const uint32_t *)right);
+}
+
+static enum side side_of_rank(const struct cause *cause, uint32_t rank)
+{
+	return !cause->rank_count || bsearch(&rank, cause->ranks, cause->rank_count, sizeof(rank),
+					     compare_ranks)
+		       ? SIDE_SLOW
+		       : SIDE_USUAL;
+}
+
+/* SIDE_COUNT if the work before this point is neither. */
+static enum side side_of(const struct weighing *weighing, uint32_t rank, uint32_t point)
+{
+	const struct model *model = weighing->model;
+	const bool is_it = model->cells[model->cell_of[point]].activity == weighing->activity;
+
+	if (weighing->cause->type == CAUSE_UNEVEN)
+		return !is_it				       ? SIDE_COUNT
+		       : model->own[point] > weighing->long_ns ? SIDE_SLOW
+							       : SIDE_USUAL;
+	if (side_of_rank(weighing->cause, rank) == SIDE_SLOW)
+		return is_it ? SIDE_SLOW : SIDE_COUNT;
+	/* Where few ranks make the same calls, the peers do the same work somewhere else. */
+	return is_it || 2 * model->activities[weighing->activity].count <= model->rank_count
+		       ? SIDE_USUAL
+		       : SIDE_COUNT;
+}
+
+static void weigh_sample(struct weighing *weighing, const struct sample *sample, uint32_t rank)
+{
+	const struct model *model = weighing->model;
+	const struct lane *lane = &model->lanes[model->ranks[rank].first_lane];
+	const int64_t start = sample->start - model->extent.from_ns;
+	const int64_t end = sample->end - model->extent.from_ns;
+	const uint32_t key[] = {sample->stack->index, sample->site->index};
+	uint32_t op = lane->first_op + 1, high = lane->end_op;
+
+	if (weighing->cause->type != CAUSE_UNEVEN)
+		weighing->sampled[side_of_rank(weighing->cause, rank)] +=
+			(double)MAX(MIN(end, model->length_ns) - MAX(start, 0), 0);
+	while (op < high) {
+		const uint32_t middle = op + (high - op) / 2;
+
+		if (model->time[START_OF(middle)] <= start)
+			op = middle + 1;
+		else
+			high = middle;
+	}
+	for (; op < lane->end_op && model->time[END_OF(op - 1)] < end; op++) {
+		const enum side side = side_of(weighing, rank, START_OF(op));
+		const double ns = (double)(MIN(model->time[START_OF(op)], end) -
+					   MAX(model->time[END_OF(op - 1)], start));
+
+		if (side == SIDE_COUNT || ns <= 0)
+			continue;
+
+		struct weight *weight =
+			map_get(&weighing->stacks, key, sizeof(key), sizeof(*weight));
+
+		weight->ns[side] += ns;
+		weight->sample = sample;
+		/* Long and usual times are compared one for one. */
+		if (weighing->cause->type == CAUSE_UNEVEN)
+			weighing->sampled[side] += ns / (double)MAX(model->own[START_OF(op)], 1);
+	}
+}
+
+static double excess_of(const struct weighing *weighing, const struct weight *weight)
+{
+	const double *sampled = weighing->sampled;
+
+	return weight->ns[SIDE_SLOW] -
+	       (sampled[SIDE_USUAL] > 0
+			? weight->ns[SIDE_USUAL] * sampled[SIDE_SLOW] / sampled[SIDE_USUAL]
+			: 0);
+}
+
+/* Adds a stack to each of its functions, down to the program's innermost. */
+static void add_functions(struct map *functions, const struct weight *stack)
+{
+	const struct name *own = stack->sample->function;
+	const char *frame = stack->sample->stack->text;
+
+	for (size_t depth = 1; *frame; depth++) {
+		const size_t length = strcspn(frame, ";");
+		struct weight *weight = map_get(functions, frame, length, sizeof(*weight));
+
+		/* A function that calls itself counts once. */
+		if (weight->sample != stack->sample) {
+			weight->ns[SIDE_SLOW] += stack->ns[SIDE_SLOW];
+			weight->ns[SIDE_USUAL] += stack->ns[SIDE_USUAL];
+			weight->sample = stack->sample;
+			weight->depth = MAX(weight->depth, depth);
+		}
+		if (length == own->length && !memcmp(frame, own->text, length))
+			return;
+		frame += length + (frame[length] == ';');
+	}
+}
+
+/*
+ * Of the functions that hold most of the difference, the one that is least else; and of those that
+ * are about equal in that, the innermost. So it is neither `main` nor a helper that all work calls.
+ */
+static const struct weight *choose(const struct weighing *weighing, const struct map *functions)
+{
+	const struct weight *chosen = NULL;
+	double most = 0, purest = 0;
+
+	for (size_t i = 0; i < functions->count; i++)
+		most = MAX(most, excess_of(weighing, functions->values[i]));
+	for (int pass = 0; pass < 2 && most > 0; pass++)
+		for (size_t i = 0; i < functions->count; i++) {
+			const struct weight *weight = functions->values[i];
+			const double excess = excess_of(weighing, weight);
+
+			if (excess < 0.55 * most)
+				continue;
+
+			const double purity = excess / weight->ns[SIDE_SLOW];
+
+			purest = MAX(purest, purity);
+			if (pass && purity >= 0.8 * purest &&
+			    (!chosen || weight->depth > chosen->depth))
+				chosen = weight;
+		}
+	return chosen;
+}
+
+static const struct name *site_within(const struct weighing *weighing, const char *function)
+{
+	const struct name *site = NULL;
+	double most = 0;
+
+	for (size_t i = 0; i < weighing->stacks.count; i++) {
+		const struct weight *stack = weighing->stacks.values[i];
+
+		if (excess_of(weighing, stack) > most && stack->sample->site->length &&
+		    !strcmp(stack->sample->function->text, function)) {
+			most = excess_of(weighing, stack);
+			site = stack->sample->site;
+		}
+	}
+	return site;
+}
+
+struct function function_of(const struct model *model, const struct cause *cause)
+{
+	const struct cell *cell = &model->cells[cause->cell];
+	struct weighing weighing = {model, cause, .activity = cell->activity};
+	struct function function = {0};
+	struct map functions = {0};
+
+	if (activity_of(model, cell)->phase != PHASE_BETWEEN || !model->words.sample_count)
+		return function;
+	weighing.long_ns = (cell_quantile(model, cell, 0.4) + cell_quantile(model, cell, 0.95)) / 2;
+	for (size_t i = 0; i < model->words.sample_count; i++) {
+		const struct sample *sample = &model->words.samples[i];
+		const uint32_t rank = rank_index(model, sample->rank);
+
+		if (rank != NONE && model->ranks[rank].tid == sample->tid &&
+		    model->ranks[rank].process_key == sample->process_key)
+			weigh_sample(&weighing, sample, rank);
+	}
+	for (size_t i = 0; i < weighing.stacks.count; i++)
+		add_functions(&functions, weighing.stacks.values[i]);
+
+	const struct weight *chosen = choose(&weighing, &functions);
+
+	if (chosen) {
+		function.name = must_strdup(map_key(chosen));
+		function.site = site_within(&weighing, function.name);
+	}
+	map_free(&functions);
+	map_free(&weighing.stacks);
+	return function;
+}
