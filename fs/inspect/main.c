@@ -4,8 +4,10 @@
 
 #include "fs/inspect/identity.h"
 #include "fs/inspect/sites/serve.h"
+#include "fs/inspect/stacks/modes.h"
 #include "lib/base/memory.h"
 #include "lib/client/sites.h"
+#include "lib/stacks/orders.h"
 
 /* Each talks to the daemon on standard input, and returns the exit status. */
 static const struct mode {
@@ -13,6 +15,8 @@ static const struct mode {
 	int (*serve)(void);
 } modes[] = {
 	{SITES_MODE, serve_sites},
+	{STACKS_MODE, serve_stacks},
+	{SAMPLE_MODE, serve_sample},
 };
 
 int main(int count, char **arguments)

@@ -61,10 +61,8 @@ static void parse_mapping(char *line, struct mapping *mapping)
 	mapping->start = strtoull(line, &line, 16);
 	mapping->end = strtoull(line + 1, &line, 16);
 	mapping->is_code = line[3] == 'x';
-	for (int field = 0; field < 4; field++) {
-		line += strspn(line, " ");
-		line += strcspn(line, " ");
-	}
+	mapping->offset = strtoull(line + strlen(" rwxp"), &line, 16);
+	mapping->inode = strtoull(strchrnul(line + 1, ' '), &line, 10);
 	mapping->path = line + strspn(line, " ");
 	mapping->name = basename(mapping->path);
 }
@@ -86,12 +84,19 @@ void mappings_free(struct mappings *mappings)
 	*mappings = (struct mappings){0};
 }
 
+static int compare_with_mapping(const void *key, const void *item)
+{
+	const uint64_t address = *(const uint64_t *)key;
+	const struct mapping *mapping = item;
+
+	return address < mapping->start ? -1 : address >= mapping->end;
+}
+
 const struct mapping *mapping_at(const struct mappings *mappings, uint64_t address)
 {
-	for (size_t i = 0; i < mappings->count; i++)
-		if (address >= mappings->list[i].start && address < mappings->list[i].end)
-			return &mappings->list[i];
-	return NULL;
+	return mappings->count ? bsearch(&address, mappings->list, mappings->count,
+					 sizeof(*mappings->list), compare_with_mapping)
+			       : NULL;
 }
 
 bool name_matches(const char *name, const char *patterns)

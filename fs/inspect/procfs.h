@@ -29,6 +29,7 @@ struct pid_list proc_threads(pid_t pid);
 
 struct mapping {
 	uint64_t start, end;
+	uint64_t offset, inode; /* of its file, or 0 */
 	bool is_code;
 	const char *path; /* or [stack] and the like, or empty */
 	const char *name; /* the last part of it */

@@ -67,8 +67,7 @@ int tracee_wait(pid_t tid, int resume, bool catches_faults)
 	return -ESRCH;
 }
 
-/* A stop ends these early with what they have moved so far, which not every program expects. */
-static bool could_come_back_short(const struct system_call *call)
+bool could_come_back_short(const struct system_call *call)
 {
 	switch (call->number) {
 	case SYS_write:

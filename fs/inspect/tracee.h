@@ -9,9 +9,13 @@ struct tracee {
 	int64_t stopped_at_ns;
 };
 
+/* A stop ends these early with what they have moved so far, which not every program expects. */
+bool could_come_back_short(const struct system_call *call);
+
 /*
  * Stops a thread so that it will not notice. -EBUSY if it would, as in a write that could come
- * back short, or if it cannot be stopped now; -EAGAIN if its process is suspended.
+ * back short, or if it cannot be stopped now; -EAGAIN, with its registers, if its process is
+ * suspended.
  */
 int tracee_stop(struct tracee *tracee, pid_t pid, pid_t tid, int memory);
 void tracee_release(const struct tracee *tracee);

@@ -6,7 +6,8 @@
 #include "lib/base/varint.h"
 #include "lib/client/client.h"
 
-static const char *const requests[ASK_COUNT] = {"node-report", "node-blocks", "node-commands"};
+static const char *const requests[ASK_COUNT] = {"node-report", "node-blocks", "node-commands",
+						"node-stacks"};
 
 static void send_answer(const struct relay *relay, enum ask ask, int error,
 			const struct failure *why, const struct buffer *data)

@@ -35,6 +35,7 @@ void node_record_put(struct buffer *out, const struct node_record *record)
 	put_bytes(out, record->live.data, record->live.size);
 	put_bytes(out, record->rules.data, record->rules.size);
 	put_bytes(out, record->alerts.data, record->alerts.size);
+	put_bytes(out, record->stacks.data, record->stacks.size);
 }
 
 static void get_buffer(struct reader *in, struct buffer *out)
@@ -72,6 +73,8 @@ void node_record_get(struct reader *in, struct node_record *record)
 	get_buffer(in, &record->rules);
 	if (reader_left(in))
 		get_buffer(in, &record->alerts);
+	if (reader_left(in))
+		get_buffer(in, &record->stacks);
 }
 
 void node_record_free(struct node_record *record)
@@ -80,6 +83,7 @@ void node_record_free(struct node_record *record)
 	buffer_free(&record->summary);
 	buffer_free(&record->live);
 	buffer_free(&record->rules);
+	buffer_free(&record->stacks);
 	buffer_free(&record->alerts);
 	*record = (struct node_record){0};
 }

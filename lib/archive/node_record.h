@@ -50,6 +50,7 @@ struct node_record {
 	struct buffer summary, live,
 		rules;	      /* each in its stored form, which is opaque here, or empty */
 	struct buffer alerts; /* likewise; it is held only on the way into a session's ledger */
+	struct buffer stacks; /* likewise; an archive's first record has those of all its nodes */
 	int64_t live_ns;      /* CLOCK_MONOTONIC when `live` came, or 0; it is not stored */
 };
 

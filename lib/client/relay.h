@@ -26,6 +26,7 @@ enum ask {
 	ASK_RECORD,   /* the parts wanted, a sequence, and the parts held as of that sequence */
 	ASK_BLOCKS,   /* the first sequence wanted */
 	ASK_COMMANDS, /* an enum obedience, and the text */
+	ASK_STACKS,   /* the ranks wanted */
 	ASK_COUNT
 };
 #define ASK_MOST_ARGUMENTS 4

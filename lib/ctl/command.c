@@ -194,6 +194,44 @@ static int parse_export(struct words *words, struct command *command, struct fai
 	return error;
 }
 
+static int take_rate(struct words *words, uint32_t *rate, struct failure *why)
+{
+	SCOPED char *word = must_strdup(words_take(words));
+	char *unit = word + strspn(word, "0123456789");
+	int64_t value = 0;
+
+	if (unit != word && !strcasecmp(unit, "hz"))
+		*unit = '\0';
+	else
+		words_accept(words, "hz");
+
+	const int error = parse_integer(word, "the rate in Hz", 1, SAMPLE_RATE_MAX, &value, why);
+
+	*rate = (uint32_t)value;
+	return error;
+}
+
+static int parse_sample(struct words *words, struct command *command, struct failure *why)
+{
+	struct sample_request *sample = &command->sample;
+	int error = 0;
+
+	if (words_accept(words, "off"))
+		return 0;
+	sample->rate = SAMPLE_RATE_DEFAULT;
+	if (words_peek(words) && !words_peek_is(words, "for") && !words_peek_is(words, "ranks"))
+		error = take_rate(words, &sample->rate, why);
+	while (!error) {
+		if (words_accept(words, "for"))
+			error = take_positive_duration(words, &sample->duration_ns, why);
+		else if (words_accept(words, "ranks"))
+			error = take_ranks(words, &sample->ranks, why);
+		else
+			break;
+	}
+	return error;
+}
+
 static int parse_kernel_delay(struct words *words, struct fault_rule *rule, struct failure *why)
 {
 	const char *glob = words_take(words);
@@ -275,6 +313,9 @@ static const struct command_form forms[] = {
 	 "a full ring drops and counts, or waits"},
 	{COMMAND_KEEP, "keep SIZE|DURATION|all", parse_keep,
 	 "trim old events; tables still count all"},
+	{COMMAND_SAMPLE, "sample [RATE] [for DURATION] [ranks LIST]", parse_sample,
+	 "sample stacks into `profile`, RATE times a second"},
+	{COMMAND_SAMPLE, "sample off", parse_sample, "end that"},
 	{COMMAND_ATTACH, "attach PID", parse_attach,
 	 "trace a running process, or a launcher's ranks"},
 	{COMMAND_DETACH, "detach [PID]", parse_detach, "let go of one process, or of all attached"},
@@ -436,6 +477,21 @@ void format_keep_command(struct buffer *out, struct keep_limit keep)
 			      keep.bytes % KIB ? "B" : "");
 	else
 		buffer_puts(out, "keep all");
+}
+
+void format_sample_command(struct buffer *out, const struct sample_request *sample)
+{
+	if (!sample->rate) {
+		buffer_puts(out, "sample off");
+		return;
+	}
+	buffer_printf(out, "sample %" PRIu32, sample->rate);
+	if (sample->duration_ns)
+		buffer_printf(out, " for %s", exact_duration(sample->duration_ns).text);
+	if (sample->ranks.count) {
+		buffer_puts(out, " ranks ");
+		format_ranks(out, &sample->ranks);
+	}
 }
 
 static void format_rank(struct buffer *out, int32_t rank)

@@ -20,6 +20,7 @@ enum command_kind {
 	COMMAND_DELAY,
 	COMMAND_FAIL,
 	COMMAND_HEAL,
+	COMMAND_SAMPLE,
 	COMMAND_KIND_COUNT
 };
 
@@ -27,6 +28,15 @@ enum command_kind {
 struct keep_limit {
 	uint64_t bytes;
 	int64_t ns;
+};
+
+#define SAMPLE_RATE_DEFAULT 100
+#define SAMPLE_RATE_MAX 1000
+
+struct sample_request {
+	uint32_t rate;	     /* in Hz; 0 is off */
+	int64_t duration_ns; /* 0 for no end */
+	struct rank_set ranks;
 };
 
 struct command {
@@ -44,6 +54,7 @@ struct command {
 		struct keep_limit keep;
 		int32_t pid; /* 0 is all, for `detach` */
 		struct export_request export;
+		struct sample_request sample;
 		struct fault_rule rule; /* without its number and time of issue */
 	};
 };
@@ -67,4 +78,5 @@ void commands_help(struct buffer *out);
 /* These give a command's line, without the newline. */
 void format_trace_command(struct buffer *out, uint32_t sources);
 void format_keep_command(struct buffer *out, struct keep_limit keep);
+void format_sample_command(struct buffer *out, const struct sample_request *sample);
 void format_rule_command(struct buffer *out, const struct fault_rule *rule);

@@ -50,11 +50,11 @@ static size_t depth_to_runtime(const struct thread_stack *thread)
 
 	for (size_t i = 0; i < thread->depth; i++) {
 		if (thread->frames[i].owner == FRAME_OWN)
-			return thread->depth - entry;
+			break;
 		if (thread->frames[i].owner == FRAME_RUNTIME)
 			entry = i;
 	}
-	return thread->depth;
+	return thread->depth - entry;
 }
 
 /* With `is_in_runtime`, the line within the innermost of those frames makes no difference. */
@@ -167,7 +167,8 @@ static void put_heading(struct buffer *out, const struct group *group)
 		buffer_putc(out, '"');
 	}
 	if (is_one) {
-		buffer_printf(out, ", %s %d on ", is_main ? "pid" : "tid", group->thread->tid);
+		buffer_printf(out, ", %s %d on ", is_main ? "pid" : "tid",
+			      is_main ? group->process->info.pid : group->thread->tid);
 		escape_plain(out, group->process->info.host->text);
 	}
 	if (group->process->problem->length)
@@ -223,6 +224,18 @@ static void put_problems(struct buffer *out, const struct stack_set *set)
 	map_free(&problems);
 }
 
+static void put_caveats(struct buffer *out, const struct buffer *caveats)
+{
+	SCOPED char *text = must_format("%.*s", (int)caveats->size, caveats->data ?: "");
+	char *rest = text;
+
+	buffer_puts(out, *text ? "\n" : "");
+	for (const char *line; (line = strsep(&rest, "\n")) && *line;) {
+		escape_plain(out, line);
+		buffer_putc(out, '\n');
+	}
+}
+
 void stacks_render(const struct stack_set *set, struct buffer *out)
 {
 	SCOPED_BUFFER key = {0};
@@ -249,7 +262,5 @@ void stacks_render(const struct stack_set *set, struct buffer *out)
 	if (!set->process_count)
 		buffer_puts(out, "No traced process is running.\n");
 	put_problems(out, set);
-	if (set->caveats.size)
-		buffer_putc(out, '\n');
-	buffer_append(out, set->caveats.data, set->caveats.size);
+	put_caveats(out, &set->caveats);
 }

@@ -94,6 +94,7 @@ void stacks_encode(const struct stack_set *set, struct buffer *out)
 		put_process(&process, &set->processes[i]);
 		put_bytes(out, process.data, process.size);
 	}
+	put_bytes(out, set->caveats.data, set->caveats.size);
 }
 
 struct decoding {
@@ -157,6 +158,8 @@ int stacks_merge(struct stack_set *set, const void *bytes, size_t size)
 		if (from.in.failed)
 			reader_fail(&in);
 	}
+	from.in = get_bytes(&in);
+	buffer_append(&set->caveats, from.in.at, reader_left(&from.in));
 	free(from.names);
 	return in.failed ? -EBADMSG : 0;
 }

@@ -9,6 +9,9 @@
 #define ROWS_LEVEL (-1)
 #define TIMES_LEVEL (-16384)
 
+/* No pool's index has this bit. The others are the name's number in the block. */
+#define PASSING (UINT32_C(1) << 31)
+
 static uint32_t define(struct block_encoder *encoder, const char *text, size_t length)
 {
 	put_bytes(&encoder->names, text, length + 1);
@@ -19,6 +22,8 @@ uint32_t block_define_name(struct block_encoder *encoder, const struct name *nam
 {
 	if (!name->length)
 		return 0;
+	if (name->index & PASSING)
+		return name->index & ~PASSING;
 	if (name->index >= encoder->number_count) {
 		const size_t old = encoder->number_count, count = 2 * (size_t)name->index + 64;
 
@@ -28,6 +33,17 @@ uint32_t block_define_name(struct block_encoder *encoder, const struct name *nam
 	}
 	*ARRAY_PUSH(encoder->used_names, encoder->used_name_count) = name->index;
 	return encoder->numbers[name->index] = define(encoder, name->text, name->length);
+}
+
+const struct name *block_passing_name(struct block_encoder *encoder, const char *text)
+{
+	const size_t length = strlen(text);
+	struct name *name = map_get(&encoder->passing, text, length, sizeof(*name));
+
+	if (!name->text)
+		*name = (struct name){map_key(name), (uint32_t)length,
+				      PASSING | define(encoder, text, length)};
+	return name;
 }
 
 /* A block has few of them, and rows seldom change theirs. */
@@ -184,6 +200,7 @@ static void gather(struct block_encoder *encoder)
 	put_bytes(raw, encoder->rows.data, encoder->rows.size);
 	put_number(raw, encoder->times.size);
 	buffer_free(&layouts);
+	map_free(&encoder->passing);
 	while (encoder->used_name_count)
 		encoder->numbers[encoder->used_names[--encoder->used_name_count]] = 0;
 	encoder->rows.size = encoder->word_count = encoder->event_count = 0;
@@ -220,6 +237,7 @@ void block_finish(struct block_encoder *encoder, uint64_t origin, uint64_t seque
 
 void block_encoder_free(struct block_encoder *encoder)
 {
+	map_free(&encoder->passing);
 	buffer_free(&encoder->rows);
 	buffer_free(&encoder->times);
 	buffer_free(&encoder->names);

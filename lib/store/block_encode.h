@@ -5,6 +5,7 @@
 #include <string.h>
 #include <zstd.h>
 
+#include "lib/base/map.h"
 #include "lib/store/block.h"
 
 struct block_encoder {
@@ -30,12 +31,16 @@ struct block_encoder {
 		uint32_t number;
 	} * words; /* the schema's, among this block's names */
 	uint32_t word_count;
+	struct map passing; /* of struct name */
 	struct buffer raw;
 	ZSTD_CCtx *zstd;
 };
 
 /* A zeroed encoder is ready. All the names that it is ever given must be from one pool. */
 void block_add_event(struct block_encoder *encoder, const struct event *event);
+
+/* A name of no pool, for an event of the present block only. */
+const struct name *block_passing_name(struct block_encoder *encoder, const char *text);
 
 void block_add_position(struct block_encoder *encoder, uint64_t process_key,
 			const struct stream_position *position);

@@ -1,8 +1,8 @@
 PACKAGES_bench += lttng-tools liblttng-ust-dev babeltrace2 eztrace otf2-tools clpeak lammps \
 	lammps-examples
 
-BENCH_PROGRAMS := $(B)/tests/bench/marks
-TEST_OBJECTS += $(B)/obj/tests/bench/marks.o
+BENCH_PROGRAMS := $(B)/tests/bench/marks $(B)/tests/bench/gaps
+TEST_OBJECTS += $(B)/obj/tests/bench/marks.o $(B)/obj/tests/bench/gaps.o
 
 ifneq ($(call package_libs,lttng-ust),)
 BENCH_PROGRAMS += $(B)/tests/bench/lttng_marks

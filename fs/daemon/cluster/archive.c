@@ -5,10 +5,12 @@
 
 #include "fs/daemon/cluster/nodes.h"
 #include "fs/daemon/cluster/self.h"
+#include "fs/daemon/cluster/stacks.h"
 #include "fs/daemon/cluster/state.h"
 #include "fs/daemon/cluster/view.h"
 #include "fs/daemon/control/control.h"
 #include "fs/daemon/ingest/recorder.h"
+#include "fs/daemon/ingest/stacks/sampler.h"
 #include "fs/daemon/session/alerts.h"
 #include "fs/daemon/session/log.h"
 #include "fs/daemon/session/settings.h"
@@ -92,11 +94,16 @@ int archive_send(struct session *session, int socket, struct failure *why)
 	struct channel channel = {.fd = socket};
 	struct node_list list = {0};
 	SCOPED_BUFFER log = {0}, nodes = {0};
+	struct stack_set stacks = {0};
 	struct node_record self;
 
+	nodes_stacks(session->nodes, NULL, NULL, &stacks);
+	sampler_sync(session->sampler);
 	nodes_refresh(session->nodes, PARTS_SHARED | PART_LIVE);
 	nodes_fetch_events(session->nodes, NULL);
 	self_describe(session, &self, PARTS_SHARED | PART_LIVE, 0, 0);
+	stacks_encode(&stacks, &self.stacks);
+	stacks_free(&stacks);
 	self.fetched = self.sequence;
 	list.first_sequence = nodes_facts(session->nodes).trimmed;
 	list.epoch_ns = session->epoch.wall_ns;

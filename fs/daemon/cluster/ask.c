@@ -8,6 +8,7 @@
 #include "fs/daemon/cluster/self.h"
 #include "fs/daemon/session/alerts.h"
 #include "lib/base/memory.h"
+#include "lib/text/units.h"
 
 /* A live node sends its record quickly. Blocks and commands may be slow for good reasons. */
 #define RECORD_PATIENCE_S 5
@@ -61,6 +62,7 @@ static bool needs_record(const struct head *head, struct relay *relay, int64_t n
 	return is_wanted(exchange) ||
 	       (exchange->sent_ns < now - PROBE_NS &&
 		(is_out_since(&relay->exchanges[ASK_BLOCKS], now - PROBE_NS) ||
+		 is_out_since(&relay->exchanges[ASK_STACKS], now - PROBE_NS) ||
 		 is_out_since(&relay->exchanges[ASK_COMMANDS], now - PROBE_NS)));
 }
 
@@ -108,6 +110,18 @@ static void ask_commands(struct head *head, struct relay *relay, struct buffer *
 	}
 }
 
+static void ask_stacks(struct head *head, struct relay *relay)
+{
+	struct exchange *exchange = &relay->exchanges[ASK_STACKS];
+	SCOPED_BUFFER ranks = {0};
+
+	if (!is_wanted(exchange) || !head->stack_readers)
+		return;
+	format_ranks(&ranks, &head->stack_ranks);
+	send_ask(head, relay, ASK_STACKS, "%s", buffer_text(&ranks));
+	exchange->asked = exchange->wanted;
+}
+
 void head_ask(struct head *head)
 {
 	const int64_t now = monotonic_ns();
@@ -125,6 +139,7 @@ void head_ask(struct head *head)
 		if (record_of(head, relay)->state != NODE_LINKED)
 			continue;
 		ask_commands(head, relay, &setup);
+		ask_stacks(head, relay);
 		if (is_wanted(&relay->exchanges[ASK_BLOCKS]) && fetches++ < MOST_FETCHES)
 			ask_blocks(head, relay);
 	}
@@ -294,6 +309,16 @@ static void note_refusal(struct head *head, struct relay *relay, const char *ref
 	relay->refusal = refusal ? must_strdup(refusal) : NULL;
 }
 
+static void take_stacks(struct head *head, struct relay *relay, const struct reader *in,
+			const char *refusal)
+{
+	relay->stacks.size = 0;
+	if (refusal)
+		head_say(head, "node %s gave no stacks: %s", record_of(head, relay)->host, refusal);
+	else if (head->stack_readers)
+		buffer_append(&relay->stacks, in->at, reader_left(in));
+}
+
 /* The node's daemon or session is gone; any other error is a refusal. */
 static bool means_absence(int error)
 {
@@ -324,6 +349,8 @@ void head_take_answer(struct head *head, struct relay *relay, struct reader *in)
 	}
 	if (ask == ASK_RECORD)
 		welcome_back(head, relay);
+	else if (ask == ASK_STACKS)
+		take_stacks(head, relay, in, error ? why.text : NULL);
 	else if (ask == ASK_COMMANDS)
 		note_refusal(head, relay, error ? why.text : NULL);
 	else if (error)

@@ -202,6 +202,7 @@ static size_t let_go(struct serving *serving, bool has_finished)
 
 	FOR_EACH_RELAY(head) {
 		buffer_free(&relay->commands);
+		buffer_free(&relay->stacks);
 		free(relay->refusal);
 		if (!relay->is_member || head->phase == HEAD_STARTING)
 			continue;

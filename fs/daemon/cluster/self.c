@@ -81,6 +81,10 @@ void self_format_setup(struct session *session, struct buffer *out)
 		buffer_printf(out, "start for %s\n", exact_duration(left_ns).text);
 	else if (values->state != SESSION_READY)
 		buffer_puts(out, "stop\n");
+	/* A `sample` that came after the last `stop` holds. */
+	if (values->state == SESSION_STOPPED && values->sampling.rate &&
+	    !values->sampling.is_paused)
+		settings_format_sampling(session->settings, out);
 	pthread_mutex_unlock(&session->lock);
 }
 

@@ -19,7 +19,9 @@ bool nodes_are_archived(const struct nodes *nodes)
 
 static uint64_t bytes_of(const struct node_record *record)
 {
-	return record ? record->summary.size + record->live.size + record->rules.size : 0;
+	return record ? record->summary.size + record->live.size + record->rules.size +
+				record->stacks.size
+		      : 0;
 }
 
 int nodes_charge(struct nodes *nodes, const struct node_record *old, const struct node_record *new,

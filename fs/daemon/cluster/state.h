@@ -40,6 +40,8 @@ struct relay {
 	enum obedience setup; /* the kind of setup that is due; OBEY_COMMANDS is none */
 	bool is_setup_out;
 	char *refusal; /* of the last commands, or NULL */
+
+	struct buffer stacks; /* its last answer, while there are readers */
 };
 
 enum head_phase {
@@ -59,7 +61,9 @@ struct head {
 	struct relay *relays;	/* by MPI rank */
 	size_t relay_count;
 	uint64_t round;
-	bool has_news; /* since the nodes were saved */
+	unsigned stack_readers;
+	struct rank_set stack_ranks; /* those that they want */
+	bool has_news;		     /* since the nodes were saved */
 };
 
 struct nodes {

@@ -8,6 +8,7 @@
 #include "fs/daemon/ingest/collector.h"
 #include "fs/daemon/ingest/processes.h"
 #include "fs/daemon/ingest/recorder.h"
+#include "fs/daemon/ingest/stacks/sampler.h"
 #include "fs/daemon/session/access.h"
 #include "fs/daemon/session/log.h"
 #include "fs/daemon/session/pid.h"
@@ -160,6 +161,7 @@ static int start(struct session *session, const struct command *command, struct 
 	const struct setting_values *values = settings_values(session->settings);
 	const int64_t duration_ns = command->duration_ns;
 
+	settings_pause_sampling(session->settings, false);
 	if (values->state == SESSION_RECORDING && !values->stop_at_ns && !duration_ns)
 		return 0;
 
@@ -268,6 +270,12 @@ void control_await(struct session *session, const struct command *command)
 	default:
 		break;
 	}
+	/* `start` must not wait, or a program's gputrace_start would be held up by its symbols. */
+	if (command->kind == COMMAND_START)
+		sampler_wake(session->sampler);
+	else if (command->kind == COMMAND_SAMPLE || command->kind == COMMAND_STOP ||
+		 command->kind == COMMAND_EXIT || command->kind == COMMAND_DETACH)
+		sampler_await(session->sampler);
 	pthread_mutex_unlock(&session->lock);
 }
 

@@ -6,8 +6,10 @@
 #include <unistd.h>
 
 #include "fs/daemon/cluster/nodes.h"
+#include "fs/daemon/cluster/stacks.h"
 #include "fs/daemon/control/tasks.h"
 #include "fs/daemon/files/lifetime.h"
+#include "fs/daemon/ingest/stacks/sampler.h"
 #include "fs/daemon/session/access.h"
 #include "fs/daemon/session/log.h"
 #include "fs/daemon/session/quota.h"
@@ -40,6 +42,16 @@ static int open_exported(struct content *content, const struct exported *exporte
 	return error ? FAIL(why, error, "cannot open %s: %s", exported->path, strerror(error)) : 0;
 }
 
+static int read_stacks(struct content *content, const struct caller *caller, struct failure *why)
+{
+	struct stack_set set = {0};
+	const int error = nodes_stacks(content->session->nodes, caller, NULL, &set);
+
+	stacks_render(&set, &content->text);
+	stacks_free(&set);
+	return error ? FAIL(why, ECANCELED, "stacks was cancelled") : 0;
+}
+
 /* Returns what to charge for it, or -errno. */
 static int64_t fill(struct content *content, const struct place *place, const struct caller *caller,
 		    struct failure *why)
@@ -52,6 +64,10 @@ static int64_t fill(struct content *content, const struct place *place, const st
 		content->follower = follow_open(session);
 		return FOLLOWER_BYTES;
 	}
+	if (place_is(place, FILE_STACKS))
+		return read_stacks(content, caller, why) ?: (int64_t)content->text.capacity;
+	if (place_is(place, FILE_EVENTS) || place_is(place, FILE_REPORT))
+		sampler_sync(session->sampler);
 	if ((place_is(place, FILE_EVENTS) || place_is(place, FILE_REPORT)) &&
 	    nodes_fetch_events(session->nodes, caller))
 		return FAIL(why, ECANCELED, "%s was cancelled", place->file->name);

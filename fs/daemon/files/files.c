@@ -10,6 +10,7 @@
 #include "fs/daemon/session/settings.h"
 #include "fs/daemon/watch/hang.h"
 #include "lib/base/memory.h"
+#include "lib/stacks/profile.h"
 
 static void render_settings(struct session *session, struct buffer *out)
 {
@@ -92,6 +93,9 @@ const struct session_file session_files[] = {
 	{"waits", "the calls in flight now, and whom they wait for", .of_live = render_waits},
 	{"waits.dot", "the same, for Graphviz", .of_live = render_waits_dot},
 	{"hang", "none, or who holds the job up and why", .of_session = hang_render},
+	{"stacks", "where every thread is now; equal stacks once", .kind = FILE_STACKS},
+	{"profile", "what `sample` has found, as folded stacks",
+	 .kind = FILE_REPORT, .of_events = profile_report, .is_per_rank = true},
 	{"alerts", "what gputrace noticed by itself: hangs, deaths, mistakes",
 	 .of_session = render_alerts, .grows = true, .awaits_watcher = true},
 	{"postmortem", "the latest hang and its stacks, or the first death",

@@ -8,6 +8,7 @@ enum file_kind {
 	FILE_TEXT,
 	FILE_CONTROL, /* text that takes commands */
 	FILE_REPORT,  /* text that is made from events, by `of_events` */
+	FILE_STACKS,  /* text that is read from the processes */
 	FILE_EVENTS,
 	FILE_FOLLOW,
 	FILE_RANK_FOLDER,

@@ -16,6 +16,7 @@
 #include "fs/daemon/ingest/collector.h"
 #include "fs/daemon/ingest/processes.h"
 #include "fs/daemon/ingest/recorder.h"
+#include "fs/daemon/ingest/stacks/sampler.h"
 #include "fs/daemon/ingest/totals.h"
 #include "fs/daemon/session/access.h"
 #include "fs/daemon/session/alerts.h"
@@ -89,6 +90,7 @@ static int open_parts(struct session *session, struct failure *why)
 		return FAIL(why, -error, "cannot read %s: %s", session->path, strerror(-error));
 	session->processes = processes_new(session);
 	session->recorder = recorder_new(session);
+	session->sampler = sampler_new(session);
 	session->collector = collector_new(session, run_agent_command, session);
 	session->nodes = nodes_load(session);
 	session->watcher = watcher_new(session);
@@ -174,6 +176,7 @@ void session_release(struct session *session)
 	if (session->collector) {
 		watcher_free(session->watcher);
 		collector_free(session->collector);
+		sampler_free(session->sampler);
 		inodes_free(session->inodes);
 		reports_free(session->reports);
 		if (session->nodes)

@@ -9,7 +9,10 @@
 #include <errno.h>
 
 #include "fs/daemon/cluster/nodes.h"
+#include "fs/daemon/cluster/view.h"
 #include "fs/daemon/files/content.h"
+#include "fs/daemon/ingest/collector.h"
+#include "fs/daemon/ingest/processes.h"
 #include "fs/daemon/session/access.h"
 #include "fs/daemon/session/pid.h"
 #include "fs/daemon/session/settings.h"
@@ -34,6 +37,17 @@ static bool may_fetch(pid_t thread)
 	       pid_is_named(thread, archivers);
 }
 
+/* Whether `stacks` would have to read any process. */
+static bool may_have_processes(struct session *session)
+{
+	collector_lock_drained(session->collector);
+
+	const bool has_running = processes_glance(session->processes).has_running;
+
+	pthread_mutex_unlock(&session->lock);
+	return has_running || nodes_survey(session->nodes).are_asked;
+}
+
 int64_t size_for_stat(const struct place *place, const struct caller *caller)
 {
 	struct session *session = place->session;
@@ -45,6 +59,8 @@ int64_t size_for_stat(const struct place *place, const struct caller *caller)
 	/* A size would be stale at once; but `tail -f` needs that of a file which only grows. */
 	if ((records && !place->file->grows) || place_is(place, FILE_FOLLOW) ||
 	    access_check(session->access, caller, RIGHT_READ, &why))
+		return 0;
+	if (place_is(place, FILE_STACKS) && may_have_processes(session))
 		return 0;
 	if (place_is(place, FILE_REPORT)) {
 		const struct report report = file_report(place->file, place->rank);

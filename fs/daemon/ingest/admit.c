@@ -10,6 +10,7 @@
 #include "fs/daemon/ingest/processes.h"
 #include "fs/daemon/ingest/recorder.h"
 #include "fs/daemon/ingest/sites/subject.h"
+#include "fs/daemon/ingest/stacks/sampler.h"
 #include "fs/daemon/ingest/totals.h"
 #include "fs/daemon/session/access.h"
 #include "fs/daemon/session/alerts.h"
@@ -157,6 +158,7 @@ static int admit(struct session *session, const struct applicant *applicant, str
 		process_renew_comms(
 			process); /* an earlier daemon may have died before it stored them */
 		enter(session, process);
+		sampler_wake(session->sampler);
 	}
 	if (!error)
 		welcome(session, process, applicant->socket);

@@ -144,6 +144,17 @@ static struct event process_event(struct recorder *recorder, const struct proces
 	};
 }
 
+void recorder_add_sample(struct recorder *recorder, struct event *event, const char *stack)
+{
+	recorder_make_room(recorder);
+	if (block_is_full(&recorder->encoder)) {
+		recorder->own_dropped++;
+		return;
+	}
+	event->field[SAMPLE_STACK].text = block_passing_name(&recorder->encoder, stack);
+	recorder_add(recorder, event);
+}
+
 void recorder_add_process(struct recorder *recorder, const struct process *process,
 			  enum process_action action, const char *how, const struct name *call)
 {
@@ -195,6 +206,7 @@ void recorder_stop(struct recorder *recorder)
 {
 	const enum session_state state = settings_values(recorder->settings)->state;
 
+	settings_pause_sampling(recorder->settings, true);
 	settings_set_state(recorder->settings, state == SESSION_RECORDING ? SESSION_STOPPED : state,
 			   0);
 	if (state == SESSION_RECORDING)

@@ -36,4 +36,5 @@ struct session {
 	struct processes *processes;
 	struct recorder *recorder;
 	struct collector *collector;
+	struct sampler *sampler;
 };

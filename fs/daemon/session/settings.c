@@ -84,6 +84,14 @@ void settings_apply(struct settings *settings, const struct command *command)
 	case COMMAND_KEEP:
 		values->keep = command->keep;
 		break;
+	case COMMAND_SAMPLE:
+		values->sampling = (struct sampling){.is_set = true,
+						     .rate = command->sample.rate,
+						     .ranks = command->sample.ranks};
+		if (command->sample.duration_ns)
+			values->sampling.until_ns =
+				ts_now(settings->epoch) + command->sample.duration_ns;
+		break;
 	case COMMAND_DELAY:
 	case COMMAND_FAIL:
 		rule = command->rule;
@@ -105,6 +113,33 @@ void settings_set_state(struct settings *settings, enum session_state state, int
 	settings->values.stop_at_ns = stop_at_ns;
 }
 
+void settings_pause_sampling(struct settings *settings, bool is_paused)
+{
+	struct sampling *sampling = &settings->values.sampling;
+
+	if (!sampling->rate || sampling->is_paused == is_paused)
+		return;
+	sampling->is_paused = is_paused;
+	settings_save(settings);
+}
+
+/* Nothing until it is used, since an earlier release on another node would refuse the line. */
+void settings_format_sampling(const struct settings *settings, struct buffer *out)
+{
+	const struct sampling *sampling = &settings->values.sampling;
+	const int64_t now = ts_now(settings->epoch);
+	struct sample_request left = {0};
+
+	if (!sampling->is_set)
+		return;
+	if (sampling_is_on(sampling, now) && settings->values.state != SESSION_EXITED)
+		left = (struct sample_request){sampling->rate, 0, sampling->ranks};
+	if (left.rate && sampling->until_ns)
+		left.duration_ns = ((sampling->until_ns - now - 1) / NS_PER_MS + 1) * NS_PER_MS;
+	format_sample_command(out, &left);
+	buffer_putc(out, '\n');
+}
+
 void settings_format(const struct settings *settings, struct buffer *out)
 {
 	format_trace_command(out, settings->values.sources);
@@ -113,6 +148,7 @@ void settings_format(const struct settings *settings, struct buffer *out)
 		      settings->values.blocks_when_full ? "block" : "drop");
 	format_keep_command(out, settings->values.keep);
 	buffer_putc(out, '\n');
+	settings_format_sampling(settings, out);
 }
 
 static uint64_t total_fired(const struct rules *rules)
@@ -138,6 +174,9 @@ int settings_save(struct settings *settings)
 	buffer_printf(&text, "stop_at %" PRId64 "\napis_seen %u\nlast_rule %u\n",
 		      values->stop_at_ns, values->apis_seen, settings->last_rule);
 	settings_format(settings, &text);
+	if (values->sampling.rate)
+		buffer_printf(&text, "sample_until %" PRId64 "\nsample_paused %d\n",
+			      values->sampling.until_ns, values->sampling.is_paused);
 	/* Summed first, so that a firing from here on is news for the next save. */
 	settings->fired_saved = total_fired(settings->rules);
 	for (size_t i = 0; i < rules_count(settings->rules); i++) {
@@ -267,6 +306,10 @@ static void load_line(struct settings *settings, char *line)
 				monotonic_ns() - (clock_ns(CLOCK_REALTIME) - epoch->wall_ns);
 	} else if (has_key(line, "stop_at")) {
 		settings->values.stop_at_ns = number;
+	} else if (has_key(line, "sample_until")) {
+		settings->values.sampling.until_ns = number;
+	} else if (has_key(line, "sample_paused")) {
+		settings->values.sampling.is_paused = number;
 	} else if (has_key(line, "apis_seen")) {
 		settings->values.apis_seen = (uint32_t)number;
 	} else if (has_key(line, "last_rule")) {

@@ -17,6 +17,19 @@ enum session_state {
 };
 extern const char *const session_state_names[SESSION_STATE_COUNT];
 
+struct sampling {
+	bool is_set;	/* by any `sample`, ever */
+	bool is_paused; /* by `stop`, until `start` or another `sample` */
+	uint32_t rate;
+	int64_t until_ns; /* the `ts` at which `sample for` ends, or 0 */
+	struct rank_set ranks;
+};
+
+static inline bool sampling_is_on(const struct sampling *sampling, int64_t now)
+{
+	return sampling->rate && (!sampling->until_ns || now < sampling->until_ns);
+}
+
 /* For other parts to read. The atomic ones may be read without the lock. */
 struct setting_values {
 	_Atomic enum session_state state;
@@ -26,6 +39,7 @@ struct setting_values {
 	uint64_t ring_bytes;
 	bool blocks_when_full;
 	struct keep_limit keep;
+	struct sampling sampling;
 	uint32_t apis_seen;
 };
 
@@ -40,8 +54,12 @@ const struct setting_values *settings_values(const struct settings *settings);
 void settings_apply(struct settings *settings, const struct command *command);
 void settings_set_state(struct settings *settings, enum session_state state, int64_t stop_at_ns);
 
-/* The commands that would give the present sources, buffer, overflow and keep. */
+/* As `stop` and `start` do. It saves only if that is news. */
+void settings_pause_sampling(struct settings *settings, bool is_paused);
+
+/* The commands that would give the present sources, buffer, overflow, keep and sampling. */
 void settings_format(const struct settings *settings, struct buffer *out);
+void settings_format_sampling(const struct settings *settings, struct buffer *out);
 
 /* Returns 0, or -errno having logged it. */
 int settings_save(struct settings *settings);

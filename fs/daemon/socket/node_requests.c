@@ -9,7 +9,9 @@
 #include "fs/daemon/cluster/head.h"
 #include "fs/daemon/cluster/self.h"
 #include "fs/daemon/files/registry.h"
+#include "fs/daemon/ingest/stacks/reading.h"
 #include "fs/daemon/watch/watcher.h"
+#include "lib/text/units.h"
 
 int serve_cluster(struct request *request)
 {
@@ -81,6 +83,21 @@ int serve_node_blocks(struct request *request)
 		self_put_blocks(request->session->nodes, number_at(request, 1), &request->answer);
 
 	return error ? FAIL(&request->why, EIO, "cannot read its store: %s", strerror(-error)) : 0;
+}
+
+int serve_node_stacks(struct request *request)
+{
+	struct stack_set set = {0};
+	struct rank_set ranks;
+	const int error =
+		check_origin(request) ?: parse_ranks(request->arguments[1], &ranks, &request->why);
+
+	if (error)
+		return error;
+	stacks_read_here(request->session, &request->caller, &ranks, &set);
+	stacks_encode(&set, &request->answer);
+	stacks_free(&set);
+	return 0;
 }
 
 int serve_node_commands(struct request *request)
