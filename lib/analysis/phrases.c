@@ -76,8 +76,8 @@ const char *site_of(const struct model *model, const struct activity *activity,
 		.site->text;
 }
 
-void put_name(struct buffer *out, const struct model *model, const struct activity *activity,
-	      const struct function *function)
+void put_activity(struct buffer *out, const struct model *model, const struct activity *activity,
+		  const struct function *function)
 {
 	if (function && function->name)
 		buffer_puts(out, function->name);

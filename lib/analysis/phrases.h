@@ -12,8 +12,8 @@ void put_place(struct buffer *out, const struct model *model, uint32_t place);
 /* For a table's last two columns. `function` may be NULL. */
 const char *site_of(const struct model *model, const struct activity *activity,
 		    const struct function *function);
-void put_name(struct buffer *out, const struct model *model, const struct activity *activity,
-	      const struct function *function);
+void put_activity(struct buffer *out, const struct model *model, const struct activity *activity,
+		  const struct function *function);
 
 /* "in kernel relax (solver.c:30)", "between clFinish (solver.c:31) and MPI_Send (halo.c:8)". */
 void put_where(struct buffer *out, const struct model *model, const struct activity *activity,

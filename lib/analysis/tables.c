@@ -16,7 +16,7 @@ static void add_row(struct table *table, const struct model *model, int64_t ns,
 		buffer_puts(&list, "all");
 	else
 		format_rank_list(&list, ranks->ranks, ranks->count, SIZE_MAX);
-	put_name(&name, model, activity, function);
+	put_activity(&name, model, activity, function);
 	table_integer(table, ns);
 	table_figure(table, "%.1f", 100 * (double)ns / (double)model->length_ns);
 	table_text(table, buffer_text(&list));
