@@ -315,8 +315,8 @@ static void link_communicator(struct draft *draft, struct series *all, size_t co
 }
 
 /* With `by_rank`, a group is a member's of one communicator; else all with one name. */
-static struct groups group(const struct draft *draft, const struct links *links, bool by_rank,
-			   size_t *count)
+static struct link_groups group(const struct draft *draft, const struct links *links, bool by_rank,
+				size_t *count)
 {
 	SCOPED struct numbering *keys = must_calloc(1, sizeof(*keys));
 	SCOPED uint32_t *group_of = must_calloc(links->count + 1, sizeof(*group_of));
@@ -326,7 +326,7 @@ static struct groups group(const struct draft *draft, const struct links *links,
 			number_of(keys, links->items[i].comm, by_rank ? links->items[i].rank : 0);
 	*count = keys->map.count;
 	map_free(&keys->map);
-	return groups_of(draft, links, group_of, *count);
+	return link_groups_of(draft, links, group_of, *count);
 }
 
 static int by_communicator(const void *left, const void *right)
@@ -340,7 +340,7 @@ static int by_communicator(const void *left, const void *right)
 static void link_numbered(struct draft *draft)
 {
 	size_t count;
-	struct groups groups = group(draft, &draft->collectives, true, &count);
+	struct link_groups groups = group(draft, &draft->collectives, true, &count);
 	SCOPED struct series *all = must_calloc(count + 1, sizeof(*all));
 
 	for (size_t i = 0; i < count; i++)
@@ -352,14 +352,14 @@ static void link_numbered(struct draft *draft)
 			end++;
 		link_communicator(draft, &all[first], end - first);
 	}
-	groups_free(&groups);
+	link_groups_free(&groups);
 }
 
 /* Calls of one name belong together if all had begun before any ended. */
 static void link_unnumbered(struct draft *draft)
 {
 	size_t count;
-	struct groups groups = group(draft, &draft->unnumbered, false, &count);
+	struct link_groups groups = group(draft, &draft->unnumbered, false, &count);
 
 	for (size_t i = 0; i < count; i++) {
 		const struct link **first = &groups.links[groups.first[i]];
@@ -376,7 +376,7 @@ static void link_unnumbered(struct draft *draft)
 				link_lacks_partner(draft, *first);
 		}
 	}
-	groups_free(&groups);
+	link_groups_free(&groups);
 }
 
 void collectives_link(struct draft *draft)

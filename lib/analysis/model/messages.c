@@ -15,11 +15,11 @@ static int by_posting(const void *left, const void *right, void *draft)
 		       ?: ORDER(a->posted, b->posted) ?: ORDER(a, b);
 }
 
-struct groups groups_of(const struct draft *draft, const struct links *links,
-			const uint32_t *group_of, size_t count)
+struct link_groups link_groups_of(const struct draft *draft, const struct links *links,
+				  const uint32_t *group_of, size_t count)
 {
-	const struct groups groups = {must_calloc(count + 2, sizeof(*groups.first)),
-				      must_calloc(links->count + 1, sizeof(*groups.links))};
+	const struct link_groups groups = {must_calloc(count + 2, sizeof(*groups.first)),
+					   must_calloc(links->count + 1, sizeof(*groups.links))};
 
 	for (size_t i = 0; i < links->count; i++)
 		if (group_of[i] != NONE)
@@ -43,7 +43,7 @@ struct groups groups_of(const struct draft *draft, const struct links *links,
 	return groups;
 }
 
-void groups_free(struct groups *groups)
+void link_groups_free(struct link_groups *groups)
 {
 	free(groups->first);
 	free(groups->links);
@@ -200,8 +200,8 @@ void messages_link(struct draft *draft)
 
 	map_free(&channels->map);
 
-	struct groups sends = groups_of(draft, &draft->sends, of_send, count);
-	struct groups receives = groups_of(draft, &draft->receives, of_receive, count);
+	struct link_groups sends = link_groups_of(draft, &draft->sends, of_send, count);
+	struct link_groups receives = link_groups_of(draft, &draft->receives, of_receive, count);
 
 	for (size_t i = 0; i < count; i++) {
 		struct channel channel = {&sends.links[sends.first[i]],
@@ -213,6 +213,6 @@ void messages_link(struct draft *draft)
 			channel.slack_ns = slack_between(draft, *channel.sends, *channel.receives);
 		pair(draft, doubts, &channel);
 	}
-	groups_free(&sends);
-	groups_free(&receives);
+	link_groups_free(&sends);
+	link_groups_free(&receives);
 }
