@@ -60,5 +60,10 @@ enum call_role {
 };
 bool call_has_role(const struct name *call, enum call_role role);
 
+static inline bool call_opens_or_closes_world(const struct name *call)
+{
+	return call_has_role(call, CALL_OPENS_WORLD) || call_has_role(call, CALL_CLOSES_WORLD);
+}
+
 /* Whether two names are of one operation, such as MPI_Bcast and its large-count form. */
 bool calls_are_alike(const struct name *a, const struct name *b);

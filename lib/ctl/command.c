@@ -316,6 +316,7 @@ static const struct command_form forms[] = {
 	{COMMAND_SAMPLE, "sample [RATE] [for DURATION] [ranks LIST]", parse_sample,
 	 "sample stacks into `profile`, RATE times a second"},
 	{COMMAND_SAMPLE, "sample off", parse_sample, "end that"},
+	{COMMAND_STEP, "step NAME|auto", NULL, "name the range, call or mark that ends a step"},
 	{COMMAND_ATTACH, "attach PID", parse_attach,
 	 "trace a running process, or a launcher's ranks"},
 	{COMMAND_DETACH, "detach [PID]", parse_detach, "let go of one process, or of all attached"},
@@ -377,6 +378,30 @@ static int parse_mark(const char *line, struct command *command, struct failure 
 	return 0;
 }
 
+/* So is a step's name, which may hold spaces. */
+static int parse_step(const char *line, struct command *command, struct failure *why)
+{
+	const char *name = line + strlen("step");
+
+	while (blank_size(name))
+		name += blank_size(name);
+
+	const char *comment = strstr(name - 1, " #");
+	size_t length = comment ? (size_t)(comment + 1 - name) : strlen(name);
+
+	while (length && isspace((unsigned char)name[length - 1]))
+		length--;
+	if (!length)
+		return FAIL(why, EINVAL, "the name is missing");
+	if (length >= STEP_NAME_BYTES)
+		return FAIL(why, EINVAL, "a name takes at most %d bytes: use *",
+			    STEP_NAME_BYTES - 1);
+	command->text = must_format("step %.*s", (int)length, name);
+	command->step =
+		strcasecmp(command->text, "step auto") ? command->text + strlen("step ") : "";
+	return 0;
+}
+
 static int parse_arguments(const struct command_form *form, struct words *words,
 			   struct command *command, struct failure *why)
 {
@@ -404,8 +429,9 @@ static int parse_line(const char *line, struct command *command, struct failure 
 		command->kind = form->kind;
 		if (form->kind == COMMAND_DELAY && words_peek_is(&words, "kernel"))
 			form++;
-		error = form->kind == COMMAND_MARK ? parse_mark(line, command, why)
-						   : parse_arguments(form, &words, command, why);
+		error = form->kind == COMMAND_MARK   ? parse_mark(line, command, why)
+			: form->kind == COMMAND_STEP ? parse_step(line, command, why)
+						     : parse_arguments(form, &words, command, why);
 		if (error)
 			failure_set(why, "'%.200s': %s (usage: %s)", line, why->text, form->usage);
 	}

@@ -21,8 +21,11 @@ enum command_kind {
 	COMMAND_FAIL,
 	COMMAND_HEAL,
 	COMMAND_SAMPLE,
+	COMMAND_STEP,
 	COMMAND_KIND_COUNT
 };
+
+#define STEP_NAME_BYTES 256
 
 /* At most one is not 0; both 0 keeps all. */
 struct keep_limit {
@@ -46,6 +49,7 @@ struct command {
 	union {
 		int64_t duration_ns; /* of `start`; 0 for no end */
 		const char *mark;    /* within `text` */
+		const char *step;    /* likewise; empty for `step auto` */
 		struct {
 			uint32_t add, remove;
 		} sources;

@@ -276,9 +276,13 @@ int json_write(struct json_writer *writer, struct store_reader *reader, size_t e
 		writer->last_ns = reader->reached_ns;
 		if (item <= STORE_END)
 			return item;
+		writer->is_in_gap = item != STORE_BLOCK;
 		prepare_block(writer);
 	}
 	for (const struct block_layout *layout; (layout = block_next_row(decoder));) {
+		if (writer->has_window && !writer->is_in_gap &&
+		    (decoder->ts < writer->from_ns || decoder->ts >= writer->to_ns))
+			continue;
 		write_resolved_row(writer, layout, out);
 		if (out->size >= enough)
 			break;

@@ -25,6 +25,10 @@ struct json_writer {
 	struct block_decoder decoder;
 	int64_t last_ns;	     /* the reader's `reached_ns`, which must outlast it */
 	struct roster_reader roster; /* its owner frees its `answers` now and then */
+	/* With this, it leaves out the events that begin before `from_ns`, or from `to_ns` on. */
+	bool has_window;
+	int64_t from_ns, to_ns;
+	bool is_in_gap; /* whose event it never leaves out */
 	/* Text that is made once for each block. */
 	struct buffer prepared;
 	struct json_layout *layouts; /* in the order of the block's */

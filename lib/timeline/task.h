@@ -8,7 +8,7 @@
 #include "lib/store/store.h"
 
 #define TASK_MEMORY_BYTES GIB
-#define TASK_PARTS (PART_PROCESSES | PART_MEMBERS | PART_ROSTER)
+#define TASK_PARTS (PART_PROCESSES | PART_MEMBERS | PART_ROSTER | PART_STEPS)
 
 struct summary;
 

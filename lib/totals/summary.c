@@ -25,6 +25,7 @@ void summary_free(struct summary *summary)
 	map_free(&summary->processes);
 	map_free(&summary->row_ranks);
 	stragglers_free(summary->stragglers);
+	pace_free(&summary->pace);
 	comms_free(&summary->comms);
 	name_pool_free(&summary->names);
 	free(summary);

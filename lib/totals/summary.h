@@ -1,6 +1,7 @@
 /* A session's running totals: all that the tables and graphs show, whatever has been trimmed. */
 #pragma once
 
+#include "lib/steps/pace.h"
 #include "lib/store/block_decode.h"
 #include "lib/totals/comms.h"
 #include "lib/totals/histogram.h"
@@ -31,7 +32,8 @@ enum summary_part {
 	PART_ROSTER = 1 << 19,
 	PART_PLACED_SENDS = 1 << 20,
 	PART_MEMBERS = 1 << 21,
-	PARTS_ALL = (1 << 22) - 1,
+	PART_STEPS = 1 << 22,
+	PARTS_ALL = (1 << 23) - 1,
 	/* For merging: a table gets one row for all ranks, which is far cheaper for thousands. */
 	PART_RANKS_TOGETHER = 1 << 23,
 };
@@ -85,6 +87,7 @@ struct summary {
 	struct map row_ranks;
 	struct stragglers *stragglers;
 	struct comms comms;
+	struct pace pace;
 	uint64_t events, lost;
 	uint64_t processes_unlisted; /* ended ones whose rows made way for others */
 	uint64_t rows_refused;	     /* events counted under name_overflow for want of a row */
@@ -96,6 +99,7 @@ struct summary {
 	struct row *latest_rows[EVENT_TYPE_COUNT][TABLE_COUNT];
 	struct row *row_cache[ROW_CACHE_SIZE];
 	struct process_row *last_process;
+	struct pacer *pacer; /* of the process whose events are being added, or NULL */
 };
 
 /* The name of the `process` event of a process that was let go, or lost sight of. */
@@ -110,6 +114,10 @@ void summary_add(struct summary *summary, const struct event *event);
 
 /* Adds an opened block's events and positions. Returns how many events could not be read. */
 uint64_t summary_add_block(struct summary *summary, struct block_decoder *decoder);
+
+/* Adds only the program's work that begins at from_ns or later, and before to_ns. */
+void summary_add_part(struct summary *summary, struct block_decoder *decoder, int64_t from_ns,
+		      int64_t to_ns);
 
 /* Finds or adds. A process's row holds only until the next is added. */
 struct row *summary_row(struct summary *summary, struct row_key key);

@@ -182,6 +182,8 @@ static void put_section(const struct summary *summary, unsigned number, struct b
 
 	if (part == PART_STRAGGLERS)
 		stragglers_encode(summary->stragglers, out);
+	else if (part == PART_STEPS)
+		pace_put(out, &summary->pace);
 	else if (part == PART_PROCESSES)
 		for (size_t i = 0; i < processes->count; i++)
 			put_process(out, &names, processes->values[i]);
@@ -208,6 +210,8 @@ static void merge_section(struct summary *summary, unsigned number, unsigned par
 
 	if (part == PART_STRAGGLERS)
 		stragglers_merge(summary->stragglers, in, shift_ns);
+	else if (part == PART_STEPS)
+		pace_merge(&summary->pace, in, shift_ns);
 	else if (part == PART_PROCESSES)
 		while (reader_left(in))
 			merge_process(summary, in, &names, shift_ns);
@@ -265,8 +269,9 @@ int summary_merge(struct summary *summary, const void *bytes, size_t size, unsig
 	struct reader in = reader_of(bytes, size), collectives = reader_of(NULL, 0),
 		      calls = collectives;
 	unsigned absent = parts;
+	const uint64_t events = get_number(&in);
 
-	summary->events += get_number(&in);
+	summary->events += events;
 	summary->lost += get_number(&in);
 	summary->processes_unlisted += get_number(&in);
 	summary->rows_refused += get_number(&in);
@@ -290,6 +295,8 @@ int summary_merge(struct summary *summary, const void *bytes, size_t size, unsig
 		if (section.failed)
 			reader_fail(&in);
 	}
+	if (absent & PART_STEPS && events && !summary->pace.is_told)
+		summary->pace.is_incomplete = true;
 	if (absent & PART_MEMBERS)
 		infer_members(summary, collectives);
 	if (absent & PART_TABLE(TABLE_SITES))

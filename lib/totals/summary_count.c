@@ -86,6 +86,8 @@ static void add_control(struct summary *summary, const struct event *event)
 
 	if (!starts && strcmp(command, "stop") != 0 && strcmp(command, "exit") != 0)
 		return;
+	if (starts && !summary->is_recording)
+		pace_break(&summary->pace);
 	summary->is_recording = starts;
 	for (size_t i = 0; i < summary->processes.count; i++)
 		set_recorded(summary->processes.values[i], starts, event->ts);
@@ -105,6 +107,8 @@ static void add_process_change(struct summary *summary, struct process_row *row,
 			     : was_let_go	    ? STATE_DETACHED
 						    : STATE_EXITED;
 	}
+	if (row->state != STATE_RUNNING)
+		pace_end_process(&summary->pace, row->info.key);
 	if (!may_come_back(row)) {
 		free(row->positions);
 		row->positions = NULL;
@@ -131,18 +135,36 @@ static void add_bookkeeping(struct summary *summary, struct process_row *process
 		add_control(summary, event);
 }
 
+struct process_row *summary_begin_run(struct summary *summary, const struct process_info *process)
+{
+	struct process_row *row = summary_process(summary, process);
+
+	summary->pacer = row->state == STATE_RUNNING
+				 ? pace_pacer_of(&summary->pace, process, summary->last_ns)
+				 : NULL;
+	return row;
+}
+
+/* The rest tell about the session, and may come long after the work. */
+static bool is_work(const struct event *event)
+{
+	return event->process->rank >= 0 && event->type != EVENT_PROCESS &&
+	       event->type != EVENT_COMM;
+}
+
 void summary_add(struct summary *summary, const struct event *event)
 {
 	struct process_row *process =
-		event->process->rank >= 0 ? summary_process(summary, event->process) : NULL;
+		event->process->rank >= 0 ? summary_begin_run(summary, event->process) : NULL;
 
 	if (process)
 		summary_count(summary, process, event->type, event);
 	add_bookkeeping(summary, process, event);
-	summary_end_run(summary, 1, event->ts + event->dur);
+	summary_end_run(summary, 1, event->ts + event->dur, is_work(event));
 }
 
-uint64_t summary_add_block(struct summary *summary, struct block_decoder *decoder)
+static void add_events(struct summary *summary, struct block_decoder *decoder, bool is_part,
+		       int64_t from_ns, int64_t to_ns)
 {
 	const struct name **names = must_calloc(decoder->description.name_count, sizeof(*names));
 	struct event event;
@@ -150,6 +172,10 @@ uint64_t summary_add_block(struct summary *summary, struct block_decoder *decode
 	for (size_t i = 0; i < decoder->description.name_count; i++)
 		names[i] = name_pool_copy(&summary->names, &decoder->description.names[i]);
 	while (block_next_event(decoder, &event) > 0) {
+		if (is_part && (event.ts < from_ns || event.ts >= to_ns ||
+				!(is_work(&event) || event.type == EVENT_LOST)))
+			continue;
+
 		struct process_info process = *event.process;
 
 		process.host = names[process.host->index];
@@ -163,10 +189,21 @@ uint64_t summary_add_block(struct summary *summary, struct block_decoder *decode
 				names[event.field[COMM_MEMBERS].text->index];
 		summary_add(summary, &event);
 	}
+	free(names);
+}
+
+void summary_add_part(struct summary *summary, struct block_decoder *decoder, int64_t from_ns,
+		      int64_t to_ns)
+{
+	add_events(summary, decoder, true, from_ns, to_ns);
+}
+
+uint64_t summary_add_block(struct summary *summary, struct block_decoder *decoder)
+{
+	add_events(summary, decoder, false, 0, 0);
 	for (size_t i = 0; i < decoder->position_count; i++)
 		summary_set_position(summary, decoder->positions[i].process_key,
 				     &decoder->positions[i].position);
-	free(names);
 	summary->events += decoder->passed_over;
 	return decoder->events_left;
 }

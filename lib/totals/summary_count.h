@@ -171,12 +171,20 @@ ALWAYS_INLINE void summary_count(struct summary *summary, struct process_row *pr
 		stragglers_add(summary->stragglers, event);
 	if (type == EVENT_CALL || type == EVENT_SEND || type == EVENT_RECV || type == EVENT_COLL)
 		add_call(summary, process, type, event);
+	if (summary->pacer)
+		pacer_add(summary->pacer, type, event);
 }
 
+/* Before a run of one process's events, which gives its row. */
+struct process_row *summary_begin_run(struct summary *summary, const struct process_info *process);
+
 /* After `count` events, of which none ended after `last_ns`. */
-static inline void summary_end_run(struct summary *summary, size_t count, int64_t last_ns)
+static inline void summary_end_run(struct summary *summary, size_t count, int64_t last_ns,
+				   bool are_work)
 {
 	summary->events += count;
+	if (are_work && count && last_ns < EVENT_TIME_LIMIT)
+		pace_note_work(&summary->pace, last_ns);
 	if (last_ns > summary->last_ns && last_ns < EVENT_TIME_LIMIT)
 		summary->last_ns = last_ns;
 }

@@ -21,6 +21,7 @@
 #define CHARACTER_WIDTH 6.2
 #define POINTS_PER_INCH 72
 #define RED "#c62828"
+#define PURPLE "#6a1b9a"
 #define ORANGE "#e65100"
 
 struct drawing {
@@ -81,6 +82,8 @@ static void put_description(struct buffer *out, const struct traffic *traffic,
 			      readable_size((double)party->inner_bytes).text);
 	else
 		put_kernels(out, party->first);
+	put_trouble(out, party, party->culprits,
+		    party->culprits > 1 ? "slow the job" : "slows the job");
 	put_trouble(out, party, party->slowed, "slowed by a rule");
 	put_trouble(out, party, party->failed, "failed by a rule");
 	put_trouble(out, party, party->died, "died");
@@ -110,6 +113,11 @@ static void put_colours(struct buffer *out, const struct party *party)
 			party->failed ? "failed" : "died");
 	else if (!party->first)
 		buffer_puts(out, "style=\"rounded,dashed\"");
+	else if (party->culprits)
+		buffer_printf(
+			out,
+			"class=\"culprit%s\", fillcolor=\"#e1bee7\", color=\"%s\", penwidth=2.5",
+			party->slowed ? " slowed" : "", party->slowed ? ORANGE : PURPLE);
 	else
 		buffer_printf(out, "fillcolor=\"#%02x%02x%02x\"%s", 247 - (int)(150 * share),
 			      251 - (int)(85 * share), 255 - (int)(30 * share),
@@ -324,10 +332,19 @@ static void put_collectives(struct buffer *out, const struct drawing *drawing)
 			      lround(layout_bottom(&drawing->layout) - height / 2));
 }
 
+static void count_culprits(struct traffic *traffic, const struct gist *gist)
+{
+	for (size_t i = 0; gist && gist->culprits.count && i < traffic->party_count; i++)
+		for (size_t j = 0; j < traffic->parties[i].rank_count; j++)
+			traffic->parties[i].culprits +=
+				rank_set_has(&gist->culprits, traffic->parties[i].ranks[j]);
+}
+
 void render_graph(const struct view *view, struct buffer *out)
 {
 	struct drawing drawing = {.view = view, .traffic = traffic_collect(view)};
 
+	count_culprits(&drawing.traffic, view->gist);
 	plan(&drawing);
 	buffer_printf(out,
 		      "digraph ranks {\n"

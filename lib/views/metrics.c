@@ -1,11 +1,14 @@
 /* The totals in Prometheus's text format. `gputrace top` reads them too. */
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "lib/abi/clock.h"
 #include "lib/base/memory.h"
 #include "lib/text/escape.h"
 #include "lib/views/sums.h"
+
+#define RECENT_STEPS 20
 
 enum scale {
 	AS_COUNT,
@@ -29,7 +32,11 @@ static const struct counter rank_counters[] = {
 	{"rank_recorded_seconds", "Time for which a rank's processes were recorded.",
 	 OF_RANK(recorded_ns), AS_SECONDS},
 	{"rank_device_seconds", "Device time of a rank's kernels.", OF_RANK(device_ns), AS_SECONDS},
-	{"rank_mpi_seconds", "Time in a rank's completed MPI calls.", OF_RANK(mpi_ns), AS_SECONDS},
+	{"rank_mpi_seconds",
+	 "Time in a rank's completed MPI calls, but for MPI_Init and MPI_Finalize.",
+	 OF_RANK(mpi_ns), AS_SECONDS},
+	{"rank_mpi_setup_seconds", "Time in a rank's MPI_Init and MPI_Finalize.",
+	 OF_RANK(mpi_setup_ns), AS_SECONDS},
 };
 
 /* Ranks times names, or times ranks, would be more series than a server should be given. */
@@ -161,12 +168,66 @@ static void put_rows(struct buffer *out, const struct view *view, const struct s
 	}
 }
 
+static void put_steps(struct buffer *out, const struct view *view)
+{
+	static const struct counter counters[] = {
+		{"steps", "Steps that have ended.", 0, AS_COUNT},
+		{"steps_seconds", "Time that those steps took.", 0, AS_SECONDS}};
+	const struct pacer *pacer = pace_leader(&view->summary->pace);
+	const struct phase *phase = pacer_last_phase(pacer);
+
+	if (!phase)
+		return;
+
+	const uint64_t values[] = {phase_end_step(phase), (uint64_t)pacer_length_ns(pacer)};
+
+	for (size_t i = 0; i < COUNT_OF(counters); i++) {
+		put_heading(out, counters[i].name, "counter", counters[i].help);
+		begin_sample(out, view, &counters[i]);
+		end_sample(out, &counters[i], &values[i]);
+	}
+	put_heading(out, "step_time_seconds", "gauge", "The mean time of the latest steps.");
+	buffer_printf(out, "gputrace_step_time_seconds{session=\"%s\"", view->session);
+	put_label(out, "ends_with", phase->marker.name);
+	buffer_printf(out, "} %.9f\n", (double)phase_recent_ns(phase, RECENT_STEPS) / NS_PER_S);
+}
+
+static void put_efficiency(struct buffer *out, const struct view *view)
+{
+	const struct efficiency *of = &view->gist->efficiency;
+	const struct {
+		const char *kind;
+		double value;
+	} rows[] = {
+		{"parallel", of->parallel},
+		{"load_balance", of->load_balance},
+		{"communication", of->communication},
+		{"serialization", of->serialization},
+		{"transfer", of->transfer},
+		{"device_parallel", of->device_parallel},
+		{"device_load_balance", of->device_load_balance},
+		{"device_communication", of->device_communication},
+		{"device_orchestration", of->device_orchestration},
+		{"overlap", of->overlap},
+	};
+
+	put_heading(out, "efficiency", "gauge",
+		    "As in the file `efficiency`, over the latest events.");
+	for (size_t i = 0; i < COUNT_OF(rows); i++)
+		if (!isnan(rows[i].value))
+			buffer_printf(out, "gputrace_efficiency{session=\"%s\",kind=\"%s\"} %.3f\n",
+				      view->session, rows[i].kind, rows[i].value);
+}
+
 void render_metrics(const struct view *view, struct buffer *out)
 {
 	struct map ranks;
 
 	rank_sums_collect(view, &ranks);
 	put_session(out, view, &ranks);
+	put_steps(out, view);
+	if (view->gist)
+		put_efficiency(out, view);
 	for (size_t i = 0; i < COUNT_OF(rank_counters); i++)
 		put_ranks(out, view, &ranks, &rank_counters[i]);
 	map_free(&ranks);

@@ -5,6 +5,7 @@
 #include "lib/abi/clock.h"
 #include "lib/base/buffer.h"
 #include "lib/base/memory.h"
+#include "lib/views/sums.h"
 
 static const struct family {
 	const char *name;
@@ -17,6 +18,7 @@ static const struct family {
 	{"gputrace_rank_recorded_seconds_total", SUBJECT_RANKS, MEASURE_TIME},
 	{"gputrace_rank_device_seconds_total", SUBJECT_RANKS, MEASURE_DEVICE_TIME},
 	{"gputrace_rank_mpi_seconds_total", SUBJECT_RANKS, MEASURE_MPI_TIME},
+	{"gputrace_rank_mpi_setup_seconds_total", SUBJECT_RANKS, MEASURE_MPI_SETUP_TIME},
 	{"gputrace_sent_messages_total", SUBJECT_RANKS, MEASURE_MESSAGES},
 	{"gputrace_sent_bytes_total", SUBJECT_RANKS, MEASURE_BYTES},
 	{"gputrace_kernel_launches_total", SUBJECT_KERNELS, MEASURE_COUNT},
@@ -92,6 +94,14 @@ void snapshot_free(struct snapshot *snapshot)
 			free(((struct item *)items->values[i])->name);
 		map_free(items);
 	}
+}
+
+double item_mpi_share(const struct item *rank)
+{
+	const double whole_ns = rank->value[MEASURE_TIME] - rank->value[MEASURE_MPI_SETUP_TIME];
+
+	return percent_of((uint64_t)rank->value[MEASURE_MPI_TIME],
+			  whole_ns > 0 ? (uint64_t)whole_ns : 0);
 }
 
 struct item *snapshot_rank(const struct snapshot *snapshot, int32_t rank)

@@ -23,6 +23,7 @@ enum measure {
 	MEASURE_LOST,
 	MEASURE_DEVICE_TIME,
 	MEASURE_MPI_TIME,
+	MEASURE_MPI_SETUP_TIME,
 	MEASURE_MESSAGES,
 	MEASURES
 };
@@ -33,6 +34,10 @@ struct item {
 	int32_t rank;
 	double value[MEASURES];
 };
+
+/* The percentage of a rank's time that is in MPI, with MPI_Init and MPI_Finalize left out of both.
+ */
+double item_mpi_share(const struct item *rank);
 
 /* A zeroed snapshot is empty. */
 struct snapshot {

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "lib/base/memory.h"
+#include "lib/base/runtime.h"
 
 const char *const process_state_names[PROCESS_STATE_COUNT] = {
 	[STATE_RUNNING] = "running",
@@ -131,6 +132,19 @@ static void add_kernel(struct rank_sum *sum, const struct row *row)
 	}
 }
 
+static void set_setup_apart(const struct map *calls, const struct map *ranks)
+{
+	for (size_t i = 0; i < calls->count; i++) {
+		const struct row *row = calls->values[i];
+		struct rank_sum *sum = map_find(ranks, &row->key.rank, sizeof(row->key.rank));
+
+		if (!sum || row->key.api != WORLD_API || !call_opens_or_closes_world(row->key.name))
+			continue;
+		sum->mpi_setup_ns += row->total_ns;
+		sum->mpi_ns -= row->total_ns < sum->mpi_ns ? row->total_ns : sum->mpi_ns;
+	}
+}
+
 void rank_sums_collect(const struct view *view, struct map *ranks)
 {
 	const struct map *kernels = &view->summary->tables[TABLE_KERNELS];
@@ -143,6 +157,7 @@ void rank_sums_collect(const struct view *view, struct map *ranks)
 				    sizeof(struct rank_sum)),
 			    processes[i], view->now_ns);
 	free(processes);
+	set_setup_apart(&view->summary->tables[TABLE_CALLS], ranks);
 	for (size_t i = 0; i < kernels->count; i++) {
 		const struct row *row = kernels->values[i];
 		struct rank_sum *sum = map_find(ranks, &row->key.rank, sizeof(row->key.rank));

@@ -36,11 +36,19 @@ struct rank_sum {
 	int32_t rank;
 	const struct name *host;
 	uint32_t processes[PROCESS_STATE_COUNT];
-	uint64_t events, lost, recorded_ns, mpi_ns, device_ns;
+	uint64_t events, lost, recorded_ns, device_ns;
+	uint64_t mpi_ns, mpi_setup_ns; /* the second, in opening and closing the world, is not in
+					  the first */
 	const struct row *top_kernels[TOP_KERNELS]; /* longest first; NULL where it has fewer */
 };
 
-/* Fills `ranks`, by int32_t rank and in its order. Needs RANKS_PARTS and KERNELS_PARTS. */
+/* Its recorded time without the world's opening and closing. */
+static inline uint64_t working_ns(const struct rank_sum *sum)
+{
+	return sum->recorded_ns > sum->mpi_setup_ns ? sum->recorded_ns - sum->mpi_setup_ns : 0;
+}
+
+/* Fills `ranks`, by int32_t rank and in its order. Needs RANKS_, KERNELS_ and CALLS_PARTS. */
 void rank_sums_collect(const struct view *view, struct map *ranks);
 
 /* A share from 0 to 100. Threads and queues overlap, so a part may exceed its whole. */

@@ -53,7 +53,7 @@ static void join(struct party *party, const struct talker *talker, const struct 
 		return;
 	if (!party->first)
 		party->first = sum;
-	party->recorded_ns += sum->recorded_ns;
+	party->recorded_ns += working_ns(sum);
 	party->mpi_ns += sum->mpi_ns;
 	party->died += sum->processes[STATE_DIED] && !sum->processes[STATE_RUNNING];
 }

@@ -13,6 +13,7 @@ struct party {
 	const struct rank_sum *first; /* NULL if it is not traced */
 	uint64_t recorded_ns, mpi_ns;
 	uint64_t inner_bytes;	     /* of messages between a host's own ranks */
+	size_t culprits;	     /* how many of its ranks slow the job */
 	size_t died, failed, slowed; /* how many of its ranks did, or had a rule do it to them */
 };
 

@@ -1,16 +1,24 @@
 /* A session's tables, graph and metrics. Their cost follows the summary's rows, not its events. */
 #pragma once
 
+#include "lib/analysis/analysis.h"
 #include "lib/totals/summary.h"
 #include "lib/waits/render.h"
 
 #define ALL_RANKS (-1)
+
+/* What a quick analysis of the latest events has found. */
+struct gist {
+	struct rank_set culprits; /* here, an empty set is no rank */
+	struct efficiency efficiency;
+};
 
 struct view {
 	const char *session;
 	const struct summary *summary; /* after summary_resolve_sends */
 	int32_t rank;		       /* or ALL_RANKS */
 	int64_t now_ns;		       /* a ts; the end of a recording that has not stopped */
+	const struct gist *gist;       /* or NULL */
 };
 
 /* The parts of the summary that each reads. */
@@ -23,11 +31,12 @@ struct view {
 #define MESSAGES_PARTS (PART_TABLE(TABLE_MESSAGES) | PART_PLACED_SENDS | PART_ROSTER)
 #define COMMS_PARTS PART_MEMBERS
 #define RANKS_PARTS PART_PROCESSES
-#define GRAPH_PARTS                                                                     \
-	(RANKS_PARTS | KERNELS_PARTS | MESSAGES_PARTS | PART_TABLE(TABLE_COLLECTIVES) | \
-	 PART_TABLE(TABLE_FAULTS))
-#define METRICS_PARTS \
-	(RANKS_PARTS | KERNELS_PARTS | CALLS_PARTS | RANGES_PARTS | COPIES_PARTS | MESSAGES_PARTS)
+#define GRAPH_PARTS                                                   \
+	(RANKS_PARTS | KERNELS_PARTS | CALLS_PARTS | MESSAGES_PARTS | \
+	 PART_TABLE(TABLE_COLLECTIVES) | PART_TABLE(TABLE_FAULTS))
+#define METRICS_PARTS                                                              \
+	(RANKS_PARTS | KERNELS_PARTS | CALLS_PARTS | RANGES_PARTS | COPIES_PARTS | \
+	 MESSAGES_PARTS | PART_STEPS)
 
 /* Once nothing records, the same totals give the same bytes, in whatever order they were added. */
 void render_kernels(const struct view *view, struct buffer *out);

@@ -176,7 +176,7 @@ void check_views(struct summary *summary)
 	summary_resolve_sends(copy);
 	text.size = 0;
 
-	const struct view view = {"s", copy, ALL_RANKS, copy->last_ns};
+	const struct view view = {"s", copy, ALL_RANKS, copy->last_ns, NULL};
 
 	render_kernels(&view, &text);
 	render_calls(&view, &text);

@@ -156,8 +156,8 @@ static void assert_same_views(struct summary *found, const struct summary *wante
 	for (size_t i = 0; i < COUNT_OF(views); i++) {
 		struct buffer ours = {0}, theirs = {0};
 
-		views[i](&(struct view){"s", found, ALL_RANKS, wanted->last_ns}, &ours);
-		views[i](&(struct view){"s", wanted, ALL_RANKS, wanted->last_ns}, &theirs);
+		views[i](&(struct view){"s", found, ALL_RANKS, wanted->last_ns, NULL}, &ours);
+		views[i](&(struct view){"s", wanted, ALL_RANKS, wanted->last_ns, NULL}, &theirs);
 		assert_string_equal(buffer_text(&ours), buffer_text(&theirs));
 		buffer_free(&ours);
 		buffer_free(&theirs);

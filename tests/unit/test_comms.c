@@ -102,7 +102,7 @@ static void assert_shows(void (*render)(const struct view *, struct buffer *), u
 			bytes.size = 0;
 		}
 		summary_resolve_sends(all);
-		render(&(struct view){"s", all, ALL_RANKS, 0}, &bytes);
+		render(&(struct view){"s", all, ALL_RANKS, 0, NULL}, &bytes);
 		for (const char *at = buffer_text(&bytes); *at; at++)
 			if (*at != ' ' || (text.size && !strchr(" \n", text.data[text.size - 1])))
 				buffer_putc(&text, *at);

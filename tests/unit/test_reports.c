@@ -87,7 +87,7 @@ static void assert_reads(struct session *session, int32_t rank, const char *text
 static int64_t known_size(struct session *session)
 {
 	return size_for_stat(&(struct place){PLACE_FILE, session, &marks, .rank = ALL_RANKS},
-			     &(struct caller){0});
+			     &(struct caller){.pid = getpid()});
 }
 
 TEST(it_is_kept_until_the_store_changes_and_stat_never_makes_it)

@@ -14,7 +14,7 @@ static char *render_at(renderer *render, const struct summary *summary, int32_t 
 		       int64_t now_ns)
 {
 	text.size = 0;
-	render(&(struct view){"s1", summary, rank, now_ns}, &text);
+	render(&(struct view){"s1", summary, rank, now_ns, NULL}, &text);
 	return buffer_text(&text);
 }
 

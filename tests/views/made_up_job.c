@@ -32,7 +32,7 @@ int main(int argc, char **argv)
 
 	const int32_t ranks = (int32_t)strtol(argv[3], NULL, 10);
 	struct summary *summary = summary_new();
-	const struct view view = {"s1", summary, ALL_RANKS, 0};
+	const struct view view = {"s1", summary, ALL_RANKS, 0, NULL};
 	struct buffer out = {0};
 
 	add_command(summary, "start", 0);

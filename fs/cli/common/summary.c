@@ -56,25 +56,20 @@ static void put_durations(struct buffer *out, const struct snapshot *snapshot, e
 	free(list.items);
 }
 
-static double mpi_share(const struct item *rank)
-{
-	return share(rank, MEASURE_MPI_TIME, rank->value[MEASURE_TIME]);
-}
-
 static void put_mpi(struct buffer *out, const struct item_list *ranks)
 {
 	const struct item *least = ranks->items, *most = ranks->items;
 
 	for (size_t i = 0; i < ranks->count; i++) {
-		if (mpi_share(&ranks->items[i]) < mpi_share(least))
+		if (item_mpi_share(&ranks->items[i]) < item_mpi_share(least))
 			least = &ranks->items[i];
-		if (mpi_share(&ranks->items[i]) > mpi_share(most))
+		if (item_mpi_share(&ranks->items[i]) > item_mpi_share(most))
 			most = &ranks->items[i];
 	}
-	buffer_printf(out, "In MPI: %.0f%% of the time", mpi_share(&ranks->sum));
+	buffer_printf(out, "In MPI: %.0f%% of the time", item_mpi_share(&ranks->sum));
 	if (least != most)
 		buffer_printf(out, ", from %.0f%% on rank %d to %.0f%% on rank %d",
-			      mpi_share(least), least->rank, mpi_share(most), most->rank);
+			      item_mpi_share(least), least->rank, item_mpi_share(most), most->rank);
 	buffer_putc(out, '\n');
 }
 

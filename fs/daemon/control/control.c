@@ -5,6 +5,7 @@
 
 #include "fs/daemon/control/attach.h"
 #include "fs/daemon/control/exports.h"
+#include "fs/daemon/control/steps.h"
 #include "fs/daemon/ingest/collector.h"
 #include "fs/daemon/ingest/processes.h"
 #include "fs/daemon/ingest/recorder.h"
@@ -23,7 +24,8 @@ static int refuse_after_exit(const struct command *command, struct failure *why)
 
 static bool works_after_exit(enum command_kind kind)
 {
-	return kind == COMMAND_EXPORT || kind == COMMAND_EXIT || kind == COMMAND_STOP;
+	return kind == COMMAND_EXPORT || kind == COMMAND_EXIT || kind == COMMAND_STOP ||
+	       kind == COMMAND_STEP;
 }
 
 static bool adds_rule(enum command_kind kind)
@@ -195,6 +197,12 @@ static int change(struct script *script, const struct command *command)
 	case COMMAND_MARK:
 		recorder_mark(session->recorder, command->mark, script->caller->held_ns);
 		return 0;
+	case COMMAND_STEP:
+		/* As `export`, it leaves no event. */
+		settings_apply(session->settings, command);
+		settings_save(session->settings);
+		log_line(session->log, "%s", command->text);
+		return 0;
 	case COMMAND_EXIT:
 		if (values->state == SESSION_EXITED)
 			return 0;
@@ -243,6 +251,10 @@ int control_apply(struct script *script, const struct command *command)
 
 void control_await(struct session *session, const struct command *command)
 {
+	struct failure why;
+
+	if (command->kind == COMMAND_STEP && steps_recount(session, NULL, &why))
+		log_line(session->log, "%s", why.text);
 	pthread_mutex_lock(&session->lock);
 	switch (command->kind) {
 	case COMMAND_START:

@@ -13,6 +13,7 @@ enum task_kind {
 	TASK_EXPORT,
 	TASK_READ,
 	TASK_CHECK, /* the watcher's */
+	TASK_GIST,
 	TASK_KIND_COUNT
 };
 

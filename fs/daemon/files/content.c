@@ -16,6 +16,7 @@
 #include "fs/daemon/watch/watcher.h"
 #include "lib/abi/clock.h"
 #include "lib/base/memory.h"
+#include "lib/reports/gist.h"
 
 /* About what each kind holds, with its codecs' buffers. */
 #define HANDLE_BYTES (64 * KIB)
@@ -52,6 +53,21 @@ static int read_stacks(struct content *content, const struct caller *caller, str
 	return error ? FAIL(why, ECANCELED, "stacks was cancelled") : 0;
 }
 
+static int64_t open_report(struct content *content, const struct place *place,
+			   const struct caller *caller, struct failure *why)
+{
+	const struct report report = place_report(place);
+	const int result =
+		place_is(place, FILE_EVENTS)
+			? (content->fd = report_events(content->session, caller, &report, why))
+			: report_read(content->session, caller, &report, &content->text, why);
+
+	/* Through the mount, only the log can give the reason. */
+	if (result < 0 && result != -ECANCELED)
+		log_line(content->session->log, "%s", why->text);
+	return result < 0 ? result : (int64_t)content->text.capacity;
+}
+
 /* Returns what to charge for it, or -errno. */
 static int64_t fill(struct content *content, const struct place *place, const struct caller *caller,
 		    struct failure *why)
@@ -66,28 +82,26 @@ static int64_t fill(struct content *content, const struct place *place, const st
 	}
 	if (place_is(place, FILE_STACKS))
 		return read_stacks(content, caller, why) ?: (int64_t)content->text.capacity;
-	if (place_is(place, FILE_EVENTS) || place_is(place, FILE_REPORT))
+	if (place_is(place, FILE_EVENTS) || place_is_report(place))
 		sampler_sync(session->sampler);
-	if ((place_is(place, FILE_EVENTS) || place_is(place, FILE_REPORT)) &&
-	    nodes_fetch_events(session->nodes, caller))
-		return FAIL(why, ECANCELED, "%s was cancelled", place->file->name);
+	if (place_is_report(place))
+		return open_report(content, place, caller, why);
 	if (place_is(place, FILE_EVENTS)) {
+		if (nodes_fetch_events(session->nodes, caller))
+			return FAIL(why, ECANCELED, "%s was cancelled", place->file->name);
 		content->events = json_zst_open(session->store, session->roster);
 		return EVENTS_BYTES;
 	}
-	if (place_is(place, FILE_REPORT)) {
-		const struct report report = file_report(place->file, place->rank);
-		const int error = report_read(session, caller, &report, &content->text, why);
 
-		/* Through the mount, only the log can give the reason. */
-		if (error && error != -ECANCELED)
-			log_line(session->log, "%s", why->text);
-		return error ? error : (int64_t)content->text.capacity;
-	}
 	if (place->file->awaits_watcher &&
 	    watcher_settle(session->watcher, caller, WATCHER_PATIENCE_NS) == -ECANCELED)
 		return FAIL(why, ECANCELED, "%s was cancelled", place->file->name);
-	file_render(place->file, session, place->rank, &content->text);
+
+	SCOPED_BUFFER gist = {0};
+
+	if (place->file->has_gist)
+		report_take_gist(session, caller, &gist);
+	file_render(place->file, session, place->rank, gist_in(&gist), &content->text);
 	content->growing = place->file->grows ? place->file : NULL;
 	return (int64_t)(content->growing ? GROWING_BYTES : content->text.capacity);
 }
@@ -142,7 +156,7 @@ static void catch_up(struct content *content, bool is_at_start)
 {
 	struct buffer *text = &content->text, fresh = {0};
 
-	file_render(content->growing, content->session, ALL_RANKS, &fresh);
+	file_render(content->growing, content->session, ALL_RANKS, NULL, &fresh);
 	if (is_at_start ||
 	    (fresh.size > text->size && !memcmp(fresh.data, buffer_text(text), text->size))) {
 		buffer_free(text);
@@ -180,6 +194,10 @@ ssize_t content_read(struct content *content, void *bytes, size_t size, uint64_t
 
 int64_t content_size_if_quick(struct content *content)
 {
+	struct stat file;
+
+	if (content->fd >= 0)
+		return fstat(content->fd, &file) ? -errno : file.st_size;
 	pthread_mutex_lock(&content->lock);
 
 	uint64_t size = content->text.size;

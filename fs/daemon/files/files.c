@@ -10,6 +10,9 @@
 #include "fs/daemon/session/settings.h"
 #include "fs/daemon/watch/hang.h"
 #include "lib/base/memory.h"
+#include "lib/reports/analysed.h"
+#include "lib/reports/costs.h"
+#include "lib/reports/gist.h"
 #include "lib/stacks/profile.h"
 
 static void render_settings(struct session *session, struct buffer *out)
@@ -49,17 +52,14 @@ static void render_nodes(struct session *session, struct buffer *out)
 	nodes_render(session->nodes, out);
 }
 
-static void render_last_arrivals(const struct view *view, struct buffer *out)
-{
-	render_stragglers(view->summary->stragglers, out);
-}
-
 static void render_help(struct session *session, struct buffer *out)
 {
 	(void)session;
 	buffer_puts(out, "Files:\n");
 	for (size_t i = 0; i < session_file_count; i++)
-		buffer_printf(out, "  %-11s %s\n", session_files[i].name, session_files[i].help);
+		if (session_files[i].help)
+			buffer_printf(out, "  %-11s %s\n", session_files[i].name,
+				      session_files[i].help);
 	buffer_puts(out, "\nCommands, as in `echo start > ctl`:\n");
 	commands_help(out);
 	buffer_puts(out, "\nDurations take ns, us, ms, s, m or h; sizes take K, M or G.\n"
@@ -85,7 +85,7 @@ const struct session_file session_files[] = {
 	{"comms", "communicators, their members and their collectives",
 	 .of_totals = render_comms, .parts = COMMS_PARTS},
 	{"graph.dot", "who talks to whom, for Graphviz",
-	 .of_totals = render_graph, .parts = GRAPH_PARTS},
+	 .of_totals = render_graph, .parts = GRAPH_PARTS, .has_gist = true},
 	{"events.zst", "every event so far, as compressed JSON Lines", .kind = FILE_EVENTS},
 	{"follow", "the same lines from now on; it blocks, and ends at exit", .kind = FILE_FOLLOW},
 	{"ranks", "the traced processes", .of_totals = render_ranks, .parts = RANKS_PARTS},
@@ -100,30 +100,47 @@ const struct session_file session_files[] = {
 	 .of_session = render_alerts, .grows = true, .awaits_watcher = true},
 	{"postmortem", "the latest hang and its stacks, or the first death",
 	 .of_session = render_postmortem, .awaits_watcher = true},
-	{"stragglers", "who reaches collectives last",
-	 .of_totals = render_last_arrivals, .parts = PART_STRAGGLERS},
+	{"why", "what makes the job slow, where, and what mending it would gain",
+	 .kind = FILE_REPORT, .of_events = report_why},
+	{"causes", "what to mend, by the time that it would gain",
+	 .kind = FILE_REPORT, .of_events = report_causes},
+	{"path", "the critical path through hosts, devices and messages",
+	 .kind = FILE_REPORT, .of_events = report_path},
+	{"efficiency", "load balance, communication and more, from 0 to 1",
+	 .kind = FILE_REPORT, .of_events = report_efficiency},
+	{"steps", "each step's time, its waiting and its slowest rank",
+	 .kind = FILE_REPORT, .of_events = report_steps},
+	{"stragglers", "with whom the waiting began",
+	 .kind = FILE_REPORT, .of_events = report_stragglers},
 	{"faults", "the delay and fail rules, and how often each fired", .of_session = render_faults},
 	{"nodes", "the job's hosts, and their clocks", .of_session = render_nodes},
-	{"metrics", "the totals, for Prometheus", .of_totals = render_metrics, .parts = METRICS_PARTS},
+	{"metrics", "the totals, for Prometheus", .of_totals = render_metrics, .parts = METRICS_PARTS,
+	 .has_gist = true, .is_for_whole_session = true},
 	{"log", "what happened, and why a command was refused",
 	 .of_session = render_log, .grows = true},
 	{"help", "this text", .of_session = render_help},
 	{"export", "finished exports; rm deletes one", .kind = FILE_EXPORT_FOLDER},
+	{"last", "30s/kernels: a table or report, for the latest work; not listed",
+	 .kind = FILE_WINDOW_FOLDER, .is_unlisted = true},
+	{"time", "10s-20s/kernels: the same, by `ts`", .kind = FILE_WINDOW_FOLDER, .is_unlisted = true},
+	{"step", "40-59/kernels or 7/kernels: the same, by steps",
+	 .kind = FILE_WINDOW_FOLDER, .is_unlisted = true},
+	{".gist", .of_totals = render_gist, .has_gist = true, .is_unlisted = true},
+	{".costs", .kind = FILE_REPORT, .of_events = report_costs, .parts = COSTS_PARTS,
+	 .is_unlisted = true},
 };
 /* clang-format on */
 const size_t session_file_count = COUNT_OF(session_files);
 
-struct report file_report(const struct session_file *file, int32_t rank)
+bool file_is_in_windows(const struct session_file *file)
 {
-	struct report report = {file->name, file->of_events, .window = WHOLE_SESSION};
-
-	if (rank != ALL_RANKS)
-		report.window.ranks = (struct rank_set){1, {{rank, rank}}};
-	return report;
+	return !file->is_for_whole_session &&
+	       (file->of_totals || file->of_events || file->kind == FILE_EVENTS ||
+		file->kind == FILE_RANK_FOLDER);
 }
 
 void file_render(const struct session_file *file, struct session *session, int32_t rank,
-		 struct buffer *out)
+		 const struct gist *gist, struct buffer *out)
 {
 	if (file->of_session) {
 		file->of_session(session, out);
@@ -142,7 +159,7 @@ void file_render(const struct session_file *file, struct session *session, int32
 					       ? summary->last_ns
 					       : ts_now(&session->epoch);
 
-		file->of_totals(&(struct view){session->name, summary, rank, now_ns}, out);
+		file->of_totals(&(struct view){session->name, summary, rank, now_ns, gist}, out);
 		summary_free(summary);
 	}
 }

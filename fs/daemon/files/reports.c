@@ -4,20 +4,33 @@
 
 #include "fs/daemon/cluster/nodes.h"
 #include "fs/daemon/cluster/view.h"
+#include "fs/daemon/control/steps.h"
 #include "fs/daemon/control/tasks.h"
+#include "fs/daemon/session/settings.h"
 #include "lib/abi/hash.h"
 #include "lib/base/memory.h"
+#include "lib/reports/gist.h"
+#include "lib/reports/locate.h"
+#include "lib/reports/window_events.h"
+#include "lib/reports/window_totals.h"
 
 #define REPORT_LIMIT_NS (60 * NS_PER_S)
-#define REPORTS_KEPT 8
+#define REPORTS_KEPT 16
 #define KEPT_BYTES_MAX MIB
 #define SHARER_POLL_NS (10 * NS_PER_MS)
+/* A job that records gets less of the processor taken from it, and its watchers wait less. */
+#define GIST_LIMIT_NS (3 * NS_PER_S)
+#define LIVE_GIST_LIMIT_NS (500 * NS_PER_MS)
+#define LIVE_GIST_LIFE_NS (2 * NS_PER_S)
+/* A gist does not wait for the steps of more events than this to be counted again. */
+#define GIST_RECOUNT_EVENTS 1000000
 
 /* All that a text depends on. */
 struct report_key {
 	struct report report;
 	uint64_t first_sequence, end_sequence;
-	uint64_t argument_hash;
+	uint64_t events; /* of all nodes */
+	uint64_t texts;	 /* a hash of the argument, and of the name that ends a step */
 };
 
 struct kept_report {
@@ -30,7 +43,12 @@ struct reports {
 	pthread_mutex_t lock; /* guards the rest; no other lock is taken under it */
 	struct kept_report kept[REPORTS_KEPT];
 	size_t next_replaced;
+	struct buffer gist; /* the latest, which is empty if it failed */
+	struct report_key gist_key;
+	int64_t gist_made_ns; /* CLOCK_MONOTONIC */
 };
+
+static const struct report gist_report = {"a gist", report_gist, .window = {INT64_MIN, INT64_MAX}};
 
 struct reports *reports_new(void)
 {
@@ -44,27 +62,36 @@ void reports_free(struct reports *reports)
 {
 	for (size_t i = 0; i < REPORTS_KEPT; i++)
 		buffer_free(&reports->kept[i].text);
+	buffer_free(&reports->gist);
 	pthread_mutex_destroy(&reports->lock);
 	free(reports);
 }
 
-static struct report_key key_now(const struct session *session, const struct report *report)
+static struct report_key key_now(const struct session *session, const struct report *report,
+				 const struct summary *totals)
 {
 	const struct store_totals store = store_totals(session->store);
-	const char *argument = report->argument ?: "";
+	const char *argument = report->argument ?: "", *step = totals->pace.pattern ?: "";
 
-	return (struct report_key){*report, store.first_sequence, store.end.sequence,
-				   hash_bytes(argument, strlen(argument), 0)};
+	return (struct report_key){
+		*report, store.first_sequence, store.end.sequence, totals->events,
+		hash_bytes(argument, strlen(argument),
+			   hash_bytes(step, strlen(step), totals->pace.is_told))};
+}
+
+static bool keys_are_equal(const struct report_key *a, const struct report_key *b)
+{
+	return a->report.make == b->report.make && a->report.of_totals == b->report.of_totals &&
+	       a->first_sequence == b->first_sequence && a->end_sequence == b->end_sequence &&
+	       a->events == b->events && a->texts == b->texts &&
+	       windows_are_equal(&a->report.window, &b->report.window) &&
+	       window_names_are_equal(&a->report.window_name, &b->report.window_name);
 }
 
 static struct kept_report *find(struct reports *reports, const struct report_key *key)
 {
 	for (struct kept_report *kept = reports->kept; kept < reports->kept + REPORTS_KEPT; kept++)
-		if (kept->key.report.make == key->report.make &&
-		    kept->key.first_sequence == key->first_sequence &&
-		    kept->key.argument_hash == key->argument_hash &&
-		    kept->key.end_sequence == key->end_sequence &&
-		    windows_are_equal(&kept->key.report.window, &key->report.window))
+		if (keys_are_equal(&kept->key, key))
 			return kept;
 	return NULL;
 }
@@ -93,40 +120,82 @@ static void settle(struct reports *reports, struct kept_report *kept, const stru
 }
 
 struct making {
-	struct session *session;
 	const struct report *report;
+	struct summary *totals;
+	struct nodes_facts nodes;
+	struct window window;
 	struct buffer *out;
+	int fd;
 };
 
-static int make(struct task *task, void *context, struct failure *why)
+/* Gets the totals, and the events that the window may hold. The caller frees the totals. */
+static int prepare(struct session *session, const struct caller *caller, struct making *making,
+		   struct failure *why)
 {
-	const struct making *making = context;
-	struct summary *totals = nodes_summary(making->session->nodes, TASK_PARTS);
-	const struct nodes_facts nodes = nodes_facts(making->session->nodes);
+	const struct report *report = making->report;
+	const unsigned parts = TASK_PARTS | report->parts;
+	int error = 0;
 
-	task->node_count = nodes.count;
-	task->clock_error_ns = nodes.clock_error_ns;
-	task->argument = making->report->argument;
-	task->totals = totals;
-
-	const int error = making->report->make(task, &making->report->window, making->out, why);
-
-	summary_free(totals);
+	making->totals = nodes_summary(session->nodes, parts);
+	making->window = report->window;
+	if (steps_are_stale(session, &making->totals->pace) &&
+	    (report != &gist_report || making->totals->events < GIST_RECOUNT_EVENTS)) {
+		nodes_fetch_events(session->nodes, caller);
+		error = steps_recount(session, caller, why);
+		summary_free(making->totals);
+		making->totals = nodes_summary(session->nodes, parts);
+	}
+	if (!error)
+		error = window_bracket(making->totals, &report->window_name, &making->window, why);
+	if (!error && nodes_fetch_events(session->nodes, caller))
+		return FAIL(why, ECANCELED, "%s was cancelled", report->name);
+	making->nodes = nodes_facts(session->nodes);
 	return error;
 }
 
-int report_read(struct session *session, const struct caller *caller, const struct report *report,
-		struct buffer *out, struct failure *why)
+static int locate(struct task *task, struct making *making, struct failure *why)
 {
-	const struct task_order order = {session,
-					 caller,
-					 TASK_READ,
-					 report->name,
-					 .limit_ns = REPORT_LIMIT_NS,
-					 make,
-					 &(struct making){session, report, out}};
-	const struct report_key key = key_now(session, report);
-	struct reports *reports = session->reports;
+	task->argument = making->report->argument;
+	task->totals = making->totals;
+	task->node_count = making->nodes.count;
+	task->clock_error_ns = making->nodes.clock_error_ns;
+	return window_locate(task, &making->report->window_name, &making->window, why);
+}
+
+static int make_view(struct task *task, const struct making *making, struct failure *why)
+{
+	const struct rank_set *ranks = &making->window.ranks;
+	SCOPED_BUFFER gist = {0};
+	struct summary *summary;
+	const int error = window_totals(task, &making->window, &summary);
+
+	if (!error && making->report->has_gist && report_gist(task, &making->window, &gist, why))
+		gist.size = 0;
+	if (!error)
+		making->report->of_totals(
+			&(struct view){task->session, summary,
+				       ranks->count ? ranks->ranges->first : ALL_RANKS,
+				       summary->last_ns, gist_in(&gist)},
+			making->out);
+	summary_free(summary);
+	return error;
+}
+
+static int make(struct task *task, void *context, struct failure *why)
+{
+	struct making *making = context;
+	const int error = locate(task, making, why);
+
+	if (error)
+		return error;
+	return making->report->make ? making->report->make(task, &making->window, making->out, why)
+				    : make_view(task, making, why);
+}
+
+static int make_or_share(const struct task_order *order, struct making *making, struct failure *why)
+{
+	const struct report_key key = key_now(order->session, making->report, making->totals);
+	struct reports *reports = order->session->reports;
 	struct kept_report *kept;
 
 	pthread_mutex_lock(&reports->lock);
@@ -134,29 +203,138 @@ int report_read(struct session *session, const struct caller *caller, const stru
 		const struct timespec pause = timespec_of(SHARER_POLL_NS);
 
 		pthread_mutex_unlock(&reports->lock);
-		if (!task_is_wanted(&order, 0))
-			return FAIL(why, ECANCELED, "%s was cancelled", report->name);
+		if (!task_is_wanted(order, 0))
+			return FAIL(why, ECANCELED, "%s was cancelled", order->what);
 		nanosleep(&pause, NULL);
 		pthread_mutex_lock(&reports->lock);
 	}
 	if (kept) {
-		buffer_append(out, kept->text.data, kept->text.size);
+		buffer_append(making->out, kept->text.data, kept->text.size);
 		pthread_mutex_unlock(&reports->lock);
 		return 0;
 	}
 	kept = claim(reports, &key);
 	pthread_mutex_unlock(&reports->lock);
 
-	const int error = task_run(&order, why);
+	const int error = task_run(order, why);
 
 	if (kept)
-		settle(reports, kept, error ? NULL : out);
+		settle(reports, kept, error ? NULL : making->out);
 	return error;
+}
+
+int report_read(struct session *session, const struct caller *caller, const struct report *report,
+		struct buffer *out, struct failure *why)
+{
+	struct making making = {report, .out = out};
+	const struct task_order order = {
+		session, caller, TASK_READ, report->name, .limit_ns = REPORT_LIMIT_NS,
+		make,	 &making};
+	const int error =
+		prepare(session, caller, &making, why) ?: make_or_share(&order, &making, why);
+
+	summary_free(making.totals);
+	return error;
+}
+
+static int make_events(struct task *task, void *context, struct failure *why)
+{
+	struct making *making = context;
+
+	making->fd = locate(task, making, why) ?: window_events(task, &making->window);
+	return making->fd < 0 ? making->fd : 0;
+}
+
+int report_events(struct session *session, const struct caller *caller, const struct report *report,
+		  struct failure *why)
+{
+	struct making making = {.report = report};
+	const struct task_order order = {
+		session, caller, TASK_READ, report->name, .work = make_events, &making};
+	const int error = prepare(session, caller, &making, why) ?: task_run(&order, why);
+
+	summary_free(making.totals);
+	return error ?: making.fd;
+}
+
+/* With a key, only one that was made for it; else any that is recent. */
+static bool copy_gist(struct reports *reports, const struct report_key *key, struct buffer *out)
+{
+	pthread_mutex_lock(&reports->lock);
+
+	const bool is_good = key ? keys_are_equal(&reports->gist_key, key)
+				 : reports->gist_made_ns && monotonic_ns() - reports->gist_made_ns <
+								    LIVE_GIST_LIFE_NS;
+
+	if (is_good)
+		buffer_append(out, reports->gist.data, reports->gist.size);
+	pthread_mutex_unlock(&reports->lock);
+	return is_good;
+}
+
+/* A failure is kept too, so that a file is as long as `stat` said. */
+static void make_gist(const struct task_order *order, struct making *making)
+{
+	const struct report_key key = key_now(order->session, &gist_report, making->totals);
+	struct reports *reports = order->session->reports;
+	struct failure why;
+
+	if (copy_gist(reports, &key, making->out))
+		return;
+
+	const int error = make_or_share(order, making, &why);
+
+	if (error)
+		making->out->size = 0;
+	if (error == -ECANCELED)
+		return;
+	pthread_mutex_lock(&reports->lock);
+	reports->gist.size = 0;
+	buffer_append(&reports->gist, making->out->data, making->out->size);
+	reports->gist_key = key;
+	reports->gist_made_ns = monotonic_ns();
+	pthread_mutex_unlock(&reports->lock);
+}
+
+void report_take_gist(struct session *session, const struct caller *caller, struct buffer *out)
+{
+	const bool records = settings_values(session->settings)->state == SESSION_RECORDING;
+	struct making making = {&gist_report, .out = out};
+	const struct task_order order = {session,
+					 caller,
+					 TASK_GIST,
+					 gist_report.name,
+					 .limit_ns = records ? LIVE_GIST_LIMIT_NS : GIST_LIMIT_NS,
+					 make,
+					 &making};
+	struct failure why;
+
+	if (records && copy_gist(session->reports, NULL, out))
+		return;
+	if (!prepare(session, caller, &making, &why))
+		make_gist(&order, &making);
+	summary_free(making.totals);
+}
+
+static struct report_key key_unprepared(struct session *session, const struct report *report)
+{
+	struct summary *totals = nodes_summary(session->nodes, PART_STEPS);
+	const struct report_key key = key_now(session, report, totals);
+
+	summary_free(totals);
+	return key;
+}
+
+void report_kept_gist(struct session *session, struct buffer *out)
+{
+	const struct report_key key = key_unprepared(session, &gist_report);
+
+	copy_gist(session->reports, &key, out);
 }
 
 size_t report_known_size(struct session *session, const struct report *report)
 {
-	const struct report_key key = key_now(session, report);
+	const struct report_key key = key_unprepared(session, report);
 
 	pthread_mutex_lock(&session->reports->lock);
 

@@ -2,7 +2,8 @@
  * The size of events.zst takes a pass over all events. `zstdcat` and `ls -l` should not wait for
  * that, but `tar` and its like copy only as many bytes as `stat` gave, and say nothing. All send
  * the same request before they open the file, so only a program's name tells them apart. A program
- * that is not known here waits: a wrong guess then costs time, and not data.
+ * that is not known here waits: a wrong guess then costs time, and not data. A report can take
+ * far longer, so its size is made only for a program that is known to copy, or has begun to.
  */
 #include "fs/daemon/files/sizes.h"
 
@@ -17,10 +18,13 @@
 #include "fs/daemon/session/pid.h"
 #include "fs/daemon/session/settings.h"
 #include "lib/base/memory.h"
+#include "lib/reports/gist.h"
 
 static const char *const streamers[] = {"cat", "zstdcat", "zstd", "unzstd", "head", "dd", NULL};
 static const char *const listers[] = {"ls", NULL};
 static const char *const archivers[] = {"tar", "gtar", "bsdtar", NULL};
+static const char *const copiers[] = {"rsync", "cp",   "scp", "sftp-server", "zip", "7z",
+				      "7za",   "cpio", "pax", "rclone",	     NULL};
 
 /* The latest readers, each at its id modulo the length. */
 static _Atomic pid_t readers[1021];
@@ -48,6 +52,16 @@ static bool may_have_processes(struct session *session)
 	return has_running || nodes_survey(session->nodes).are_asked;
 }
 
+/* As `ls -l` shows it: with the gist that is kept, if there is one. */
+static int64_t size_with_kept_gist(const struct place *place)
+{
+	SCOPED_BUFFER gist = {0}, text = {0};
+
+	report_kept_gist(place->session, &gist);
+	file_render(place->file, place->session, place->rank, gist_in(&gist), &text);
+	return (int64_t)text.size;
+}
+
 int64_t size_for_stat(const struct place *place, const struct caller *caller)
 {
 	struct session *session = place->session;
@@ -62,19 +76,25 @@ int64_t size_for_stat(const struct place *place, const struct caller *caller)
 		return 0;
 	if (place_is(place, FILE_STACKS) && may_have_processes(session))
 		return 0;
-	if (place_is(place, FILE_REPORT)) {
-		const struct report report = file_report(place->file, place->rank);
+	if (place_is_report(place) &&
+	    (pid_is_named(caller->pid, streamers) ||
+	     !(may_fetch(caller->pid) || pid_is_named(caller->pid, copiers)))) {
+		const struct report report = place_report(place);
 
-		return (int64_t)report_known_size(session, &report);
+		return is_events ? 0 : (int64_t)report_known_size(session, &report);
 	}
-	if (is_events && (pid_is_named(caller->pid, streamers) ||
-			  (!may_fetch(caller->pid) && nodes_hold_events(session->nodes))))
+	if (place->file->has_gist && pid_is_named(caller->pid, listers))
+		return size_with_kept_gist(place);
+	if (is_events && !place->window.kind &&
+	    (pid_is_named(caller->pid, streamers) ||
+	     (!may_fetch(caller->pid) && nodes_hold_events(session->nodes))))
 		return 0;
 
 	const int error = content_open(&content, place, caller, &why);
 
+	/* It is for the open to say that a report cannot be made. */
 	if (error)
-		return error;
+		return place_is_report(place) && error != -ECANCELED ? 0 : error;
 
 	const int64_t size = is_events && pid_is_named(caller->pid, listers)
 				     ? content_size_if_quick(content)

@@ -11,6 +11,7 @@
 #include "fs/daemon/files/registry.h"
 #include "fs/daemon/ingest/recorder.h"
 #include "fs/daemon/session/access.h"
+#include "fs/daemon/session/log.h"
 #include "lib/abi/clock.h"
 #include "lib/base/io.h"
 #include "lib/base/memory.h"
@@ -22,6 +23,9 @@
 #define NUMBER_MASK ((UINT32_C(1) << ROW_SHIFT) - 1)
 #define ROW_MASK ((UINT32_C(1) << (KIND_SHIFT - ROW_SHIFT)) - 1)
 #define KIND_MASK ((UINT32_C(1) << (SERIAL_SHIFT - KIND_SHIFT)) - 1)
+
+/* In an inode, this bit of the row says that the number is a window's, which holds the rank. */
+#define ROW_IN_WINDOW ((ROW_MASK + 1) / 2)
 
 void place_release(struct place *place)
 {
@@ -40,7 +44,25 @@ bool place_is_folder(const struct place *place)
 	if (place->kind == PLACE_EXPORTED)
 		return S_ISDIR(place->exported->found.st_mode);
 	return place->kind != PLACE_FILE || place_is(place, FILE_RANK_FOLDER) ||
-	       place_is(place, FILE_EXPORT_FOLDER);
+	       place_is(place, FILE_EXPORT_FOLDER) || place_is(place, FILE_WINDOW_FOLDER);
+}
+
+bool place_is_report(const struct place *place)
+{
+	return place_is(place, FILE_REPORT) || (place->window.kind && !place_is_folder(place));
+}
+
+struct report place_report(const struct place *place)
+{
+	const struct session_file *file = place->file;
+	struct report report = {file->name,	file->of_events,
+				WHOLE_SESSION,	place->argument,
+				place->window,	file->of_totals,
+				file->has_gist, .parts = file->of_events ? file->parts : 0};
+
+	if (place->rank != ALL_RANKS)
+		report.window.ranks = (struct rank_set){1, {{place->rank, place->rank}}};
+	return report;
 }
 
 static uint64_t lasting_inode(const struct place *place)
@@ -49,9 +71,15 @@ static uint64_t lasting_inode(const struct place *place)
 		return ROOT_INODE;
 
 	const uint64_t row =
-		place->kind == PLACE_FILE ? (uint64_t)(place->file - session_files) : 0;
-	const uint32_t number = place->kind == PLACE_EXPORTED ? place->exported->number
-							      : (uint32_t)(place->rank + 1);
+		(place->kind == PLACE_FILE ? (uint64_t)(place->file - session_files) : 0) |
+		(place->window.kind ? ROW_IN_WINDOW : 0);
+	uint32_t number = place->kind == PLACE_EXPORTED ? place->exported->number
+							: (uint32_t)(place->rank + 1);
+
+	if (place->window.kind)
+		number =
+			inodes_window_number(place->session->inodes,
+					     &(struct numbered_window){place->window, place->rank});
 
 	return (uint64_t)place->session->serial << SERIAL_SHIFT |
 	       (uint64_t)place->kind << KIND_SHIFT | row << ROW_SHIFT | number;
@@ -76,10 +104,21 @@ int place_from_inode(struct place *place, uint64_t inode)
 	if (!place->session)
 		return -ENOENT;
 	place->kind = (enum place_kind)(inode >> KIND_SHIFT & KIND_MASK);
-	place->file = &session_files[inode >> ROW_SHIFT & ROW_MASK];
+	place->file = &session_files[inode >> ROW_SHIFT & (ROW_IN_WINDOW - 1)];
 	place->rank = place_is(place, FILE_CONTROL) ? ALL_RANKS : (int32_t)number - 1;
 	if (place->kind == PLACE_EXPORTED)
 		place->exported = inodes_exported(place->session->inodes, number);
+	if (!(inode >> ROW_SHIFT & ROW_IN_WINDOW))
+		return 0;
+
+	struct numbered_window window;
+
+	if (!inodes_window(place->session->inodes, number, &window)) {
+		place_release(place);
+		return -ENOENT;
+	}
+	place->window = window.name;
+	place->rank = window.rank;
 	return 0;
 }
 
@@ -166,7 +205,8 @@ static void list_ranks(const struct place *folder, place_visitor *visit, void *c
 			continue;
 		snprintf(name, sizeof(name), "%d", ranks[i]);
 		visit(context, name,
-		      &(struct place){PLACE_RANK, folder->session, .rank = ranks[i]});
+		      &(struct place){PLACE_RANK, folder->session, .rank = ranks[i],
+				      .window = folder->window});
 	}
 	free(ranks);
 }
@@ -187,20 +227,45 @@ static void list_exports(const struct place *folder, place_visitor *visit, void 
 	listing_free(&listing);
 }
 
+static bool folder_has(const struct place *folder, const struct session_file *file)
+{
+	if (folder->kind == PLACE_RANK)
+		return file->is_per_rank;
+	return folder->kind == PLACE_SESSION ||
+	       (folder->kind == PLACE_WINDOW && file_is_in_windows(file));
+}
+
 /* Of any folder within a session. */
-static void list_children(const struct place *folder, place_visitor *visit, void *context)
+static void list_children(const struct place *folder, bool with_unlisted, place_visitor *visit,
+			  void *context)
 {
 	if (holds_exports(folder)) {
 		list_exports(folder, visit, context);
 	} else if (place_is(folder, FILE_RANK_FOLDER)) {
 		list_ranks(folder, visit, context);
 	} else {
-		for (size_t i = 0; i < session_file_count; i++)
-			if (folder->kind == PLACE_SESSION || session_files[i].is_per_rank)
-				visit(context, session_files[i].name,
-				      &(struct place){PLACE_FILE, folder->session,
-						      &session_files[i], .rank = folder->rank});
+		for (const struct session_file *file = session_files;
+		     file < session_files + session_file_count; file++)
+			if (folder_has(folder, file) && (with_unlisted || !file->is_unlisted))
+				visit(context, file->name,
+				      &(struct place){PLACE_FILE, folder->session, file,
+						      .rank = folder->rank,
+						      .window = folder->window});
 	}
+}
+
+/* Through the mount only the log can give the reason, but a shell also looks for such as .git. */
+static int enter_window(struct place *place, const char *name, struct failure *why)
+{
+	struct place window = {PLACE_WINDOW, place->session, .rank = ALL_RANKS};
+
+	if (!window_name_parse(window_kind_named(place->file->name), name, &window.window, why)) {
+		*place = window;
+		return 0;
+	}
+	if (strpbrk(name, "0123456789"))
+		log_line(place->session->log, "%s", why->text);
+	return -EINVAL;
 }
 
 static int check_folder(const struct place *folder, const struct caller *caller, enum right right,
@@ -219,7 +284,7 @@ int place_list(const struct place *folder, const struct caller *caller, place_vi
 	if (error)
 		return error;
 	if (folder->kind != PLACE_ROOT) {
-		list_children(folder, visit, context);
+		list_children(folder, false, visit, context);
 		return 0;
 	}
 
@@ -253,6 +318,8 @@ int place_descend(struct place *place, const char *name, const struct caller *ca
 
 	if (error)
 		return error;
+	if (place_is(place, FILE_WINDOW_FOLDER))
+		return enter_window(place, name, why);
 	if (place->kind == PLACE_ROOT) {
 		search.found = (struct place){PLACE_SESSION, .rank = ALL_RANKS};
 		error = registry_open(&search.found.session, name, why);
@@ -261,10 +328,15 @@ int place_descend(struct place *place, const char *name, const struct caller *ca
 					      .exported = find_exported(place, name)};
 		error = search.found.exported ? 0 : -ENOENT;
 	} else {
-		list_children(place, match_name, &search);
+		list_children(place, true, match_name, &search);
 		error = search.found.session ? 0 : -ENOENT;
 	}
-	if (error && place->kind != PLACE_ROOT)
+	if (error && place->kind == PLACE_WINDOW)
+		failure_set(
+			why,
+			"a window has no '%.100s': `gputrace ls last/1s` lists a window's files",
+			name);
+	else if (error && place->kind != PLACE_ROOT)
 		failure_set(
 			why,
 			"session '%s' has no '%.100s' there: `gputrace cat help` lists its files",

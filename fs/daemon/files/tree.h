@@ -11,9 +11,10 @@
 enum place_kind {
 	PLACE_ROOT,
 	PLACE_SESSION,
-	PLACE_FILE,	/* a row of the file table, perhaps within rank/N/ */
+	PLACE_FILE,	/* a row of the file table, perhaps within a window or rank/N/ */
 	PLACE_RANK,	/* rank/N/ itself */
 	PLACE_EXPORTED, /* a real file or folder below export/ */
+	PLACE_WINDOW,	/* such as last/30s/ itself */
 };
 
 /* It holds a reference to its session. A zeroed place is the root. */
@@ -23,6 +24,8 @@ struct place {
 	const struct session_file *file;
 	int32_t rank;			 /* or ALL_RANKS */
 	const struct exported *exported; /* lasts as long as the session */
+	struct window_name window;	 /* that it is, or is in */
+	const char *argument;		 /* for a report, or NULL */
 };
 
 #define ROOT_INODE 1
@@ -31,7 +34,11 @@ void place_release(struct place *place);
 bool place_is_folder(const struct place *place);
 bool place_is(const struct place *place, enum file_kind kind);
 
-/* Inode numbers need no table, and so no forgetting. Returns 0, or -ENOENT once it is removed. */
+/* Whether it is a file that a task makes from events as it is opened. */
+bool place_is_report(const struct place *place);
+struct report place_report(const struct place *place);
+
+/* Inode numbers need no forgetting. Returns 0, or -ENOENT once it is removed. */
 uint64_t place_inode(const struct place *place);
 int place_from_inode(struct place *place, uint64_t inode);
 

@@ -10,6 +10,7 @@ struct running_totals {
 	struct summary *summary;
 	char *path;
 	uint64_t saved_sequence;
+	bool has_new_steps;
 	bool has_reported_folding;
 	struct log *log;
 };
@@ -74,9 +75,25 @@ int totals_catch_up(struct running_totals *totals, struct store *store, struct s
 
 void totals_save(struct running_totals *totals, struct store_cursor end)
 {
-	if (end.sequence != totals->saved_sequence &&
-	    !checkpoint_write(totals->path, totals->summary, end))
-		totals->saved_sequence = end.sequence;
+	if ((end.sequence == totals->saved_sequence && !totals->has_new_steps) ||
+	    checkpoint_write(totals->path, totals->summary, end))
+		return;
+	totals->saved_sequence = end.sequence;
+	totals->has_new_steps = false;
+}
+
+/* Through the stored form, which holds no name of the other's pool. */
+void totals_replace_steps(struct running_totals *totals, const struct pace *pace)
+{
+	SCOPED_BUFFER bytes = {0};
+
+	pace_put(&bytes, pace);
+
+	struct reader in = reader_of(bytes.data, bytes.size);
+
+	pace_free(&totals->summary->pace);
+	pace_merge(&totals->summary->pace, &in, 0);
+	totals->has_new_steps = true;
 }
 
 uint64_t totals_saved_sequence(const struct running_totals *totals)

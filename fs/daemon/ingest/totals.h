@@ -22,6 +22,9 @@ int totals_catch_up(struct running_totals *totals, struct store *store, struct s
 void totals_save(struct running_totals *totals, struct store_cursor end);
 uint64_t totals_saved_sequence(const struct running_totals *totals);
 
+/* The next totals_save saves them, wherever the store ends. */
+void totals_replace_steps(struct running_totals *totals, const struct pace *pace);
+
 /* Says in the log, once, that communicators have passed their limit. */
 void totals_report_folding(struct running_totals *totals);
 

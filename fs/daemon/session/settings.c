@@ -92,6 +92,9 @@ void settings_apply(struct settings *settings, const struct command *command)
 			values->sampling.until_ns =
 				ts_now(settings->epoch) + command->sample.duration_ns;
 		break;
+	case COMMAND_STEP:
+		snprintf(values->step, sizeof(values->step), "%s", command->step);
+		break;
 	case COMMAND_DELAY:
 	case COMMAND_FAIL:
 		rule = command->rule;
@@ -149,6 +152,8 @@ void settings_format(const struct settings *settings, struct buffer *out)
 	format_keep_command(out, settings->values.keep);
 	buffer_putc(out, '\n');
 	settings_format_sampling(settings, out);
+	if (*settings->values.step)
+		buffer_printf(out, "step %s\n", settings->values.step);
 }
 
 static uint64_t total_fired(const struct rules *rules)

@@ -75,6 +75,7 @@ int serve_cat(struct request *request)
 	struct place place;
 	int error = find_place(request, &place);
 
+	place.argument = request->arguments[1];
 	if (!error)
 		error = content_open(&content, &place, &request->caller, &request->why);
 	place_release(&place);

@@ -189,14 +189,14 @@ bool records_take(struct process *process, struct mapped_ring *ring, uint64_t he
 		.end = first + MIN(written, length + RECORD_MAX_WORDS),
 		.pen = block_pen_begin(encoder, &process->info, RUN_WORDS / RECORD_MIN_WORDS),
 		.summary = summary,
-		.row = summary_process(summary, &process->info),
+		.row = summary_begin_run(summary, &process->info),
 	};
 	size_t count = 0;
 
 	while (run.word < first + length && take_frequent_record(&run))
 		count++;
 	block_pen_end(&run.pen, count);
-	summary_end_run(summary, count, run.pen.last_ns);
+	summary_end_run(summary, count, run.pen.last_ns, true);
 	ring->taken += (uint64_t)(run.word - first);
 	return count != 0;
 }
