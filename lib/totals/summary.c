@@ -8,7 +8,6 @@ struct summary *summary_new(void)
 {
 	struct summary *summary = must_calloc(1, sizeof(*summary));
 
-	summary->stragglers = stragglers_new(&summary->names);
 	summary->row_limit = LIMIT_TABLE_ROWS;
 	return summary;
 }
@@ -24,7 +23,6 @@ void summary_free(struct summary *summary)
 		free(((struct process_row *)summary->processes.values[i])->positions);
 	map_free(&summary->processes);
 	map_free(&summary->row_ranks);
-	stragglers_free(summary->stragglers);
 	pace_free(&summary->pace);
 	comms_free(&summary->comms);
 	name_pool_free(&summary->names);

@@ -3,10 +3,10 @@
 
 #include "lib/steps/pace.h"
 #include "lib/store/block_decode.h"
+#include "lib/store/name_pool.h"
 #include "lib/totals/comms.h"
 #include "lib/totals/histogram.h"
 #include "lib/totals/process_state.h"
-#include "lib/totals/stragglers.h"
 
 /* Stored on disk: append, never reorder. The comments say what a key's `detail` is. */
 enum summary_table {
@@ -27,13 +27,13 @@ enum summary_table {
 #define PART_TABLE(table) (1U << (table))
 enum summary_part {
 	PART_PROCESSES = 1 << 16,
-	PART_STRAGGLERS = 1 << 17,
+	PART_RETIRED = 1 << 17, /* format 1 kept who reached collectives last */
 	PART_POSITIONS = 1 << 18,
 	PART_ROSTER = 1 << 19,
 	PART_PLACED_SENDS = 1 << 20,
 	PART_MEMBERS = 1 << 21,
 	PART_STEPS = 1 << 22,
-	PARTS_ALL = (1 << 23) - 1,
+	PARTS_ALL = (1 << 23) - 1 - PART_RETIRED,
 	/* For merging: a table gets one row for all ranks, which is far cheaper for thousands. */
 	PART_RANKS_TOGETHER = 1 << 23,
 };
@@ -85,7 +85,6 @@ struct summary {
 	struct map processes;		/* of struct process_row, by key */
 	/* For PART_RANKS_TOGETHER, the ranks in each row: a bit for each, by row and rank / 64. */
 	struct map row_ranks;
-	struct stragglers *stragglers;
 	struct comms comms;
 	struct pace pace;
 	uint64_t events, lost;

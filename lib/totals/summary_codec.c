@@ -180,9 +180,7 @@ static void put_section(const struct summary *summary, unsigned number, struct b
 	const struct map *processes = &summary->processes;
 	struct name_writer names = name_writer_for(&summary->names);
 
-	if (part == PART_STRAGGLERS)
-		stragglers_encode(summary->stragglers, out);
-	else if (part == PART_STEPS)
+	if (part == PART_STEPS)
 		pace_put(out, &summary->pace);
 	else if (part == PART_PROCESSES)
 		for (size_t i = 0; i < processes->count; i++)
@@ -208,9 +206,7 @@ static void merge_section(struct summary *summary, unsigned number, unsigned par
 	const unsigned part = 1U << number;
 	struct name_reader names = {.pool = &summary->names};
 
-	if (part == PART_STRAGGLERS)
-		stragglers_merge(summary->stragglers, in, shift_ns);
-	else if (part == PART_STEPS)
+	if (part == PART_STEPS)
 		pace_merge(&summary->pace, in, shift_ns);
 	else if (part == PART_PROCESSES)
 		while (reader_left(in))

@@ -167,8 +167,6 @@ ALWAYS_INLINE void summary_count(struct summary *summary, struct process_row *pr
 		add_traffic(row_of(summary, type, TABLE_FAULTS, event, &name_empty,
 				   fault_detail(field)),
 			    0, event);
-	if (type == EVENT_KERNEL || type == EVENT_COLL)
-		stragglers_add(summary->stragglers, event);
 	if (type == EVENT_CALL || type == EVENT_SEND || type == EVENT_RECV || type == EVENT_COLL)
 		add_call(summary, process, type, event);
 	if (summary->pacer)

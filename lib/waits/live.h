@@ -8,7 +8,7 @@
 
 /*
  * The daemon drains and looks at the pages this often, so ages that it has to observe can be this
- * short. A longer period would also thin out the votes in `stragglers`, and coarsen `keep`.
+ * short. A longer period would also coarsen `keep`.
  */
 #define LIVE_SAMPLE_NS INT64_C(200000000)
 

@@ -187,7 +187,6 @@ void check_views(struct summary *summary)
 	render_ranks(&view, &text);
 	render_graph(&view, &text);
 	render_metrics(&view, &text);
-	render_stragglers(copy->stragglers, &text);
 	check_text(&text);
 	summary_free(copy);
 	summary_free(summary);

@@ -11,7 +11,6 @@
 #include "lib/archive/clock_track.h"
 #include "lib/archive/shift_bounds.h"
 #include "lib/base/memory.h"
-#include "lib/totals/stragglers.h"
 #include "lib/waits/live_codec.h"
 #include "lib/waits/render.h"
 
