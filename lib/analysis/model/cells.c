@@ -81,12 +81,10 @@ static uint32_t place_before_lane(const struct model *model, const struct lane *
 {
 	const struct op *ops = model->ops;
 
-	if (model->extent.has_start)
-		return NONE;
 	for (uint32_t op = lane->first_op + 2; op < lane->end_op; op++)
 		if (ops[op].place == ops[lane->first_op + 1].place)
 			return ops[op - 1].place;
-	return ops[lane->end_op - 1].place;
+	return model->extent.has_start ? NONE : ops[lane->end_op - 1].place;
 }
 
 static void add_point(struct model *model, uint32_t point, uint32_t cell)

@@ -232,7 +232,8 @@ static size_t find_calls(const struct draft *draft, const struct track *track, s
 			call.start = MAX(call.start, calls[count - 1].end);
 		calls[count++] = call;
 	}
-	while (count && calls[count - 1].start >= extent->to_ns)
+	while (count && calls[count - 1].start >= extent->to_ns &&
+	       calls[count - 1].end > extent->to_ns)
 		count--;
 	return count;
 }
