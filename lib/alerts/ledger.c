@@ -75,7 +75,7 @@ static size_t make_way(struct ledger *ledger, enum alert_kind kind)
 	return shown;
 }
 
-/* It takes over the row's texts. */
+/* It takes over the row's texts. Key 0 is the notice of the limit. */
 static bool take_row(struct ledger *ledger, struct ledger_row row)
 {
 	if (ledger_find(ledger, row.kind, row.key)) {
@@ -85,6 +85,10 @@ static bool take_row(struct ledger *ledger, struct ledger_row row)
 
 	const size_t shown = make_way(ledger, row.kind);
 
+	if (!row.key && shown != LEDGER_ROWS_OF_A_KIND) {
+		row_free(&row);
+		return false;
+	}
 	if (ledger->count && row.ts < ledger->rows[ledger->count - 1].ts) {
 		const int64_t later_ns = ledger->rows[ledger->count - 1].ts - row.ts;
 
@@ -92,7 +96,7 @@ static bool take_row(struct ledger *ledger, struct ledger_row row)
 		row.ts += later_ns;
 	}
 	ledger->rows = must_realloc(ledger->rows, ledger->count + 2, sizeof(row));
-	if (shown == LEDGER_ROWS_OF_A_KIND)
+	if (row.key && shown == LEDGER_ROWS_OF_A_KIND)
 		ledger->rows[ledger->count++] = (struct ledger_row){
 			.kind = row.kind,
 			.ts = row.ts,
@@ -101,7 +105,7 @@ static bool take_row(struct ledger *ledger, struct ledger_row row)
 			.text = must_format(
 				"After %d rows of this kind, further ones are left out.",
 				LEDGER_ROWS_OF_A_KIND)};
-	row.is_hidden = shown >= LEDGER_ROWS_OF_A_KIND;
+	row.is_hidden = row.key && shown >= LEDGER_ROWS_OF_A_KIND;
 	ledger->rows[ledger->count++] = row;
 	return true;
 }
@@ -266,11 +270,6 @@ static int merge_row(struct ledger *ledger, struct reader in, enum ledger_rows w
 	if (in.failed) {
 		row_free(&row);
 		return -EBADMSG;
-	}
-	/* Key 0 is the notice of the limit, which this ledger writes for itself. */
-	if (!row.key) {
-		row_free(&row);
-		return 0;
 	}
 	if (!take_row(ledger, row))
 		return 0;

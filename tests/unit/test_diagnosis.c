@@ -14,8 +14,10 @@
 
 #include "lib/abi/clock.h"
 #include "lib/base/memory.h"
+#include "lib/waits/diagnose.h"
 #include "lib/waits/live_codec.h"
 #include "lib/waits/render.h"
+#include "lib/waits/render/hang.h"
 
 #define LONG_NS (2 * NS_PER_S)
 #define LARGE_JOB 8192
@@ -261,6 +263,96 @@ TEST(a_cycle_is_told_apart_from_those_behind_it)
 			    "Likely a wrong order: each receives before it sends.\n"
 			    "Ranks 0,3 have waited up to 2.00 s in MPI_Barrier for ranks 1-2 to "
 			    "enter collective 1 of MPI_COMM_WORLD.\n");
+}
+
+static struct unreceived_send stray;
+
+static void render_with_stray(const struct live_state *live, struct buffer *out)
+{
+	struct map jobs;
+
+	diagnose(live, &jobs);
+	render_verdicts(&jobs, &(struct clues){.unreceived = {&stray, 1}}, out);
+	buffer_printf(out, "SITE %s", telling_site(jobs.values[0], &(struct culprit_frames){0}));
+	diagnosis_free(&jobs);
+}
+
+TEST(a_message_that_nobody_took_shows_the_likely_mistake)
+{
+	new_job(3);
+	receives(1, 0)->site = named("a.c:2");
+	enters(0, "MPI_Barrier");
+	enters(2, "MPI_Barrier");
+	state.processes[0].threads->site = named("a.c:3");
+	add_comm(0, API_MPI, 5, "0-2", 3)->name = named("halo");
+
+	stray = (struct unreceived_send){.sender = 0, .receiver = 1, .tag = 7, .site = "a.c:1"};
+	assert_says(render_with_stray,
+		    "Likely a wrong tag: rank 1 expects a message from rank 0 with tag 0 (a.c:2). "
+		    "Rank 0 sent it a message with tag 7 (a.c:1), which nobody has received.\n");
+	assert_says(render_with_stray, "SITE a.c:2");
+	stray = (struct unreceived_send){.sender = 0, .receiver = 1, .comm = 5};
+	assert_says(render_with_stray,
+		    "wrong communicator: rank 1 expects a message from rank 0 on "
+		    "MPI_COMM_WORLD (a.c:2). Rank 0 sent it a message on communicator halo,");
+	stray = (struct unreceived_send){.sender = 0, .receiver = 2};
+	assert_says(
+		render_with_stray,
+		"wrong peer: rank 1 expects a message from rank 0 (a.c:2). Rank 0 sent rank 2 a");
+	stray = (struct unreceived_send){.sender = 2, .receiver = 1};
+	assert_says(render_with_stray, "Rank 2 sent it a message, which");
+	stray = (struct unreceived_send){.sender = 2, .receiver = 1, .tag = 7};
+	assert_null(strstr(rendered(render_with_stray), "nobody has received"));
+	stray = (struct unreceived_send){.job = 1, .sender = 0, .receiver = 1, .tag = 7};
+	assert_null(strstr(rendered(render_with_stray), "nobody has received"));
+}
+
+TEST(no_mistake_is_guessed_behind_a_slow_rank)
+{
+	new_job(2);
+	receives(1, 0);
+	stray = (struct unreceived_send){.sender = 0, .receiver = 1, .tag = 7};
+	assert_null(strstr(rendered(render_with_stray), "Likely"));
+}
+
+TEST(calls_in_flight_show_a_wrong_order_or_root)
+{
+	new_job(2);
+	sends(0, 1);
+	sends(1, 0);
+	assert_says(render_hang, "Likely a wrong order: each sends before it receives.");
+
+	new_job(2);
+	sends(0, 1)->tag = 3;
+	receives(1, 0);
+	assert_says(render_hang,
+		    "wrong tag, or order: rank 1 expects a message from rank 0 with tag 0. "
+		    "Rank 0 is sending it a message with tag 3,");
+
+	new_job(3);
+	for (int rank = 0; rank < 3; rank++) {
+		enters(rank, "MPI_Reduce");
+		state.processes[rank].threads->targets->tag = 1 + (rank == 2);
+	}
+	assert_verdict("blocked by: ranks 2");
+	assert_says(render_hang,
+		    "wrong root: in MPI_Reduce, ranks 0-1 name root 0; rank 2 names root 1.");
+}
+
+TEST(a_communicator_goes_by_its_name_or_its_site)
+{
+	new_job(2);
+
+	struct live_comm *comm = add_comm(0, API_MPI, 123456789012345, "0-1", 2);
+
+	enters(0, "MPI_Barrier");
+	assert_says(render_hang, "collective 1 of the communicator of ranks 0-1.");
+	comm->site = named("grid.c:9");
+	assert_says(render_hang, "collective 1 of the communicator made at grid.c:9.");
+	comm->name = named("(window)");
+	assert_says(render_hang, "collective 1 of the window made at grid.c:9.");
+	comm->name = named("rows\n");
+	assert_says(render_hang, "collective 1 of communicator rows\\n.");
 }
 
 TEST(a_young_cycle_is_not_a_hang)
@@ -828,6 +920,10 @@ int main(int argc, char **argv)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(an_empty_session_has_no_hang),
 		cmocka_unit_test(a_cycle_is_told_apart_from_those_behind_it),
+		cmocka_unit_test(a_message_that_nobody_took_shows_the_likely_mistake),
+		cmocka_unit_test(no_mistake_is_guessed_behind_a_slow_rank),
+		cmocka_unit_test(calls_in_flight_show_a_wrong_order_or_root),
+		cmocka_unit_test(a_communicator_goes_by_its_name_or_its_site),
 		cmocka_unit_test(a_young_cycle_is_not_a_hang),
 		cmocka_unit_test(a_rank_that_stalls_a_moment_later_is_not_blamed),
 		cmocka_unit_test(a_message_under_way_is_no_deadlock),

@@ -2,6 +2,7 @@
  * An MPI job that goes wrong in the way its argument names. It says "ready", begins once the file
  * `go` exists, and where it can end, does so once `end` exists.
  */
+#include <fcntl.h>
 #include <gputrace.h>
 #include <pthread.h>
 #include <signal.h>
@@ -145,6 +146,60 @@ static void listeners(void)
 	largest(0);
 }
 
+static void wrong_tag(void)
+{
+	if (rank == 0)
+		MPI_Send(NULL, 0, MPI_INT, 1, TAG, WORLD); /* sent */
+	if (rank == 1)
+		MPI_Recv(NULL, 0, MPI_INT, 0, TAG + 1, WORLD, MPI_STATUS_IGNORE); /* tag */
+	largest(0);
+}
+
+static __attribute__((noinline)) void lock_twice(void)
+{
+	static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+
+	pthread_mutex_lock(&mutex);
+	pthread_mutex_lock(&mutex); /* lock */
+	pthread_mutex_unlock(&mutex);
+}
+
+static void lock(void)
+{
+	if (rank == 1)
+		lock_twice();
+	largest(0);
+}
+
+/* Rank 0 is as late as in `slow`, but is seen to be at work. */
+static void reading(void)
+{
+	static char input[65536];
+	const int fd = open("/dev/zero", O_RDONLY);
+
+	while (rank == 0 && access("end", F_OK) != 0) {
+		REQUIRE(read(fd, input, sizeof(input)) > 0);
+		usleep(10000);
+	}
+	largest(0);
+}
+
+/* Rank 1 fails as the variable HOW says. */
+static void fails(void)
+{
+	const char *how = getenv("HOW");
+
+	REQUIRE(how);
+	MPI_Barrier(WORLD); /* last call */
+	if (rank == 1 && !strcmp(how, "abort"))
+		MPI_Abort(WORLD, 5); /* abort */
+	if (rank == 1 && !strncmp(how, "exit ", strlen("exit ")))
+		exit((int)strtol(how + strlen("exit "), NULL, 10));
+	if (rank == 1)
+		raise((int)strtol(how, NULL, 10));
+	largest(0);
+}
+
 /* Rank 2 never gets as far as MPI_Init: see main. */
 static void absent(void)
 {
@@ -157,7 +212,8 @@ static const struct scene {
 	{"cycle", cycle},   {"skip", skip}, {"different", different}, {"waitall", waitall},
 	{"kernel", kernel}, {"dead", dead}, {"stopped", stopped},     {"slow", slow},
 	{"shift", shift},   {"busy", busy}, {"straggler", straggler}, {"listeners", listeners},
-	{"absent", absent},
+	{"absent", absent}, {"tag", wrong_tag},   {"lock", lock},	      {"reading", reading},
+	{"fails", fails},
 };
 
 static const struct scene *scene_named(const char *name)
