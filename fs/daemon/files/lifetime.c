@@ -23,6 +23,7 @@
 #include "fs/daemon/session/daemon.h"
 #include "fs/daemon/session/rules.h"
 #include "fs/daemon/session/settings.h"
+#include "fs/daemon/watch/hang.h"
 #include "fs/daemon/watch/watcher.h"
 #include "lib/base/io.h"
 #include "lib/base/memory.h"
@@ -93,6 +94,7 @@ static int open_parts(struct session *session, struct failure *why)
 	session->sampler = sampler_new(session);
 	session->collector = collector_new(session, run_agent_command, session);
 	session->nodes = nodes_load(session);
+	session->culprit_stacks = culprit_stacks_new();
 	session->watcher = watcher_new(session);
 	session->inodes = inodes_new();
 	session->reports = reports_new();
@@ -177,6 +179,7 @@ void session_release(struct session *session)
 		watcher_free(session->watcher);
 		collector_free(session->collector);
 		sampler_free(session->sampler);
+		culprit_stacks_free(session->culprit_stacks);
 		inodes_free(session->inodes);
 		reports_free(session->reports);
 		if (session->nodes)

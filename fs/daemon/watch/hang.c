@@ -1,6 +1,7 @@
 #include "fs/daemon/watch/hang.h"
 
 #include "fs/daemon/cluster/nodes.h"
+#include "fs/daemon/cluster/stacks.h"
 #include "fs/daemon/cluster/view.h"
 #include "fs/daemon/session/alerts.h"
 #include "lib/base/memory.h"
@@ -8,24 +9,116 @@
 #include "lib/waits/diagnose.h"
 #include "lib/waits/render/hang.h"
 
+#define CULPRITS_LIMIT_NS (2 * NS_PER_S)
+/* Less than a new stall takes to show, so the stacks are never those of an earlier one. */
+#define CULPRITS_KEPT_NS NS_PER_S
+#define POSTMORTEM_LIMIT_NS (15 * NS_PER_S)
+
+struct culprit_stacks {
+	pthread_mutex_t lock; /* guards the rest, and is held while they are read; outermost */
+	struct rank_set ranks;
+	struct stack_set set;
+	int64_t stale_ns; /* CLOCK_MONOTONIC */
+};
+
+struct culprit_stacks *culprit_stacks_new(void)
+{
+	struct culprit_stacks *kept = must_calloc(1, sizeof(*kept));
+
+	pthread_mutex_init(&kept->lock, NULL);
+	return kept;
+}
+
+void culprit_stacks_free(struct culprit_stacks *kept)
+{
+	stacks_free(&kept->set);
+	pthread_mutex_destroy(&kept->lock);
+	free(kept);
+}
+
+static void fill_frames(struct own_frames *own, const struct stack_set *stacks)
+{
+	struct stack_frame frames[FRAMES_SHOWN];
+
+	/* What stands for a device's queue has no stack. */
+	own->depth = stacks_own_frames(stacks, own->key, own->tid, frames, FRAMES_SHOWN)
+			     ?: stacks_own_frames(stacks, own->key, 0, frames, FRAMES_SHOWN);
+	for (size_t i = 0; i < own->depth; i++) {
+		own->frames[i].function = frames[i].function;
+		own->frames[i].place = frames[i].place;
+	}
+}
+
+static void fill_clues(struct session *session, struct clues *clues, const struct stack_set *stacks)
+{
+	(void)session;
+	for (size_t i = 0; i < clues->frames.count; i++)
+		fill_frames(&clues->frames.threads[i], stacks);
+}
+
 static void clues_free(struct clues *clues)
 {
 	free(clues->frames.threads);
 	free(clues->unreceived.sends);
 }
 
+static bool has_time(const struct caller *caller, int thousandths)
+{
+	(void)thousandths;
+	return monotonic_ns() < *(const int64_t *)caller->context;
+}
+
+/* With no rights of its own, so each process is read as its user. What comes too late is missing.
+ */
+static void read_stacks(struct session *session, const struct rank_set *ranks, int64_t limit_ns,
+			struct stack_set *stacks)
+{
+	int64_t deadline_ns = monotonic_ns() + limit_ns;
+	const struct caller nobody = {(uid_t)-1, (gid_t)-1, .progress = has_time,
+				      .context = &deadline_ns};
+
+	nodes_stacks(session->nodes, &nobody, ranks, stacks);
+}
+
+/* With the lock. */
+static void read_culprits(struct session *session, const struct culprit_frames *wanted)
+{
+	struct culprit_stacks *kept = session->culprit_stacks;
+	struct rank_set ranks = {0};
+
+	for (; ranks.count < wanted->count && ranks.count < RANK_SET_RANGES; ranks.count++)
+		ranks.ranges[ranks.count].first = ranks.ranges[ranks.count].last =
+			wanted->threads[ranks.count].rank;
+	if (!memcmp(&ranks, &kept->ranks, sizeof(ranks)) && monotonic_ns() < kept->stale_ns)
+		return;
+	stacks_free(&kept->set);
+	kept->set = (struct stack_set){0};
+	kept->ranks = ranks;
+	if (ranks.count)
+		read_stacks(session, &ranks, CULPRITS_LIMIT_NS, &kept->set);
+	kept->stale_ns = monotonic_ns() + CULPRITS_KEPT_NS;
+}
+
 void hang_render(struct session *session, struct buffer *out)
 {
+	struct culprit_stacks *kept = session->culprit_stacks;
 	struct live_state state = {0};
 	struct clues clues = {0};
 	struct map jobs;
+	bool has_verdict = false;
 
 	nodes_live(session->nodes, &state);
 	diagnose(&state, &jobs);
 	for (size_t i = 0; i < jobs.count; i++) {
+		has_verdict |= ((struct job *)jobs.values[i])->verdict != ROLE_NONE;
 		want_frames(jobs.values[i], &clues.frames);
 	}
+	pthread_mutex_lock(&kept->lock);
+	read_culprits(session, &clues.frames);
+	if (has_verdict)
+		fill_clues(session, &clues, &kept->set);
 	render_verdicts(&jobs, &clues, out);
+	pthread_mutex_unlock(&kept->lock);
 	nodes_add_caveat(session->nodes, out);
 	clues_free(&clues);
 	diagnosis_free(&jobs);
@@ -37,15 +130,19 @@ static void raise_hang(struct session *session, struct job *job, struct alert al
 {
 	SCOPED_BUFFER story = {0}, text = {0};
 	SCOPED int32_t *ranks = NULL;
+	struct stack_set stacks = {0};
 	struct clues clues = {0};
 
 	want_frames(job, &clues.frames);
+	read_stacks(session, NULL, POSTMORTEM_LIMIT_NS, &stacks);
+	fill_clues(session, &clues, &stacks);
 	render_verdict(job, &clues, &story);
 	nodes_add_caveat(session->nodes, &story);
 	if (!knows_culprits && job->verdict != ROLE_STALLED)
 		buffer_puts(&text, "The cause may lie with ranks that are not seen here. ");
 	alert_text_of_lines(&text, buffer_text(&story));
 	buffer_putc(&story, '\n');
+	stacks_render(&stacks, &story);
 	for (size_t i = 0; knows_culprits && i < job->actor_count; i++)
 		if (job->actors[i]->role == job->verdict)
 			*ARRAY_PUSH(ranks, alert.rank_count) = job->actors[i]->rank;
@@ -55,6 +152,7 @@ static void raise_hang(struct session *session, struct job *job, struct alert al
 	alert.postmortem = buffer_text(&story);
 	alerts_raise(session->alerts, &alert);
 	clues_free(&clues);
+	stacks_free(&stacks);
 }
 
 void hang_raise(struct session *session, struct job *job, const struct finding *finding,

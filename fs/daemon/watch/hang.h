@@ -5,7 +5,11 @@
 #include "lib/base/buffer.h"
 #include "lib/waits/alarms/vigil.h"
 
-/* Both are called without any lock. */
+/* What `hang` has lately read, so that those who poll it do not keep the job being read. */
+struct culprit_stacks *culprit_stacks_new(void);
+void culprit_stacks_free(struct culprit_stacks *kept);
+
+/* These two are called without any lock. */
 
 /* The `hang` file. */
 void hang_render(struct session *session, struct buffer *out);

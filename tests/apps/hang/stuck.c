@@ -209,10 +209,10 @@ static const struct scene {
 	const char *name;
 	void (*run)(void);
 } scenes[] = {
-	{"cycle", cycle},   {"skip", skip}, {"different", different}, {"waitall", waitall},
-	{"kernel", kernel}, {"dead", dead}, {"stopped", stopped},     {"slow", slow},
-	{"shift", shift},   {"busy", busy}, {"straggler", straggler}, {"listeners", listeners},
-	{"absent", absent}, {"tag", wrong_tag},   {"lock", lock},	      {"reading", reading},
+	{"cycle", cycle},   {"skip", skip},	{"different", different}, {"waitall", waitall},
+	{"kernel", kernel}, {"dead", dead},	{"stopped", stopped},	  {"slow", slow},
+	{"shift", shift},   {"busy", busy},	{"straggler", straggler}, {"listeners", listeners},
+	{"absent", absent}, {"tag", wrong_tag}, {"lock", lock},		  {"reading", reading},
 	{"fails", fails},
 };
 

@@ -145,7 +145,7 @@ def test_the_head_judges_a_job_of_which_each_node_sees_a_part():
         job.expect("ready")
         job.say("-1")
         alone = hosts.spawn([GPUTRACE, "-s", "s1", "launch", NUMBERED], host="c")
-        alone.say("segv")
+        alone.say("pop\nsegv")
         assert waiter(session, "hang").finish().split()[1:3] == ["hang", "1,2"]
         assert re.search(r"^ranks .*2", session.read("postmortem"), re.M)
 
