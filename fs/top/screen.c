@@ -19,6 +19,7 @@
 #define BAR_WIDTH 20
 #define MOST_HANG_LINES 3
 #define MOST_ALERT_LINES 3
+#define LINES_FOR_ALERTS 12
 
 struct frame {
 	const struct watch *watch;
@@ -100,7 +101,7 @@ static void draw_alerts(struct frame *frame)
 	const size_t room = LINES < 20 ? 1 : MOST_ALERT_LINES;
 	size_t count = 0;
 
-	for (char *rest = text; alert_cells_read(&rest, &row);)
+	for (char *rest = text; LINES >= LINES_FOR_ALERTS && alert_cells_read(&rest, &row);)
 		latest[count++ % room] = row;
 	for (size_t i = count > room ? count - room : 0; i < count; i++) {
 		row = latest[i % room];

@@ -1,5 +1,7 @@
 #include "fs/daemon/watch/hang.h"
 
+#include <string.h>
+
 #include "fs/daemon/cluster/nodes.h"
 #include "fs/daemon/cluster/stacks.h"
 #include "fs/daemon/cluster/view.h"
@@ -46,6 +48,9 @@ static void fill_frames(struct own_frames *own, const struct stack_set *stacks)
 	for (size_t i = 0; i < own->depth; i++) {
 		own->frames[i].function = frames[i].function;
 		own->frames[i].place = frames[i].place;
+		/* What calls it is the same in every program. */
+		if (!strcmp(frames[i].function->text, "main"))
+			own->depth = i + 1;
 	}
 }
 

@@ -101,7 +101,9 @@ static bool is_failed_rank(const struct live_process *process)
 static int64_t failed_ago(const struct live_process *process)
 {
 	return process->ended_ns +
-	       (failing_of(process) == FAILING_ABORT ? last_call_of(process)->age_ns : 0);
+	       (failing_of(process) == FAILING_ABORT
+			? clamp(last_call_of(process)->age_ns, 0, DEATH_SETTLES_NS)
+			: 0);
 }
 
 /* How long after `first` the other ended. */

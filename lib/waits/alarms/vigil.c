@@ -51,9 +51,11 @@ static void watch_io(struct vigil *vigil, const struct job *job, bool is_new, in
 	for (size_t i = 0; i < job->process_count; i++)
 		if (job->actors[i]->role == ROLE_CULPRIT)
 			bytes += job->actors[i]->process->io_bytes;
-	vigil->is_busy_with_io = !is_new && bytes > vigil->io_bytes &&
-				 (bytes - vigil->io_bytes) / BUSY_BYTES_PER_S >=
-					 (uint64_t)((now - vigil->io_ns) / NS_PER_S);
+	if (is_new)
+		vigil->busy_until_ns = 0;
+	else if (bytes > vigil->io_bytes && (bytes - vigil->io_bytes) / BUSY_BYTES_PER_S >=
+						    (uint64_t)((now - vigil->io_ns) / NS_PER_S))
+		vigil->busy_until_ns = now + HANG_PATIENCE_NS;
 	vigil->io_bytes = bytes;
 	vigil->io_ns = now;
 }
@@ -125,15 +127,17 @@ static struct signs read_signs(const struct job *job)
 	return signs;
 }
 
-static int64_t patience_for(const struct vigil *vigil, const struct job *job, struct signs signs)
+static int64_t patience_for(const struct vigil *vigil, const struct job *job, struct signs signs,
+			    int64_t now)
 {
+	const bool is_busy_with_io = now < vigil->busy_until_ns;
 	const bool seems_healthy =
 		signs.all_may_be_slow &&
-		(signs.all_keep_calling || vigil->is_busy_with_io || !signs.holds_up_others);
+		(signs.all_keep_calling || is_busy_with_io || !signs.holds_up_others);
 
 	if (!knows_culprits(job))
 		return HANG_LONG_PATIENCE_NS;
-	if (signs.is_starting && !vigil->is_busy_with_io)
+	if (signs.is_starting && !is_busy_with_io)
 		return HANG_STARTING_PATIENCE_NS;
 	return seems_healthy ? HANG_LONG_PATIENCE_NS : HANG_PATIENCE_NS;
 }
@@ -153,7 +157,7 @@ static struct finding judge_verdict(const struct vigil *vigil, const struct job 
 	int64_t longest_cleared_ns = 0;
 	unsigned round = 0;
 
-	if (MIN(now - vigil->verdict_ns, lasted_ns) < patience_for(vigil, job, signs))
+	if (MIN(now - vigil->verdict_ns, lasted_ns) < patience_for(vigil, job, signs, now))
 		return nothing;
 	for (const struct ledger_row *row;
 	     (row = ledger_find(ledger, ALERT_HANG, key_of_round(vigil->verdict, round)));

@@ -16,7 +16,7 @@ struct vigil {
 	int64_t verdict_ns;
 	uint64_t io_bytes; /* of the culprits, at `io_ns` */
 	int64_t io_ns;
-	bool is_busy_with_io;
+	int64_t busy_until_ns; /* input comes in bursts, so each counts for a while */
 	bool has_begun, has_seen_verdict;
 	int64_t began_ns;
 	size_t seen_ranks, failures; /* at the latest verdict */

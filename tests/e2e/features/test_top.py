@@ -8,6 +8,7 @@ import signal
 import pytest
 
 from harness import GPUTRACE, mpirun, wait_until
+from numbered import Numbered
 from solver import HEAT, HEAT_ENV, launch_solver
 
 TIME = r"[\d.]+ [num]?s"
@@ -48,6 +49,11 @@ def top(node, session):
     terminal = Terminal(node, GPUTRACE, "-s", session.name, "top", "-d", "50ms")
     yield terminal
     terminal.tmux("kill-server")
+
+
+def test_top_shows_alerts(session, top):
+    Numbered.launch(session).job.say("segv")
+    top.shows(r"^alert 1: died.*: Rank 0 \(pid \d+ on \S+\) died")
 
 
 def test_top_follows_a_job(node, session, top):
