@@ -3,10 +3,10 @@
 #include <unistd.h>
 
 #include "fs/inspect/python/codes.h"
-#include "fs/inspect/python/lines.h"
-#include "fs/inspect/python/names.h"
 #include "fs/inspect/python/python.h"
 #include "fs/inspect/python/threads.h"
+#include "lib/abi/python/lines.h"
+#include "lib/abi/python/names.h"
 #include "lib/base/memory.h"
 #include "tests/unit/chance.h"
 #include "tests/unit/unit.h"

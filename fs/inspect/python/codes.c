@@ -1,7 +1,7 @@
 #include "fs/inspect/python/codes.h"
 
-#include "fs/inspect/python/lines.h"
-#include "fs/inspect/python/names.h"
+#include "lib/abi/python/lines.h"
+#include "lib/abi/python/names.h"
 #include "lib/base/memory.h"
 
 #define TEXT_CHARACTERS_MAX 4096       /* the rest is cut off */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fs/inspect/procfs.h"
-#include "fs/inspect/python/layout.h"
+#include "lib/abi/python/layout.h"
 
 struct interpreter {
 	pid_t pid;

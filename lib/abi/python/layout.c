@@ -1,4 +1,4 @@
-#include "fs/inspect/python/layout.h"
+#include "lib/abi/python/layout.h"
 
 #include <errno.h>
 

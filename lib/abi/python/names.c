@@ -1,4 +1,4 @@
-#include "fs/inspect/python/names.h"
+#include "lib/abi/python/names.h"
 
 #include <stdint.h>
 #include <string.h>

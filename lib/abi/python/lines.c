@@ -1,4 +1,4 @@
-#include "fs/inspect/python/lines.h"
+#include "lib/abi/python/lines.h"
 
 #include <stdbool.h>
 
