@@ -213,6 +213,7 @@ enum name_kind {
 	NAME_OBJECT,
 	NAME_PLACE,
 	NAME_SITED,
+	NAME_LINE,
 };
 /* How a note begins that tells of activity which cannot be traced. */
 #define UNSEEN_NOTE "unseen: "

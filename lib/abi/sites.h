@@ -1,11 +1,13 @@
 /*
  * How an agent says where a call came from. A site travels in a name's id, so whatever holds a name
- * holds its site at no further cost. Three kinds of entry in the name log build such an id; their
+ * holds its site at no further cost. Four kinds of entry in the name log build such an id; their
  * numbers are in hex, with single spaces between.
  *
  *	NAME_OBJECT	IDENTITY BASE PATH, where PATH may be cut short or relative
- *	NAME_PLACE	OBJECT ADDRESS ...: return addresses, innermost first, as the files have
- *them NAME_SITED	NAME PLACE
+ *	NAME_PLACE	OBJECT ADDRESS ... [LINE]: return addresses, innermost first, as the files
+ *			have them; and a script's line, for the case that none is the program's own
+ *	NAME_LINE	FILE:NUMBER/FUNCTION, of a script
+ *	NAME_SITED	NAME PLACE, or NAME LINE
  *
  * Only symbols can tell which of a place's frames is the program's own, so the daemon answers in
  * the page. From then on the agent looks no further than that frame.

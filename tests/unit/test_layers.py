@@ -27,6 +27,7 @@ PARTS = """
 
     agent/core/base agent/core/session agent/core/sites agent/core
     agent/hook agent/faults agent/markers agent/timing
+    agent/python
     agent/mpi agent/opencl agent/cuda agent/nvtx agent/nccl agent/hip agent/hsa agent/roctx
     agent/cnrt agent/attach
 """.split()

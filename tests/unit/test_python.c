@@ -25,7 +25,7 @@ const struct interpreter *python_interpreter(const struct python *python)
 
 static void use_version(unsigned minor)
 {
-	struct failure why;
+	static const uint64_t runtime[RUNTIME_WORDS];
 
 	interpreter = (struct interpreter){.pid = getpid(),
 					   .code_type = 0xc0de,
@@ -33,32 +33,30 @@ static void use_version(unsigned minor)
 					   .end = 0x2000,
 					   .loop_start = LOOP,
 					   .loop_end = LOOP + 1};
-	assert_int_equal(layout_find(&interpreter.layout, 0x030000f0 | minor << 16, 0, 0, &why), 0);
+	assert_int_equal(layout_find(&interpreter.layout, 0x030000f0 | minor << 16, runtime),
+			 LAYOUT_FOUND);
 }
 
-TEST(an_unknown_version_is_named)
+TEST(an_unknown_version_is_refused)
 {
-	uint64_t words[128] = {0, 0x030d01f0};
+	uint64_t words[RUNTIME_WORDS] = {0, 0x030d01f0};
 	struct layout layout;
-	struct failure why;
 
-	assert_true(layout_find(&layout, 0x036300f0, 0, 0, &why));
-	assert_string_equal(why.text, "it runs Python 3.99, and gputrace reads 3.9 to 3.14");
-	assert_true(layout_find(&layout, 0x030e00b1, 0, 0, &why));
-	assert_non_null(strstr(why.text, "a preview of Python 3.14"));
 	memcpy(words, "xdebugpy", 8);
 	memset(words + 3, 0x7f, sizeof(words) - 24);
-	assert_true(layout_find(&layout, words[1], getpid(), (uint64_t)words, &why));
-	assert_non_null(strstr(why.text, "does not describe its structures"));
+	assert_int_equal(layout_find(&layout, 0x036300f0, words), LAYOUT_OF_OTHER_VERSION);
+	assert_int_equal(layout_find(&layout, 0x030e00b1, words), LAYOUT_OF_PREVIEW);
+	assert_int_equal(layout_find(&layout, 0x030b00c1, words), LAYOUT_FOUND);
+	assert_int_equal(layout_find(&layout, words[1], words), LAYOUT_UNUSUAL);
 }
 
 TEST(a_str_becomes_utf8_or_a_file_s_bytes)
 {
 	const uint32_t points[] = {'a', 0xe9, 0x95a2, 0x1f40d, 0xdcff, 0xd800, 0, 0x110000};
-	SCOPED_BUFFER out = {0};
+	char out[COUNT_OF(points) * UTF8_BYTES_MAX + 1];
 
-	name_to_utf8(&out, points, COUNT_OF(points), 4);
-	assert_string_equal(buffer_text(&out), "aé関🐍\xff\ufffd\ufffd\ufffd");
+	name_to_utf8(out, points, COUNT_OF(points), 4);
+	assert_string_equal(out, "aé関🐍\xff\ufffd\ufffd\ufffd");
 }
 
 TEST(libraries_are_not_the_user_s_own)
@@ -70,6 +68,8 @@ TEST(libraries_are_not_the_user_s_own)
 	assert_false(name_is_own_file("/usr/lib64/python3.9/asyncio/events.py"));
 	assert_false(name_is_own_file("/opt/conda/lib/python3.14t/threading.py"));
 	assert_false(name_is_own_file("/usr/lib/python3/dist-packages/mpi4py/run.py"));
+	assert_false(name_is_own_file("/opt/env/bin/torchrun"));
+	assert_false(name_is_own_file("<pyopencl invoker>"));
 	assert_false(name_is_own_file("<frozen importlib._bootstrap>"));
 }
 
@@ -293,7 +293,7 @@ TEST(an_embedding_program_keeps_its_own_frames)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(an_unknown_version_is_named),
+		cmocka_unit_test(an_unknown_version_is_refused),
 		cmocka_unit_test(a_str_becomes_utf8_or_a_file_s_bytes),
 		cmocka_unit_test(libraries_are_not_the_user_s_own),
 		cmocka_unit_test(other_code_at_the_same_addresses_is_noticed),

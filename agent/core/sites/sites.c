@@ -3,45 +3,57 @@
 #include "agent/core/base/names.h"
 #include "agent/core/session/link.h"
 #include "agent/core/session/pages.h"
+#include "agent/core/sites/script.h"
 #include "agent/core/sites/stack.h"
 #include "lib/abi/sites.h"
 
 #define STEPS_MAX 128
 
-/*
- * What an entry's key is. With a name for its tag, it is a return address, a place or another
- * name, and the value is the first name with that site.
- */
-enum tag {
-	TAG_CODE = LIMIT_NAMES, /* a return address: it begins a struct code */
-	TAG_PATH,		/* a hash of return addresses; the value is their place */
-	TAG_IMAGE,		/* an image's segments; the value is its name */
-	TAG_USES,		/* a place; the value counts its names */
-};
-
 /* The value of a struct code, unless it is the program's own: then that is its place. */
 #define CODE_UNJUDGED UINT32_MAX
 #define CODE_RUNTIMES (UINT32_MAX - 1)
+#define CODE_INTERPRETERS (UINT32_MAX - 2)
 
 struct code {
 	struct site_entry entry;
 	struct frame_rule rule;
 	uint32_t image;
 	uintptr_t base;
+	struct interpreter *interpreter;
+};
+
+struct known_image {
+	struct site_entry entry;
+	struct interpreter *interpreter; /* or NULL */
 };
 
 /* The frames that may yet prove to be the program's own. */
 struct path {
 	struct code *frames[PLACE_FRAMES];
 	uint32_t count;
+	uint32_t line; /* of the script that they were called from, or NAME_NONE */
 	uint64_t hash;
 };
 
-static uint32_t remember(uintptr_t key, uint32_t tag, uint32_t value)
+struct interpreter *(*agent_find_interpreter)(const struct image *image, const char *path);
+
+/* NULL if the table is full. */
+static const struct known_image *know_image(const struct image *image)
 {
-	if (value != NAME_NONE)
-		site_add(&(struct site_entry){key, tag, value, NULL}, sizeof(struct site_entry));
-	return value;
+	const uintptr_t key = (uintptr_t)image->segments;
+	const struct site_entry *found = site_find(key, TAG_IMAGE);
+
+	if (found)
+		return (const struct known_image *)found;
+
+	struct known_image known = {.entry = {key, TAG_IMAGE, image_name(image), NULL}};
+
+	if (known.entry.value == NAME_NONE)
+		return NULL;
+	if (agent_find_interpreter)
+		known.interpreter =
+			agent_find_interpreter(image, agent_name_text(known.entry.value));
+	return (const struct known_image *)site_add(&known.entry, sizeof(known));
 }
 
 /* NULL if the table is full. Code that was made at run time is the program's, and has no place. */
@@ -55,16 +67,16 @@ static __attribute__((cold, noinline)) struct code *learn_code(uintptr_t address
 		return NULL;
 	hide_from_msan(true);
 	if (image_find(address - 1, &image)) {
-		const uintptr_t key = (uintptr_t)image.segments;
-		const struct site_entry *known = site_find(key, TAG_IMAGE);
 		const bool is_agents = image_bytes_at(&image, (uintptr_t)learn_code);
+		const struct known_image *known = is_agents ? NULL : know_image(&image);
 
-		if (!is_agents)
-			code.image =
-				known ? known->value : remember(key, TAG_IMAGE, image_name(&image));
-		code.entry.value = is_agents	? CODE_RUNTIMES
-				   : code.image ? CODE_UNJUDGED
-						: NAME_NONE;
+		if (is_agents) {
+			code.entry.value = CODE_RUNTIMES;
+		} else if (known) {
+			code.image = known->entry.value;
+			code.interpreter = known->interpreter;
+			code.entry.value = known->interpreter ? CODE_INTERPRETERS : CODE_UNJUDGED;
+		}
 		code.rule = cfi_rule(&image, address);
 		code.base = image.base;
 	}
@@ -84,10 +96,13 @@ static __attribute__((cold, noinline)) uint32_t learn_place(const struct path *p
 	for (uint32_t i = 0; i < path->count; i++)
 		end = write_hex(write_hex(end, path->frames[i]->image),
 				path->frames[i]->entry.key - path->frames[i]->base);
+	if (path->line)
+		end = write_hex(end, path->line);
 	end[-1] = '\0';
 	agent_wrote(text, sizeof(text));
 
-	const uint32_t place = remember(path->hash, TAG_PATH, agent_name_of_kind(NAME_PLACE, text));
+	const uint32_t place =
+		site_remember(path->hash, TAG_PATH, agent_name_of_kind(NAME_PLACE, text));
 
 	/* Calls cost more until the answer comes, and the files may soon be deleted. */
 	if (place)
@@ -104,7 +119,7 @@ static bool has_room(uint32_t place)
 	if (site_table_is_full() || (uses && uses->value > LIMIT_NAMES_AT_SITE))
 		return false;
 	if (!uses)
-		return remember(place, TAG_USES, 1);
+		return site_remember(place, TAG_USES, 1);
 	if (uses->value++ < LIMIT_NAMES_AT_SITE)
 		return true;
 	agent_log("one site has used over %d names; its further names have no site",
@@ -121,7 +136,7 @@ static __attribute__((cold, noinline)) uint32_t learn_sited(uint32_t name, uint3
 	write_hex(write_hex(text, name), place)[-1] = '\0';
 	agent_wrote(text, sizeof(text));
 	if (place && has_room(place))
-		sited = remember(place, name, agent_name_of_kind(NAME_SITED, text));
+		sited = site_remember(place, name, agent_name_of_kind(NAME_SITED, text));
 	errno = saved;
 	return sited ? sited : name;
 }
@@ -135,7 +150,7 @@ static uint32_t sited_at(uint32_t name, uint32_t place, uintptr_t key)
 	if (key != place && sited != name && !site_table_is_full()) {
 		const int saved = errno;
 
-		remember(key, name, sited);
+		site_remember(key, name, sited);
 		errno = saved;
 	}
 	return sited;
@@ -166,12 +181,16 @@ static __attribute__((noinline)) uint32_t sited_by_path(uint32_t name, struct st
 	struct path path;
 
 	path.count = 0;
+	path.line = NAME_NONE;
 	path.hash = 0;
 	for (unsigned steps = 0; steps < STEPS_MAX && path.count < PLACE_FRAMES; steps++) {
 		struct code *code = code_at(at.return_address);
 		const uint32_t verdict = code ? code->entry.value : NAME_NONE;
 
-		if (verdict != NAME_NONE && verdict != CODE_RUNTIMES) {
+		if (verdict == CODE_INTERPRETERS) {
+			path.line = code->interpreter->find_line(code->interpreter);
+			path.hash += path.line;
+		} else if (verdict != NAME_NONE && verdict != CODE_RUNTIMES) {
 			path.frames[path.count++] = code;
 			path.hash = (path.hash ^ path.hash >> 29 ^ at.return_address) *
 				    UINT64_C(0xbf58476d1ce4e5b9);
@@ -202,6 +221,11 @@ __attribute__((noinline)) uint32_t agent_sited_by_stack(uint32_t name)
 
 		if (verdict == CODE_UNJUDGED)
 			return sited_by_path(name, at);
+		if (verdict == CODE_INTERPRETERS) {
+			const uint32_t line = code->interpreter->find_line(code->interpreter);
+
+			return line ? sited_at(name, line, line) : name;
+		}
 		if (verdict != CODE_RUNTIMES) {
 			const struct site_entry *known = site_find(at.return_address, name);
 

@@ -50,6 +50,13 @@ struct site_entry *site_add(const struct site_entry *entry, size_t size)
 	return added;
 }
 
+uint32_t site_remember(uintptr_t key, uint32_t tag, uint32_t value)
+{
+	if (value != NAME_NONE)
+		site_add(&(struct site_entry){key, tag, value, NULL}, sizeof(struct site_entry));
+	return value;
+}
+
 /* It runs under the loader's lock, so it must take none. */
 void agent_sites_forget(void)
 {

@@ -5,6 +5,19 @@
 
 #define SITE_BUCKET_BITS 14
 
+/*
+ * What an entry's key is. With a name for its tag, it is a return address, a place or another
+ * name, and the value is the first name with that site.
+ */
+enum site_tag {
+	TAG_CODE = LIMIT_NAMES, /* a return address: it begins a struct code */
+	TAG_PATH,		/* a hash of return addresses; the value is their place */
+	TAG_IMAGE,  /* an image's segments; it begins a struct known_image, with its name */
+	TAG_USES,   /* a place; the value counts its names */
+	TAG_SCRIPT, /* a hash of a script's path; the value tells whose it is */
+	TAG_LINE,   /* a hash of what tells a script's line; the value is its NAME_LINE */
+};
+
 /* Entries are never freed, and only `value` changes. A larger struct may begin with one. */
 struct site_entry {
 	uintptr_t key;
@@ -34,6 +47,9 @@ AGENT_INLINE struct site_entry *site_find(uintptr_t key, uint32_t tag)
 
 /* Adds a copy of `size` bytes. NULL past the limit, which it logs. */
 struct site_entry *site_add(const struct site_entry *entry, size_t size);
+
+/* Adds a plain entry, unless the value is NAME_NONE. Returns the value. */
+uint32_t site_remember(uintptr_t key, uint32_t tag, uint32_t value);
 bool site_table_is_full(void);
 
 /* A library has been unloaded, so its addresses may come to mean something else. */

@@ -4,10 +4,6 @@
 
 #include "lib/abi/hash.h"
 
-/* From 3.12, each call of the loop puts a frame with such an owner on the native stack. */
-#define FIRST_NATIVE_OWNER 3
-/* From 3.14 the low bits of a reference are flags. */
-#define REFERENCE_FLAGS 3ULL
 /* greenlet and the like put a call of their own into the list. */
 #define FOREIGN_CALLS_MAX 2
 
@@ -30,13 +26,11 @@ static bool find_offset(struct walk *walk, const uint8_t *bytes, struct chain_fr
 	uint64_t start = frame->code + layout->code.instructions, copies;
 
 	if (layout->minor <= 10) {
-		frame->offset = (int64_t)int_at(bytes, layout->frame.instruction) *
-				(layout->minor == 10 ? 2 : 1);
+		frame->offset = layout_old_offset(layout, int_at(bytes, layout->frame.instruction));
 		return true;
 	}
-	/* The list of copies begins with its length. */
 	if (copy && !(read_word(walk, frame->code + layout->code.copies, &copies) &&
-		      read_word(walk, copies + 8 + 8 * (uint64_t)copy, &start)))
+		      read_word(walk, layout_copy(copies, copy), &start)))
 		return false;
 	frame->offset = (int64_t)(word_at(bytes, layout->frame.instruction) - start);
 	return true;

@@ -1,5 +1,7 @@
 #include "fs/inspect/python/codes.h"
 
+#include <sys/param.h>
+
 #include "lib/abi/python/lines.h"
 #include "lib/abi/python/names.h"
 #include "lib/base/memory.h"
@@ -9,6 +11,7 @@
 /* For a program that makes code without end. */
 #define CODE_BYTES_MAX (16 << 20)
 #define TEXT_BYTES_MAX (16 << 20)
+#define MAP_ENTRY_BYTES 64 /* about */
 #define TOO_MANY_TEXTS "(too many names)"
 
 enum part {
@@ -30,17 +33,17 @@ struct code {
 	int64_t place_offset; /* whose line `place` holds */
 };
 
-static const char *intern(struct codes *codes, struct buffer *text)
+static const char *intern(struct codes *codes, const char *text)
 {
-	const char *key = buffer_text(text);
-	const void *known = map_find(&codes->texts, key, text->size);
+	const size_t size = strlen(text);
+	const void *known = map_find(&codes->texts, text, size);
 
 	if (known)
 		return map_key(known);
 	if (codes->text_bytes > TEXT_BYTES_MAX)
 		return TOO_MANY_TEXTS;
-	codes->text_bytes += text->size + 64;
-	return map_key(map_add(&codes->texts, key, text->size, 1));
+	codes->text_bytes += size + MAP_ENTRY_BYTES;
+	return map_key(map_add(&codes->texts, text, size, 1));
 }
 
 /* Valid until the next part is read. */
@@ -63,34 +66,24 @@ static const char *read_text(struct codes *codes, const struct interpreter *inte
 	if (!remote_read(interpreter->pid, address, head, layout->text.ascii_data))
 		return NULL;
 
-	const uint32_t state =
-		(uint32_t)int_at(head, layout->text.state) >> layout->text.kind_shift;
-	const unsigned width = state & 7;
-	const bool is_compact = state & 8, is_ascii = state & 16;
+	const struct text_form form = layout_text(layout, int_at(head, layout->text.state));
 	const uint64_t whole_length = word_at(head, layout->text.length);
-	const size_t length =
-		whole_length < TEXT_CHARACTERS_MAX ? whole_length : TEXT_CHARACTERS_MAX;
-	uint64_t from = address + layout->text.length;
-	uint64_t data = address + (is_ascii ? layout->text.ascii_data : layout->text.other_data);
+	const size_t length = MIN(whole_length, TEXT_CHARACTERS_MAX);
+	uint64_t data = address + form.data;
 
-	if ((width != 1 && width != 2 && width != 4) || whole_length > INT32_MAX)
+	if (!form.width || whole_length > INT32_MAX ||
+	    (!form.is_compact && !remote_read(interpreter->pid, data, &data, sizeof(data))))
 		return NULL;
-	/* An instance of a subclass of str keeps its characters elsewhere. */
-	if (!is_compact) {
-		if (!remote_read(interpreter->pid, address + layout->text.other_data, &data,
-				 sizeof(data)))
-			return NULL;
-		from = data;
-	}
 
+	const uint64_t from = form.is_compact ? address + layout->text.length : data;
 	const char *bytes =
-		read_part(code, part, interpreter->pid, from, data - from + length * width);
-	SCOPED_BUFFER text = {0};
+		read_part(code, part, interpreter->pid, from, data - from + length * form.width);
+	char text[TEXT_CHARACTERS_MAX * UTF8_BYTES_MAX + 1];
 
-	if (!bytes || (is_compact && word_at(bytes, 0) != whole_length))
+	if (!bytes || (form.is_compact && word_at(bytes, 0) != whole_length))
 		return NULL;
-	name_to_utf8(&text, bytes + (data - from), length, width);
-	return intern(codes, &text);
+	name_to_utf8(text, bytes + (data - from), length, form.width);
+	return intern(codes, text);
 }
 
 static bool read_lines(const struct interpreter *interpreter, struct code *code, uint64_t address)
@@ -104,7 +97,7 @@ static bool read_lines(const struct interpreter *interpreter, struct code *code,
 	    whole_size > INT32_MAX)
 		return false;
 
-	const size_t size = whole_size < LINE_TABLE_BYTES_MAX ? whole_size : LINE_TABLE_BYTES_MAX;
+	const size_t size = MIN(whole_size, LINE_TABLE_BYTES_MAX);
 	const char *bytes = read_part(code, PART_LINES, interpreter->pid,
 				      address + layout->object.size, head + size);
 

@@ -6,9 +6,9 @@
 
 #include "fs/inspect/python/image.h"
 #include "fs/inspect/python/remote.h"
+#include "lib/abi/python/names.h"
 
 #define IN_EVERY_VERSION "PyEval_EvalCode"
-#define INTERPRETER_FILES "libpython*|python*|platform-python*"
 
 /* As sys.hexversion, or 0 if it is older than any that we read. */
 static uint64_t version_of(const struct image *image, uint64_t py_version)
@@ -17,10 +17,9 @@ static uint64_t version_of(const struct image *image, uint64_t py_version)
 
 	if (py_version && remote_read(image->pid, py_version, &version, sizeof(version)))
 		return version;
-	/* Before 3.11 only a function tells it. So go by a function that each version added. */
-	if (image_find(image, "PyIter_Send").address)
-		return 0x030a00f0;
-	return image_find(image, "PyCMethod_New").address ? 0x030900f0 : 0;
+	if (image_find(image, FIRST_IN_3_10).address)
+		return VERSION_3_10;
+	return image_find(image, FIRST_IN_3_9).address ? VERSION_3_9 : 0;
 }
 
 /* A program that uses a library's variable may have a copy, which is then the only real one. */
@@ -36,7 +35,7 @@ static int study(struct interpreter *found, const struct image *program, const s
 {
 	const struct image_symbol loop = image_find(image, INTERPRETER_LOOP);
 	const uint64_t version = version_of(image, variable(program, image, "Py_Version"));
-	uint64_t type_of_type;
+	uint64_t runtime[RUNTIME_WORDS] = {0}, type_of_type;
 
 	*found = (struct interpreter){
 		.pid = image->pid,
@@ -46,7 +45,7 @@ static int study(struct interpreter *found, const struct image *program, const s
 		.end = image->end,
 		.loop_start = loop.address,
 		.loop_end = loop.address + loop.size,
-		.shares_file = !name_matches(image->name, INTERPRETER_FILES),
+		.shares_file = !name_is_interpreter(image->name),
 	};
 	if (!version)
 		return FAIL(why, ENOTSUP,
@@ -54,16 +53,22 @@ static int study(struct interpreter *found, const struct image *program, const s
 	if (!found->runtime || !found->code_type)
 		return FAIL(why, ENOTSUP, "%s hides the symbols of its Python", image->name);
 
-	const int error = layout_find(&found->layout, version, found->pid, found->runtime, why);
+	/* The oldest ones are smaller than this, and may end a mapping, but do not need it. */
+	remote_read(found->pid, found->runtime, runtime, sizeof(runtime));
 
-	if (error)
-		return error;
-	if (!remote_read(found->pid, found->code_type + found->layout.object.type, &type_of_type,
+	const enum layout_verdict verdict = layout_find(&found->layout, version, runtime);
+
+	if (verdict == LAYOUT_OF_OTHER_VERSION || verdict == LAYOUT_OF_PREVIEW)
+		return FAIL(why, ENOTSUP,
+			    "it runs %sPython %u.%u, and gputrace reads " KNOWN_VERSIONS,
+			    verdict == LAYOUT_OF_PREVIEW ? "a preview of " : "",
+			    (unsigned)(version >> 24 & 0xff), (unsigned)(version >> 16 & 0xff));
+	if (verdict != LAYOUT_FOUND ||
+	    !remote_read(found->pid, found->code_type + found->layout.object.type, &type_of_type,
 			 sizeof(type_of_type)) ||
 	    type_of_type != variable(program, image, "PyType_Type"))
 		return FAIL(why, ENOTSUP,
-			    "the objects of its Python are not laid out as usual, as in a build "
-			    "--with-trace-refs");
+			    "its Python is not laid out as usual, as in a build --with-trace-refs");
 	return 0;
 }
 

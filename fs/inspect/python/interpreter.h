@@ -3,6 +3,7 @@
 
 #include "fs/inspect/procfs.h"
 #include "lib/abi/python/layout.h"
+#include "lib/base/failure.h"
 
 struct interpreter {
 	pid_t pid;

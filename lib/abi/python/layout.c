@@ -1,10 +1,8 @@
 #include "lib/abi/python/layout.h"
 
-#include <errno.h>
+#include <string.h>
 
-#include "fs/inspect/python/remote.h"
-#include "lib/base/memory.h"
-
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define CANDIDATE 0xc
 #define FINAL 0xf
 
@@ -90,7 +88,6 @@ static const struct published {
 	 .has_copies = true},
 };
 
-#define PUBLISHED_WORDS 96
 #define PUBLISHED_COOKIE "xdebugpy"
 
 static struct layout from_published(const struct published *at, const uint64_t *words)
@@ -153,39 +150,28 @@ static bool is_sane(const struct layout *layout)
 	       layout->text.state + 8 <= layout->text.ascii_data;
 }
 
-static bool read_published(struct layout *layout, const struct published *at, uint64_t version,
-			   pid_t pid, uint64_t runtime)
+enum layout_verdict layout_find(struct layout *layout, uint64_t version,
+				const uint64_t runtime[RUNTIME_WORDS])
 {
-	uint64_t words[PUBLISHED_WORDS];
-
-	if (!remote_read(pid, runtime, words, sizeof(words)) ||
-	    memcmp(words, PUBLISHED_COOKIE, sizeof(*words)) != 0 || words[1] != version)
-		return false;
-	*layout = from_published(at, words);
-	return is_sane(layout);
-}
-
-int layout_find(struct layout *layout, uint64_t version, pid_t pid, uint64_t runtime,
-		struct failure *why)
-{
-	const unsigned major = version >> 24 & 0xff, minor = version >> 16 & 0xff;
-	const unsigned level = version >> 4 & 0xf;
+	const uint64_t major = version >> 24, minor = version >> 16 & 0xff,
+		       level = version >> 4 & 0xf;
 
 	/* A version's structures are settled by its first candidate, and its words by its release.
 	 */
-	for (size_t i = 0; i < COUNT_OF(fixed_layouts); i++)
-		if (major == 3 && minor == fixed_layouts[i].minor && level >= CANDIDATE) {
+	for (size_t i = 0; major == 3 && i < COUNT_OF(fixed_layouts); i++)
+		if (minor == fixed_layouts[i].minor) {
 			*layout = fixed_layouts[i];
-			return 0;
+			return level >= CANDIDATE ? LAYOUT_FOUND : LAYOUT_OF_PREVIEW;
 		}
-	for (size_t i = 0; i < COUNT_OF(published_layouts); i++)
-		if (major == 3 && minor == published_layouts[i].minor && level == FINAL)
-			return read_published(layout, &published_layouts[i], version, pid, runtime)
-				       ? 0
-				       : FAIL(why, ENOTSUP,
-					      "this Python 3.%u does not describe its structures as "
-					      "other builds do",
-					      minor);
-	return FAIL(why, ENOTSUP, "it runs %sPython %u.%u, and gputrace reads " KNOWN_VERSIONS,
-		    level == FINAL ? "" : "a preview of ", major, minor);
+	for (size_t i = 0; major == 3 && i < COUNT_OF(published_layouts); i++)
+		if (minor == published_layouts[i].minor) {
+			*layout = from_published(&published_layouts[i], runtime);
+			if (level != FINAL)
+				return LAYOUT_OF_PREVIEW;
+			return !memcmp(runtime, PUBLISHED_COOKIE, sizeof(*runtime)) &&
+					       runtime[1] == version && is_sane(layout)
+				       ? LAYOUT_FOUND
+				       : LAYOUT_UNUSUAL;
+		}
+	return LAYOUT_OF_OTHER_VERSION;
 }

@@ -4,11 +4,18 @@
 
 #include <stdbool.h>
 #include <stdint.h>
-#include <sys/types.h>
-
-#include "lib/base/failure.h"
 
 #define KNOWN_VERSIONS "3.9 to 3.14"
+/* Before 3.11 no variable tells the version. So go by a function that each version added. */
+#define FIRST_IN_3_9 "PyCMethod_New"
+#define FIRST_IN_3_10 "PyIter_Send"
+#define VERSION_3_9 0x030900f0
+#define VERSION_3_10 0x030a00f0
+
+/* From 3.12, each call of the loop puts a frame with such an owner on the native stack. */
+#define FIRST_NATIVE_OWNER 3
+/* From 3.14 the low bits of a reference are flags. */
+#define REFERENCE_FLAGS 3UL
 /* The offsets in threads, frames and objects all lie within this. */
 #define OBJECT_BYTES_MAX 320
 
@@ -58,6 +65,43 @@ struct layout {
 	} text;
 };
 
-/* `version` is as sys.hexversion, and `runtime` is the address of _PyRuntime. */
-int layout_find(struct layout *layout, uint64_t version, pid_t pid, uint64_t runtime,
-		struct failure *why);
+#define RUNTIME_WORDS 96
+
+enum layout_verdict {
+	LAYOUT_FOUND,
+	LAYOUT_OF_OTHER_VERSION,
+	LAYOUT_OF_PREVIEW,
+	LAYOUT_UNUSUAL
+};
+
+/* `version` is as sys.hexversion, and `runtime` is how _PyRuntime begins. */
+enum layout_verdict layout_find(struct layout *layout, uint64_t version,
+				const uint64_t runtime[RUNTIME_WORDS]);
+
+/* Up to 3.10: the offset in bytes that a frame's `instruction` stands for. */
+static inline int64_t layout_old_offset(const struct layout *layout, int32_t instruction)
+{
+	return (int64_t)instruction * (layout->minor == 10 ? 2 : 1);
+}
+
+/* Where a code's `copies` point at one of them. The list begins with its length. */
+static inline uint64_t layout_copy(uint64_t copies, int32_t copy)
+{
+	return copies + 8 + 8 * (uint64_t)copy;
+}
+
+struct text_form {
+	unsigned width;	 /* of a character, in bytes; 0 if this is no str */
+	bool is_compact; /* an instance of a subclass of str is not */
+	uint64_t data;	 /* the offset of the characters if it is, and else of a pointer to them */
+};
+
+static inline struct text_form layout_text(const struct layout *layout, int32_t state)
+{
+	const uint32_t bits = (uint32_t)state >> layout->text.kind_shift, width = bits & 7;
+	const bool is_compact = bits & 8, is_ascii = bits & 16;
+
+	return (struct text_form){width & (width - 1) ? 0 : width, is_compact,
+				  is_compact && is_ascii ? layout->text.ascii_data
+							 : layout->text.other_data};
+}

@@ -2,11 +2,15 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 
-#include "lib/base/buffer.h"
+#define UTF8_BYTES_MAX 4 /* of a character */
 
-/* Appends a str's characters, which have `width` bytes each: 1, 2 or 4. */
-void name_to_utf8(struct buffer *out, const void *characters, size_t length, unsigned width);
+/* Writes a str's characters, which have `width` bytes each: 1, 2 or 4. Returns where the NUL is. */
+char *name_to_utf8(char *out, const void *characters, size_t length, unsigned width);
+
+/* Whether a program or library of this name holds an interpreter and nothing else. */
+bool name_is_interpreter(const char *name);
 
 /* Whether a code's file is neither the standard library's nor an installed package's. */
 bool name_is_own_file(const char *file);

@@ -11,13 +11,26 @@
 /* A ring that was announced while we wait may be filling, for all we know. */
 #define UNSEEN_RING_NS (250 * NS_PER_MS)
 
+static size_t count_spaces(const char *text)
+{
+	size_t count = 0;
+
+	for (; *text; text++)
+		count += *text == ' ';
+	return count;
+}
+
 void process_ask_place(struct process *process, uint32_t id)
 {
 	struct logged_name *place = process_logged(process, id, NAME_PLACE);
 	SCOPED char *text = process_logged_text(process, place);
 	SCOPED_BUFFER frames = {0};
+	const char *last_word = strrchr(text, ' ');
 	char *at = text;
 
+	/* Its words are in pairs, but for that one. */
+	if (last_word && count_spaces(text) % 2 == 0)
+		place->line = (uint32_t)strtoul(last_word, NULL, 16);
 	for (unsigned depth = 0; *at && depth < PLACE_FRAMES; depth++) {
 		const struct logged_name *object =
 			process_logged(process, strtoull(at, &at, 16), NAME_OBJECT);
@@ -120,11 +133,24 @@ static struct candidate choose(const struct buffer *words, const char *name)
 	return named_count == 1 ? named : count == 1 ? any : frame;
 }
 
+static void take_line(struct process *process, uint32_t id, struct sited_name *sited)
+{
+	const struct logged_name *line = process_logged(process, id, NAME_LINE);
+	SCOPED char *text = line ? process_logged_text(process, line) : NULL;
+	char *function = text;
+	const char *site = strsep(&function, "/");
+
+	sited->site = function ? name_pool_program_text(process->name_pool, site) : &name_empty;
+	sited->function =
+		function ? name_pool_program_text(process->name_pool, function) : &name_empty;
+}
+
 bool process_find_site(struct process *process, uint32_t place, struct sited_name *sited)
 {
 	struct logged_name *logged = process_logged(process, place, NAME_PLACE);
 
-	sited->site = sited->function = &name_empty;
+	/* It stands unless a native frame is the program's own. */
+	take_line(process, logged ? logged->line : place, sited);
 	if (!logged || !logged->question)
 		return true;
 

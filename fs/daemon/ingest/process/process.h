@@ -57,6 +57,7 @@ struct logged_name {
 		};
 		struct {			   /* a NAME_PLACE */
 			struct question *question; /* or NULL */
+			uint32_t line;		   /* or NAME_NONE */
 			bool was_guessed;
 		};
 		struct { /* a NAME_SITED */
