@@ -1,9 +1,13 @@
 /* Finds out which MPI library the program uses, and leads its doors to that ABI's backend. */
 #include "agent/mpi/doors.h"
 
+#include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "agent/core/base/names.h"
+#include "agent/core/sites/sites.h"
+#include "agent/core/thread.h"
 #include "agent/core/unseen.h"
 
 _Thread_local struct mpi_thread mpi_self;
@@ -21,6 +25,8 @@ static const struct family {
 };
 
 static const struct hook_table mpi_hooks;
+/* Threads that race to bind it store the same values. Setting it publishes them. */
+static const struct mpi_backend *_Atomic backend;
 
 /* By function, and then by whether it is the profiling name. */
 static struct hook rows[MPI_FUNCTION_COUNT][2] HOOK_ROWS = {
@@ -42,13 +48,74 @@ static const enum mpi_function_id extension_ids[] = {
 #include "agent/mpi/functions.def"
 };
 
-static int raise_unless_hushed(void *comm, const char *function, int error)
+void mpi_begin_raising(uint32_t call, int code, const char *text)
 {
-	__typeof__(&raise_unless_hushed) const real = hook_door(API_MPI)->real;
+	if (!agent_thread())
+		return;
 
-	return mpi_self.is_hushed ? error : real(comm, function, error);
+	struct page_error *error = &agent_page->error;
+
+	error->code = code;
+	error->call = call;
+	error->text = agent_name(text);
+	error->ticks = agent_ticks();
+	atomic_store_explicit(&error->is_raising, true, memory_order_release);
 }
-HOOK_FUNCTION(&mpi_hooks, MPIR_Err_return_comm, raise_unless_hushed);
+
+void mpi_end_raising(void)
+{
+	if (agent_thread())
+		agent_page->error.is_raising = false;
+}
+
+/* The call that the program made: the traced one under way, or else the library's word for it. */
+static uint32_t failing_call(const char *function)
+{
+	const char *stem = function ? strchr(function, '_') : NULL;
+	char name[64];
+
+	if (mpi_self.frame && agent_thread() && agent_self.shared->wait.flags == WAIT_IN_CALL)
+		return agent_self.shared->wait.name;
+	if (!stem)
+		return NAME_NONE;
+	snprintf(name, sizeof(name), "MPI%s", stem); /* from PMPI_Send or internal_Send */
+	return agent_thread() ? agent_sited_by_stack(agent_name(name)) : NAME_NONE;
+}
+
+static void before_handler(const char *function, int code)
+{
+	const int saved = errno;
+
+	mpi_begin_raising(failing_call(function), code, backend ? backend->name_error(code) : NULL);
+	errno = saved;
+}
+
+static int after_handler(int result)
+{
+	mpi_end_raising();
+	return result;
+}
+
+static int raise_in_mpich(void *object, const char *function, int code)
+{
+	__typeof__(&raise_in_mpich) const real = hook_door(API_MPI)->real;
+
+	if (mpi_self.is_hushed)
+		return code;
+	before_handler(function, code);
+	return after_handler(real(object, function, code));
+}
+HOOK_FUNCTION(&mpi_hooks, MPIR_Err_return_comm, raise_in_mpich);
+HOOK_FUNCTION(&mpi_hooks, MPIR_Err_return_win, raise_in_mpich);
+
+static int raise_in_openmpi(void *handler, void *object, int kind, int code, const char *function)
+{
+	__typeof__(&raise_in_openmpi) const real = hook_door(API_MPI)->real;
+
+	before_handler(function, code);
+	return after_handler(real(handler, object, kind, code, function));
+}
+HOOK_FUNCTION(&mpi_hooks, ompi_errhandler_invoke, raise_in_openmpi);
 
 static enum mpi_function_id id_of(const struct hook *row)
 {
@@ -87,9 +154,6 @@ static enum hook_verdict judge(const struct hook_library *library)
 
 static void *choose_wrapper(struct hook_door *door)
 {
-	/* Threads that race to bind it store the same values. Setting it publishes them. */
-	static const struct mpi_backend *_Atomic backend;
-
 	if (door->hook->function)
 		return door->hook->function;
 

@@ -46,10 +46,15 @@ struct mpi_thread {
 struct mpi_backend {
 	/* Takes what it needs from the library. False if something is missing. */
 	bool (*bind)(const struct hook_library *library);
+	const char *(*name_error)(int code);	   /* of its class, or NULL */
 	mpi_function wrappers[MPI_FUNCTION_COUNT]; /* NULL where its header lacks the function */
 };
 
 extern AGENT_LOCAL _Thread_local struct mpi_thread mpi_self;
+
+/* Tells the daemon of an error, which may end the process before any event can. */
+void mpi_begin_raising(uint32_t call, int code, const char *text);
+void mpi_end_raising(void);
 
 /* The library's function, for one that the program did not call itself. */
 mpi_function mpi_real(enum mpi_function_id id);

@@ -190,6 +190,7 @@ enum request_action {
 	ACTION_CANCEL,
 	ACTION_FREE, /* the program gave it up while it was under way */
 	ACTION_FAIL,
+	ACTION_LEAK, /* it was still under way after MPI_Finalize */
 	REQUEST_ACTION_COUNT
 };
 enum sample_state {

@@ -52,6 +52,9 @@ enum page_status_flag {
 	STATUS_FAILED_SILENT = 64,
 	STATUS_FAILED_HANG = 128,
 	STATUS_DEVICE_COMMS_UNSEEN = 256, /* it uses NCCL, whose operations `waits` cannot show */
+	/* Its communicators' ids and collectives' numbers are sure to be those of the other ranks.
+	 */
+	STATUS_MPI_COMPARABLE = 1 << 15,
 };
 
 /* In an `apis_seen`, the two bits of API_NONE say what a process's limits have cost. */
@@ -84,6 +87,14 @@ struct page_life {
 		local_size; /* so many of the job's ranks, or all, are on this node; or 0 */
 	_Atomic uint32_t exit_status;	  /* 1 + what it has given to exit, or 0 */
 	_Atomic uint32_t had_lost_parent; /* by then */
+};
+
+/* The latest error that the MPI library has raised, or MPI_Abort. Written by the agent. */
+struct page_error {
+	_Atomic uint32_t is_raising; /* its handler has not returned; released after the rest */
+	int32_t code;
+	uint32_t call, text; /* names */
+	uint64_t ticks;
 };
 
 enum target_kind {
@@ -237,7 +248,8 @@ struct page {
 	struct page_control control;
 	_Alignas(128) struct page_status status;
 	struct shared_comm comms[LIMIT_COMMUNICATORS];
-	struct page_life life; /* in what was padding */
+	struct page_life life;	 /* in what was padding */
+	struct page_error error; /* likewise */
 	struct shared_thread threads[LIMIT_THREADS];
 	char name_log[LIMIT_NAME_LOG_BYTES];
 	struct shared_comm_details comm_details[LIMIT_COMMUNICATORS];

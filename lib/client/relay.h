@@ -41,6 +41,8 @@ enum obedience {
 
 /* Beside enum summary_part, in ASK_RECORD. */
 #define PART_LIVE (1U << 24)
+#define PART_NOTES (1U << 28) /* on mistakes; they follow the record, and are given only once */
+#define PART_TALLY (1U << 29) /* with them, what `hang` needs */
 
 /* From the daemon to the `cluster` command, which sends any frame to have it finish. */
 enum cluster_message {

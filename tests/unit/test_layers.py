@@ -15,8 +15,8 @@ SOURCE = Path(__file__).resolve().parents[2]
 # belongs to the part that holds it.
 PARTS = """
     lib/abi lib/base lib/text lib/ctl lib/client lib/store lib/jsonl lib/archive lib/steps
-    lib/totals lib/alerts lib/waits lib/timeline lib/stacks lib/analysis lib/views lib/reports
-    lib/export
+    lib/totals lib/alerts lib/waits lib/mistakes lib/timeline lib/stacks lib/analysis lib/views
+    lib/reports lib/export
 
     fs/daemon/session fs/daemon/ingest/sites
     fs/daemon/ingest/process fs/daemon/ingest fs/daemon/control fs/daemon/cluster

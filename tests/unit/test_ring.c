@@ -5,6 +5,8 @@
 #include "agent/core/wait.h"
 #include "fs/daemon/ingest/process/records.h"
 #include "fs/daemon/socket/server.h"
+#include "lib/abi/hints.h"
+#include "lib/base/roster.h"
 #include "tests/unit/chance.h"
 #include "tests/unit/inner_daemon.h"
 #include "tests/unit/same_event.h"
@@ -30,6 +32,9 @@ static void emit_one(void)
 		*event = any_event(processes, &names);
 	while (!is_agents_type(event->type) || event->type == EVENT_LOST);
 	event->site = event->function = NULL;
+	if (member_field(event->type) >= 0)
+		event->field[event->type == EVENT_COLL ? COLL_COMM : MESSAGE_COMM].integer &=
+			(int64_t)HINTED_COMM_MASK;
 	event->ts = STEP_NS * (int64_t)emitted_count++;
 
 	const enum event_type form = below(2) ? event->type : long_form(event->type);

@@ -7,6 +7,7 @@
 #include <mpi.h>
 
 #include "agent/mpi/doors.h"
+#include "lib/abi/hints.h"
 
 #if defined(OPEN_MPI)
 #define ABI_PREFIX "openmpi_"
@@ -19,7 +20,11 @@ typedef struct ompi_instance_t *MPI_Session; /* Open MPI 4's header lacks it */
 	X(ompi_mpi_group_null) X(ompi_mpi_errors_return) \
 	X(ompi_mpi_op_sum) X(ompi_mpi_op_prod) X(ompi_mpi_op_max) X(ompi_mpi_op_min) \
 	X(ompi_mpi_op_land) X(ompi_mpi_op_lor) X(ompi_mpi_op_lxor) X(ompi_mpi_op_band) \
-	X(ompi_mpi_op_bor) X(ompi_mpi_op_bxor) X(ompi_mpi_op_maxloc) X(ompi_mpi_op_minloc)
+	X(ompi_mpi_op_bor) X(ompi_mpi_op_bxor) X(ompi_mpi_op_maxloc) X(ompi_mpi_op_minloc) \
+	X(ompi_mpi_char) X(ompi_mpi_short) \
+	X(ompi_mpi_int) X(ompi_mpi_unsigned) X(ompi_mpi_long) X(ompi_mpi_unsigned_long) \
+	X(ompi_mpi_long_long_int) X(ompi_mpi_int32_t) X(ompi_mpi_int64_t) X(ompi_mpi_uint64_t) \
+	X(ompi_mpi_float)
 /* clang-format on */
 #undef OMPI_PREDEFINED_GLOBAL
 #define OMPI_PREDEFINED_GLOBAL(type, global) ((type)pmpi.global)
@@ -45,6 +50,13 @@ typedef int MPI_Session; /* MPICH 3's header lacks it */
 	X(Status_set_cancelled) X(Group_rank) X(Comm_set_errhandler) X(Comm_get_parent)
 /* clang-format on */
 
+/* The common predefined datatypes, by a hash of their handles. At least half are empty. */
+#define DATATYPE_SLOT_BITS 6
+struct known_datatype {
+	MPI_Datatype handle;
+	enum datatype datatype;
+};
+
 /* The library's own functions and objects, which no tool has interposed. */
 struct pmpi {
 #define ABI_FUNCTION_MEMBER(name) __typeof__(PMPI_##name) *(name);
@@ -52,6 +64,7 @@ struct pmpi {
 	ABI_FUNCTIONS(ABI_FUNCTION_MEMBER)
 	ABI_OBJECTS(ABI_OBJECT_MEMBER)
 	int (*Group_from_session_pset)(MPI_Session session, const char *name, MPI_Group *group);
+	struct known_datatype datatypes[1 << DATATYPE_SLOT_BITS];
 	bool sizes_are_in_place;
 	bool raises_through_door;  /* MPICH calls RAISE_ERROR_NAME by its symbol */
 	bool peek_ends_persistent; /* MPI_Request_get_status takes such a request's status away */
@@ -133,4 +146,20 @@ AGENT_INLINE int64_t bytes_of(int64_t count, MPI_Datatype type)
 		return count * size_in_place(type);
 	pmpi.Type_size_x(type, &size);
 	return count * size;
+}
+
+/* Its slot, or else the empty one where it belongs. It reads nothing through the handle. */
+AGENT_INLINE struct known_datatype *datatype_slot(MPI_Datatype type)
+{
+	size_t at = (uintptr_t)type * UINT64_C(0x9e3779b97f4a7c15) >> (64 - DATATYPE_SLOT_BITS);
+
+	while (caa_unlikely(pmpi.datatypes[at].handle != type) && pmpi.datatypes[at].datatype)
+		at = (at + 1) % (1 << DATATYPE_SLOT_BITS);
+	return &pmpi.datatypes[at];
+}
+
+/* A part without data matches any datatype. */
+AGENT_INLINE enum datatype datatype_of(int64_t count, MPI_Datatype type)
+{
+	return count > 0 ? datatype_slot(type)->datatype : DATATYPE_UNKNOWN;
 }

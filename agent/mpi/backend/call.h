@@ -30,6 +30,7 @@ struct call {
 	struct envelope sent, wanted;
 	int dest; /* as the program gave it */
 	uint64_t seq;
+	unsigned hints; /* of a collective */
 
 	MPI_Request *requests; /* as they were before the call */
 	int request_count;
@@ -72,7 +73,13 @@ struct message {
 	int comm_peer; /* the peer's rank in the communicator, or below 0 */
 	int64_t bytes;
 	uint64_t request; /* its id, or 0 */
+	unsigned hints;
 };
+
+AGENT_INLINE int64_t hinted_comm(uint64_t comm, unsigned hints)
+{
+	return (int64_t)(comm | (uint64_t)hints << HINT_SHIFT);
+}
 
 AGENT_INLINE void emit_message(enum event_type type, unsigned flags, uint32_t name, uint64_t start,
 			       uint64_t end, struct message message)
@@ -80,7 +87,8 @@ AGENT_INLINE void emit_message(enum event_type type, unsigned flags, uint32_t na
 	const struct envelope envelope = message.envelope;
 #define MESSAGE_HEAD                                                  \
 	[MESSAGE_PEER] = envelope.peer, [MESSAGE_TAG] = envelope.tag, \
-	[MESSAGE_BYTES] = message.bytes, [MESSAGE_COMM] = (int64_t)envelope.comm
+	[MESSAGE_BYTES] = message.bytes,                              \
+	[MESSAGE_COMM] = hinted_comm(envelope.comm, message.hints)
 
 	if (!(envelope.comm | message.request))
 		agent_emit(&agent_self, type, API_MPI, flags, name, start, end,
@@ -96,11 +104,12 @@ AGENT_INLINE void emit_message(enum event_type type, unsigned flags, uint32_t na
 }
 
 /* The message that send_address noted. */
-AGENT_INLINE void emit_send(const struct call *call, unsigned flags, int64_t bytes,
-			    uint64_t request)
+AGENT_INLINE void emit_send(const struct call *call, unsigned flags, int64_t count,
+			    MPI_Datatype type, uint64_t request)
 {
 	emit_message(EVENT_SEND, flags, call->name, call->start, call->end,
-		     (struct message){call->sent, call->dest, bytes, request});
+		     (struct message){call->sent, call->dest, bytes_of(count, type), request,
+				      datatype_of(count, type)});
 }
 
 /* A receive belongs to the window in which it completes, whenever its call began. */

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "agent/core/runtime.h"
 #include "agent/mpi/backend/life.h"
 #include "agent/mpi/backend/outbox.h"
 #include "agent/mpi/backend/request.h"
@@ -50,29 +51,12 @@ int out_degree(MPI_Comm comm)
 	return degree;
 }
 
-static int32_t world_root(const struct comm *comm, int root)
-{
-	if (root == MPI_ROOT)
-		return world.comm->rank;
-	return root >= 0 ? comm_peer(comm, root) : -1;
-}
-
-static enum reduction reduction_of(MPI_Op op)
-{
-#define IS(name) op == MPI_##name ? REDUCE_##name:
-	/* clang-format off */
-	return op == NO_OP ? REDUCE_NONE : IS(SUM) IS(MAX) IS(MIN) IS(PROD) IS(LAND) IS(LOR) IS(LXOR)
-		IS(BAND) IS(BOR) IS(BXOR) IS(MAXLOC) IS(MINLOC) REDUCE_USER;
-	/* clang-format on */
-#undef IS
-}
-
 void emit_coll(uint32_t name, uint64_t start, uint64_t end, const struct comm *comm, uint64_t seq,
-	       int root, MPI_Op op, int64_t bytes, uint64_t request)
+	       int root, MPI_Op op, int64_t bytes, unsigned hints, uint64_t request)
 {
 	agent_emit(&agent_self, long_form(EVENT_COLL), API_MPI, 0, name, start, end,
 		   (const int64_t[COLL_FIELDS]){
-			   [COLL_COMM] = (int64_t)comm->id,
+			   [COLL_COMM] = hinted_comm(comm->id, hints),
 			   [COLL_SEQ] = (int64_t)seq,
 			   [COLL_BYTES] = bytes,
 			   [COLL_ROOT] = world_root(comm, root),
@@ -84,14 +68,25 @@ void emit_coll(uint32_t name, uint64_t start, uint64_t end, const struct comm *c
 		   });
 }
 
-static uint64_t follow_collective(const struct call *call, const MPI_Request *request)
+void coll_failed(uint32_t name, uint64_t start, uint64_t end, int result)
 {
-	return coll_succeeded(call) ? request_follow(*request, coll_target(call), NULL) : 0;
+	/* It has taken a number, and the program may try again. */
+	if (result != MPI_SUCCESS)
+		agent_set_status(STATUS_MPI_COMPARABLE, false);
+	if (start)
+		emit_call_event(name, start, end, result, 0);
+}
+
+static uint64_t follow_collective(const struct call *call, int root, const MPI_Request *request)
+{
+	return coll_succeeded(call)
+		       ? request_follow(*request, rooted_target(call, root), NULL, DATATYPE_UNKNOWN)
+		       : 0;
 }
 
 void icoll_end(struct call *call, int root, MPI_Op op, int64_t bytes, const MPI_Request *request)
 {
-	coll_end(call, root, op, bytes, follow_collective(call, request));
+	coll_end(call, root, op, bytes, follow_collective(call, root, request));
 }
 
 /* Ranks may start persistent collectives in different orders, so the starts take no number. */
@@ -118,7 +113,7 @@ void idup_end(struct call *call, const MPI_Comm *made, const MPI_Request *reques
 {
 	if (coll_succeeded(call))
 		comm_add_copy(call->comm, *made);
-	call_end_request(call, 0, follow_collective(call, request));
+	call_end_request(call, 0, follow_collective(call, NO_ROOT, request));
 }
 
 void derive_end(struct call *call, const MPI_Comm *made)

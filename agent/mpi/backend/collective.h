@@ -17,7 +17,65 @@ int64_t sum_bytes(const void *counts, size_t width, const MPI_Datatype *types, i
 int out_degree(MPI_Comm comm) PER_ABI(out_degree);
 
 void emit_coll(uint32_t name, uint64_t start, uint64_t end, const struct comm *comm, uint64_t seq,
-	       int root, MPI_Op op, int64_t bytes, uint64_t request) PER_ABI(emit_coll);
+	       int root, MPI_Op op, int64_t bytes, unsigned hints, uint64_t request)
+	PER_ABI(emit_coll);
+void coll_failed(uint32_t name, uint64_t start, uint64_t end, int result) PER_ABI(coll_failed);
+
+AGENT_INLINE int32_t world_root(const struct comm *comm, int root)
+{
+	if (root == MPI_ROOT)
+		return world.comm->rank;
+	return root >= 0 ? comm_peer(comm, root) : -1;
+}
+
+AGENT_INLINE enum reduction reduction_of(MPI_Op op)
+{
+#define IS(name) op == MPI_##name ? REDUCE_##name:
+	/* clang-format off */
+	return op == NO_OP ? REDUCE_NONE : IS(SUM) IS(MAX) IS(MIN) IS(PROD) IS(LAND) IS(LOR) IS(LXOR)
+		IS(BAND) IS(BOR) IS(BXOR) IS(MAXLOC) IS(MINLOC) REDUCE_USER;
+	/* clang-format on */
+#undef IS
+}
+
+/* `type` is that of this rank's part; where the parts must be equal, it has `count` of them. */
+AGENT_INLINE unsigned coll_hints(const struct comm *comm, bool are_equal, int64_t count,
+				 MPI_Datatype type)
+{
+	if (comm->size != comm->local_size)
+		return HINT_TWO_GROUPS;
+	return (are_equal ? HINT_EQUAL_SIZE : 0) | datatype_of(count, type);
+}
+
+AGENT_INLINE struct wait_target rooted_target(const struct call *call, int root)
+{
+	struct wait_target target = coll_target(call);
+	const int32_t rank = world_root(call->comm, root);
+
+	target.tag = rank >= 0 ? 1 + rank : 0;
+	return target;
+}
+
+/* As hints.h says. The size of a type that is not known cannot be asked before it is accepted. */
+AGENT_INLINE void coll_show_arguments(const struct call *call, MPI_Op op, int64_t bytes)
+{
+	const unsigned hints = call->hints & HINT_DATATYPE
+				       ? call->hints
+				       : call->hints & ~(unsigned)HINT_EQUAL_SIZE;
+
+	target_put(&call_targets()[1],
+		   (struct wait_target){.peer = call->comm->size,
+					.tag = (int32_t)(hints | reduction_of(op) << HINT_BITS),
+					.comm = arguments_stamp(call->comm->id, call->seq),
+					.seq = (uint64_t)bytes});
+}
+
+AGENT_INLINE void rooted_wait(struct call *call, int root)
+{
+	if (call->comm)
+		target_put(call_targets(), rooted_target(call, root));
+	call_wait(call, 0, call->comm != NULL);
+}
 
 AGENT_INLINE bool coll_succeeded(const struct call *call)
 {
@@ -38,11 +96,11 @@ AGENT_INLINE void icoll_begin(struct call *call, MPI_Comm handle)
 AGENT_INLINE void coll_end(struct call *call, int root, MPI_Op op, int64_t bytes, uint64_t request)
 {
 	call_wait_end();
-	if (call->start && coll_succeeded(call))
-		emit_coll(call->name, call->start, call->end, call->comm, call->seq, root, op,
-			  bytes, request);
+	if (!coll_succeeded(call))
+		coll_failed(call->name, call->start, call->end, call->result);
 	else if (call->start)
-		emit_call(call, 0);
+		emit_coll(call->name, call->start, call->end, call->comm, call->seq, root, op,
+			  bytes, call->hints, request);
 }
 
 void icoll_end(struct call *call, int root, MPI_Op op, int64_t bytes, const MPI_Request *request)

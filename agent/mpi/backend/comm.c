@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "agent/core/runtime.h"
 #include "agent/core/wait.h"
 #include "lib/abi/hash.h"
 
@@ -247,8 +248,12 @@ static void publish_gathered(struct comm *comm, uint64_t tag)
 {
 	const bool inter = comm->size > comm->local_size;
 	const uint64_t key = mix(hash_members(comm), inter ? 0 : tag);
+	const uint64_t count = count_gathering(key);
 
-	publish(comm, id_of(comm, ORIGIN_GATHERED, mix(key, count_gathering(key))), NULL, false);
+	/* Two threads may have made these at once, and in another order on another member. */
+	if (inter && count > 1 && world.threaded)
+		agent_set_status(STATUS_MPI_COMPARABLE, false);
+	publish(comm, id_of(comm, ORIGIN_GATHERED, mix(key, count)), NULL, false);
 }
 
 void comm_add_gathered(MPI_Comm handle)
@@ -314,6 +319,8 @@ static __attribute__((cold, noinline)) struct comm *learn(MPI_Comm handle)
 	struct comm *raced = (struct comm *)*table_find(&world.comms, (uintptr_t)handle, NEWEST);
 
 	if (!raced) {
+		if (handle != MPI_COMM_SELF)
+			agent_set_status(STATUS_MPI_COMPARABLE, false);
 		publish(comm, id, name, handle != MPI_COMM_SELF);
 		table_add(&world.comms, (uintptr_t)handle, &comm->entry);
 	}

@@ -42,6 +42,7 @@ static bool read_arrival(const struct request *request, const MPI_Status *status
 	if (request->target.kind != TARGET_RECV)
 		return false;
 	arrival->envelope = envelope_of(&request->target);
+	arrival->hints = request->datatype | (request->wildcard_comm ? HINT_ANY_SOURCE : 0U);
 	if (caa_unlikely(request->lacks_status)) {
 		arrival->bytes = request->bytes;
 		arrival->comm_peer = request->comm_peer;
@@ -149,6 +150,10 @@ AGENT_INLINE void retire(const struct call *call, MPI_Request handle, const MPI_
 	enum request_action ending = ACTION_COMPLETE;
 	bool arrived = false;
 
+	if (request_is_trivial(handle)) {
+		instant_request_ended(handle);
+		return;
+	}
 	world_lock();
 	struct entry **link = table_find(&world.requests, (uintptr_t)handle, call->horizon);
 	struct request *request = (struct request *)*link;
@@ -215,7 +220,7 @@ AGENT_INLINE void complete_several(struct call *call, const MPI_Request *request
 
 			if (!succeeded)
 				complete_despite_error(call, index, requests, &statuses[i]);
-			else if (!request_is_trivial(call->requests[index]))
+			else
 				retire(call, call->requests[index], &statuses[i], false);
 		}
 	}

@@ -72,7 +72,9 @@ AGENT_INLINE void wait_end(struct call *call, const MPI_Request *request, const 
 	const bool succeeded = call->result == MPI_SUCCESS;
 
 	call_wait_end();
-	if (!request_is_trivial(call->request) && (succeeded || *request != call->request))
+	if (request_is_trivial(call->request))
+		instant_request_ended(call->request);
+	else if (succeeded || *request != call->request)
 		complete_request(call, call->request, succeeded ? status : NULL);
 	if (call->start)
 		emit_call(call, 0);

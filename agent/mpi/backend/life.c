@@ -45,6 +45,7 @@ static bool learn(uint32_t epoch, bool from_start)
 	agent_set_rank(world.comm->rank, world.comm->size);
 	agent_set_status(STATUS_MPI_STARTED, true);
 	faults_mpi_started();
+	agent_set_status(STATUS_MPI_COMPARABLE, from_start);
 	if (!from_start)
 		agent_log(
 			"MPI was running before the tracing began: receives posted earlier are not recorded, and collectives on earlier communicators are numbered from here");
@@ -147,6 +148,9 @@ static bool init_begin(struct call *call, uintptr_t frame)
 	if (!agent_thread())
 		return false;
 	call_open(call, frame, agent_records(API_MPI));
+	/* Now, so that the daemon knows it well before it meets the call's event. */
+	if (!world.comm)
+		agent_set_status(STATUS_MPI_COMPARABLE, true);
 	/* The making of the world is its collective number 0. */
 	target_put(call_targets(),
 		   (struct wait_target){.kind = TARGET_COLLECTIVE, .name = call->name});
@@ -251,6 +255,8 @@ int life_finalize(uintptr_t frame)
 	outbox_close(true);
 	coll_wait(&call, world.comm, 0);
 	call_returned(&call, ((finalize_function *)call.next)());
+	if (call.result == MPI_SUCCESS && agent_records(API_MPI) && !world_is_in_use())
+		requests_report_leaks();
 	if (call.result == MPI_SUCCESS)
 		world_end();
 	call_end(&call, 0);

@@ -35,11 +35,14 @@ void imrecv_end(struct call *call, const MPI_Request *request)
 	const struct wait_target target = target_of(TARGET_RECV, call->wanted);
 
 	call_end_request(call, 0,
-			 call->result == MPI_SUCCESS ? request_follow(*request, target, NULL) : 0);
+			 call->result == MPI_SUCCESS
+				 ? request_follow(*request, target, NULL, DATATYPE_UNKNOWN)
+				 : 0);
 }
 
-void isendrecv_end(struct call *call, int64_t bytes_sent, int64_t capacity, MPI_Datatype type,
-		   int source, int tag, MPI_Comm handle, const MPI_Request *request)
+void isendrecv_end(struct call *call, int64_t count, MPI_Datatype sent_type, int64_t capacity,
+		   MPI_Datatype type, int source, int tag, MPI_Comm handle,
+		   const MPI_Request *request)
 {
 	struct comm *comm = comm_find(handle);
 	const struct envelope wanted = envelope_from(comm, source, tag);
@@ -56,7 +59,7 @@ void isendrecv_end(struct call *call, int64_t bytes_sent, int64_t capacity, MPI_
 							  .lacks_status = true});
 	call_wait_end();
 	if (call_is_recorded(call) && call->sent.peer != PEER_NONE)
-		emit_send(call, EVENT_NESTED, bytes_sent, id);
+		emit_send(call, EVENT_NESTED, count, sent_type, id);
 	call_end_request(call, 0, id);
 }
 
@@ -77,11 +80,14 @@ void persistent_end(struct call *call, enum target_kind kind, int64_t count, MPI
 							 ? envelope_to(comm, rank, tag)
 							 : envelope_from(comm, rank, tag);
 
-		id = request_follow_like(*request, comm,
-					 (struct request){.target = target_of(kind, envelope),
-							  .bytes = bytes_of(count, type),
-							  .comm_peer = rank,
-							  .kind = REQUEST_PERSISTENT});
+		id = request_follow_like(
+			*request, comm,
+			(struct request){.target = target_of(kind, envelope),
+					 .datatype =
+						 datatype_of(kind == TARGET_SEND ? count : 1, type),
+					 .bytes = bytes_of(count, type),
+					 .comm_peer = rank,
+					 .kind = REQUEST_PERSISTENT});
 	}
 	call_end_request(call, 0, id);
 }
@@ -154,7 +160,7 @@ void start_end(struct call *call, int count, const MPI_Request *requests)
 			emit_message(EVENT_SEND, EVENT_NESTED, call->name, call->start, call->end,
 				     (struct message){envelope_of(&request.target),
 						      request.comm_peer, request.bytes,
-						      request_id(&request)});
+						      request_id(&request), request.datatype});
 		else if (request.state != REQUEST_IDLE)
 			emit_request_step(call, request_id(&request), ACTION_START);
 		if (known && request.target.kind == TARGET_COLLECTIVE)

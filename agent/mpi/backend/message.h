@@ -44,7 +44,7 @@ AGENT_INLINE void send_end(struct call *call, int64_t count, MPI_Datatype type, 
 	if (!call->start)
 		return;
 	if (call->result == MPI_SUCCESS && call->sent.peer != PEER_NONE)
-		emit_send(call, 0, bytes_of(count, type), request);
+		emit_send(call, 0, count, type, request);
 	else
 		emit_call(call, 0);
 }
@@ -69,7 +69,10 @@ AGENT_INLINE void isend_end(struct call *call, int64_t count, MPI_Datatype type,
 			pmpi.Request_free(request);
 			*request = call->request;
 		}
-		id = request_follow(*request, target_of(TARGET_SEND, call->sent), NULL);
+		if (request_is_trivial(*request) && call->sent.peer != PEER_NONE)
+			instant_request_made(call->name);
+		id = request_follow(*request, target_of(TARGET_SEND, call->sent), NULL,
+				    DATATYPE_UNKNOWN);
 	}
 	send_end(call, count, type, id);
 }
@@ -110,9 +113,11 @@ AGENT_INLINE bool recv_resolve(struct call *call, const MPI_Status *status)
 	return arrived;
 }
 
-AGENT_INLINE struct message received(const struct call *call, const MPI_Status *status)
+AGENT_INLINE struct message received(const struct call *call, MPI_Datatype type, bool is_wildcard,
+				     const MPI_Status *status)
 {
-	return (struct message){call->wanted, status->MPI_SOURCE, status_bytes(status), 0};
+	return (struct message){call->wanted, status->MPI_SOURCE, status_bytes(status), 0,
+				datatype_of(1, type) | (is_wildcard ? HINT_ANY_SOURCE : 0)};
 }
 
 AGENT_INLINE MPI_Status *recv_wait(struct call *call, MPI_Status *status)
@@ -131,19 +136,21 @@ AGENT_INLINE MPI_Status *recv_begin(struct call *call, int source, int tag, MPI_
 	return status;
 }
 
-AGENT_INLINE void recv_end(struct call *call, const MPI_Status *status)
+AGENT_INLINE void recv_end(struct call *call, MPI_Datatype type, const MPI_Status *status)
 {
+	const bool is_wildcard = call->wanted.peer == PEER_ANY;
+
 	if (!recv_resolve(call, status)) {
 		call_end(call, 0);
 		return;
 	}
 	call_wait_end();
 	if (agent_records(API_MPI))
-		emit_recv(call, 0, received(call, status));
+		emit_recv(call, 0, received(call, type, is_wildcard, status));
 }
 
-AGENT_INLINE void irecv_end(struct call *call, int source, int tag, MPI_Comm handle,
-			    const MPI_Request *request)
+AGENT_INLINE void irecv_end(struct call *call, MPI_Datatype type, int source, int tag,
+			    MPI_Comm handle, const MPI_Request *request)
 {
 	uint64_t id = 0;
 
@@ -151,7 +158,8 @@ AGENT_INLINE void irecv_end(struct call *call, int source, int tag, MPI_Comm han
 		struct comm *comm = comm_find(handle);
 
 		id = request_follow(*request,
-				    target_of(TARGET_RECV, envelope_from(comm, source, tag)), comm);
+				    target_of(TARGET_RECV, envelope_from(comm, source, tag)), comm,
+				    call->start ? datatype_of(1, type) : DATATYPE_UNKNOWN);
 	}
 	call_end_request(call, 0, id);
 }
@@ -170,13 +178,15 @@ AGENT_INLINE MPI_Status *sendrecv_begin(struct call *call, int source, int tag, 
 }
 
 AGENT_INLINE void sendrecv_end(struct call *call, int64_t count, MPI_Datatype type,
-			       const MPI_Status *status)
+			       MPI_Datatype wanted_type, const MPI_Status *status)
 {
+	const bool is_wildcard = call->wanted.peer == PEER_ANY;
+
 	call_wait_end();
 	if (call_is_recorded(call) && call->sent.peer != PEER_NONE)
-		emit_send(call, EVENT_NESTED, bytes_of(count, type), 0);
+		emit_send(call, EVENT_NESTED, count, type, 0);
 	if (recv_resolve(call, status) && agent_records(API_MPI))
-		emit_recv(call, EVENT_NESTED, received(call, status));
+		emit_recv(call, EVENT_NESTED, received(call, wanted_type, is_wildcard, status));
 	if (call->start)
 		emit_call(call, 0);
 }
@@ -203,9 +213,9 @@ AGENT_INLINE void iprobe_end(struct call *call, int source, int tag, MPI_Comm co
 MPI_Status *mrecv_begin(struct call *call, const MPI_Message *message, MPI_Status *status)
 	PER_ABI(mrecv_begin);
 void imrecv_end(struct call *call, const MPI_Request *request) PER_ABI(imrecv_end);
-void isendrecv_end(struct call *call, int64_t bytes_sent, int64_t capacity, MPI_Datatype type,
-		   int source, int tag, MPI_Comm handle, const MPI_Request *request)
-	PER_ABI(isendrecv_end);
+void isendrecv_end(struct call *call, int64_t count, MPI_Datatype sent_type, int64_t capacity,
+		   MPI_Datatype type, int source, int tag, MPI_Comm handle,
+		   const MPI_Request *request) PER_ABI(isendrecv_end);
 
 /* For a one-sided or a file's request. */
 void opaque_end(struct call *call, int64_t bytes, const MPI_Request *request) PER_ABI(opaque_end);

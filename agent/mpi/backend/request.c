@@ -1,5 +1,7 @@
 #include "agent/mpi/backend/request.h"
 
+#include "agent/core/emit.h"
+
 static void recycle(struct entry *entry)
 {
 	request_recycle((struct request *)entry);
@@ -7,6 +9,7 @@ static void recycle(struct entry *entry)
 
 bool requests_reset(void)
 {
+	world.instant_requests.open = 0;
 	return table_reset(&world.requests, recycle) && table_reset(&world.messages, recycle) &&
 	       table_reset(&world.split_reads, recycle);
 }
@@ -21,6 +24,7 @@ uint64_t request_add_like(struct table *table, uintptr_t handle, struct comm *co
 
 	if (request) {
 		model.entry = request->entry;
+		model.target.name = request->target.name;
 		model.wildcard_comm = request->wildcard_comm;
 		*request = model;
 		id = request_id(request);
@@ -48,4 +52,32 @@ bool any_is_persistent(const MPI_Request *handles, int count)
 	}
 	world_unlock();
 	return found;
+}
+
+static void emit_leak(uint32_t call, uint64_t id)
+{
+	agent_emit(&agent_self, EVENT_REQUEST, API_MPI, EVENT_NESTED, call, agent_ticks(), 0,
+		   (const int64_t[REQUEST_FIELDS]){
+			   [REQUEST_ID] = (int64_t)id, [REQUEST_ACTION] = ACTION_LEAK});
+}
+
+void requests_report_leaks(void)
+{
+	const struct instant_requests *instant = &world.instant_requests;
+	unsigned count = 0;
+
+	world_lock();
+	for (size_t i = 0; i < table_bucket_count(&world.requests); i++) {
+		for (const struct entry *it = world.requests.buckets[i]; it; it = it->next) {
+			const struct request *request = (const struct request *)it;
+
+			if (request->state != REQUEST_IDLE && count++ < LEAKS_MAX)
+				emit_leak(request->target.name, request_id(request));
+		}
+	}
+	for (uint64_t i = 0; i < instant->open && count++ < LEAKS_MAX; i++)
+		emit_leak(instant->are_mixed && instant->some_have_ended ? NAME_NONE
+									 : instant->first_call,
+			  0);
+	world_unlock();
 }

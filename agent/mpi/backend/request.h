@@ -26,6 +26,7 @@ struct request {
 	enum request_state state;
 	enum request_kind kind;
 	bool lacks_status;
+	uint8_t datatype;    /* enum datatype */
 	uint64_t start, end; /* of a read's call, whose name is the target's */
 };
 
@@ -87,15 +88,16 @@ AGENT_INLINE void request_remove(struct table *table, struct entry **link)
  * id, or 0 for one that the library completed at once.
  */
 AGENT_INLINE uint64_t request_follow(MPI_Request handle, struct wait_target target,
-				     struct comm *comm)
+				     struct comm *comm, enum datatype datatype)
 {
 	if (request_is_trivial(handle) || target.peer == PEER_NONE)
 		return 0;
 	world_lock();
-	const struct request *request =
-		request_add(&world.requests, (uintptr_t)handle, target, comm);
+	struct request *request = request_add(&world.requests, (uintptr_t)handle, target, comm);
 	const uint64_t id = request ? request_id(request) : 0;
 
+	if (request)
+		request->datatype = (uint8_t)datatype;
 	world_unlock();
 	return id;
 }
@@ -113,6 +115,36 @@ AGENT_INLINE uint64_t request_follow_opaque(MPI_Request handle)
 		handle, NULL,
 		(struct request){.target.kind = TARGET_COLLECTIVE, .state = REQUEST_OPAQUE});
 }
+
+/*
+ * The sends that the library completes at once share one handle, so they can only be counted. Other
+ * calls give that handle too, which can hide a leak, but cannot feign one.
+ */
+AGENT_INLINE void instant_request_made(uint32_t call)
+{
+	struct instant_requests *instant = &world.instant_requests;
+
+	world_lock();
+	if (instant->open++ == 0)
+		*instant = (struct instant_requests){.open = 1, .first_call = call};
+	else
+		instant->are_mixed |= call != instant->first_call;
+	world_unlock();
+}
+
+/* For any handle that request_is_trivial. */
+AGENT_INLINE void instant_request_ended(MPI_Request handle)
+{
+	if (handle == MPI_REQUEST_NULL)
+		return;
+	world_lock();
+	world.instant_requests.open -= world.instant_requests.open > 0;
+	world.instant_requests.some_have_ended = true;
+	world_unlock();
+}
+
+/* After MPI_Finalize: gives an event for each request that the program has not completed. */
+void requests_report_leaks(void) PER_ABI(requests_report_leaks);
 
 bool any_is_persistent(const MPI_Request *handles, int count) PER_ABI(any_is_persistent);
 

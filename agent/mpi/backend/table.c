@@ -3,17 +3,11 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#define HASH_BITS 64
 #define FIRST_BUCKET_BITS 8
-
-static size_t bucket_count(const struct table *table)
-{
-	return table->buckets ? (size_t)1 << (HASH_BITS - table->shift) : 0;
-}
 
 static bool resize(struct table *table, unsigned shift)
 {
-	const size_t old_count = bucket_count(table);
+	const size_t old_count = table_bucket_count(table);
 	struct entry **old = table->buckets;
 	const int saved = errno;
 	struct entry **buckets = calloc((size_t)1 << (HASH_BITS - shift), sizeof(*buckets));
@@ -23,7 +17,7 @@ static bool resize(struct table *table, unsigned shift)
 		return false;
 	table->buckets = buckets;
 	table->shift = shift;
-	table->limit = bucket_count(table) / 2;
+	table->limit = table_bucket_count(table) / 2;
 	for (size_t i = 0; i < old_count; i++) {
 		while (old[i]) {
 			struct entry *entry = old[i];
@@ -46,7 +40,7 @@ void table_grow(struct table *table)
 
 bool table_reset(struct table *table, void (*drop)(struct entry *))
 {
-	for (size_t i = 0; i < bucket_count(table); i++) {
+	for (size_t i = 0; i < table_bucket_count(table); i++) {
 		while (table->buckets[i]) {
 			struct entry *entry = table->buckets[i];
 

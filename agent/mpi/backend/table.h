@@ -10,6 +10,7 @@
 #include "agent/mpi/backend/abi.h"
 
 #define NEWEST UINT64_MAX
+#define HASH_BITS 64
 
 struct entry {
 	struct entry *next; /* newer ones come first */
@@ -27,6 +28,11 @@ struct table {
 /* Makes the table usable and empty, handing over what it held. False if memory ran out. */
 bool table_reset(struct table *table, void (*drop)(struct entry *)) PER_ABI(table_reset);
 void table_grow(struct table *table) PER_ABI(table_grow);
+
+AGENT_INLINE size_t table_bucket_count(const struct table *table)
+{
+	return table->buckets ? (size_t)1 << (HASH_BITS - table->shift) : 0;
+}
 
 AGENT_INLINE struct entry **table_bucket(const struct table *table, uintptr_t handle)
 {

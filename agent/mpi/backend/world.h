@@ -7,6 +7,14 @@
 
 #define NO_EPOCH UINT64_MAX
 
+/* Those that were complete when they were made. All but `open` is since that was last 0. */
+struct instant_requests {
+	uint64_t open;
+	uint32_t first_call;
+	bool are_mixed; /* others came from elsewhere than `first_call` */
+	bool some_have_ended;
+};
+
 struct world {
 	/*
 	 * The agent_epoch that all of this is true for, or NO_EPOCH. Released
@@ -20,6 +28,7 @@ struct world {
 	_Atomic uint64_t comms_version; /* never 0 once the world is known; read without the lock */
 	struct table comms, windows, files, requests, messages, split_reads;
 	struct entry *spare_requests;
+	struct instant_requests instant_requests;
 };
 
 extern struct world world PER_ABI(world);

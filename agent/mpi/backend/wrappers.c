@@ -138,6 +138,70 @@ struct large ARGUMENT_TYPES(MPI_Count, MPI_Aint);
 
 struct pmpi pmpi;
 
+/* A library without Fortran has its types with no size. */
+static void learn_datatype(MPI_Datatype type, enum datatype of_4_bytes)
+{
+	if (!type || type == MPI_DATATYPE_NULL || !has_size_in_place(type))
+		return;
+
+	const int64_t size = size_in_place(type);
+	const enum datatype datatype = size == 1   ? DATATYPE_CHAR
+				       : size == 2 ? DATATYPE_INT16
+				       : size == 4 ? of_4_bytes
+				       : size == 8 ? of_4_bytes + 1
+						   : DATATYPE_UNKNOWN;
+
+	if (datatype)
+		*datatype_slot(type) = (struct known_datatype){type, datatype};
+}
+
+/* Open MPI's header may lack these, and so may the library. */
+#ifdef OPEN_MPI
+#define FORTRAN_TYPE(name, object) ((MPI_Datatype)hook_library_object(library, "ompi_mpi_" #object))
+#else
+#define FORTRAN_TYPE(name, object) ((void)library, MPI_##name)
+#endif
+
+static void learn_datatypes(const struct hook_library *library)
+{
+	const MPI_Datatype integers[] = {MPI_CHAR,
+					 MPI_SHORT,
+					 MPI_INT,
+					 MPI_UNSIGNED,
+					 MPI_LONG,
+					 MPI_UNSIGNED_LONG,
+					 MPI_LONG_LONG,
+					 MPI_INT32_T,
+					 MPI_INT64_T,
+					 MPI_UINT64_T,
+					 FORTRAN_TYPE(INTEGER, integer)};
+	const MPI_Datatype floats[] = {MPI_FLOAT, MPI_DOUBLE, FORTRAN_TYPE(REAL, real),
+				       FORTRAN_TYPE(DOUBLE_PRECISION, dblprec)};
+
+	for (size_t i = 0; i < sizeof(integers) / sizeof(MPI_Datatype); i++)
+		learn_datatype(integers[i], DATATYPE_INT32);
+	for (size_t i = 0; i < sizeof(floats) / sizeof(MPI_Datatype); i++)
+		learn_datatype(floats[i], DATATYPE_FLOAT32);
+}
+
+/* It asks nothing of the library, which is in the midst of an error. */
+static const char *name_error(int code)
+{
+#ifdef MPICH
+	code &= 0x7f; /* the class */
+#endif
+#define CLASS(name) code == MPI_ERR_##name ? "MPI_ERR_" #name:
+	/* clang-format off */
+	return CLASS(BUFFER) CLASS(COUNT) CLASS(TYPE) CLASS(TAG) CLASS(COMM) CLASS(RANK) CLASS(ROOT)
+		CLASS(REQUEST) CLASS(GROUP) CLASS(OP) CLASS(TOPOLOGY) CLASS(DIMS) CLASS(ARG)
+		CLASS(UNKNOWN) CLASS(TRUNCATE) CLASS(OTHER) CLASS(INTERN) CLASS(IN_STATUS)
+		CLASS(NO_MEM) CLASS(KEYVAL) CLASS(INFO) CLASS(WIN) CLASS(SIZE) CLASS(DISP)
+		CLASS(RMA_SYNC) CLASS(RMA_RANGE) CLASS(FILE) CLASS(IO) CLASS(ACCESS) CLASS(NO_SPACE)
+		CLASS(NO_SUCH_FILE) CLASS(READ_ONLY) NULL;
+	/* clang-format on */
+#undef CLASS
+}
+
 static bool abi_bind(const struct hook_library *library)
 {
 	bool complete = true;
@@ -156,6 +220,8 @@ static bool abi_bind(const struct hook_library *library)
 #endif
 	pmpi.sizes_are_in_place = complete && size_in_place(MPI_DOUBLE) == sizeof(double) &&
 				  size_in_place(MPI_PACKED) == 1;
+	if (complete)
+		learn_datatypes(library);
 	return complete;
 }
 
@@ -163,6 +229,7 @@ extern const struct mpi_backend backend PER_ABI(backend);
 
 const struct mpi_backend backend = {
 	.bind = abi_bind,
+	.name_error = name_error,
 	.wrappers =
 		{
 #define MPI_OWN(name, ...) [MPI_FN_##name] = (mpi_function)wrap_##name,

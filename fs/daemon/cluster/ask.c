@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "fs/daemon/cluster/self.h"
+#include "fs/daemon/ingest/mistakes.h"
 #include "fs/daemon/session/alerts.h"
 #include "lib/base/memory.h"
 #include "lib/text/units.h"
@@ -70,8 +71,8 @@ static void ask_record(struct head *head, struct relay *relay)
 {
 	struct exchange *exchange = &relay->exchanges[ASK_RECORD];
 
-	send_ask(head, relay, ASK_RECORD, "%u%c%" PRIu64 "%c%u", relay->parts_wanted, 0,
-		 record_of(head, relay)->sequence, 0, relay->parts_held);
+	send_ask(head, relay, ASK_RECORD, "%u%c%" PRIu64 "%c%u", relay->parts_wanted | PART_NOTES,
+		 0, record_of(head, relay)->sequence, 0, relay->parts_held);
 	exchange->asked = exchange->wanted;
 	relay->parts_asked = relay->parts_wanted;
 	relay->parts_wanted = 0;
@@ -195,6 +196,13 @@ static int take_record(struct head *head, struct relay *relay, struct reader *in
 	const unsigned parts = (unsigned)get_number(in);
 
 	node_record_get(in, &news);
+	/* A node of the last release gives none. */
+	if (reader_left(in)) {
+		const struct reader notes = get_bytes(in);
+
+		mistakes_take_notes(head->session->mistakes, record->origin, notes.at,
+				    reader_left(&notes));
+	}
 	if (!(parts & PART_LIVE))
 		buffer_append(&news.live, record->live.data, record->live.size);
 

@@ -14,6 +14,7 @@
 #include "fs/daemon/files/inodes.h"
 #include "fs/daemon/files/reports.h"
 #include "fs/daemon/ingest/collector.h"
+#include "fs/daemon/ingest/mistakes.h"
 #include "fs/daemon/ingest/processes.h"
 #include "fs/daemon/ingest/recorder.h"
 #include "fs/daemon/ingest/stacks/sampler.h"
@@ -93,6 +94,7 @@ static int open_parts(struct session *session, struct failure *why)
 	session->recorder = recorder_new(session);
 	session->sampler = sampler_new(session);
 	session->collector = collector_new(session, run_agent_command, session);
+	session->mistakes = mistakes_new(session);
 	session->nodes = nodes_load(session);
 	session->culprit_stacks = culprit_stacks_new();
 	session->watcher = watcher_new(session);
@@ -184,6 +186,7 @@ void session_release(struct session *session)
 		reports_free(session->reports);
 		if (session->nodes)
 			nodes_free(session->nodes);
+		mistakes_free(session->mistakes);
 		recorder_free(session->recorder);
 		processes_free(session->processes);
 	}

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 
+#include "fs/daemon/ingest/process/audited.h"
 #include "fs/daemon/ingest/process/comms.h"
 #include "fs/daemon/ingest/process/names.h"
 #include "fs/daemon/ingest/process/places.h"
@@ -18,6 +19,7 @@
 #include "fs/daemon/session/settings.h"
 #include "lib/abi/futex.h"
 #include "lib/base/memory.h"
+#include "lib/mistakes/audit.h"
 #include "lib/totals/rule_tally.h"
 
 #define ENDED_MAX 4096
@@ -40,6 +42,7 @@ struct processes {
 	struct summary *summary;
 	struct log *log;
 	struct alerts *alerts;
+	struct audit audit;
 	uint64_t changes;
 	int64_t longest_wait_ns;
 };
@@ -57,6 +60,7 @@ struct processes *processes_new(const struct session *session)
 	processes->log = session->log;
 	processes->symbolizer = symbolizer_new(session->log);
 	processes->alerts = session->alerts;
+	processes->audit.epoch_ns = session->epoch.wall_ns;
 	return processes;
 }
 
@@ -66,12 +70,18 @@ void processes_free(struct processes *processes)
 		live_process_free(&processes->ended[i]);
 	free(processes->ended);
 	symbolizer_free(processes->symbolizer);
+	audit_free(&processes->audit);
 	free(processes);
 }
 
 struct process *processes_first(const struct processes *processes)
 {
 	return processes->first;
+}
+
+struct audit *processes_audit(struct processes *processes)
+{
+	return &processes->audit;
 }
 
 struct process *processes_find(const struct processes *processes, uint64_t key)
@@ -164,6 +174,7 @@ void processes_remove(struct processes *processes, struct process *process,
 {
 	*link_to(processes, process) = process->next;
 	processes->changes++;
+	process_end_audit(process, state == STATE_DIED);
 	forget_ended(processes, process->info.job);
 	process_sample(process, process_now(process));
 
@@ -206,6 +217,7 @@ void processes_refresh(struct processes *processes, struct process *process)
 	settings_save_apis(processes->settings, status->apis_seen);
 	process_read_names(process);
 	process_take_answers(process);
+	process_refresh_audit(process, &processes->audit);
 }
 
 void processes_wake_by(struct processes *processes, int wake_fd)
@@ -227,6 +239,8 @@ void processes_publish_to(const struct processes *processes, struct process *pro
 			process->uses_counter
 				? cycle_counter()
 				: (uint64_t)(monotonic_ns() - process->clock_offset_ns);
+	if (process->sources & ~sources & SOURCE_OF(WORLD_API))
+		audit_stop(process->auditee, process_now(process));
 	control->ring_bytes = values->ring_bytes;
 	control->blocks_when_full = values->blocks_when_full && !processes->forbids_waiting;
 	control->rule_count = has_rules ? (uint32_t)rules_count(processes->rules) : 0;

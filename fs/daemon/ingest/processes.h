@@ -59,6 +59,7 @@ struct glance processes_glance(const struct processes *processes);
 
 /* The others follow by `next`. */
 struct process *processes_first(const struct processes *processes);
+struct audit *processes_audit(struct processes *processes);
 struct process *processes_find(const struct processes *processes, uint64_t key);
 
 /* Takes over a new process, and lends it what it needs of the session. */

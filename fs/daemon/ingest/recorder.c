@@ -12,6 +12,7 @@
 #include "fs/daemon/session/settings.h"
 #include "lib/abi/clock.h"
 #include "lib/base/memory.h"
+#include "lib/mistakes/audit.h"
 #include "lib/store/block_encode.h"
 #include "lib/store/space.h"
 
@@ -102,6 +103,7 @@ static void add(struct recorder *recorder, const struct event *event)
 void recorder_add(struct recorder *recorder, const struct event *event)
 {
 	recorder->has_traced = true;
+	audit_add(processes_audit(recorder->processes), event, 0);
 	add(recorder, event);
 }
 
@@ -120,6 +122,7 @@ void recorder_make_room(struct recorder *recorder)
 
 void recorder_add_own(struct recorder *recorder, const struct event *event)
 {
+	audit_add(processes_audit(recorder->processes), event, 0);
 	recorder_make_room(recorder);
 	if (!block_is_full(&recorder->encoder))
 		add(recorder, event);

@@ -26,6 +26,7 @@ struct session {
 	struct nodes *nodes;
 	struct watcher *watcher;
 	struct culprit_stacks *culprit_stacks;
+	struct mistakes *mistakes;
 	struct inodes *inodes;
 	struct reports *reports;
 	struct roster_source roster; /* of all nodes; not to be used with the lock */

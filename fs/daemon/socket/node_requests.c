@@ -9,8 +9,11 @@
 #include "fs/daemon/cluster/head.h"
 #include "fs/daemon/cluster/self.h"
 #include "fs/daemon/files/registry.h"
+#include "fs/daemon/ingest/mistakes.h"
 #include "fs/daemon/ingest/stacks/reading.h"
+#include "fs/daemon/session/access.h"
 #include "fs/daemon/watch/watcher.h"
+#include "lib/client/relay.h"
 #include "lib/text/units.h"
 
 int serve_cluster(struct request *request)
@@ -66,11 +69,22 @@ int serve_node_report(struct request *request)
 	if (check_origin(request))
 		return -ESTALE;
 	self_note_head(request->session->nodes);
+
+	const unsigned parts = (unsigned)number_at(request, 1);
+	SCOPED_BUFFER notes = {0};
+	struct failure ignored;
+
 	put_number(&request->answer,
-		   self_describe(request->session, &record, (unsigned)number_at(request, 1),
-				 number_at(request, 2), (unsigned)number_at(request, 3)));
+		   self_describe(request->session, &record, parts, number_at(request, 2),
+				 (unsigned)number_at(request, 3)));
 	node_record_put(&request->answer, &record);
 	node_record_free(&record);
+	/* They are given only once, so a mere reader may not have them. */
+	if (parts & PART_NOTES &&
+	    !access_check(request->session->access, &request->caller, RIGHT_OWN, &ignored)) {
+		mistakes_give_notes(request->session->mistakes, parts & PART_TALLY, &notes);
+		put_bytes(&request->answer, buffer_text(&notes), notes.size);
+	}
 	return 0;
 }
 

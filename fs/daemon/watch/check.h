@@ -24,7 +24,8 @@ struct look {
 	size_t job_count;
 	/* A job has ended, or the session has stopped or exited. Readers wait for this look. */
 	bool is_final;
-	bool is_head;	/* it has other nodes; fetching their events loads the job's network */
+	bool has_news; /* the store has grown since the last look, or it may have on another node */
+	bool is_head;  /* it has other nodes; fetching their events loads the job's network */
 	bool is_member; /* a head reads this node, and runs the same checks on the whole job */
 };
 
@@ -35,6 +36,7 @@ struct look {
  */
 struct check {
 	const char *name;
+	bool is_timed; /* it gets looks without news too, as when the job hangs */
 	/*
 	 * `*state` is the check's own. It is NULL at first, after a daemon's restart, and once no
 	 * job runs. Returns 0 or -errno; a failure is logged, and raised as `blind` if the look is

@@ -122,7 +122,8 @@ static void take_turns(struct checker *checker, const struct look *look)
 		collector_sync(checker->session->collector);
 	for (struct turn *turn = checker->turns; turn < checker->turns + checker->turn_count;
 	     turn++)
-		if (look->is_final || monotonic_ns() >= turn->rested_ns)
+		if (look->is_final || ((look->has_news || turn->check->is_timed) &&
+				       monotonic_ns() >= turn->rested_ns))
 			take_turn(checker, turn, look);
 	for (size_t i = 0; i < look->job_count; i++)
 		one_runs |= !look->jobs[i].has_ended;
@@ -161,7 +162,7 @@ static void fold(struct checker *checker, const struct look *look)
 {
 	struct watched_job *jobs = NULL;
 	size_t count = 0;
-	const bool was_final = checker->next.is_final;
+	const bool was_final = checker->next.is_final, had_news = checker->next.has_news;
 
 	for (size_t i = 0; i < checker->next.job_count; i++)
 		if (checker->jobs[i].has_ended)
@@ -173,6 +174,7 @@ static void fold(struct checker *checker, const struct look *look)
 	checker->next = *look;
 	checker->next.job_count = count;
 	checker->next.is_final |= was_final;
+	checker->next.has_news |= had_news;
 	checker->is_asked = true;
 }
 

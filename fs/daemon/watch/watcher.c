@@ -85,15 +85,15 @@ static void ask_checks(struct watcher *watcher, const struct nodes_survey *nodes
 			    .jobs = jobs->list,
 			    jobs->count,
 			    .is_final = state != watch->state && state >= SESSION_STOPPED,
+			    .has_news = sequence != watch->sequence || nodes->count > 0,
 			    .is_head = nodes->count > 0,
 			    .is_member = nodes->is_member};
 	size_t running = 0;
 
 	for (size_t i = 0; i < jobs->count; i++)
 		look.is_final |= jobs->list[i].has_ended;
-	if (jobs->count && (look.is_final ||
-			    ((sequence != watch->sequence || look.is_head) &&
-			     monotonic_ns() - watch->asked_ns >= PERIOD_NS - ALARMED_PERIOD_NS))) {
+	if (jobs->count &&
+	    (look.is_final || monotonic_ns() - watch->asked_ns >= PERIOD_NS - ALARMED_PERIOD_NS)) {
 		checker_ask(watcher->checker, &look);
 		watch->sequence = sequence;
 		watch->asked_ns = monotonic_ns();

@@ -4,7 +4,8 @@ OPENMPI_LIBS ?= $(call package_libs,ompi-c)
 MPICH_LIBS ?= -lmpich
 MPI_APPS := $(B)/tests/apps/mpi
 MPI_APP_SOURCES := $(addprefix tests/apps/mpi/,basic.c messages.c collectives.c threads.c stuck.c \
-	version4.c errors.c requests.c comms.c callbacks.c sessions.c spawn.c reads.c) \
+	version4.c errors.c requests.c comms.c callbacks.c sessions.c spawn.c reads.c \
+	mistakes.c) \
 	$(addprefix tests/apps/faults/,links.c stream.c workers.c $(if $(HAVE_OPENCL_HEADERS),steps.c)) \
 	tests/bench/pingpong.c tests/bench/cheap_call.c
 FORTRAN_BINDINGS := mpif use_mpi use_f08

@@ -88,6 +88,7 @@ struct process {
 	/* Lent by its session. */
 	struct log *log;
 	struct alerts *alerts;
+	struct auditee *auditee; /* until it has ended */
 	struct name_pool *name_pool;
 	struct timebase *timebase;
 	struct symbolizer *symbolizer;

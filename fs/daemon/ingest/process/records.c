@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "fs/daemon/ingest/process/names.h"
+#include "lib/mistakes/audit_event.h"
 #include "lib/totals/summary_count.h"
 
 /* These two keep a run from overfilling a block. */
@@ -97,6 +98,19 @@ ALWAYS_INLINE bool read_body(struct process *process, struct stretch *stretch, u
 	return is_valid;
 }
 
+/* Takes them out of the field that they ride in. */
+ALWAYS_INLINE unsigned take_hints(enum event_type type, struct event *event)
+{
+	if (type != EVENT_SEND && type != EVENT_RECV && type != EVENT_COLL)
+		return 0;
+
+	int64_t *comm = &event->field[type == EVENT_COLL ? COLL_COMM : MESSAGE_COMM].integer;
+	const uint64_t word = (uint64_t)*comm;
+
+	*comm = (int64_t)(word & HINTED_COMM_MASK);
+	return (uint8_t)(word >> HINT_SHIFT);
+}
+
 bool record_read(struct process *process, struct mapped_ring *ring, uint64_t head,
 		 struct event *event)
 {
@@ -113,6 +127,7 @@ bool record_read(struct process *process, struct mapped_ring *ring, uint64_t hea
 		return false;
 	event->head = known.head;
 	event_set_name(event, &known.sited);
+	take_hints(event->type, event); /* such a record is too rare for them to be missed */
 	ring->taken += record_words(record_form(header));
 	return true;
 }
@@ -124,6 +139,7 @@ struct run {
 	struct block_pen pen;
 	struct summary *summary;
 	struct process_row *row;
+	struct auditee *auditee;
 };
 
 ALWAYS_INLINE bool take_record(struct run *run, unsigned form, uint64_t header)
@@ -142,6 +158,7 @@ ALWAYS_INLINE bool take_record(struct run *run, unsigned form, uint64_t header)
 		return false;
 	event.head = known->head;
 	event_set_name(&event, &known->sited);
+	audit_event(run->auditee, form_type(form), &event, take_hints(form_type(form), &event));
 	block_pen_write(&run->pen, form_type(form), &event);
 	summary_count(run->summary, run->row, form_type(form), &event);
 	run->word += record_words(form);
@@ -190,6 +207,7 @@ bool records_take(struct process *process, struct mapped_ring *ring, uint64_t he
 		.pen = block_pen_begin(encoder, &process->info, RUN_WORDS / RECORD_MIN_WORDS),
 		.summary = summary,
 		.row = summary_begin_run(summary, &process->info),
+		.auditee = process->auditee,
 	};
 	size_t count = 0;
 

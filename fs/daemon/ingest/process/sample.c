@@ -60,8 +60,7 @@ static struct sited_name known_call(struct process *process, uint32_t id, bool i
 	return sited;
 }
 
-/* False if the thread moved on each time, in which case it is hardly stuck. */
-static bool copy_wait(const struct shared_wait *shared, struct shared_wait *copy)
+bool copy_wait(const struct shared_wait *shared, struct shared_wait *copy)
 {
 	for (int attempt = 0; attempt < COPY_ATTEMPTS; attempt++) {
 		const uint32_t sequence = shared->sequence;

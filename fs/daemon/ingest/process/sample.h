@@ -12,3 +12,6 @@ int64_t process_sample(struct process *process, int64_t now);
 
 /* Its names belong to the session's totals. */
 struct live_process process_describe(struct process *process, enum process_state state);
+
+/* False if the thread moved on each time, in which case it is hardly stuck. */
+bool copy_wait(const struct shared_wait *shared, struct shared_wait *copy);
