@@ -61,8 +61,7 @@ static size_t depth_to_runtime(const struct thread_stack *thread)
 static void make_key(struct buffer *key, const struct process_stacks *process,
 		     const struct thread_stack *thread, size_t depth, bool is_in_runtime)
 {
-	const uint32_t head[] = {kind_of(process, thread), process->problem->length != 0,
-				 is_in_runtime};
+	const uint32_t head[] = {kind_of(process, thread), thread->is_unread, is_in_runtime};
 
 	key->size = 0;
 	buffer_append(key, head, sizeof(head));
@@ -171,8 +170,8 @@ static void put_heading(struct buffer *out, const struct group *group)
 			      is_main ? group->process->info.pid : group->thread->tid);
 		escape_plain(out, group->process->info.host->text);
 	}
-	if (group->process->problem->length)
-		buffer_puts(out, "; not read whole, see below");
+	if (group->thread->is_unread)
+		buffer_puts(out, "; not read, see below");
 	else if (!group->running || group->running == group->threads)
 		buffer_puts(out, group->running ? "; running" : "; blocked");
 	buffer_puts(out, group->stacks_differ ? "; they differ further in)\n" : ")\n");

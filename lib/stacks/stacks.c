@@ -53,6 +53,7 @@ static void put_thread(struct buffer *out, const struct thread_stack *thread)
 	put_signed(out, thread->tid);
 	put_number(out, thread->is_main);
 	put_number(out, thread->is_running);
+	put_number(out, thread->is_unread);
 	put_number(out, thread->name->index);
 	put_number(out, thread->depth);
 	for (size_t i = 0; i < thread->depth; i++) {
@@ -113,6 +114,7 @@ static void get_thread(struct decoding *from, struct thread_stack *thread)
 	thread->tid = (int32_t)get_between(&from->in, 0, INT32_MAX);
 	thread->is_main = get_number(&from->in);
 	thread->is_running = get_number(&from->in);
+	thread->is_unread = get_number(&from->in);
 	thread->name = get_name(from);
 	for (size_t left = get_below(&from->in, STACK_DEPTH_MAX + 1); left && !from->in.failed;
 	     left--) {

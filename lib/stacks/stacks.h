@@ -23,6 +23,7 @@ struct thread_stack {
 	int32_t tid;
 	bool is_main;
 	bool is_running;
+	bool is_unread; /* its frames are only what the agent knows */
 	const struct name *name;
 	struct stack_frame *frames; /* innermost first */
 	size_t depth;

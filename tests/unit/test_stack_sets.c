@@ -18,7 +18,7 @@ static struct process_stacks *add(struct stack_set *set, int32_t rank, bool is_m
 
 	struct thread_stack *thread = ARRAY_PUSH(process->threads, process->thread_count);
 
-	*thread = (struct thread_stack){7, is_main, is_running,
+	*thread = (struct thread_stack){7, is_main, is_running, .is_unread = !*frames,
 					.name = name_pool_text(&set->names, "t\n")};
 	for (; *frames; frames++)
 		*ARRAY_PUSH(thread->frames, thread->depth) = (struct stack_frame){
@@ -44,7 +44,7 @@ static void fill(struct stack_set *set)
 
 static const char rendered[] = "ranks 2 (main thread, pid 102 on n; blocked)\n"
 			       "  b (f.c:1)\n  s (f.c:1)\n  r (f.c:1)\n  M (f.c:1)\n\n"
-			       "ranks 4 (main thread, pid 104 on n; not read whole, see below)\n\n"
+			       "ranks 4 (main thread, pid 104 on n; not read, see below)\n\n"
 			       "ranks 0-1,3 (main threads; running; they differ further in)\n"
 			       "  s (f.c:1)\n  r (f.c:1)\n  M (f.c:1)\n\n"
 			       "ranks 2 (helper process \"t\\n\", pid 102 on n; blocked)\n"

@@ -70,8 +70,8 @@ static void name_spot(struct spot *spot, enum detail detail)
 		const struct frame *frame = &frames.list[i];
 		struct named_frame *named = &spot->frames[i];
 
-		named->function = frame->function;
-		if (!*frame->function)
+		named->function = spot->rule.is_signal ? "[signal]" : frame->function;
+		if (!*named->function)
 			named->function = detail == DETAIL_ALL
 						  ? "??"
 						  : place_in_file(spot, spot_function_start(spot)

@@ -19,7 +19,7 @@
 
 #define REPORT_NS (200 * NS_PER_MS)
 #define FOLDED_BYTES_MAX (16 * KIB)
-#define FUNCTION_BYTES_MAX 512
+#define TEXT_BYTES_MAX 512
 /* Of a process with many threads, those that have long been blocked are looked at less often. */
 #define MANY_THREADS 8
 #define DORMANT_NS (2 * NS_PER_S)
@@ -115,11 +115,12 @@ static void add_remark(const struct subject *subject, const struct subject_threa
 	add_ticks(subject, thread, &texts, state, ticks);
 }
 
-static void put_function(struct buffer *out, const char *function)
+/* A ; would split a frame in two. */
+static void put_text(struct buffer *out, const char *text)
 {
 	const size_t start = out->size;
 
-	buffer_append(out, function, strnlen(function, FUNCTION_BYTES_MAX));
+	buffer_append(out, text, strnlen(text, TEXT_BYTES_MAX));
 	for (char *at = out->data + start;
 	     (at = memchr(at, ';', (size_t)(out->data + out->size - at)));)
 		*at = ':';
@@ -137,21 +138,20 @@ static const struct buffer *make_label(const struct subject *subject,
 	name_stack(&subject->program, &thread->thread, &sampler.native, DETAIL_FUNCTIONS,
 		   &sampler.named);
 	for (size_t bytes = 0; depth < named->depth && bytes < FOLDED_BYTES_MAX; depth++)
-		bytes += strnlen(named->frames[depth].function, FUNCTION_BYTES_MAX) + 1;
+		bytes += strnlen(named->frames[depth].function, TEXT_BYTES_MAX) + 1;
 	texts.size = 0;
 	if (depth < named->depth)
 		buffer_puts(&texts, TOO_DEEP ";");
 	while (depth--) {
 		own = named->frames[depth].owner == FRAME_OWN ? &named->frames[depth] : own;
-		put_function(&texts, named->frames[depth].function);
+		put_text(&texts, named->frames[depth].function);
 		buffer_putc(&texts, depth ? ';' : '\0');
 	}
-	put_function(&texts, named->frames->function);
+	put_text(&texts, named->frames->function);
 	buffer_putc(&texts, '\0');
-	buffer_append(&texts, own ? frame_place(own, &place) : "",
-		      own ? MIN(place.size, FUNCTION_BYTES_MAX) : 0);
+	put_text(&texts, own ? frame_place(own, &place) : "");
 	buffer_putc(&texts, '\0');
-	put_function(&texts, own ? own->function : "");
+	put_text(&texts, own ? own->function : "");
 	buffer_putc(&texts, '\0');
 	return &texts;
 }
@@ -410,8 +410,8 @@ int serve_sample(void)
 			reported_ns = 0;
 		} else {
 			sampler.tick =
-				(MIN(monotonic_ns(), sampler.order.until_ns) - sampler.start_ns) /
-				sampler.period_ns;
+				tick + (MIN(monotonic_ns(), sampler.order.until_ns) - due_ns) /
+					       sampler.period_ns;
 			sample_all(true);
 			tick = sampler.tick + 1;
 			due_ns = 0;

@@ -125,7 +125,8 @@ static void add_thread(struct stack_set *set, struct process_stacks *process,
 	else if (taken->look == LOOK_AWAITED)
 		failure_set(&subject->program.problem,
 			    "a thread was ready to run, but got no processor in time; try again");
-	if (taken->look != LOOK_BLOCKED && taken->look != LOOK_RUNNING)
+	stack->is_unread = taken->look != LOOK_BLOCKED && taken->look != LOOK_RUNNING;
+	if (stack->is_unread)
 		return;
 	name_stack(&subject->program, &thread->thread, &taken->stack, DETAIL_ALL, &named);
 	for (const struct named_frame *frame = named.frames; frame < named.frames + named.depth;

@@ -1,4 +1,4 @@
-PACKAGES_test += gdb
+PACKAGES_test += gdb strace
 
 STACKS_APPS := $(B)/tests/apps/stacks
 TEST_PROGRAMS += $(STACKS_APPS)/threads $(STACKS_APPS)/threads_plain $(STACKS_APPS)/without_perf

@@ -39,10 +39,14 @@ def states(pid):
                    for task in Path(f"/proc/{pid}/task").iterdir())
 
 
+def await_blocked(job):
+    wait_until(lambda: states(job.pid)["R"] == len(SPINNING), "the other threads to block")
+
+
 def launch(session, program=THREADS, *arguments, **options):
     job = session.launch(program, *arguments, **options)
     job.expect("disturbances 0")
-    wait_until(lambda: states(job.pid)["R"] == len(SPINNING), "the other threads to block")
+    await_blocked(job)
     return job
 
 
@@ -52,7 +56,7 @@ def assert_undisturbed(job):
 
 
 def by_thread(text):
-    return {(re.findall(r'"(.*)"', stack.heading) or ["main"])[0]: stack
+    return {re.search(r'(?<=")\w+|(?<=\()main|$', stack.heading)[0]: stack
             for stack in parse_stacks(text)}
 
 
@@ -104,7 +108,7 @@ def test_frames_are_gdbs_and_no_thread_notices(node, session, program):
     job = launch(session, APPS / "stacks" / program)
     text = session.read("stacks")
     stacks = by_thread(text)
-    assert own_functions(text) == OWN and "[" not in text, text
+    assert own_functions(text) == OWN and re.findall(r"\[.*?]", text) == ["[signal]"], text
     assert list(stacks)[:2] == ["main", "loader"]
     assert f"(main thread, pid {job.pid} on " in stacks["main"].heading
     assert {name for name, stack in stacks.items() if "running" in stack.heading} == SPINNING
@@ -112,6 +116,7 @@ def test_frames_are_gdbs_and_no_thread_notices(node, session, program):
     assert (session.path / "stacks").stat().st_size == 0
     assert_undisturbed(job)
 
+    await_blocked(job)
     job.send_signal(signal.SIGSTOP)
     wait_until(lambda: set(states(job.pid)) == {"T"}, "the stop")
     assert own_functions(session.read("stacks"))["deep"] == OWN["deep"]
@@ -142,18 +147,18 @@ def test_without_perf_running_threads_are_paused_unnoticed(bare_node):
     assert not inspectors(bare_node) and states(job.pid)["R"] >= len(SPINNING)
 
 
-def test_a_process_that_a_debugger_holds_is_read_as_far_as_it_can_be(bare_node):
-    if not shutil.which("gdb"):
-        pytest.skip("no gdb")
+def test_a_process_that_another_tracer_holds_is_read_as_far_as_it_can_be(bare_node):
+    if not shutil.which("strace"):
+        pytest.skip("no strace")
     session = start_without_perf(bare_node)
     job = launch(session)
-    gdb = bare_node.spawn(["gdb", "-nx", "-batch", "--readnever", "-p", job.pid, "-ex", "continue"],
-                          stderr=subprocess.DEVNULL)
-    gdb.expect("0x")
+    tracer = bare_node.spawn(["strace", "-f", "-o", os.devnull, "-p", job.pid],
+                             stderr=subprocess.STDOUT)
+    tracer.expect("strace: Process")
     wait_until(lambda: "as a debugger or another tracer has it" in session.read("stacks")
                and own_functions(session.read("stacks"))["main"] == OWN["main"], "the reason")
-    assert gdb.poll() is None
-    job.kill()
+    assert "(2 threads; not read, see below)" in session.read("stacks") and tracer.poll() is None
+    tracer.kill()
 
 
 def test_samples_cover_every_tick_and_outlive_the_daemon(node, session):

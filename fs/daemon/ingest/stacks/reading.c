@@ -55,8 +55,8 @@ static void add_unread(struct stack_set *set, const struct process_stacks *subje
 		stacks_add_process(set, &subject->info, subject->is_helper);
 
 	process->problem = name_pool_text(&set->names, problem);
-	*ARRAY_PUSH(process->threads, process->thread_count) =
-		(struct thread_stack){subject->info.pid, .is_main = true, .name = &name_empty};
+	*ARRAY_PUSH(process->threads, process->thread_count) = (struct thread_stack){
+		subject->info.pid, .is_main = true, .is_unread = true, .name = &name_empty};
 }
 
 /* One run of an inspector. */
