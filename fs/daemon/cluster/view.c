@@ -1,6 +1,8 @@
 #include "fs/daemon/cluster/view.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "fs/daemon/cluster/nodes.h"
@@ -78,14 +80,26 @@ void nodes_render(struct nodes *nodes, struct buffer *out)
 	node_record_free(&self);
 }
 
+static int compare_hosts(const void *left, const void *right)
+{
+	return strverscmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+/* By name, since the list is in the order in which the nodes first answered. */
 static void list_hosts(const struct node_list *list, unsigned states, struct buffer *out)
 {
+	SCOPED const char **hosts = xcalloc(list->count + 1, sizeof(*hosts));
+	size_t count = 0;
+
 	for (size_t i = 0; i < list->count; i++) {
-		if (!(states >> list->records[i].state & 1))
-			continue;
+		if (states >> list->records[i].state & 1)
+			hosts[count++] = list->records[i].host[0] ? list->records[i].host : "?";
+	}
+	qsort(hosts, count, sizeof(*hosts), compare_hosts);
+	for (size_t i = 0; i < count; i++) {
 		if (out->size)
 			buffer_putc(out, ',');
-		escape_plain(out, list->records[i].host[0] ? list->records[i].host : "?");
+		escape_plain(out, hosts[i]);
 	}
 }
 
