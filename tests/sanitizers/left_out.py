@@ -20,6 +20,8 @@ LEFT_OUT = {
         "test_a_static_mpi": "ASan cannot start behind the dynamic loader",
         "arguments_reach_the_c_library": "ASan sets errno as it starts",
         "test_nvcc_program": "ASan's runtime cannot start in a program that nvcc built without it",
+        "test_it_tells_no_gpu": "ASan cannot start in a program that nvcc built without it",
+        "test_the_debian_package": "this build is slow to pack, and other tests run its code",
         "test_ten_million_distinct_names": "ASan's own memory passes the bound that it checks",
         "test_resources": "ASan fits neither these limits, nor valgrind, nor another sanitizer",
     },

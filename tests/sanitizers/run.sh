@@ -14,7 +14,7 @@ for program in gputrace gputraced numbered "$here"/../unit/test_*.c; do
 done
 chmod -R a+rX "$folder"
 
-report=log_path=$folder/reports/report
+report=log_path=$folder/reports/report:log_exe_name=1
 export ASAN_OPTIONS=$report:suppressions=$folder/address.supp:verify_asan_link_order=0
 ASAN_OPTIONS+=:detect_leaks=0:include_if_exists=$folder/%b.options
 export UBSAN_OPTIONS=$report:suppressions=$folder/undefined.supp:print_stacktrace=1:halt_on_error=1
@@ -24,6 +24,7 @@ export TSAN_OPTIONS=$report:suppressions=$folder/threads.supp:atexit_sleep_ms=0:
 status=$?
 for file in "$folder"/reports/*; do
 	[[ -s $file ]] || continue
+	echo "${file##*/}:"
 	cat "$file"
 	status=1
 done
