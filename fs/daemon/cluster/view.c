@@ -88,14 +88,14 @@ static int compare_hosts(const void *left, const void *right)
 /* By name, since the list is in the order in which the nodes first answered. */
 static void list_hosts(const struct node_list *list, unsigned states, struct buffer *out)
 {
-	SCOPED const char **hosts = xcalloc(list->count + 1, sizeof(*hosts));
+	SCOPED const char **hosts = must_calloc(list->count + 1, sizeof(*hosts));
 	size_t count = 0;
 
 	for (size_t i = 0; i < list->count; i++) {
 		if (states >> list->records[i].state & 1)
 			hosts[count++] = list->records[i].host[0] ? list->records[i].host : "?";
 	}
-	qsort(hosts, count, sizeof(*hosts), compare_hosts);
+	ARRAY_SORT(hosts, count, compare_hosts);
 	for (size_t i = 0; i < count; i++) {
 		if (out->size)
 			buffer_putc(out, ',');
