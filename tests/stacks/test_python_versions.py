@@ -6,8 +6,8 @@ import json
 import pytest
 
 from harness import BUILD, assert_one_line
-from python_frames import (FRAMES_MAX, READER, check_busy, check_parked, check_subinterpreter,
-                           child_of, park, places)
+from python_frames import (FRAMES_MAX, READER, check_busy, check_parked, check_sites,
+                           check_subinterpreter, check_weaving, child_of, park, places)
 
 PYTHONS = BUILD / "tests/stacks/pythons"
 PY_SPY = PYTHONS / "py-spy/bin/py-spy"
@@ -49,6 +49,21 @@ def test_a_subinterpreter(bare_node, version):
 def test_a_running_thread_gives_no_impossible_stack(bare_node, version):
     for work in ("calls", "code", "threads"):
         check_busy(bare_node, python(version), work, 2000)
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_call_s_site_is_the_user_s_line(session, version):
+    check_sites(session, python(version))
+
+
+@pytest.mark.parametrize("form", ["whole", "stripped"])
+@pytest.mark.parametrize("version", VERSIONS)
+def test_frames_are_woven_among_the_native_ones(session, version, form):
+    program = python(version)
+    if form == "stripped":  # beside the other, so that it finds its library
+        program = program.with_name("python-stripped")
+        session.node.run(["strip", "-o", program, python(version)])
+    check_weaving(session, program)
 
 
 def test_an_older_version_is_refused(bare_node):

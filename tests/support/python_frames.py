@@ -1,4 +1,4 @@
-"""Checks of the reader of Python's frames, for any interpreter."""
+"""Checks of Python's frames and sites, for any interpreter."""
 
 import ast
 import json
@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 from harness import APPS, SOURCE, wait_until
+from stack_files import functions, parse_stacks
 
 SCRIPTS = SOURCE / "tests/apps/python"
 READER = APPS / "python/frames"
@@ -88,3 +89,26 @@ def check_busy(node, python, work, rounds):
     impossible = [places(stack) for stack in stacks if not is_possible_in_busy(stack)]
     assert len(impossible) <= rounds // 200, impossible
     assert any(stack["frames"] for stack in stacks)
+
+
+def check_sites(session, python):
+    session.record(python, SCRIPTS / "marks.py")
+    marks = session.events("mark")
+    assert len(marks) == 2 * (4 * 50 + 2 * 9 + 1) + 1
+    assert [f"{mark['site']} {mark['function']}" for mark in marks] == [
+        mark["name"] for mark in marks]
+
+
+def check_weaving(session, python):
+    """Python's frames lie on the right side of the C library's, and the interpreter's are gone."""
+    job = session.launch(python, SCRIPTS / "callback.py")
+    job.expect("waiting")
+    stack = wait_until(lambda: [stack for stack in parse_stacks(session.read("stacks"))
+                                if "blocked" in stack.heading])[0]
+    job.finish()
+    assert [function.split(".")[-1] if "callback.py" in place else "bsearch"
+            for function, place in stack.frames
+            if "callback.py" in place or "bsearch" in function] == [
+        "wait", "<genexpr>", "inner", "bsearch", "search", "outer", "bsearch", "search",
+        "<module>"], stack.frames
+    assert not [function for function in functions(stack) if "PyEval" in function]

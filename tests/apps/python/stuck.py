@@ -29,11 +29,9 @@ def greet():
     world.sendrecv(None, 1 - world.rank)
 
 
+world.bcast(1)
 helper = threading.Thread(target=greet)
 helper.start()
 helper.join()
-for made in range(3):  # each at the addresses of the one before
-    exec(compile("\n" * made + "world.Barrier()", f"made{made}.py", "exec"))
-exec(compile("world.bcast(1)", "/lib/python3/site-packages/package.py", "exec"))
 for number in range(4):
     Trainer().step(number)
