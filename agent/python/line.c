@@ -256,13 +256,25 @@ static struct frame read_frame(struct walk *walk, uintptr_t address)
 	return frame;
 }
 
-static uint32_t find_line(struct walk *walk, uintptr_t state)
+/*
+ * An interpreter that ends frees the states of threads that still run, but not their frames. It
+ * says first that it ends, so the second look shows whether the state was still good.
+ */
+static uintptr_t innermost_frame(struct walk *walk, const struct cpython *python)
 {
 	const struct layout *layout = walk->layout;
-	uintptr_t address =
-		word(walk, layout->thread.frame
-				   ? state + layout->thread.frame
-				   : word(walk, state + layout->thread.call) + layout->call.frame);
+	const uintptr_t state = python->is_initialized() ? (uintptr_t)python->thread_state() : 0;
+	const uintptr_t link =
+		state ? word(walk, state + (layout->thread.frame ?: layout->thread.call)) : 0;
+
+	if (!link || !python->is_initialized())
+		return 0;
+	return layout->thread.frame ? link : word(walk, link + layout->call.frame);
+}
+
+static uint32_t find_line(struct walk *walk, uintptr_t address)
+{
+	const struct layout *layout = walk->layout;
 	struct frame best = {.kind = FILE_NONE};
 
 	for (int depth = 0; address && depth < FRAMES_MAX && best.kind != FILE_OWN; depth++) {
@@ -278,16 +290,13 @@ static uint32_t find_line(struct walk *walk, uintptr_t state)
 uint32_t cpython_find_line(struct interpreter *interpreter)
 {
 	struct cpython *python = caa_container_of(interpreter, struct cpython, interpreter);
-	/* An interpreter that is ending frees the states of threads that still run. */
-	void *state =
-		!python->is_refuted && python->is_initialized() ? python->thread_state() : NULL;
 	struct walk walk = {.layout = &python->layout, .code_type = python->code_type};
 
-	if (!state)
+	if (python->is_refuted)
 		return NAME_NONE;
 	walk.is_wary = !walk.code_type;
 
-	const uint32_t line = find_line(&walk, (uintptr_t)state);
+	const uint32_t line = find_line(&walk, innermost_frame(&walk, python));
 
 	if (walk.is_wary && walk.has_failed) {
 		python->is_refuted = true;
