@@ -6,6 +6,7 @@
 #include "fs/daemon/cluster/stacks.h"
 #include "fs/daemon/cluster/view.h"
 #include "fs/daemon/session/alerts.h"
+#include "fs/daemon/watch/mistakes.h"
 #include "lib/base/memory.h"
 #include "lib/text/units.h"
 #include "lib/waits/diagnose.h"
@@ -56,7 +57,7 @@ static void fill_frames(struct own_frames *own, const struct stack_set *stacks)
 
 static void fill_clues(struct session *session, struct clues *clues, const struct stack_set *stacks)
 {
-	(void)session;
+	session_unreceived(session, &clues->unreceived);
 	for (size_t i = 0; i < clues->frames.count; i++)
 		fill_frames(&clues->frames.threads[i], stacks);
 }

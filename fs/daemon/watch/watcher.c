@@ -27,6 +27,7 @@ struct watch {
 	struct jobs jobs;
 	uint64_t changes;  /* as in struct glance, at the latest close look */
 	uint64_t sequence; /* the store's end when the checks were last asked */
+	bool had_news;	   /* then */
 	enum session_state state;
 	int64_t asked_ns; /* CLOCK_MONOTONIC, likewise */
 };
@@ -92,8 +93,13 @@ static void ask_checks(struct watcher *watcher, const struct nodes_survey *nodes
 
 	for (size_t i = 0; i < jobs->count; i++)
 		look.is_final |= jobs->list[i].has_ended;
-	if (jobs->count &&
-	    (look.is_final || monotonic_ns() - watch->asked_ns >= PERIOD_NS - ALARMED_PERIOD_NS)) {
+
+	/* A look costs two threads, and a session that is at rest must cost next to nothing. */
+	const bool is_due = monotonic_ns() - watch->asked_ns >= PERIOD_NS - ALARMED_PERIOD_NS &&
+			    (look.has_news || state == SESSION_RECORDING || watch->had_news);
+
+	if (jobs->count && (look.is_final || is_due)) {
+		watch->had_news = look.has_news;
 		checker_ask(watcher->checker, &look);
 		watch->sequence = sequence;
 		watch->asked_ns = monotonic_ns();

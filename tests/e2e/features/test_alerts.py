@@ -47,6 +47,7 @@ def test_a_hang_is_told_once_and_outlives_its_job_and_its_daemon(node):
     row = waiter(tag, "died,hang").finish()
     assert tail.expect("") + "\n" == row
     assert row.split()[1:4] == ["hang", "0,1", line_of("tag")]
+    assert f"with tag 7 ({line_of('sent')}), which nobody has received." in row
     assert waiter(lock, "hang").finish().split()[1:4] == ["hang", "1", line_of("lock")]
     assert f"Rank 1 is in lock_twice ({line_of('lock')}), called from " in lock.read("hang")
     assert waiter(slow, "hang").finish().split()[1:3] == ["hang", "2"]
