@@ -35,6 +35,8 @@ static const struct verb verbs[] = {
 	 "while it runs, the session here covers all nodes", .run = verb_cluster},
 	{"wait", "KIND[,KIND...] [--for DURATION]",
 	 "print the first alert of a kind, such as hang or died, once there is one", .run = verb_wait},
+	{"whatif", "[--in WINDOW] CHANGE...",
+	 "replay the run with changes, such as 'kernel GLOB 2x' or 'network ideal'", .run = verb_whatif},
 	{"top", "[-d INTERVAL]", "watch the session on a live screen", .run = verb_top},
 	{"doctor", "", "say what works on this machine, and how to fix the rest",
 	 .run = verb_doctor},

@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "lib/analysis/whatif.h"
 #include "lib/base/memory.h"
 #include "lib/reports/locate.h"
 #include "lib/text/table.h"
@@ -84,6 +85,18 @@ int report_why(struct task *task, const struct window *window, struct buffer *ou
 {
 	(void)why;
 	return render(task, window, out, analysis_render_why);
+}
+
+int report_whatif(struct task *task, const struct window *window, struct buffer *out,
+		  struct failure *why)
+{
+	struct analysed analysed;
+	const int error =
+		analysed_open(&analysed, task, window)
+			?: whatif_render(analysed.analysis, task->argument ?: "", out, why);
+
+	analysed_close(&analysed);
+	return error;
 }
 
 int report_causes(struct task *task, const struct window *window, struct buffer *out,

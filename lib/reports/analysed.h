@@ -20,3 +20,4 @@ typedef int analysis_report_fn(struct task *task, const struct window *window, s
 			       struct failure *why);
 analysis_report_fn report_why, report_causes, report_path, report_efficiency;
 analysis_report_fn report_steps, report_stragglers;
+analysis_report_fn report_whatif; /* the task's argument has a change on each line */

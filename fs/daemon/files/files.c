@@ -126,6 +126,7 @@ const struct session_file session_files[] = {
 	{"step", "40-59/kernels or 7/kernels: the same, by steps",
 	 .kind = FILE_WINDOW_FOLDER, .is_unlisted = true},
 	{".gist", .of_totals = render_gist, .has_gist = true, .is_unlisted = true},
+	{".whatif", .kind = FILE_REPORT, .of_events = report_whatif, .is_unlisted = true},
 	{".costs", .kind = FILE_REPORT, .of_events = report_costs, .parts = COSTS_PARTS,
 	 .is_unlisted = true},
 };

@@ -39,7 +39,7 @@ static void lay(struct marks *marks, const struct record *range, int64_t ns)
 	struct model *model = marks->draft->model;
 
 	ns -= model->extent.from_ns;
-	if (ns > 0 && ns >= model->time[2 * model->op_count - 1])
+	if (ns >= model->time[2 * model->op_count - 1])
 		add_op(marks->draft,
 		       (struct op){family_of(marks, range), marks->scope,
 				   (uint32_t)model->lane_count - 1, .partner = NONE},
