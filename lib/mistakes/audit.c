@@ -233,8 +233,7 @@ void audit_end(struct auditee *auditee, bool has_died, int64_t ts)
 	forget_process(audit, auditee);
 	auditee->has_ended = true;
 	if (has_died && is_rank(auditee))
-		auditee_note(auditee,
-			     &(struct note){.kind = NOTE_DEATH, .ns = audit->epoch_ns + ts});
+		auditee_note(auditee, &(struct note){.kind = NOTE_DEATH, .ns = ts});
 	if (!is_rank(auditee)) {
 		free_auditee(auditee);
 		return;

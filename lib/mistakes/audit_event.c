@@ -66,7 +66,7 @@ static struct note note_for(const struct auditee *auditee, enum note_kind kind,
 	return (struct note){.kind = kind,
 			     .api = event->api,
 			     .job = auditee->job->id,
-			     .ns = auditee->audit->epoch_ns + event->ts,
+			     .ns = event->ts,
 			     .call = event->name,
 			     .site = event->site};
 }
@@ -83,7 +83,7 @@ static void place_step(const struct auditee *auditee, const struct event *event,
 		note->flags &= ~(unsigned)(NOTE_BLOCKS | NOTE_IN_ORDER);
 	if (auditee->is_threaded || event->tid != auditee->tid)
 		note->flags |= NOTE_THREADED;
-	note->chose_ns = auditee->chose_ns ? auditee->audit->epoch_ns + auditee->chose_ns : 0;
+	note->chose_ns = auditee->chose_ns;
 }
 
 static unsigned send_flags(unsigned roles, const struct note *note)
@@ -182,6 +182,14 @@ static void add_collective(struct auditee *auditee, const struct event *event, u
 
 	if (!describe_collective(auditee, event, hints, &note))
 		return;
+	if (api_communicates_on_host(event->api)) {
+		note.flags = collective_flags(roles_for(audit, event->name), event, hints);
+		/* What it chose before all ranks met owes nothing to their later steps. */
+		const bool all_meet = note.flags == NOTE_BLOCKS && !note.comm;
+
+		place_step(auditee, event, &note);
+		auditee->chose_ns = all_meet ? 0 : auditee->chose_ns;
+	}
 
 	struct seat *seat = seat_for(auditee, note.api, note.comm, note.size);
 	const enum comparison result =
@@ -193,10 +201,6 @@ static void add_collective(struct auditee *auditee, const struct event *event, u
 	audit->skipped |= result == TOO_LATE && !is_sampled ? SKIPPED_COLLECTIVES : 0;
 	if (result == INCOMPARABLE || (result != DISPUTED && !is_sampled))
 		return;
-	if (api_communicates_on_host(event->api)) {
-		note.flags = collective_flags(roles_for(audit, event->name), event, hints);
-		place_step(auditee, event, &note);
-	}
 	auditee_note(auditee, &note);
 }
 

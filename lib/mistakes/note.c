@@ -57,8 +57,8 @@ void note_get(struct reader *in, struct name_pool *names, struct note *note)
 	note->request = get_number(in);
 	note->bytes = get_signed(in);
 	note->position = get_number(in);
-	note->ns = get_signed(in);
-	note->chose_ns = get_signed(in);
+	note->ns = get_between(in, -EVENT_TIME_LIMIT, EVENT_TIME_LIMIT);
+	note->chose_ns = get_between(in, -EVENT_TIME_LIMIT, EVENT_TIME_LIMIT);
 	note->call = get_name(in, names);
 	note->site = get_name(in, names);
 	note->text = get_name(in, names);

@@ -51,12 +51,14 @@ struct note {
 	uint64_t job, comm, number, request;
 	int64_t bytes;
 	uint64_t position; /* of a step's call among the rank's, from 1; 0 if that is not known */
-	int64_t ns;	   /* Unix time of the call's start */
+	int64_t ns;	   /* the `ts` of the call's start, or 0 */
 	int64_t chose_ns;  /* when timing last had a say in the rank's course, or 0 */
 	const struct name *call, *site, *text; /* never NULL once read */
 
-	/* The judge's own: whose audit wrote it, and when it came. */
+	/* The judge's own: whose audit wrote it, how far off that clock may be, and when it came.
+	 */
 	uint64_t node, arrival, look;
+	int64_t clock_error_ns;
 };
 
 void note_put(struct buffer *out, const struct note *note);

@@ -164,7 +164,8 @@ static void hand_over(bool with_tally)
 		audit_take_notes(&audits[node], &notes);
 		if (with_tally)
 			audit_tally(&audits[node], &notes);
-		assert_true(judge_take(judge, node, notes.data, notes.size));
+		assert_true(judge_take(judge, (struct note_source){.node = node}, notes.data,
+				       notes.size));
 	}
 }
 
@@ -525,12 +526,12 @@ TEST(damaged_notes_do_no_harm)
 		audit_end(auditees[rank], true, now);
 	}
 	audit_take_notes(&audits[0], &notes);
-	assert_false(judge_take(judge, 0, notes.data, notes.size - 1));
+	assert_false(judge_take(judge, (struct note_source){0}, notes.data, notes.size - 1));
 	for (size_t at = 0; at < 4 * notes.size; at++) {
 		const char flipped = (char)(1 << at % 4 * 2);
 
 		notes.data[at / 4] ^= flipped;
-		judge_take(judge, 0, notes.data, notes.size);
+		judge_take(judge, (struct note_source){0}, notes.data, notes.size);
 		judge_look(judge, true, (struct alert_sink){.raise = keep_alert});
 		notes.data[at / 4] ^= flipped;
 	}

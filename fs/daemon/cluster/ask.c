@@ -200,8 +200,10 @@ static int take_record(struct head *head, struct relay *relay, struct reader *in
 	if (reader_left(in)) {
 		const struct reader notes = get_bytes(in);
 
-		mistakes_take_notes(head->session->mistakes, record->origin, notes.at,
-				    reader_left(&notes));
+		mistakes_take_notes(
+			head->session->mistakes,
+			(struct note_source){record->origin, record->shift_ns, record->error_ns},
+			notes.at, reader_left(&notes));
 	}
 	if (!(parts & PART_LIVE))
 		buffer_append(&news.live, record->live.data, record->live.size);

@@ -6,7 +6,6 @@
 #include "fs/daemon/session/alerts.h"
 #include "lib/base/memory.h"
 #include "lib/mistakes/audit.h"
-#include "lib/mistakes/judge/judge.h"
 
 struct mistakes {
 	struct session *session;
@@ -71,10 +70,11 @@ void mistakes_give_notes(struct mistakes *mistakes, bool with_tally, struct buff
 	pthread_mutex_unlock(&mistakes->session->lock);
 }
 
-void mistakes_take_notes(struct mistakes *mistakes, uint64_t node, const void *notes, size_t size)
+void mistakes_take_notes(struct mistakes *mistakes, struct note_source source, const void *notes,
+			 size_t size)
 {
 	pthread_mutex_lock(&mistakes->lock);
-	if (!judge_take(mistakes->judge, node, notes, size))
+	if (!judge_take(mistakes->judge, source, notes, size))
 		log_line(mistakes->session->log,
 			 "a node's notes on mistakes cannot be read, so some may be missed");
 	pthread_mutex_unlock(&mistakes->lock);
@@ -86,7 +86,8 @@ void mistakes_look(struct mistakes *mistakes, bool is_final)
 	SCOPED_BUFFER notes = {0};
 
 	mistakes_give_notes(mistakes, false, &notes);
-	mistakes_take_notes(mistakes, session->origin, notes.data, notes.size);
+	mistakes_take_notes(mistakes, (struct note_source){.node = session->origin}, notes.data,
+			    notes.size);
 	pthread_mutex_lock(&mistakes->lock);
 	judge_look(mistakes->judge, is_final, alerts_sink(session->alerts));
 	if (judge_has_skipped(mistakes->judge) && !mistakes->has_told_overload) {
@@ -108,7 +109,8 @@ uint64_t mistakes_tally(struct mistakes *mistakes)
 	/* The other notes stay, as they may be a head's. */
 	audit_tally(lock_audit(mistakes->session), &tally);
 	pthread_mutex_unlock(&mistakes->session->lock);
-	mistakes_take_notes(mistakes, mistakes->session->origin, tally.data, tally.size);
+	mistakes_take_notes(mistakes, (struct note_source){.node = mistakes->session->origin},
+			    tally.data, tally.size);
 	return mark;
 }
 

@@ -3,7 +3,7 @@
 
 #include "fs/daemon/session/session.h"
 #include "lib/base/buffer.h"
-#include "lib/waits/unreceived.h"
+#include "lib/mistakes/judge/judge.h"
 
 struct mistakes *mistakes_new(struct session *session);
 void mistakes_free(struct mistakes *mistakes);
@@ -14,7 +14,8 @@ void mistakes_free(struct mistakes *mistakes);
 void mistakes_give_notes(struct mistakes *mistakes, bool with_tally, struct buffer *out);
 
 /* Takes those of any node. It may be called with the nodes' lock. */
-void mistakes_take_notes(struct mistakes *mistakes, uint64_t node, const void *notes, size_t size);
+void mistakes_take_notes(struct mistakes *mistakes, struct note_source source, const void *notes,
+			 size_t size);
 
 /* Judges this node's notes, and those taken so far, and raises what they show. */
 void mistakes_look(struct mistakes *mistakes, bool is_final);

@@ -158,19 +158,25 @@ static void forget_interim(struct judge *judge, uint64_t node, uint64_t before)
 	judge->interim = kept;
 }
 
-bool judge_take(struct judge *judge, uint64_t node, const void *notes, size_t size)
+bool judge_take(struct judge *judge, struct note_source source, const void *notes, size_t size)
 {
 	struct reader in = reader_of(notes, size);
 	const uint64_t before = judge->arrivals;
+	const int64_t shift_ns =
+		clamp(source.shift_ns, -EVENT_TIME_LIMIT / 2, EVENT_TIME_LIMIT / 2);
 	bool has_tally = false;
 
 	while (reader_left(&in)) {
-		struct note note = {
-			.node = node, .arrival = ++judge->arrivals, .look = judge->look};
+		struct note note = {.node = source.node,
+				    .clock_error_ns = clamp(source.error_ns, 0, EVENT_TIME_LIMIT),
+				    .arrival = ++judge->arrivals,
+				    .look = judge->look};
 
 		note_get(&in, &judge->names, &note);
 		if (in.failed)
 			break;
+		note.ns += note.ns ? shift_ns : 0;
+		note.chose_ns += note.chose_ns ? shift_ns : 0;
 		has_tally |= note.kind >= NOTE_SENT;
 		if (note.kind < NOTE_SENT || note.flags & NOTE_FINAL) {
 			file_note(judge, &note);
@@ -180,7 +186,7 @@ bool judge_take(struct judge *judge, uint64_t node, const void *notes, size_t si
 		}
 	}
 	if (has_tally)
-		forget_interim(judge, node, before);
+		forget_interim(judge, source.node, before);
 	return !in.failed;
 }
 

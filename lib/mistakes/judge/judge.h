@@ -4,11 +4,16 @@
 #include "lib/alerts/alert.h"
 #include "lib/waits/unreceived.h"
 
+struct note_source {
+	uint64_t node;
+	int64_t shift_ns, error_ns; /* from its `ts` to the judge's, and how far off that may be */
+};
+
 struct judge *judge_new(void);
 void judge_free(struct judge *judge);
 
 /* Takes what one audit_take_notes gave on a node. False if some of it cannot be read. */
-bool judge_take(struct judge *judge, uint64_t node, const void *notes, size_t size);
+bool judge_take(struct judge *judge, struct note_source source, const void *notes, size_t size);
 
 /*
  * Raises what the notes so far show; call it about each second. Unless the look `is_final`, a

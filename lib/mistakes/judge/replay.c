@@ -6,8 +6,8 @@
 #include "lib/mistakes/judge/replay.h"
 
 #include <string.h>
+#include <sys/param.h>
 
-#include "lib/abi/clock.h"
 #include "lib/waits/render/phrases.h"
 
 /* Steps wait a look, for the notes that show a rank to have several threads. */
@@ -16,7 +16,6 @@
 #define KEPT_LOOKS 3
 #define KEPT_STEPS 32
 #define CYCLE_RANKS_NAMED 4
-#define CLOCK_ERROR_NS NS_PER_S
 
 struct step {
 	const struct note *note;
@@ -148,19 +147,19 @@ static const struct note *cause_of(const struct step *step)
 	return step->send ? step->send : step->note;
 }
 
+/* Whether every choice was made before any of these steps began, and so owes nothing to them. */
 static bool is_sure(struct runner *const *cycle, size_t count)
 {
-	int64_t began_ns = INT64_MAX, chose_ns = 0;
-	bool spans_nodes = false;
+	int64_t began_ns = INT64_MAX, chose_ns = INT64_MIN;
 
 	for (size_t i = 0; i < count; i++) {
 		const struct note *note = cycle[i]->at->note;
 
-		began_ns = note->ns < began_ns ? note->ns : began_ns;
-		chose_ns = note->chose_ns > chose_ns ? note->chose_ns : chose_ns;
-		spans_nodes |= note->node != cycle[0]->at->note->node;
+		began_ns = MIN(began_ns, note->ns - note->clock_error_ns);
+		if (note->chose_ns)
+			chose_ns = MAX(chose_ns, note->chose_ns + note->clock_error_ns);
 	}
-	return !chose_ns || (began_ns > 0 && chose_ns < began_ns - spans_nodes * CLOCK_ERROR_NS);
+	return chose_ns < began_ns;
 }
 
 /* The step to name, and to start the story from: a buffered send if there is one. */
