@@ -7,7 +7,7 @@
 #include "lib/client/client.h"
 
 static const char *const requests[ASK_COUNT] = {"node-report", "node-blocks", "node-commands",
-						"node-stacks"};
+						"node-stacks", "node-excerpt"};
 
 static void send_answer(const struct relay *relay, enum ask ask, int error,
 			const struct failure *why, const struct buffer *data)

@@ -24,6 +24,9 @@ int analysis_open(struct analysis **opened, struct task *task, const struct wind
 		  const struct step_bounds *steps);
 void analysis_close(struct analysis *analysis);
 
+/* About how many of a window's latest events it reads. */
+uint64_t analysis_most_events(size_t node_count);
+
 struct covered {
 	int64_t from_ns, to_ns;
 	bool is_cut; /* the window begins earlier, but was too long */

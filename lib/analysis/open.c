@@ -28,6 +28,11 @@ void analysis_close(struct analysis *analysis)
 	free(analysis);
 }
 
+uint64_t analysis_most_events(size_t node_count)
+{
+	return capture_most_events(node_count);
+}
+
 struct covered analysis_covered(const struct analysis *analysis)
 {
 	const struct model *model = &analysis->model;

@@ -27,6 +27,7 @@ enum ask {
 	ASK_BLOCKS,   /* the first sequence wanted */
 	ASK_COMMANDS, /* an enum obedience, and the text */
 	ASK_STACKS,   /* the ranks wanted */
+	ASK_EXCERPT,  /* some of a window's blocks; see fs/daemon/cluster/excerpt/pages.c */
 	ASK_COUNT
 };
 #define ASK_MOST_ARGUMENTS 4

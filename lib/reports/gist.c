@@ -3,6 +3,14 @@
 #include "lib/reports/analysed.h"
 #include "lib/reports/locate.h"
 
+#define GIST_EVENTS 300000
+
+uint64_t gist_most_events(size_t node_count)
+{
+	(void)node_count;
+	return GIST_EVENTS;
+}
+
 static struct rank_set culprits_of(const struct verdict *verdict)
 {
 	struct rank_set set = {0};

@@ -3,7 +3,7 @@
 
 #include "lib/views/views.h"
 
-#define GIST_EVENTS 300000
+uint64_t gist_most_events(size_t node_count);
 
 /* Appends a struct gist, and then the text of `why` with its NUL. Returns 0 or -errno. */
 int report_gist(struct task *task, const struct window *window, struct buffer *out,

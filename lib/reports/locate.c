@@ -89,6 +89,8 @@ int window_narrow(const struct task *task, struct window *window, uint64_t most_
 {
 	struct store_snapshot snapshot;
 
+	if (task->is_cut)
+		window->from_ns = MAX(window->from_ns, task->held_from_ns);
 	store_snapshot(task->store, 0, SIZE_MAX, &snapshot);
 
 	const int error = store_narrow(&snapshot, &window->from_ns, window->to_ns, most_events);

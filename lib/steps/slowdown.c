@@ -195,8 +195,9 @@ bool slowdown_add(struct slowdown *slowdown, struct step_end end, struct pace_ch
 	if (end.ns - scale->beat_start.ns < SHORTEST_BEAT_NS || end.step <= scale->beat_start.step)
 		return false;
 	do {
-		if (slowdown->slow_at ? scale == slowdown->slow_at && watch_for_recovery(slowdown, scale, end)
-				      : watch_for_slowdown(slowdown, scale, end)) {
+		if (slowdown->slow_at
+			    ? scale == slowdown->slow_at && watch_for_recovery(slowdown, scale, end)
+			    : watch_for_slowdown(slowdown, scale, end)) {
 			declare(slowdown, scale, change);
 			return true;
 		}
@@ -211,9 +212,9 @@ bool slowdown_conclude(struct slowdown *slowdown, struct pace_change *change)
 	struct scale *scale = slowdown->slow_at ?: slowdown->scales;
 	const struct run *run = &scale->run;
 	/* Its end cannot be waited for, but a change far beyond the noise needs less time. */
-	const bool is_clear =
-		slowdown->slow_at || (run->beats && mean_step_ns(run->before, run->latest) >
-							    scale->usual_ns * (1 + 2 * slow_share(scale)));
+	const bool is_clear = slowdown->slow_at ||
+			      (run->beats && mean_step_ns(run->before, run->latest) >
+						     scale->usual_ns * (1 + 2 * slow_share(scale)));
 
 	if (run->credit < BEATS_TO_SHOW || !is_change(run) || !is_clear ||
 	    run->beats < 2 * BEATS_TO_SHOW ||

@@ -27,6 +27,8 @@ struct task {
 	const struct summary *totals;
 	size_t node_count;
 	int64_t clock_error_ns; /* the largest of the nodes' */
+	bool is_cut; /* the store has all of the window's events only from this time on */
+	int64_t held_from_ns;
 
 	/* The rest is its own. */
 	int64_t began_ns;

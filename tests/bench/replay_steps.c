@@ -1,4 +1,5 @@
-/* Reads steps' durations in ns, one a line, and prints each change: KIND FIRST SHOWN TOLD, as steps. */
+/* Reads steps' durations in ns, one a line, and prints each change: KIND FIRST SHOWN TOLD, as
+ * steps. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,8 +17,8 @@ int main(void)
 		end = (struct step_end){end.step + 1, end.ns + strtoll(line, NULL, 10)};
 		if (slowdown_add(slowdown, end, &change))
 			printf("%s %" PRIu64 " %" PRIu64 " %" PRIu64 "\n",
-			       change.is_recovery ? "recovered" : "slowdown", change.before.step + 1,
-			       change.shown.step, end.step);
+			       change.is_recovery ? "recovered" : "slowdown",
+			       change.before.step + 1, change.shown.step, end.step);
 	}
 	slowdown_free(slowdown);
 	return 0;

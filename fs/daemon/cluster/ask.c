@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "fs/daemon/cluster/excerpt/pages.h"
 #include "fs/daemon/cluster/self.h"
 #include "fs/daemon/ingest/mistakes.h"
 #include "fs/daemon/session/alerts.h"
@@ -63,6 +64,7 @@ static bool needs_record(const struct head *head, struct relay *relay, int64_t n
 	return is_wanted(exchange) ||
 	       (exchange->sent_ns < now - PROBE_NS &&
 		(is_out_since(&relay->exchanges[ASK_BLOCKS], now - PROBE_NS) ||
+		 is_out_since(&relay->exchanges[ASK_EXCERPT], now - PROBE_NS) ||
 		 is_out_since(&relay->exchanges[ASK_STACKS], now - PROBE_NS) ||
 		 is_out_since(&relay->exchanges[ASK_COMMANDS], now - PROBE_NS)));
 }
@@ -123,6 +125,18 @@ static void ask_stacks(struct head *head, struct relay *relay)
 	exchange->asked = exchange->wanted;
 }
 
+/* Returns whether it did. */
+static bool ask_excerpt(struct head *head, struct relay *relay)
+{
+	SCOPED_BUFFER question = {0};
+
+	if (!relay->exchanges[ASK_EXCERPT].is_out)
+		paging_ask(head, relay, &question);
+	if (question.size)
+		send_ask(head, relay, ASK_EXCERPT, "%s", buffer_text(&question));
+	return question.size;
+}
+
 void head_ask(struct head *head)
 {
 	const int64_t now = monotonic_ns();
@@ -130,7 +144,8 @@ void head_ask(struct head *head)
 	size_t fetches = 0;
 
 	FOR_EACH_RELAY(head)
-		fetches += relay->exchanges[ASK_BLOCKS].is_out &&
+		fetches += (relay->exchanges[ASK_BLOCKS].is_out ||
+			    relay->exchanges[ASK_EXCERPT].is_out) &&
 			   record_of(head, relay)->state == NODE_LINKED;
 	FOR_EACH_RELAY(head) {
 		if (!relay->has_clock)
@@ -141,6 +156,7 @@ void head_ask(struct head *head)
 			continue;
 		ask_commands(head, relay, &setup);
 		ask_stacks(head, relay);
+		fetches += fetches < MOST_FETCHES && ask_excerpt(head, relay);
 		if (is_wanted(&relay->exchanges[ASK_BLOCKS]) && fetches++ < MOST_FETCHES)
 			ask_blocks(head, relay);
 	}
@@ -359,6 +375,8 @@ void head_take_answer(struct head *head, struct relay *relay, struct reader *in)
 	}
 	if (ask == ASK_RECORD)
 		welcome_back(head, relay);
+	else if (ask == ASK_EXCERPT)
+		paging_take(head, relay, in, error ? why.text : NULL);
 	else if (ask == ASK_STACKS)
 		take_stacks(head, relay, in, error ? why.text : NULL);
 	else if (ask == ASK_COMMANDS)

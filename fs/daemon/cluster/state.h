@@ -42,6 +42,7 @@ struct relay {
 	char *refusal; /* of the last commands, or NULL */
 
 	struct buffer stacks; /* its last answer, while there are readers */
+	uint64_t paging;      /* the number of the excerpt that it was last asked for */
 };
 
 enum head_phase {
@@ -61,6 +62,7 @@ struct head {
 	struct relay *relays;	/* by MPI rank */
 	size_t relay_count;
 	uint64_t round;
+	struct paging *pagings; /* the excerpts that readers wait for, oldest first */
 	unsigned stack_readers;
 	struct rank_set stack_ranks; /* those that they want */
 	bool has_news;		     /* since the nodes were saved */

@@ -67,6 +67,9 @@ static void render_help(struct session *session, struct buffer *out)
 }
 
 /* clang-format off */
+#define ANALYSED_BY(report) \
+	.kind = FILE_REPORT, .of_events = (report), .most_events = analysis_most_events
+
 const struct session_file session_files[] = {
 	{"ctl", "write commands; read the settings",
 	 .kind = FILE_CONTROL, .of_session = render_settings},
@@ -101,17 +104,17 @@ const struct session_file session_files[] = {
 	{"postmortem", "the latest hang and its stacks, or the first death",
 	 .of_session = render_postmortem, .awaits_watcher = true},
 	{"why", "what makes the job slow, where, and what mending it would gain",
-	 .kind = FILE_REPORT, .of_events = report_why},
+	 ANALYSED_BY(report_why)},
 	{"causes", "what to mend, by the time that it would gain",
-	 .kind = FILE_REPORT, .of_events = report_causes},
+	 ANALYSED_BY(report_causes)},
 	{"path", "the critical path through hosts, devices and messages",
-	 .kind = FILE_REPORT, .of_events = report_path},
+	 ANALYSED_BY(report_path)},
 	{"efficiency", "load balance, communication and more, from 0 to 1",
-	 .kind = FILE_REPORT, .of_events = report_efficiency},
+	 ANALYSED_BY(report_efficiency)},
 	{"steps", "each step's time, its waiting and its slowest rank",
-	 .kind = FILE_REPORT, .of_events = report_steps},
+	 ANALYSED_BY(report_steps)},
 	{"stragglers", "with whom the waiting began",
-	 .kind = FILE_REPORT, .of_events = report_stragglers},
+	 ANALYSED_BY(report_stragglers)},
 	{"faults", "the delay and fail rules, and how often each fired", .of_session = render_faults},
 	{"nodes", "the job's hosts, and their clocks", .of_session = render_nodes},
 	{"metrics", "the totals, for Prometheus", .of_totals = render_metrics, .parts = METRICS_PARTS,
@@ -126,7 +129,7 @@ const struct session_file session_files[] = {
 	{"step", "40-59/kernels or 7/kernels: the same, by steps",
 	 .kind = FILE_WINDOW_FOLDER, .is_unlisted = true},
 	{".gist", .of_totals = render_gist, .has_gist = true, .is_unlisted = true},
-	{".whatif", .kind = FILE_REPORT, .of_events = report_whatif, .is_unlisted = true},
+	{".whatif", ANALYSED_BY(report_whatif), .is_unlisted = true},
 	{".costs", .kind = FILE_REPORT, .of_events = report_costs, .parts = COSTS_PARTS,
 	 .is_unlisted = true},
 };

@@ -24,6 +24,7 @@ struct session_file {
 	void (*of_live)(const struct live_state *state, struct buffer *out);
 	void (*of_totals)(const struct view *view, struct buffer *out);
 	report_fn *of_events;
+	uint64_t (*most_events)(size_t node_count); /* as in struct report */
 	unsigned parts; /* of the totals: those that it reads, for a report beside TASK_PARTS */
 	enum file_kind kind;
 	bool is_per_rank;    /* it is in rank/N/ too */

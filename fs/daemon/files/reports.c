@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "fs/daemon/cluster/excerpt/excerpt.h"
 #include "fs/daemon/cluster/nodes.h"
 #include "fs/daemon/cluster/view.h"
 #include "fs/daemon/control/steps.h"
@@ -24,6 +25,8 @@
 #define LIVE_GIST_LIFE_NS (2 * NS_PER_S)
 /* A gist does not wait for the steps of more events than this to be counted again. */
 #define GIST_RECOUNT_EVENTS 1000000
+/* Of more nodes, even a block from each is too much to fetch for a gist. */
+#define GIST_MOST_NODES 64
 
 /* All that a text depends on. */
 struct report_key {
@@ -48,7 +51,8 @@ struct reports {
 	int64_t gist_made_ns; /* CLOCK_MONOTONIC */
 };
 
-static const struct report gist_report = {"a gist", report_gist, .window = {INT64_MIN, INT64_MAX}};
+static const struct report gist_report = {"a gist", report_gist, .window = {INT64_MIN, INT64_MAX},
+					  .most_events = gist_most_events};
 
 struct reports *reports_new(void)
 {
@@ -120,18 +124,19 @@ static void settle(struct reports *reports, struct kept_report *kept, const stru
 }
 
 struct making {
+	struct session *session;
 	const struct report *report;
 	struct summary *totals;
-	struct nodes_facts nodes;
 	struct window window;
 	struct buffer *out;
-	int fd;
+	int fd; /* of events.zst, which is made if there is no `out` */
+	bool is_partial;
 };
 
-/* Gets the totals, and the events that the window may hold. The caller frees the totals. */
-static int prepare(struct session *session, const struct caller *caller, struct making *making,
-		   struct failure *why)
+/* Gets the totals, and times that hold the window. The caller frees the totals. */
+static int prepare(struct making *making, const struct caller *caller, struct failure *why)
 {
+	struct session *session = making->session;
 	const struct report *report = making->report;
 	const unsigned parts = TASK_PARTS | report->parts;
 	int error = 0;
@@ -145,21 +150,11 @@ static int prepare(struct session *session, const struct caller *caller, struct 
 		summary_free(making->totals);
 		making->totals = nodes_summary(session->nodes, parts);
 	}
-	if (!error)
-		error = window_bracket(making->totals, &report->window_name, &making->window, why);
-	if (!error && nodes_fetch_events(session->nodes, caller))
+	/* Where all events are read, those that have been fetched once are worth keeping. */
+	if (!error && !report->window_name.kind && !report->most_events &&
+	    nodes_fetch_events(session->nodes, caller))
 		return FAIL(why, ECANCELED, "%s was cancelled", report->name);
-	making->nodes = nodes_facts(session->nodes);
-	return error;
-}
-
-static int locate(struct task *task, struct making *making, struct failure *why)
-{
-	task->argument = making->report->argument;
-	task->totals = making->totals;
-	task->node_count = making->nodes.count;
-	task->clock_error_ns = making->nodes.clock_error_ns;
-	return window_locate(task, &making->report->window_name, &making->window, why);
+	return error ?: window_bracket(making->totals, &report->window_name, &making->window, why);
 }
 
 static int make_view(struct task *task, const struct making *making, struct failure *why)
@@ -181,15 +176,36 @@ static int make_view(struct task *task, const struct making *making, struct fail
 	return error;
 }
 
+static int make_located(struct task *task, struct making *making, struct failure *why)
+{
+	if (!making->out)
+		return (making->fd = window_events(task, &making->window)) < 0 ? making->fd : 0;
+	return making->report->make ? making->report->make(task, &making->window, making->out, why)
+				    : make_view(task, making, why);
+}
+
 static int make(struct task *task, void *context, struct failure *why)
 {
 	struct making *making = context;
-	const int error = locate(task, making, why);
+	const struct report *report = making->report;
+	/* Finding a step's edge takes the events around it. */
+	const uint64_t most_events =
+		report->most_events && report->window_name.kind != WINDOW_STEP
+			? report->most_events(nodes_facts(making->session->nodes).count) * 3 / 2
+			: 0;
+	struct excerpt excerpt;
 
-	if (error)
-		return error;
-	return making->report->make ? making->report->make(task, &making->window, making->out, why)
-				    : make_view(task, making, why);
+	task->argument = report->argument;
+	task->totals = making->totals;
+
+	const int error =
+		excerpt_open(&excerpt, making->session, task, &making->window, most_events, why)
+			?: window_locate(task, &report->window_name, &making->window, why)
+			?: make_located(task, making, why);
+
+	making->is_partial = excerpt.is_partial;
+	excerpt_close(&excerpt);
+	return error;
 }
 
 static int make_or_share(const struct task_order *order, struct making *making, struct failure *why)
@@ -219,39 +235,30 @@ static int make_or_share(const struct task_order *order, struct making *making, 
 	const int error = task_run(order, why);
 
 	if (kept)
-		settle(reports, kept, error ? NULL : making->out);
+		settle(reports, kept, error || making->is_partial ? NULL : making->out);
 	return error;
 }
 
 int report_read(struct session *session, const struct caller *caller, const struct report *report,
 		struct buffer *out, struct failure *why)
 {
-	struct making making = {report, .out = out};
+	struct making making = {session, report, .out = out};
 	const struct task_order order = {
 		session, caller, TASK_READ, report->name, .limit_ns = REPORT_LIMIT_NS,
 		make,	 &making};
-	const int error =
-		prepare(session, caller, &making, why) ?: make_or_share(&order, &making, why);
+	const int error = prepare(&making, caller, why) ?: make_or_share(&order, &making, why);
 
 	summary_free(making.totals);
 	return error;
 }
 
-static int make_events(struct task *task, void *context, struct failure *why)
-{
-	struct making *making = context;
-
-	making->fd = locate(task, making, why) ?: window_events(task, &making->window);
-	return making->fd < 0 ? making->fd : 0;
-}
-
 int report_events(struct session *session, const struct caller *caller, const struct report *report,
 		  struct failure *why)
 {
-	struct making making = {.report = report};
-	const struct task_order order = {
-		session, caller, TASK_READ, report->name, .work = make_events, &making};
-	const int error = prepare(session, caller, &making, why) ?: task_run(&order, why);
+	struct making making = {session, .report = report};
+	const struct task_order order = {session,      caller,	     TASK_READ,
+					 report->name, .work = make, &making};
+	const int error = prepare(&making, caller, why) ?: task_run(&order, why);
 
 	summary_free(making.totals);
 	return error ?: making.fd;
@@ -299,7 +306,7 @@ static void make_gist(const struct task_order *order, struct making *making)
 void report_take_gist(struct session *session, const struct caller *caller, struct buffer *out)
 {
 	const bool records = settings_values(session->settings)->state == SESSION_RECORDING;
-	struct making making = {&gist_report, .out = out};
+	struct making making = {session, &gist_report, .out = out};
 	const struct task_order order = {session,
 					 caller,
 					 TASK_GIST,
@@ -308,10 +315,12 @@ void report_take_gist(struct session *session, const struct caller *caller, stru
 					 make,
 					 &making};
 	struct failure why;
+	const struct nodes_survey nodes = nodes_survey(session->nodes);
 
-	if (records && copy_gist(session->reports, NULL, out))
+	if ((nodes.are_asked && nodes.count > GIST_MOST_NODES) ||
+	    (records && copy_gist(session->reports, NULL, out)))
 		return;
-	if (!prepare(session, caller, &making, &why))
+	if (!prepare(&making, caller, &why))
 		make_gist(&order, &making);
 	summary_free(making.totals);
 }

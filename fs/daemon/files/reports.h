@@ -26,6 +26,8 @@ struct report {
 	void (*of_totals)(const struct view *view, struct buffer *out);
 	bool has_gist;
 	unsigned parts; /* of the totals that `make` reads, beside TASK_PARTS */
+	/* How many of the latest events it reads at most; NULL for all of the window's. */
+	uint64_t (*most_events)(size_t node_count);
 };
 
 struct reports *reports_new(void);

@@ -41,6 +41,12 @@ static bool may_fetch(pid_t thread)
 	       pid_is_named(thread, archivers);
 }
 
+static bool is_copying(pid_t thread)
+{
+	return !pid_is_named(thread, streamers) &&
+	       (may_fetch(thread) || pid_is_named(thread, copiers));
+}
+
 /* Whether `stacks` would have to read any process. */
 static bool may_have_processes(struct session *session)
 {
@@ -76,14 +82,13 @@ int64_t size_for_stat(const struct place *place, const struct caller *caller)
 		return 0;
 	if (place_is(place, FILE_STACKS) && may_have_processes(session))
 		return 0;
-	if (place_is_report(place) &&
-	    (pid_is_named(caller->pid, streamers) ||
-	     !(may_fetch(caller->pid) || pid_is_named(caller->pid, copiers)))) {
+	if (place_is_report(place) && !is_copying(caller->pid)) {
 		const struct report report = place_report(place);
 
 		return is_events ? 0 : (int64_t)report_known_size(session, &report);
 	}
-	if (place->file->has_gist && pid_is_named(caller->pid, listers))
+	if (place->file->has_gist && !is_copying(caller->pid) &&
+	    (pid_is_named(caller->pid, listers) || nodes_survey(session->nodes).are_asked))
 		return size_with_kept_gist(place);
 	if (is_events && !place->window.kind &&
 	    (pid_is_named(caller->pid, streamers) ||

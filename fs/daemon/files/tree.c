@@ -55,10 +55,11 @@ bool place_is_report(const struct place *place)
 struct report place_report(const struct place *place)
 {
 	const struct session_file *file = place->file;
-	struct report report = {file->name,	file->of_events,
-				WHOLE_SESSION,	place->argument,
-				place->window,	file->of_totals,
-				file->has_gist, .parts = file->of_events ? file->parts : 0};
+	struct report report = {file->name,	  file->of_events,
+				WHOLE_SESSION,	  place->argument,
+				place->window,	  file->of_totals,
+				file->has_gist,	  .parts = file->of_events ? file->parts : 0,
+				file->most_events};
 
 	if (place->rank != ALL_RANKS)
 		report.window.ranks = (struct rank_set){1, {{place->rank, place->rank}}};

@@ -6,6 +6,7 @@
 
 #include "fs/daemon/cluster/archive.h"
 #include "fs/daemon/cluster/commands.h"
+#include "fs/daemon/cluster/excerpt/pages.h"
 #include "fs/daemon/cluster/head.h"
 #include "fs/daemon/cluster/self.h"
 #include "fs/daemon/files/registry.h"
@@ -95,6 +96,16 @@ int serve_node_blocks(struct request *request)
 
 	const int error =
 		self_put_blocks(request->session->nodes, number_at(request, 1), &request->answer);
+
+	return error ? FAIL(&request->why, EIO, "cannot read its store: %s", strerror(-error)) : 0;
+}
+
+int serve_node_excerpt(struct request *request)
+{
+	if (check_origin(request))
+		return -ESTALE;
+
+	const int error = paging_answer(request->session, request->arguments[1], &request->answer);
 
 	return error ? FAIL(&request->why, EIO, "cannot read its store: %s", strerror(-error)) : 0;
 }

@@ -12,6 +12,7 @@ int serve_setup(struct request *request);
 int serve_node_hello(struct request *request);
 int serve_node_report(struct request *request);
 int serve_node_blocks(struct request *request);
+int serve_node_excerpt(struct request *request);
 int serve_node_stacks(struct request *request);
 int serve_node_commands(struct request *request);
 

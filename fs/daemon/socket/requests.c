@@ -155,6 +155,7 @@ static const struct request_form {
 	{"node-hello", FIND_OR_MAKE_SESSION, RIGHT_OWN, 0, serve_node_hello},
 	{"node-report", FIND_SESSION, RIGHT_READ, 4, serve_node_report},
 	{"node-blocks", FIND_SESSION, RIGHT_OWN, 2, serve_node_blocks},
+	{"node-excerpt", FIND_SESSION, RIGHT_OWN, 2, serve_node_excerpt},
 	{"node-stacks", FIND_SESSION, RIGHT_READ, 2, serve_node_stacks},
 	{"node-commands", FIND_SESSION, RIGHT_CONTROL, 3, serve_node_commands},
 };

@@ -407,14 +407,20 @@ static int64_t latest_end(const struct capture *capture)
 	return latest;
 }
 
+uint64_t capture_most_events(size_t node_count)
+{
+	return (uint64_t)clamp((int64_t)node_count * EVENTS_PER_NODE, USUAL_EVENTS, MOST_EVENTS);
+}
+
 int capture_read(struct capture *capture, struct vocabulary *words, struct task *task,
 		 int64_t from_ns, int64_t to_ns)
 {
 	const int64_t asked_ns = from_ns = clamp(from_ns, -EVENT_TIME_LIMIT, EVENT_TIME_LIMIT);
-	const uint64_t most = (uint64_t)clamp((int64_t)task->node_count * EVENTS_PER_NODE,
-					      USUAL_EVENTS, MOST_EVENTS);
+	const uint64_t most = capture_most_events(task->node_count);
 	struct store_snapshot snapshot;
 
+	if (task->is_cut)
+		from_ns = clamp(task->held_from_ns, from_ns, EVENT_TIME_LIMIT);
 	to_ns = clamp(to_ns, from_ns, EVENT_TIME_LIMIT);
 	store_snapshot(task->store, 0, SIZE_MAX, &snapshot);
 

@@ -123,3 +123,5 @@ void records_sort(struct record *records, size_t count);
 
 /* Where in a track the first record is that ends after `ns`. */
 size_t track_find(const struct track *track, int64_t ns);
+
+uint64_t capture_most_events(size_t node_count);
