@@ -424,7 +424,7 @@ TEST(sends_before_receives_are_unsafe)
 	ON_ONE_NODE_AND_ON_FOUR() {
 		play_ping_pong(MANY, false);
 		pass_around("MPI_Send", "MPI_Recv");
-		end(true, "unsafe 0123 ring.c:1;", "rank 3 in MPI_Send (ring.c:1) for rank 0.");
+		end(true, "unsafe 0123 ring.c:1;", "(ring.c:1) for rank 1, rank 1 for rank 2");
 	}
 	ON_ONE_NODE_AND_ON_FOUR() {
 		SEND(0, 1, .call = "MPI_Isend", .request = 1);

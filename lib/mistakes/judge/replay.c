@@ -181,14 +181,20 @@ static size_t find_culprit(struct runner *const *cycle, size_t count)
 
 static void put_cycle(struct buffer *out, struct runner *const *cycle, size_t count, size_t first)
 {
+	const struct note *before = NULL;
+
 	buffer_printf(out, "This would deadlock if MPI did not buffer %s: ",
 		      cycle[first]->at->send ? "messages" : "the collective's data");
 	for (size_t i = 0; i < count && i < CYCLE_RANKS_NAMED; i++) {
-		const struct step *step = cycle[(first + i) % count]->at;
+		const struct note *note = cycle[(first + i) % count]->at->note;
 
-		buffer_printf(out, "%srank %d %sin %s", i ? ", " : "", step->note->rank,
-			      i ? "" : "would wait ", step->note->call->text);
-		put_site(out, step->note->site->text);
+		buffer_printf(out, "%srank %d%s", i ? ", " : "", note->rank,
+			      i ? "" : " would wait");
+		if (!before || note->call != before->call || note->site != before->site) {
+			buffer_printf(out, " in %s", note->call->text);
+			put_site(out, note->site->text);
+		}
+		before = note;
 		buffer_printf(out, " for rank %d", cycle[(first + i + 1) % count]->at->note->rank);
 	}
 	if (count > CYCLE_RANKS_NAMED)
