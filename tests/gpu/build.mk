@@ -1,6 +1,6 @@
 NVCC := $(wildcard $(CUDA_HOME)/bin/nvcc)
 # The PTX in it lets the driver compile for any later GPU.
-NVCC_FLAGS ?= -O2 -arch=sm_75
+NVCC_FLAGS ?= -O2 -g -arch=sm_75
 # The Python that may have PyTorch and JAX, which is seldom the system's.
 GPU_PYTHON ?= python3
 # `make NCCL_HOME=DIR` names a folder with NCCL's include/ and lib/, such as its wheel's.

@@ -24,7 +24,7 @@ $$(MPI_APPS)/$(1)/%: COMMAND = $$(COMPILE) -Iagent/markers $$($(2)_FLAGS) -Wno-s
 
 $$($(1)_FORTRAN): tests/apps/mpi/basic.F90
 $$(MPI_APPS)/$(1)/callbacks-fortran: tests/apps/mpi/callbacks.F90
-$$($(1)_FORTRAN) $$(MPI_APPS)/$(1)/callbacks-fortran: COMMAND = mpifort.$(1) -w \
+$$($(1)_FORTRAN) $$(MPI_APPS)/$(1)/callbacks-fortran: COMMAND = mpifort.$(1) -g -w \
 	-fallow-argument-mismatch $$(patsubst basic-%,-DBINDING_%,$$(filter basic-%,$$(@F))) \
 	$$(inputs) -o $$@
 endef

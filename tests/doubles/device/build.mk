@@ -45,7 +45,7 @@ COMPILED_HIP := $(B)/tests/apps/hip/compiled
 TEST_PROGRAMS += $(if $(HIPCC),$(COMPILED_HIP) $(COMPILED_HIP)-on-double)
 
 $(COMPILED_HIP).o: tests/apps/hip/compiled.cpp
-$(COMPILED_HIP).o: COMMAND = $(HIPCC) -x hip --offload-arch=gfx906 -fPIC -c $(inputs) -o $@
+$(COMPILED_HIP).o: COMMAND = $(HIPCC) -x hip -g --offload-arch=gfx906 -fPIC -c $(inputs) -o $@
 
 $(COMPILED_HIP): $(COMPILED_HIP).o
 $(COMPILED_HIP): LOCAL_LIBS = \
