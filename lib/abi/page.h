@@ -242,7 +242,7 @@ static inline uint32_t name_entry_bytes(uint32_t length)
 	return (uint32_t)sizeof(struct name_entry) + ((length + 3) & ~3U);
 }
 
-#define PLACE_ANSWERS 16384
+#define PLACE_ANSWERS 8192
 
 struct page {
 	struct page_control control;

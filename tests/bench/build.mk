@@ -11,9 +11,19 @@ $(B)/obj/tests/bench/lttng_marks.%: LOCAL_FLAGS += -D_LGPL_SOURCE
 $(B)/tests/bench/lttng_marks: LOCAL_LIBS := $(call package_libs,lttng-ust)
 endif
 
-.PHONY: bench bench-programs
+ifeq ($(HAVE_OPENMPI),yes)
+BENCH_PROGRAMS += $(B)/tests/bench/cheap_call-fortran
+$(B)/tests/bench/cheap_call-fortran: tests/bench/cheap_call.F90
+$(B)/tests/bench/cheap_call-fortran: COMMAND = mpifort.openmpi -O2 $(inputs) -o $@
+endif
 
-bench-programs: test-programs $(BENCH_PROGRAMS)
+.PHONY: bench bench-programs agent-without-sites
+
+agent-without-sites:
+	+@$(AGAIN) B=$(B)/without-sites CPPFLAGS='$(CPPFLAGS) -include tests/bench/without_sites.h' \
+		$(AGENT:$(B)/%=$(B)/without-sites/%)
+
+bench-programs: test-programs agent-without-sites $(BENCH_PROGRAMS)
 
 # make bench ONLY='mark pingpong' ROUNDS=3
 bench:

@@ -90,7 +90,7 @@ static __attribute__((cold, noinline)) struct code *learn_code(uintptr_t address
 
 static __attribute__((cold, noinline)) uint32_t learn_place(const struct path *path)
 {
-	char text[PLACE_FRAMES * 2 * HEX_WORD_BYTES], *end = text;
+	char text[PLACE_FRAMES * (sizeof("ffffff") + HEX_WORD_BYTES)], *end = text;
 	const int saved = errno;
 
 	for (uint32_t i = 0; i < path->count; i++)

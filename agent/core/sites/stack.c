@@ -2,25 +2,41 @@
 #include "agent/core/sites/stack.h"
 
 #include <sys/auxv.h>
+#include <sys/param.h>
 #include <sys/syscall.h>
 
 #include "agent/core/base/memory.h"
 
 #define PROBED_BYTES_MAX (64 * MIB)
+#ifndef MADV_POPULATE_READ
+#define MADV_POPULATE_READ 22 /* since Linux 5.14 */
+#endif
 
 _Thread_local struct stack_span known_stack;
 static _Thread_local uintptr_t foreign; /* no page at or below it is of the thread's own stack */
 static _Thread_local bool is_main;
 
-/* The kernel keeps a gap below the main stack, and the C library a guard page below the others. */
-static bool reaches_known(uintptr_t page, uintptr_t page_bytes)
+/* The kernel keeps a gap below the main stack. This touches none of the arrays that it may hold. */
+static bool is_mapped_down_to(uintptr_t page, uintptr_t page_bytes)
 {
-	if (is_main)
-		return !syscall(SYS_msync, page, known_stack.low - page, MS_ASYNC);
+	unsigned char residence[128];
+
+	for (uintptr_t at = known_stack.low, size; at > page; at -= size) {
+		size = MIN(at - page, sizeof(residence) * page_bytes);
+		if (syscall(SYS_mincore, at - size, size, residence))
+			return false;
+	}
+	return true;
+}
+
+/* The C library keeps a guard page below the others. valgrind objects to the older way alone. */
+static bool is_readable_down_to(uintptr_t page, uintptr_t page_bytes)
+{
 	if (known_stack.low - page > PROBED_BYTES_MAX)
 		return false;
 	for (uintptr_t at = known_stack.low; at > page; at -= page_bytes)
-		if (!is_readable((const void *)(at - page_bytes)))
+		if (madvise((void *)(at - page_bytes), page_bytes, MADV_POPULATE_READ) &&
+		    !is_readable((const void *)(at - page_bytes)))
 			return false;
 	return true;
 }
@@ -48,7 +64,8 @@ bool stack_word_is_readable(uintptr_t address)
 
 	const struct stack_span known = known_stack;
 
-	if (page < known.low && page > foreign && reaches_known(page, page_bytes)) {
+	if (page < known.low && page > foreign &&
+	    (is_main ? is_mapped_down_to : is_readable_down_to)(page, page_bytes)) {
 		known_stack.low = page;
 		atomic_signal_fence(memory_order_seq_cst);
 		known_stack.size = known.low + known.size - page;
@@ -56,7 +73,8 @@ bool stack_word_is_readable(uintptr_t address)
 		foreign = page;
 	}
 
-	const bool can_read = is_readable((const void *)address);
+	const bool can_read =
+		address - known_stack.low < known_stack.size || is_readable((const void *)address);
 
 	errno = saved;
 	return can_read;
