@@ -168,10 +168,11 @@ static uint32_t groups(uint32_t items, uint32_t block)
 #define XYZ(prefix) ((dim3){prefix##x, prefix##y, prefix##z})
 #define GROUPS_OF_ITEMS ((dim3){groups(gx, bx), groups(gy, by), groups(gz, bz)})
 
-#define LAUNCH_AS(symbol, shown, parameters, arguments, kernel)                           \
-	HOOK(symbol, parameters, arguments, struct gpu_work work;                         \
-	     const struct gpu_kernel launched = (kernel); call.name = AGENT_NAME(#shown); \
-	     gpu_kernel_begin(RUNTIME, &call, &work, &launched),                          \
+#define LAUNCH_AS(symbol, shown, parameters, arguments, kernel)         \
+	HOOK(symbol, parameters, arguments, struct gpu_work work;       \
+	     const struct gpu_kernel launched = (kernel);               \
+	     call.name = agent_sited_as(AGENT_NAME(#shown), call.name); \
+	     gpu_kernel_begin(RUNTIME, &call, &work, &launched),        \
 	     gpu_work_end(RUNTIME, &call, &work, !result))
 #define LAUNCH(symbol, ...) LAUNCH_AS(symbol, symbol, __VA_ARGS__)
 

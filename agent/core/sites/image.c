@@ -5,15 +5,14 @@
 #include <link.h>
 #include <sys/auxv.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include "agent/core/base/memory.h"
 #include "agent/core/base/names.h"
 #include "lib/abi/sites.h"
 
 #define OWN_PROGRAM "/proc/self/exe"
+#define MAPPED_FILES "/proc/self/map_files/"
 #define SMALLEST_PAGE 4096
-#define TEXT_BYTES (2 * PATH_MAX)
 
 size_t image_bytes_at(const struct image *image, uintptr_t address)
 {
@@ -98,7 +97,35 @@ bool image_find(uintptr_t address, struct image *image)
 }
 #endif
 
-static uint64_t identity_of(const struct image *image)
+/* Where the kernel has the file now. `at` has room for a path, all zeros. False if it is deleted.
+ */
+static bool ask_path(const struct image *image, char *at)
+{
+	const uintptr_t spare = (uintptr_t)getpagesize() - 1;
+	const Elf64_Phdr *first = image->segments;
+	char link[sizeof(MAPPED_FILES) + 2 * HEX_WORD_BYTES];
+
+	while (first->p_type != PT_LOAD)
+		first++;
+
+	const uintptr_t start = image->base + first->p_vaddr;
+	char *end = write_hex(stpcpy(link, MAPPED_FILES), start & ~spare);
+
+	end[-1] = '-';
+	write_hex(end, (start + first->p_filesz + spare) & ~spare)[-1] = '\0';
+
+	char *last = readlink(*image->path ? link : OWN_PROGRAM, at, PATH_MAX - 1) > 0
+			     ? strrchr(at, ' ')
+			     : NULL;
+
+	if (!last || strcmp(last, " (deleted)") != 0)
+		return true;
+	*last = '\0';
+	return false;
+}
+
+/* `path` is NULL if another file may have taken the name. */
+static uint64_t identity_of(const struct image *image, const char *path)
 {
 	uint64_t id = 0;
 	struct stat file = {0};
@@ -112,42 +139,34 @@ static uint64_t identity_of(const struct image *image)
 	}
 	if (id)
 		return id;
-	stat(*image->path ? image->path : OWN_PROGRAM, &file);
+	if (path)
+		stat(path, &file);
 	return identity_by_time(image->segments, image->segment_count, file.st_mtim.tv_sec,
 				file.st_mtim.tv_nsec);
 }
 
-/* `at` has room for two paths, all zeros. */
-static void write_path(const struct image *image, char *at)
-{
-	const char *path = image->path;
-
-	if (!*path && readlink(OWN_PROGRAM, at, PATH_MAX - 1) > 0) {
-		char *last = strrchr(at, ' ');
-
-		if (last && !strcmp(last, " (deleted)"))
-			*last = '\0';
-		return;
-	}
-	if (!*path)
-		path = program_invocation_name;
-	/* The C library's getcwd may call malloc. */
-	if (*path != '/' && syscall(SYS_getcwd, at, PATH_MAX - 1) > 0)
-		at = stpcpy(at + strlen(at), "/");
-	memcpy(at, path, strnlen(path, PATH_MAX - 1));
-}
-
 uint32_t image_name(const struct image *image)
 {
-	const size_t size = TEXT_BYTES + 2 * HEX_WORD_BYTES;
-	char *text = map_sparse(size); /* the stack may be a coroutine's */
+	const size_t size = 2 * (PATH_MAX + HEX_WORD_BYTES);
+	char *found = map_sparse(size); /* the stack may be a coroutine's */
 
-	if (!text)
+	if (!found)
 		return NAME_NONE;
-	write_path(image, write_hex(write_hex(text, identity_of(image)), image->base));
+
+	const bool is_in_place = ask_path(image, found), is_program = !*image->path;
+	/* The loader's name is the one that users know, such as libmpi.so.40. */
+	const char *given = is_program ? program_invocation_name : image->path;
+	const char *path = *found && *image->path != '/' ? found : given;
+	const uint64_t identity = identity_of(image, is_program	   ? OWN_PROGRAM
+						     : is_in_place ? path
+								   : NULL);
+	char *text = found + PATH_MAX;
+
+	memcpy(write_hex(write_hex(text, identity), image->base), path,
+	       strnlen(path, PATH_MAX - 1));
 
 	const uint32_t name = agent_name_of_kind(NAME_OBJECT, text);
 
-	munmap(text, size);
+	munmap(found, size);
 	return name;
 }

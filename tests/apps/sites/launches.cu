@@ -36,7 +36,7 @@ int main()
 	char *cells;
 
 	nvtxRangePushA("all"); // all main
-	cudaMalloc(&cells, 8); // cudaMalloc main
+	cudaMalloc(&cells, 8);
 	const int failed = step(cells) + step(cells);
 
 	cudaDeviceSynchronize(); // cudaDeviceSynchronize main

@@ -112,12 +112,13 @@ def test_a_container_that_has_ended_with_its_own_library_and_debug_file(session)
     node = session.node
     if node.run("unshare -m true", check=False).returncode or not os.path.isdir("/usr/lib/debug"):
         pytest.skip("it needs mount namespaces and /usr/lib/debug")
-    compile_plugin(node, "whole.so", 300, "-Wl,--build-id=0xabcdef")
+    compile_plugin(node, "whole.so", 300, "-Wl,--build-id=0xabcdef0123456789")
     node.run(f"""mkdir inside && unshare -m sh -ec '
         mount -t tmpfs none inside; mount -t tmpfs none /usr/lib/debug
-        mkdir -p /usr/lib/debug/.build-id/ab; mv whole.so /usr/lib/debug/.build-id/ab/cdef.debug
-        strip /usr/lib/debug/.build-id/ab/cdef.debug -o inside/plugin.so
-        printf "load $PWD/inside/plugin.so\\ncall contained\\n" | {GPUTRACE} -s s1 launch --start {HOST}'""")
+        strip whole.so -o inside/plugin.so; mkdir -p /usr/lib/debug/.build-id/ab
+        mv whole.so /usr/lib/debug/.build-id/ab/cdef0123456789.debug
+        printf "load $PWD/inside/plugin.so\\ncall contained\\n" |
+            {GPUTRACE} -s s1 launch --start {HOST}'""")
     assert sites_of(annotations(session)) == {"contained": ("plugin.c:300", "work")}
 
 

@@ -22,14 +22,16 @@ each_level = pytest.mark.parametrize("flags", ["-O0-g", "-O2-g"])
 def test_fortran(session, library, binding):
     session.record(*job(library, 2, f"basic-{binding}"))
     events = session.events(*MPI_TYPES)
-    calls = {found[1]: (f"basic.F90:{number}", "basic")
-             for number, line in lines_of(SOURCE / "tests/apps/mpi/basic.F90")
+    calls = {found[1]: number for number, line in lines_of(SOURCE / "tests/apps/mpi/basic.F90")
              if (found := re.search(r"call (MPI_\w+)", line)) and found[1] != "MPI_Comm_rank"}
+    lines = {name: {number} for name, number in calls.items()}
+    lines["MPI_Recv"].add(calls["MPI_Recv"] + 1)  # a statement has its first line or its last
+    for name in ("MPI_Init", "MPI_Comm_free", "MPI_Finalize") if binding != "mpif" else ():
+        lines[name].add(2)  # gfortran 12 gives some generic calls the line of `program`
     found = sites_of(events)
-    # A compiler gives a statement its first line or its last.
-    assert found.pop("MPI_Recv")[0] in (site := calls.pop("MPI_Recv")[0],
-                                        f"basic.F90:{int(site.split(':')[1]) + 1}")
-    assert found == calls
+    assert found.keys() == lines.keys()
+    for name, site in found.items():
+        assert site in {(f"basic.F90:{number}", "basic") for number in lines[name]}, name
 
 
 @needs("openmpi")
