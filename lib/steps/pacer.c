@@ -237,12 +237,12 @@ static void listen_outside(struct pacer *pacer, enum marker_kind kind,
 	settle(pacer);
 }
 
-static const struct known_name *know(struct pacer *pacer, const struct name *name)
+static const struct paced_name *know(struct pacer *pacer, const struct name *name)
 {
-	struct known_name *known = &pacer->known[name->index % KNOWN_NAMES];
+	struct paced_name *known = &pacer->known[name->index % KNOWN_NAMES];
 
 	if (known->name != name)
-		*known = (struct known_name){
+		*known = (struct paced_name){
 			name,
 			name_sign(name, false),
 			name_sign(name, true),
@@ -271,7 +271,7 @@ static void begin_with(struct pacer *pacer, enum marker_kind kind, const struct 
 }
 
 static void note_readiness(struct pacer *pacer, const struct pacer_event *event,
-			   const struct known_name *known)
+			   const struct paced_name *known)
 {
 	pacer->has_start |= known->opens_world;
 	if (known->opens_world || known->is_barrier) {
@@ -287,7 +287,7 @@ static void note_readiness(struct pacer *pacer, const struct pacer_event *event,
 }
 
 static bool is_event_of(const struct marker *marker, enum marker_kind kind,
-			const struct known_name *known, const struct heard_event *event)
+			const struct paced_name *known, const struct heard_event *event)
 {
 	if (marker->kind == MARKER_NAMED)
 		return known->is_named;
@@ -324,7 +324,7 @@ static void seek_period(struct pacer *pacer, enum marker_kind kind, const struct
 void pacer_hear(struct pacer *pacer, const struct pacer_event *event)
 {
 	const uint64_t site_sign = know(pacer, name_or_empty(event->site))->sign;
-	const struct known_name *known = know(pacer, event->name);
+	const struct paced_name *known = know(pacer, event->name);
 	const enum marker_kind kind =
 		known->opens_world ? MARKER_TALK : marker_kind_of(event->type);
 	const struct heard_event heard_event = {

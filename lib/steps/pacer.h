@@ -39,7 +39,7 @@ struct pacer {
 	int64_t ready_ns; /* where a first step would begin, or INT64_MIN */
 	bool is_ready_by_range;
 
-	struct known_name {
+	struct paced_name {
 		const struct name *name;
 		uint64_t sign, sign_without_digits;
 		bool is_named, is_optimizer, opens_world, is_barrier;

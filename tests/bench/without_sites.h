@@ -1,4 +1,4 @@
-/* Read before each of the agent's sources, it gives an agent that notes no sites, to compare with. */
+/* Included before each source, it gives an agent that notes no sites, to compare with. */
 #pragma once
 
 #include "agent/core/sites/sites.h"

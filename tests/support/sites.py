@@ -19,7 +19,8 @@ def marked(source):
 
 def annotated():
     """The same for marks.c, whose names begin with their functions."""
-    return {found[1]: (f"marks.c:{number}", found[2]) for number, line in lines_of(SITES / "marks.c")
+    return {found[1]: (f"marks.c:{number}", found[2])
+            for number, line in lines_of(SITES / "marks.c")
             if (found := re.search(r'gputrace_\w+\("((\w+) \w+)"', line))}
 
 
@@ -51,7 +52,8 @@ def assert_work_has_its_launch(events):
 
 
 def compile_c(node, name, source, *flags, compiler="gcc"):
-    node.run([compiler, f"-I{SOURCE}/agent/markers", "-pthread", *flags, SITES / source, "-o", name])
+    node.run([compiler, f"-I{SOURCE}/agent/markers", "-pthread", *flags, SITES / source,
+              "-o", name])
     return node.dir / name
 
 

@@ -1,4 +1,4 @@
-// Every kind of kernel, through nvcc's stubs. A comment names the event of its line, and the function.
+// Every kind of kernel, through nvcc's stubs. A comment names its line's event and function.
 // clang-format off
 #include <nvtx3/nvToolsExt.h>
 

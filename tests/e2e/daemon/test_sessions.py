@@ -190,7 +190,8 @@ def test_rank_folders(session):
     for rank, name in ((0, "zero"), (12, "twelve")):
         session.record(NUMBERED, input=f"push {name}\npop\n", env={"RANK": str(rank)})
     assert os.listdir(session.path / "rank") == ["0", "12"]
-    assert os.listdir(session.path / "rank/12") == ["kernels", "calls", "ranges", "copies"]
+    assert os.listdir(session.path / "rank/12") == [
+        "kernels", "calls", "ranges", "copies", "sites", "profile"]
     assert session.counts("rank/12/ranges") == {"twelve": 1}
     assert session.counts("ranges") == {"zero": 1, "twelve": 1}
     assert not (session.path / "rank/1").exists() and not (session.path / "rank/012").exists()

@@ -84,7 +84,8 @@ def test_libraries_that_take_turns_at_one_address(session):
     for line in 100, 200:
         compile_plugin(session.node, f"{line}.so", line)
     host = session.launch(HOST, start=True)
-    addresses = {order(host, f"load ./{line}.so", "call same", "unload") for line in (100, 200, 100)}
+    addresses = {order(host, f"load ./{line}.so", "call same", "unload")
+                 for line in (100, 200, 100)}
     host.finish()
     assert [mark["site"] for mark in annotations(session)] == [
         "plugin.c:100", "plugin.c:200", "plugin.c:100"]
@@ -153,7 +154,7 @@ def test_missing_or_false_unwind_data_does_no_harm(session):
 
 
 def with_inspector(node, script):
-    """A session of a daemon whose gputrace-inspect is this script, in which $REAL is the real one."""
+    """A session of a daemon whose gputrace-inspect is this script. $REAL is the real one."""
     for folder in "bin", "libexec":
         (node.dir / folder).mkdir()
     shutil.copy(BUILD / "bin/gputraced", node.dir / "bin")

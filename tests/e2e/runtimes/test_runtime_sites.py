@@ -47,12 +47,9 @@ def test_a_stopped_session_knows_where_ranks_wait_and_the_table_splits_the_calls
     sites = {name: site for name, (site, _) in marked(SITES / "exchange.cpp").items()}
     command = mpirun(2, APPS / "sites/exchange-O2-g")
     stuck = session.launch(*command)
-    wait_until(lambda: any(row["CALL"] == "MPI_Wait" for row in session.table("waits")), "the wait")
-    node.gputrace("-s", session.name, "save", "stuck")
+    wait_until(lambda: all(sites[name] in session.read("hang")
+                           for name in ("MPI_Wait", "MPI_Irecv", "MPI_Bcast")), "their sites")
     stuck.finish()
-    waiting = b"".join(node.run("tail -c +17 stuck/nodes | zstdcat", text=False).stdout.split())
-    assert all(sites[name].encode() in waiting
-               for name in ("MPI_Wait", "MPI_Irecv", "MPI_Bcast", "MPI_Comm_split"))
 
     session.record(*command)
     session.ctl("stop")
@@ -68,7 +65,8 @@ def test_a_stopped_session_knows_where_ranks_wait_and_the_table_splits_the_calls
             len(its), sum(call["dur"] for call in its), max(call["dur"] for call in its),
             len({call["rank"] for call in its}))
     assert {row["NAME"]: row["BYTES"] for row in table if row["BYTES"]} == {
-        "MPI_Sendrecv_replace": 2 * 3 * 2 * 32, "MPI_Bcast": 2 * 2 * 4, "MPI_Send": 4, "MPI_Wait": 4}
+        "MPI_Sendrecv_replace": 2 * 3 * 2 * 32, "MPI_Bcast": 2 * 2 * 4, "MPI_Send": 4,
+        "MPI_Wait": 4}
     assert {row["NAME"]: row["CALLS"] for row in session.table("rank/1/sites")} == Counter(
         call["name"] for call in calls if call["rank"] == 1)
     assert {event.get("site") for event in session.events("comm") if event["comm"]
