@@ -85,8 +85,14 @@ static uint32_t failing_call(const char *function)
 static void before_handler(const char *function, int code)
 {
 	const int saved = errno;
+	const uint32_t class = backend ? (uint32_t)code & backend->class_mask : ERROR_CLASSES;
+	const char *text = class < ERROR_CLASSES ? backend->name_error((int)class) : NULL;
 
-	mpi_begin_raising(failing_call(function), code, backend ? backend->name_error(code) : NULL);
+	if (text && agent_thread()) {
+		agent_page->error.class_mask = backend->class_mask;
+		agent_page->error.class_names[class] = agent_name(text);
+	}
+	mpi_begin_raising(failing_call(function), code, text);
 	errno = saved;
 }
 

@@ -46,7 +46,8 @@ struct mpi_thread {
 struct mpi_backend {
 	/* Takes what it needs from the library. False if something is missing. */
 	bool (*bind)(const struct hook_library *library);
-	const char *(*name_error)(int code);	   /* of its class, or NULL */
+	uint32_t class_mask;		      /* the bits of an error's code that give its class */
+	const char *(*name_error)(int class); /* NULL for a rare one */
 	mpi_function wrappers[MPI_FUNCTION_COUNT]; /* NULL where its header lacks the function */
 };
 

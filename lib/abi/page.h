@@ -89,12 +89,17 @@ struct page_life {
 	_Atomic uint32_t had_lost_parent; /* by then */
 };
 
+#define ERROR_CLASSES 128
+
 /* The latest error that the MPI library has raised, or MPI_Abort. Written by the agent. */
 struct page_error {
 	_Atomic uint32_t is_raising; /* its handler has not returned; released after the rest */
 	int32_t code;
 	uint32_t call, text; /* names */
 	uint64_t ticks;
+	/* For errors that were returned: the names of those so far, by code & class_mask. */
+	uint32_t class_mask;
+	uint32_t class_names[ERROR_CLASSES];
 };
 
 enum target_kind {

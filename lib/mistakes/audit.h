@@ -51,9 +51,10 @@ struct auditee {
 
 	struct seat *recent_seats[RECENT_SEATS];
 	uint64_t under_way[2]; /* the comm and seq of the last collective that was noted as such */
-	int64_t error_code;    /* the latest whose name the agent has told */
-	const struct name *error_name; /* or NULL */
-	struct map reported;	       /* errors, by place */
+	/* May be NULL, and may give NULL. */
+	const struct name *(*name_error)(void *context, int64_t code);
+	void *context;
+	struct map reported; /* errors, by place */
 };
 
 /* Zeroed but for `epoch_ns`, it is ready. The names that it is given must outlast it. */

@@ -261,7 +261,9 @@ static void add_error(struct auditee *auditee, const struct event *event)
 	*is_reported = error_is_fault(event->api, event->name, code);
 	if (*is_reported)
 		note_error(auditee, event, 0,
-			   is_world && code == auditee->error_code ? auditee->error_name : NULL);
+			   is_world && auditee->name_error
+				   ? auditee->name_error(auditee->context, code)
+				   : NULL);
 }
 
 static void begin(struct auditee *auditee, const struct event *event)

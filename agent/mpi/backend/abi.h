@@ -11,6 +11,7 @@
 
 #if defined(OPEN_MPI)
 #define ABI_PREFIX "openmpi_"
+#define ERROR_CLASS_MASK UINT32_MAX
 typedef struct ompi_instance_t *MPI_Session; /* Open MPI 4's header lacks it */
 /* Its predefined handles are the addresses of these. */
 /* clang-format off */
@@ -30,6 +31,7 @@ typedef struct ompi_instance_t *MPI_Session; /* Open MPI 4's header lacks it */
 #define OMPI_PREDEFINED_GLOBAL(type, global) ((type)pmpi.global)
 #elif defined(MPICH)
 #define ABI_PREFIX "mpich_"
+#define ERROR_CLASS_MASK 0x7f
 typedef int MPI_Session; /* MPICH 3's header lacks it */
 #define ABI_OBJECTS(X)
 #else

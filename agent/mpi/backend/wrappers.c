@@ -185,12 +185,9 @@ static void learn_datatypes(const struct hook_library *library)
 }
 
 /* It asks nothing of the library, which is in the midst of an error. */
-static const char *name_error(int code)
+static const char *name_error(int class)
 {
-#ifdef MPICH
-	code &= 0x7f; /* the class */
-#endif
-#define CLASS(name) code == MPI_ERR_##name ? "MPI_ERR_" #name:
+#define CLASS(name) class == MPI_ERR_##name ? "MPI_ERR_" #name:
 	/* clang-format off */
 	return CLASS(BUFFER) CLASS(COUNT) CLASS(TYPE) CLASS(TAG) CLASS(COMM) CLASS(RANK) CLASS(ROOT)
 		CLASS(REQUEST) CLASS(GROUP) CLASS(OP) CLASS(TOPOLOGY) CLASS(DIMS) CLASS(ARG)
@@ -229,6 +226,7 @@ extern const struct mpi_backend backend PER_ABI(backend);
 
 const struct mpi_backend backend = {
 	.bind = abi_bind,
+	.class_mask = ERROR_CLASS_MASK,
 	.name_error = name_error,
 	.wrappers =
 		{

@@ -44,6 +44,9 @@ static void have_an_error_returned(void)
 	MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
 	for (int i = 0; i < 3 && rank == 3; i++)
 		CHECK(MPI_Send(given, 1, MPI_INT, RANKS, 0, WORLD)); /* error 3 */
+	if (rank == 3)
+		CHECK(MPI_Send(given, 1, MPI_INT, 0, -5, WORLD)); /* error 3 */
+	gentle_barrier();
 }
 
 static void fail_in_a_call_that_is_not_traced(void)

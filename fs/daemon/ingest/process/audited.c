@@ -9,6 +9,16 @@
 /* An error handler may throw or jump, and the process may end much later for another reason. */
 #define ABORT_TAKES_NS (10 * NS_PER_S)
 
+static const struct name *name_error(void *context, int64_t code)
+{
+	struct process *process = context;
+	const struct page_error *error = &process->page->error;
+	const uint32_t class = (uint32_t)code & error->class_mask;
+
+	return class < ERROR_CLASSES ? process_name(process, error->class_names[class], false)
+				     : NULL;
+}
+
 void process_refresh_audit(struct process *process, struct audit *audit)
 {
 	const struct page *page = process->page;
@@ -17,8 +27,8 @@ void process_refresh_audit(struct process *process, struct audit *audit)
 	process->auditee = audit_process(
 		audit, &process->info, world_size > 0 && world_size <= LIMIT_RANK ? world_size : 0,
 		page->status.flags);
-	process->auditee->error_code = page->error.code;
-	process->auditee->error_name = process_name(process, page->error.text, false);
+	process->auditee->name_error = name_error;
+	process->auditee->context = process;
 }
 
 static struct event event_of(struct process *process, enum event_type type, uint32_t call,
