@@ -9,5 +9,6 @@ struct ending {
 	uint8_t status;
 	uint8_t signal;	      /* that ended it, or 0 */
 	bool is_by_exec;      /* it goes on as another program */
+	bool was_aborting;    /* its MPI library was ending the job, for an error or on request */
 	bool had_lost_parent; /* when it exited: its launcher had gone */
 };

@@ -130,6 +130,7 @@ enum stored_process_flag {
 	STORED_STATUS = 8,
 	STORED_BY_EXEC = 16,
 	STORED_LOST_PARENT = 32,
+	STORED_ABORTING = 64,
 };
 
 static void put_life(struct buffer *out, const struct live_process *process)
@@ -140,6 +141,7 @@ static void put_life(struct buffer *out, const struct live_process *process)
 				(process->is_helper ? STORED_HELPER : 0) |
 				(ending->has_status ? STORED_STATUS : 0) |
 				(ending->is_by_exec ? STORED_BY_EXEC : 0) |
+				(ending->was_aborting ? STORED_ABORTING : 0) |
 				(ending->had_lost_parent ? STORED_LOST_PARENT : 0));
 	put_number(out, ending->status);
 	put_number(out, ending->signal);
@@ -158,6 +160,7 @@ static void get_life(struct reader *in, struct live_process *process)
 	process->is_helper = flags & STORED_HELPER;
 	process->ending.has_status = flags & STORED_STATUS;
 	process->ending.is_by_exec = flags & STORED_BY_EXEC;
+	process->ending.was_aborting = flags & STORED_ABORTING;
 	process->ending.had_lost_parent = flags & STORED_LOST_PARENT;
 	process->ending.status = (uint8_t)get_number(in);
 	process->ending.signal = (uint8_t)get_number(in);

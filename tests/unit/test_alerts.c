@@ -314,6 +314,7 @@ TEST(the_first_failure_is_the_cause)
 	} cases[] = {
 		{BY(SIGSEGV), BY(SIGTERM), 1000, "2"},
 		{BY(SIGSEGV), BY(SIGKILL), -20, "2"}, /* its core took a while */
+		{{.signal = SIGKILL, .was_aborting = true}, BY(SIGKILL), -5, "2"},
 		{WITH(1), WITH(1), 30, "2"},
 		{WITH(0), BY(SIGKILL), 1, "2"}, /* without MPI_Finalize */
 		{BY(SIGKILL), BY(SIGTERM), 50, "2"},

@@ -1,6 +1,7 @@
 #include "fs/daemon/ingest/ending.h"
 
 #include "fs/daemon/ingest/drain.h"
+#include "fs/daemon/ingest/process/audited.h"
 #include "fs/daemon/ingest/process/names.h"
 #include "fs/daemon/ingest/process/socket.h"
 #include "lib/totals/summary.h"
@@ -105,6 +106,7 @@ static enum page_ending learn_ending(struct process *process, bool is_in_call)
 		*ending = (struct ending){.has_status = true,
 					  .status = (uint8_t)(status - 1),
 					  .had_lost_parent = page->life.had_lost_parent != 0};
+	ending->was_aborting = process_was_aborting(process);
 	ending->is_by_exec = told == ENDING_EXEC || (ending->is_by_exec && !told && !is_in_call);
 	if (ending->is_by_exec)
 		return ENDING_EXEC;

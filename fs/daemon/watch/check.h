@@ -36,7 +36,7 @@ struct look {
  */
 struct check {
 	const char *name;
-	bool is_timed; /* it gets looks without news too, as when the job hangs */
+	bool is_timed; /* it gets looks without news too: for 5 s, and while a job hangs */
 	/*
 	 * `*state` is the check's own. It is NULL at first, after a daemon's restart, and once no
 	 * job runs. Returns 0 or -errno; a failure is logged, and raised as `blind` if the look is

@@ -20,6 +20,8 @@
 #define PERIOD_NS_A_NODE (10 * NS_PER_MS)
 /* It rests for this many times the processor time that a look took. */
 #define REST_FACTOR 20
+/* After the store's last growth, the checks still get looks for this long. */
+#define RESTLESS_NS (5 * NS_PER_S)
 #define SETTLE_RETRY_NS (2 * NS_PER_MS)
 
 /* What only the thread uses. */
@@ -27,9 +29,9 @@ struct watch {
 	struct jobs jobs;
 	uint64_t changes;  /* as in struct glance, at the latest close look */
 	uint64_t sequence; /* the store's end when the checks were last asked */
-	bool had_news;	   /* then */
 	enum session_state state;
 	int64_t asked_ns; /* CLOCK_MONOTONIC, likewise */
+	int64_t restless_until_ns;
 };
 
 struct watcher {
@@ -94,12 +96,14 @@ static void ask_checks(struct watcher *watcher, const struct nodes_survey *nodes
 	for (size_t i = 0; i < jobs->count; i++)
 		look.is_final |= jobs->list[i].has_ended;
 
+	if (look.has_news)
+		watch->restless_until_ns = monotonic_ns() + RESTLESS_NS;
+
 	/* A look costs two threads, and a session that is at rest must cost next to nothing. */
 	const bool is_due = monotonic_ns() - watch->asked_ns >= PERIOD_NS - ALARMED_PERIOD_NS &&
-			    (look.has_news || state == SESSION_RECORDING || watch->had_news);
+			    (jobs->has_concern || monotonic_ns() < watch->restless_until_ns);
 
 	if (jobs->count && (look.is_final || is_due)) {
-		watch->had_news = look.has_news;
 		checker_ask(watcher->checker, &look);
 		watch->sequence = sequence;
 		watch->asked_ns = monotonic_ns();

@@ -64,6 +64,11 @@ static bool is_unfinalized(const struct live_process *process)
 				  STATUS_FAILED_SILENT)) == STATUS_MPI_STARTED;
 }
 
+static bool is_in_abort(const struct live_thread *thread)
+{
+	return thread && thread->flags && call_has_role(thread->call, CALL_ABORTS);
+}
+
 static enum failing failing_of(const struct live_process *process)
 {
 	const struct ending *ending = &process->ending;
@@ -72,12 +77,9 @@ static enum failing failing_of(const struct live_process *process)
 		return FAILING_NONE;
 	if (is_crash(ending->signal))
 		return FAILING_CRASH;
-
-	const struct live_thread *last = last_call_of(process);
-
 	if (process->is_helper)
 		return FAILING_NONE;
-	if (last && last->flags && call_has_role(last->call, CALL_ABORTS))
+	if (ending->was_aborting || is_in_abort(last_call_of(process)))
 		return FAILING_ABORT;
 	if (process->state == STATE_EXITED && !ending->status && !is_unfinalized(process))
 		return FAILING_NONE;
@@ -100,10 +102,10 @@ static bool is_failed_rank(const struct live_process *process)
 /* How long before now it failed. One that aborts is often killed along with the rest. */
 static int64_t failed_ago(const struct live_process *process)
 {
+	const struct live_thread *last = last_call_of(process);
+
 	return process->ended_ns +
-	       (failing_of(process) == FAILING_ABORT
-			? clamp(last_call_of(process)->age_ns, 0, DEATH_SETTLES_NS)
-			: 0);
+	       (is_in_abort(last) ? clamp(last->age_ns, 0, DEATH_SETTLES_NS) : 0);
 }
 
 /* How long after `first` the other ended. */
@@ -248,6 +250,8 @@ static void tell_cause(struct buffer *out, const struct death *death)
 		rank_list_phrase(out, &culprits, false);
 		buffer_puts(out, ", at the same time.\n");
 	}
+	if (first->ending.was_aborting && !is_in_abort(last_call_of(first)))
+		buffer_puts(out, "That call had met an error, for which MPI ended the job.\n");
 	if (first->flags & (STATUS_FAILED_SILENT | STATUS_FAILED_HANG))
 		buffer_puts(out, "It was under a `fail` rule.\n");
 	if (first->attempt)

@@ -215,6 +215,18 @@ static void tell_activity(struct story *story, const struct actor *actor)
 	}
 }
 
+static void put_straying(struct buffer *out, const struct actor *actor)
+{
+	put_named(out, " ", actor->strayed_into->text);
+	put_site(out, text_of(actor->strayed_site));
+	buffer_puts(out, " as ");
+	put_collective(out, actor->strayed_from);
+	if (actor->cause == CAUSE_OTHER_ROOT)
+		buffer_puts(out, ", with another root than most ranks");
+	else
+		put_named(out, ", where most ranks called ", actor->strayed_from->name->text);
+}
+
 static void tell_cause(struct story *story, const struct actor *actor)
 {
 	static const char *const verbs[] = {
@@ -245,17 +257,8 @@ static void tell_cause(struct story *story, const struct actor *actor)
 	if (actor->cause == CAUSE_FAILED)
 		buffer_printf(&story->rest, ", by a `fail` rule (%s)",
 			      actor->process->flags & STATUS_FAILED_HANG ? "hang" : "silent");
-	if (actor->strayed_from) {
-		put_named(&story->rest, " ", actor->strayed_into->text);
-		put_site(&story->rest, text_of(actor->strayed_site));
-		buffer_puts(&story->rest, " as ");
-		put_collective(&story->rest, actor->strayed_from);
-	}
-	if (actor->cause == CAUSE_STRAYED)
-		put_named(&story->rest, ", where most ranks called ",
-			  actor->strayed_from->name->text);
-	if (actor->cause == CAUSE_OTHER_ROOT)
-		buffer_puts(&story->rest, ", with another root than most ranks");
+	if (actor->strayed_from)
+		put_straying(&story->rest, actor);
 	say(story, actor, verbs[actor->cause], NO_TIME);
 }
 

@@ -94,20 +94,28 @@ void process_show_audit(struct process *process)
 	}
 }
 
+bool process_was_aborting(const struct process *process)
+{
+	const struct page_error *error = &process->page->error;
+
+	return error->is_raising && !process->released_ns &&
+	       !(process->page->status.flags & STATUS_MPI_FINISHED) &&
+	       (!error->text ||
+		process_now(process) - process_ts(process, error->ticks, false) < ABORT_TAKES_NS);
+}
+
 static void show_abort(struct process *process)
 {
 	const struct page_error *error = &process->page->error;
 
-	if (!error->is_raising || process->released_ns ||
-	    process->page->status.flags & STATUS_MPI_FINISHED)
+	if (!process_was_aborting(process))
 		return;
 
 	struct event event = event_of(process, EVENT_CALL, error->call, error->ticks);
 	const struct name *text = process_name(process, error->text, false);
 
 	event.field[CALL_ERROR].integer = error->code;
-	if (process_now(process) - event.ts < ABORT_TAKES_NS || !error->text)
-		audit_add_abort(process->auditee, &event, text);
+	audit_add_abort(process->auditee, &event, text);
 }
 
 void process_end_audit(struct process *process, bool has_died)
