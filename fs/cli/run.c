@@ -14,9 +14,12 @@
 #include "fs/cli/job/job.h"
 #include "fs/cli/job/program.h"
 #include "fs/cli/verbs.h"
+#include "lib/abi/clock.h"
 #include "lib/base/memory.h"
 
 #define SMASH_DEFAULT_GRAPH "graph.dot"
+#define VICTIMS_PATIENCE_NS (2 * NS_PER_S)
+#define VICTIMS_RETRY_NS (10 * NS_PER_MS)
 
 struct output {
 	const char *folder, *formats; /* both NULL for none */
@@ -72,21 +75,35 @@ static int run_program(const struct invocation *invocation)
 	return status;
 }
 
-/* Other jobs may share the session; it goes on for them. */
-static int end_recording(const struct invocation *invocation, bool is_own)
+/* A launcher may end before the ranks that it has killed, which would then count as detached. */
+static int await_idle(const struct invocation *invocation, int64_t patience_ns, bool *is_idle,
+		      struct failure *why)
 {
-	SCOPED_BUFFER status = {0};
+	const struct timespec pause = timespec_of(VICTIMS_RETRY_NS);
+
+	for (const int64_t deadline_ns = monotonic_ns() + patience_ns;; nanosleep(&pause, NULL)) {
+		SCOPED_BUFFER status = {0};
+		const int error = cli_ask(invocation, "cat", "status", &status, why);
+
+		*is_idle = !error && status_number(buffer_text(&status), "running") <= 0;
+		if (error || *is_idle || monotonic_ns() >= deadline_ns)
+			return error;
+	}
+}
+
+/* Other jobs may share the session; it goes on for them. */
+static int end_recording(const struct invocation *invocation, bool is_own, bool has_failed)
+{
 	struct failure why;
+	bool is_idle = false;
 	int error = client_ensure_daemon(&invocation->place, &why);
 
-	if (!error)
-		error = cli_ask(invocation, "cat", "status", &status, &why);
-
-	SCOPED char *running = status_value(buffer_text(&status), "running");
-	const bool is_idle = running && !strcmp(running, "0");
 	/* Another rank's `run` may be yet to join. */
 	const bool is_alone = !is_launched_as_rank();
 
+	if (!error && is_alone)
+		error = await_idle(invocation, has_failed ? VICTIMS_PATIENCE_NS : 0, &is_idle,
+				   &why);
 	if (!error && is_alone && (is_own || is_idle))
 		error = cli_ask(invocation, "ctl", is_own ? "exit" : "stop", NULL, &why);
 	return error ? cli_fail("%s", why.text) : EXIT_SUCCESS;
@@ -113,14 +130,14 @@ static int write_smash_graph(const struct invocation *invocation)
 }
 
 static int report(const struct invocation *invocation, const struct job *job,
-		  const struct output *output)
+		  const struct output *output, bool has_failed)
 {
 	/* A batch job would hold its nodes until its time ran out. */
 	if (daemon_is_stuck(&invocation->place, job->timeout_ns))
 		return cli_fail(
 			"the daemon does not answer, so there is no summary or export; once it does, session '%s' has the results",
 			invocation->session);
-	if (end_recording(invocation, job->has_new_session))
+	if (end_recording(invocation, job->has_new_session, has_failed))
 		return EXIT_FAILURE;
 	print_summary(invocation);
 
@@ -163,6 +180,6 @@ int verb_run(struct invocation *invocation)
 
 	const int wait_status = run_program(invocation);
 
-	status = report(invocation, &job, &output);
+	status = report(invocation, &job, &output, wait_status != 0);
 	return wait_status ? end_like(wait_status) : status;
 }

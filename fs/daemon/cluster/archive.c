@@ -74,8 +74,10 @@ static void encode_nodes(struct nodes *nodes, const struct node_record *self, st
 		*ARRAY_PUSH(list.records, list.count) = *self;
 	for (size_t i = 0; i < nodes->list.count; i++)
 		*ARRAY_PUSH(list.records, list.count) = nodes->list.records[i];
-	encode_alerts(nodes->session, list.records->shift_ns, &alerts);
-	list.records->alerts = alerts;
+	if (list.count) {
+		encode_alerts(nodes->session, list.records->shift_ns, &alerts);
+		list.records->alerts = alerts;
+	}
 	for (struct node_record *record = list.records; record < list.records + list.count;
 	     record++) {
 		if (record->state == NODE_STALE || record->state == NODE_LEFT)
