@@ -7,7 +7,7 @@
 
 #define MOST_RANK_RUNS 64
 /* Past this share of noise, that nothing stands out from it says little. */
-#define DEAFENING 0.5
+#define DEAFENING 0.6
 
 static int find_causes(struct analysis *analysis)
 {

@@ -4,6 +4,11 @@ PACKAGES_bench += lttng-tools liblttng-ust-dev babeltrace2 eztrace otf2-tools cl
 BENCH_PROGRAMS := $(B)/tests/bench/marks $(B)/tests/bench/gaps
 TEST_OBJECTS += $(B)/obj/tests/bench/marks.o $(B)/obj/tests/bench/gaps.o
 
+BENCH_PROGRAMS += $(B)/tests/bench/why_speed
+TEST_OBJECTS += $(B)/obj/tests/bench/why_speed.o
+$(B)/tests/bench/why_speed: $(LIB_ARCHIVE)
+$(B)/tests/bench/why_speed: LOCAL_LIBS = $(LIB_LIBS)
+
 ifneq ($(call package_libs,lttng-ust),)
 BENCH_PROGRAMS += $(B)/tests/bench/lttng_marks
 TEST_OBJECTS += $(B)/obj/tests/bench/lttng_marks.o

@@ -144,6 +144,14 @@ static inline struct event nested(struct event event)
 	return event;
 }
 
+static inline struct event completion_of(int64_t request)
+{
+	return nested((struct event){
+		.type = EVENT_REQUEST,
+		.api = API_MPI,
+		.field = {[REQUEST_ID] = {request}, [REQUEST_ACTION] = {ACTION_COMPLETE}}});
+}
+
 static inline struct event collective_of(int rank, enum api api, int root, int64_t bytes)
 {
 	return (struct event){.type = EVENT_COLL,

@@ -305,11 +305,7 @@ static void exchange(const char *completion, bool polls)
 			call_until(rank, completion, end, call_of(API_MPI, CALL_REPEAT, 50));
 		emit(rank, completion, made->now, end,
 		     nested(message(EVENT_RECV, left, 1 << 20, made->ids - 1)));
-		emit(rank, completion, end, end,
-		     nested((struct event){.type = EVENT_REQUEST,
-					   .api = API_MPI,
-					   .field = {[REQUEST_ID] = {made->ids},
-						     [REQUEST_ACTION] = {ACTION_COMPLETE}}}));
+		emit(rank, completion, end, end, completion_of(made->ids));
 		call_until(rank, completion, end, call_of(API_MPI, CALL_BYTES, 0));
 	}
 }

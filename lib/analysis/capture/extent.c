@@ -11,6 +11,7 @@
 #define REPEATS 3
 /* With this many steps, the first can be spared. */
 #define MANY_REPEATS 8
+#define MOST_STAGES 16
 #define NEVER EVENT_TIME_LIMIT
 
 struct job_total {
@@ -300,7 +301,9 @@ static void keep_to_steps(const struct capture *capture, const int64_t *bounds, 
 				       records_between(capture, extent->from_ns, extent->to_ns))
 		return;
 
-	const int64_t margin_ns = (bounds[count] - bounds[0]) / (int64_t)count * 2;
+	/* They are one rank's, and in a pipeline the others are some steps ahead or behind. */
+	const int64_t margin_ns = (bounds[count] - bounds[0]) / (int64_t)count *
+		(int64_t)MIN(capture->process_count + 1, MOST_STAGES);
 
 	if (bounds[0] - extent->from_ns > margin_ns)
 		begin_at(extent, bounds[0], 1);

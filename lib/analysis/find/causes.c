@@ -15,6 +15,12 @@
 /* With this many times to go by, what happened only once is chance, unless it is this large. */
 #define SEVERAL 4
 #define GLARING 0.2
+/*
+ * What scheduling adds to transfers it also adds to work. These shares of it are above what healthy
+ * jobs showed on an overloaded machine: as one rank's excess, and as unevenness.
+ */
+#define NOISE_IN_A_RANK 0.6
+#define NOISE_IN_ALL 0.12
 
 struct search {
 	const struct model *model;
@@ -55,6 +61,11 @@ static void add_cause(struct search *search, struct cause cause, int64_t sure_ns
 	} else {
 		free(cause.ranks);
 	}
+}
+
+static bool is_glaring(const struct search *search, int64_t gain_ns)
+{
+	return gain_ns >= share_of_run(search, GLARING) + 2 * search->causes->noise_ns;
 }
 
 static enum kind kind_of(const struct search *search, const struct cell *cell)
@@ -106,6 +117,64 @@ static bool loops(const struct model *model)
 	return repeated_ns > model->length_ns / 2;
 }
 
+/* Whether the time is only that which a thread of the runtime's takes to wake up. */
+static bool is_scheduled(const struct model *model, const struct cell *cell)
+{
+	return activity_of(model, cell)->kind == KIND_LAUNCH &&
+	       activity_of(model, cell)->phase != PHASE_BETWEEN;
+}
+
+/* Noise only adds time, and not every time. It cannot make a cell's shorter times this long. */
+static bool is_steadily_slow(const struct search *search, const struct cell *cell)
+{
+	const struct model *model = search->model;
+	const struct standing *standing = standing_of(search, cell);
+
+	if (cell->count < 2 * SEVERAL || is_scheduled(model, cell))
+		return false;
+
+	const int64_t usual_ns = standing->peer == NONE
+					 ? (cell->total_ns - standing->excess_ns) / cell->count
+					 : cell_quantile(model, &model->cells[standing->peer], 0.15);
+
+	return (cell_quantile(model, cell, 0.15) - usual_ns) * cell->count >= standing->excess_ns / 2 &&
+	       standing->excess_ns >= share_of_run(search, WORTHWHILE);
+}
+
+/* The nth longest of a cell's times, for an n of at most SEVERAL. */
+static int64_t nth_longest(const struct model *model, const struct cell *cell, size_t n)
+{
+	int64_t longest[SEVERAL] = {0};
+
+	FOR_EACH_MEMBER(model, cell) {
+		int64_t ns = model->own[*member];
+
+		for (size_t i = 0; i < n; i++) {
+			const int64_t shorter = MIN(ns, longest[i]);
+
+			longest[i] = MAX(ns, longest[i]);
+			ns = shorter;
+		}
+	}
+	return longest[n - 1];
+}
+
+/* Noise strikes all ranks alike. It does not give one of them three times far beyond its peer's. */
+static bool pauses_often(const struct search *search, const struct cell *cell)
+{
+	const struct model *model = search->model;
+	const struct standing *standing = standing_of(search, cell);
+
+	if (standing->peer == NONE || activity_of(model, cell)->kind == KIND_LAUNCH)
+		return false;
+
+	const struct cell *peer = &model->cells[standing->peer];
+	const int64_t usual_ns = cell_quantile(model, peer, 0.5);
+	const int64_t pause_ns = nth_longest(model, cell, 3) - usual_ns;
+
+	return pause_ns > usual_ns && pause_ns > 3 * (nth_longest(model, peer, 1) - usual_ns);
+}
+
 /* Mends the suspects from `first` up to `end`. */
 static struct cause try_suspects(struct search *search, const struct suspects *suspects,
 				 size_t first, size_t end, int64_t *sure_ns)
@@ -137,7 +206,11 @@ static struct cause try_suspects(struct search *search, const struct suspects *s
 	cause.excess_ns = suspects->excess_ns[worst->rank];
 	cause.share = (double)standing_of(search, worst)->excess_ns / (double)cause.excess_ns;
 	*sure_ns = cause.gain_ns;
-	if (cause.gain_ns < share_of_run(search, GLARING) && loops(model))
+	if (is_steadily_slow(search, worst) || pauses_often(search, worst))
+		*sure_ns = model->length_ns;
+	else if (suspects->kind == KIND_LAUNCH)
+		*sure_ns -= mending.largest_cut_ns + search->causes->noise_ns;
+	else if (!is_glaring(search, cause.gain_ns) && loops(model))
 		*sure_ns -= mending.largest_cut_ns;
 	return cause;
 }
@@ -166,7 +239,7 @@ static void add_suspects(struct search *search, const struct suspects *suspects,
 		       cause.rank_count * sizeof(*cause.ranks));
 		ARRAY_SORT(cause.ranks, cause.rank_count, in_order);
 	}
-	add_cause(search, cause, sure_ns, cause.type == CAUSE_UNEVEN ? 1 : 0.3);
+	add_cause(search, cause, sure_ns, NOISE_IN_A_RANK);
 }
 
 /* The first cause has as many of the slowest as it takes to get a fair part of all the gain. */
@@ -269,9 +342,9 @@ static void find_serial_work(struct search *search)
 	add_cause(search,
 		  (struct cause){CAUSE_SERIAL, kind_of(search, worst), gain_ns,
 				 one_rank(worst->rank), 1, cell, worst->total_ns, .share = 1},
-		  gain_ns < share_of_run(search, GLARING) ? gain_ns - mending.largest_cut_ns
+		  !is_glaring(search, gain_ns) ? gain_ns - mending.largest_cut_ns
 							  : gain_ns,
-		  0.3);
+		  NOISE_IN_A_RANK);
 }
 
 static bool is_work(enum kind kind)
@@ -333,31 +406,32 @@ static void find_uneven_work(struct search *search)
 		const int64_t usual_ns = cell_quantile(model, cell, 0.4);
 
 		FOR_EACH_MEMBER(model, cell) {
-			const int64_t cut_ns = MAX(model->own[*member] - usual_ns, 0);
+			const int64_t over_ns = MAX(model->own[*member] - usual_ns, 0);
 
-			search->own[*member] -= cut_ns;
-			above_ns[cell - model->cells] += cut_ns;
-			largest_ns = MAX(largest_ns, cut_ns);
+			search->own[*member] -= over_ns;
+			above_ns[cell - model->cells] += over_ns;
+			largest_ns = MAX(largest_ns, over_ns);
 		}
 	}
-	cause.gain_ns = clamp(replay_gain(search), evened_ns, evened_ns + evened_ns / (ranks - 1));
+
+	const int64_t cut_ns = replay_gain(search), spared_ns = evened_ns + evened_ns / (ranks - 1);
+
+	cause.gain_ns = cut_ns > spared_ns + spared_ns / 4 ? spared_ns : MAX(cut_ns, evened_ns);
 	cause.cell = heaviest(model, above_ns, &cause.share);
 	cause.kind = kind_of(search, &model->cells[cause.cell]);
-	add_cause(search, cause, evened_ns - largest_ns, 1);
+	add_cause(search, cause, evened_ns - largest_ns, NOISE_IN_ALL);
 }
 
-/* Returns the gain of taking these cells' times away, as far as they are steady. */
-static struct cause try_overhead(struct search *search, enum kind kind)
+/*
+ * Takes a kind's times away, as far as they are steady. With `is_whole`, a cell that is mostly
+ * steady goes altogether: that it varies too is no reason to understate the gain.
+ */
+static struct cause try_overhead(struct search *search, enum kind kind, bool is_whole)
 {
 	const struct model *model = search->model;
 	SCOPED int64_t *weights = must_calloc(model->cell_count, sizeof(*weights));
 	struct cause cause = {CAUSE_EVERYWHERE, .kind = kind};
-	int64_t on_path_ns = 0;
 
-	FOR_EACH_CELL(model)
-		on_path_ns += kind_of(search, cell) == kind ? cell->on_path_ns : 0;
-	if (on_path_ns < share_of_run(search, LISTED))
-		return cause;
 	replay_reset(model, search->own);
 	FOR_EACH_CELL(model) {
 		const struct standing *standing = standing_of(search, cell);
@@ -368,18 +442,16 @@ static struct cause try_overhead(struct search *search, enum kind kind)
 		/* What a rank spends beyond its peers is a cause of its own. */
 		const double common = 1 - (double)MAX(standing->excess_ns, standing->serial_ns) /
 						  (double)cell->total_ns;
-		const int64_t limit_ns = steady_limit(model, cell);
-		int64_t cut_ns = 0;
+		int64_t limit_ns = steady_limit(model, cell), steady_ns = 0;
 
-		FOR_EACH_MEMBER(model, cell) {
-			const int64_t own_ns = model->own[*member];
-			const int64_t steady_ns = MIN((int64_t)(common * (double)own_ns), limit_ns);
-
-			search->own[*member] -= steady_ns;
-			cut_ns += steady_ns;
-		}
-		cause.excess_ns += cut_ns / (int64_t)model->rank_count;
-		weights[cell - model->cells] = (int64_t)((double)cell->on_path_ns * (double)cut_ns /
+		FOR_EACH_MEMBER(model, cell)
+			steady_ns += MIN(model->own[*member], limit_ns);
+		if (is_whole && steady_ns >= cell->total_ns / 3)
+			limit_ns = INT64_MAX;
+		FOR_EACH_MEMBER(model, cell)
+			search->own[*member] -=
+				MIN((int64_t)((is_whole && common > 0.7 ? 1 : common) * (double)model->own[*member]), limit_ns);
+		weights[cell - model->cells] = (int64_t)(common * (double)cell->on_path_ns * (double)steady_ns /
 							 (double)cell->total_ns);
 	}
 	cause.gain_ns = replay_gain(search);
@@ -387,11 +459,29 @@ static struct cause try_overhead(struct search *search, enum kind kind)
 	return cause;
 }
 
+/* The cause that all ranks' time of one kind is. Sets the part of its gain that is steady. */
+static struct cause weigh_overhead(struct search *search, enum kind kind, int64_t *steady_ns)
+{
+	int64_t on_path_ns = 0;
+
+	FOR_EACH_CELL(search->model)
+		on_path_ns += kind_of(search, cell) == kind ? cell->on_path_ns : 0;
+
+	const struct cause steady = on_path_ns < share_of_run(search, LISTED)
+					    ? (struct cause){CAUSE_EVERYWHERE, .kind = kind}
+					    : try_overhead(search, kind, false);
+
+	*steady_ns = steady.gain_ns;
+	return steady.gain_ns < 2 * share_of_run(search, WORTHWHILE) ? steady
+								     : try_overhead(search, kind, true);
+}
+
 /* A slow link takes the place of all communication, if it is most of that. */
 static void find_slow_transfers(struct search *search)
 {
 	const struct model *model = search->model;
-	struct cause cause = try_overhead(search, KIND_TRANSFER);
+	int64_t steady_ns;
+	struct cause cause = weigh_overhead(search, KIND_TRANSFER, &steady_ns);
 
 	if (cause.gain_ns < share_of_run(search, LISTED))
 		return;
@@ -416,7 +506,7 @@ static void find_slow_transfers(struct search *search)
 					       .share = 1};
 	}
 	free(links.usual_ns);
-	add_cause(search, cause, cause.gain_ns, 0.5);
+	add_cause(search, cause, steady_ns, 0);
 }
 
 static void measure_doubts(struct search *search)
@@ -477,9 +567,10 @@ int causes_find(struct causes *causes, const struct model *model, int64_t *own)
 	find_slow_transfers(&search);
 	for (enum kind kind = 0; kind < KIND_COUNT; kind++)
 		if (kind != KIND_COMPUTE && kind != KIND_KERNEL && kind != KIND_TRANSFER) {
-			const struct cause cause = try_overhead(&search, kind);
+			int64_t steady_ns;
+			const struct cause cause = weigh_overhead(&search, kind, &steady_ns);
 
-			add_cause(&search, cause, cause.gain_ns, kind == KIND_LAUNCH ? 0.5 : 0);
+			add_cause(&search, cause, steady_ns, 0);
 		}
 	ARRAY_SORT(causes->items, causes->count, best_first);
 	return search.error;

@@ -115,6 +115,28 @@ static bool link_by_shape(struct draft *draft, struct gathering *gathering, cons
 	return true;
 }
 
+/* Most libraries move a non-blocking collective on only while a member is inside them. */
+static void await_progress(struct draft *draft, const struct link **members, size_t count)
+{
+	SCOPED struct link *waits = must_calloc(count, sizeof(*waits));
+	SCOPED const struct link **order = must_calloc(count, sizeof(*order));
+	struct gathering gathering = {order, .count = 0};
+
+	for (size_t i = 0; i < count; i++) {
+		if (members[i]->completed == NONE)
+			continue;
+		waits[i] = *members[i];
+		waits[i].posted = waits[i].completed;
+		waits[i].size = 0;
+		order[gathering.count++] = &waits[i];
+	}
+	qsort_r(order, gathering.count, sizeof(*order), by_entry, draft);
+	for (size_t i = 0; i < gathering.count; i++) {
+		gathering.last = order[gathering.count - 1];
+		await_by_times(draft, &gathering, order[i], entry_time(draft, order[i]));
+	}
+}
+
 static void link_members(struct draft *draft, const struct link **members, size_t count,
 			 size_t size)
 {
@@ -131,6 +153,8 @@ static void link_members(struct draft *draft, const struct link **members, size_
 	for (size_t i = 0; i < count; i++)
 		if (members[i]->completed != NONE)
 			needs_times |= link_by_shape(draft, &gathering, members[i]);
+	if (members[0]->posted != members[0]->completed)
+		await_progress(draft, members, count);
 	if (!needs_times)
 		return;
 	qsort_r(members, count, sizeof(*members), by_entry, draft);

@@ -5,6 +5,9 @@
 /* How many sends at a recording's start may have gone to receives that it does not show. */
 #define MOST_UNSEEN_RECEIVES 4
 #define LEAST_PAIRS 4
+#define MOST_LOCAL_CALLS 8
+/* Up to this size, 255 bytes, a message leaves as it is posted. */
+#define INLINE_SIZE 8
 
 static int by_posting(const void *left, const void *right, void *draft)
 {
@@ -119,21 +122,57 @@ static void name_partner(struct draft *draft, float *doubts, const struct link *
 	}
 }
 
-/* A send may wait for its receive to be posted, or even for its receiver to be in the library. */
+/* The last call to the library that a link's rank began by then, while the link was under way. */
+static uint32_t last_visit(const struct draft *draft, const struct link *link, int64_t ns)
+{
+	const struct op *ops = draft->model->ops;
+	uint32_t low = link->posted, high = link->completed;
+
+	if (high == NONE || high < low || ops[high].lane != ops[low].lane)
+		return low;
+	while (low < high) {
+		const uint32_t middle = low + (high - low + 1) / 2;
+
+		if (start_time(draft, middle) <= ns)
+			low = middle;
+		else
+			high = middle - 1;
+	}
+	for (high = low; low > link->posted && high - low < MOST_LOCAL_CALLS; low--)
+		if (ops[low].flags & OP_TRANSFERS)
+			return low;
+	return link->posted;
+}
+
+/*
+ * Without help from the network, a message moves only while both ranks are in the library. So a
+ * call that ended just as the other rank came back to it had waited for that.
+ */
+static void await_visit(struct draft *draft, const struct link *link, const struct link *other)
+{
+	const int64_t start_ns = start_time(draft, link->completed);
+	const int64_t end_ns = end_time(draft, link->completed);
+
+	if (end_ns - start_ns <= NODE_SLACK_NS)
+		return;
+
+	const uint32_t visit = last_visit(draft, other, end_ns);
+	const int64_t left_ns = end_ns - start_time(draft, visit);
+
+	if (left_ns >= 0 && (link->size >= LARGE_SIZE ? 2 : 3) * left_ns < end_ns - start_ns)
+		add_edge(draft, START_OF(visit), END_OF(link->completed));
+}
+
 static void hold_sender(struct draft *draft, const struct link *send, const struct link *receive,
 			int64_t slack_ns)
 {
-	const int64_t start_ns = start_time(draft, send->completed);
-	const int64_t end_ns = end_time(draft, send->completed);
-	const uint32_t taker = start_time(draft, receive->completed) <= end_ns ? receive->completed
-									       : receive->posted;
-	const int64_t taken_ns = start_time(draft, taker);
 	const bool must_wait = send->is_synchronous || send->size >= LARGE_SIZE;
-	const bool did_wait = taken_ns - start_ns > 2 * (end_ns - taken_ns) + NODE_SLACK_NS;
 
-	if (taken_ns <= end_ns + (must_wait ? slack_ns : 0) && (must_wait || did_wait) &&
-	    taker != send->completed)
-		add_edge(draft, START_OF(taker), END_OF(send->completed));
+	if (must_wait && receive->posted != send->completed &&
+	    start_time(draft, receive->posted) <= end_time(draft, send->completed) + slack_ns)
+		add_edge(draft, START_OF(receive->posted), END_OF(send->completed));
+	if (!must_wait || receive->posted != receive->completed)
+		await_visit(draft, send, receive);
 }
 
 static void pair(struct draft *draft, float *doubts, const struct channel *channel)
@@ -159,6 +198,8 @@ static void pair(struct draft *draft, float *doubts, const struct channel *chann
 			continue;
 		name_partner(draft, doubts, send, receive, INFINITY);
 		hold_sender(draft, send, receive, channel->slack_ns);
+		if (send->posted != send->completed && send->size > INLINE_SIZE)
+			await_visit(draft, receive, send);
 	}
 	for (ptrdiff_t i = end; i < channel->receive_count; i++)
 		link_lacks_partner(draft, channel->receives[i]);
