@@ -206,7 +206,7 @@ TEST(only_what_two_walks_agree_on_is_kept)
 	later = first;
 	assert_true(chain_keep_common(&first, &later));
 	later.frames[0].offset = 2;
-	assert_false(chain_keep_common(&first, &later));
+	assert_true(chain_keep_common(&first, &later));
 	assert_int_equal(first.depth, 3);
 	later.frames[1].offset = 6;
 	assert_false(chain_keep_common(&first, &later));

@@ -197,7 +197,8 @@ uint64_t chain_fingerprint(const struct chain *chain)
 
 	for (size_t i = 0; i < chain->depth; i++) {
 		const struct chain_frame *frame = &chain->frames[i];
-		const uint64_t words[] = {frame->address, frame->code, (uint64_t)frame->offset};
+		const uint64_t words[] = {frame->address, frame->code,
+					  i ? (uint64_t)frame->offset : 0};
 
 		sum = hash_quickly(words, sizeof(words), sum);
 	}
@@ -229,10 +230,8 @@ bool chain_keep_common(struct chain *chain, const struct chain *later)
 			break;
 		mine--, theirs--;
 		/* It has moved on, so the frames inside it may belong to another of its lines. */
-		if (a->offset != b->offset) {
-			chain_drop_inner(chain, mine);
-			return false;
-		}
+		if (a->offset != b->offset)
+			break;
 	}
 	chain_drop_inner(chain, mine);
 	return !mine && !theirs;

@@ -32,5 +32,5 @@ bool chain_keep_common(struct chain *chain, const struct chain *later);
 void chain_drop_inner(struct chain *chain, size_t count);
 void chain_copy(struct chain *chain, const struct chain *from);
 
-/* Never 0. */
+/* Of its calls, wherever the innermost frame has got to. Never 0. */
 uint64_t chain_fingerprint(const struct chain *chain);
