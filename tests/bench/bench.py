@@ -12,6 +12,8 @@ import daemon_costs
 import job_costs
 import site_costs
 import stack_costs
+import why_accuracy
+import why_programs
 from measure import bench_node
 
 PARTS = {part.__name__: part for part in (
@@ -21,6 +23,8 @@ PARTS = {part.__name__: part for part in (
     daemon_costs.drain, daemon_costs.views, daemon_costs.control,
     daemon_costs.growth, daemon_costs.exports, cluster_costs.many_nodes,
     stack_costs.stacks_pause, stack_costs.stacks_64_ranks, stack_costs.sampling,
+    why_accuracy.why_planted, why_programs.why_programs, why_programs.why_speed,
+    why_programs.why_many_nodes,
     cluster_costs.three_nodes)}
 
 

@@ -33,20 +33,24 @@ static inline void solver_step(int slow_rank)
 		struct made_rank *made = &run.ranks[rank];
 
 		work(rank, 100 * US + rand_r(&chance) % 4000);
-		launch(rank, 0, "relax", (rank == slow_rank ? 800 : 400) * US + rand_r(&chance) % 4000, 0);
+		launch(rank, 0, "relax",
+		       (rank == slow_rank ? 800 : 400) * US + rand_r(&chance) % 4000, 0);
 		work(rank, 3 * US);
 		launch(rank, 0, "residual", 100 * US + rand_r(&chance) % 1000, 0);
 		work(rank, US);
 		synchronize(rank, 0);
 		for (int side = 0; side < 2; side++) {
-			call_until(rank, "MPI_Irecv", made->now + 200, call_of(API_MPI, CALL_REQUEST, ++made->ids));
+			call_until(rank, "MPI_Irecv", made->now + 200,
+				   call_of(API_MPI, CALL_REQUEST, ++made->ids));
 			call_until(rank, "MPI_Isend", made->now + 500,
 				   message(EVENT_SEND, beside(rank, side), 65536, ++made->ids));
 		}
 		posted[rank] = made->now;
 	}
 	FOR_EACH_RANK(rank) {
-		finish_halo(rank, MAX(posted[rank], MAX(posted[beside(rank, 0)], posted[beside(rank, 1)])) + 10 * US);
+		finish_halo(rank, MAX(posted[rank],
+				      MAX(posted[beside(rank, 0)], posted[beside(rank, 1)])) +
+					  10 * US);
 		work(rank, US);
 	}
 	meet("MPI_Allreduce", 8, 5 * US);

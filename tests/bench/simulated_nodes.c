@@ -1,9 +1,10 @@
 /*
- * simulated_nodes NODES RANKS-PER-NODE KERNELS
+ * simulated_nodes NODES RANKS-PER-NODE KERNELS [STEPS]
  *
  * Stands in for `gputrace cluster`, its relays and their daemons, until its input ends. Each rank
  * has run KERNELS kernels and talks to four others; all wait in a collective for the last one.
- * Every report is new to the head, as a busy job's is. There are totals, but no events to fetch.
+ * Every report is new to the head, as a busy job's is. There are totals, but no events to fetch
+ * unless STEPS is given: then the ranks have run that many steps of a solver, and rank 5 is slow.
  */
 #include <fcntl.h>
 #include <poll.h>
@@ -18,8 +19,10 @@
 #include "lib/client/relay.h"
 #include "lib/totals/summary.h"
 #include "lib/waits/live_codec.h"
+#include "tests/bench/made_solver.h"
 
 #define LAUNCHES 20
+#define STEPS_PER_BLOCK 5
 #define STUCK_NS (30 * NS_PER_S)
 
 struct simulated {
@@ -27,6 +30,7 @@ struct simulated {
 	struct summary *summary;
 	struct buffer live;
 	struct map encoded; /* of buffers, by parts: real nodes would encode side by side */
+	struct buffer blocks;
 };
 
 static int32_t world_size;
@@ -110,11 +114,61 @@ static void make_node(struct simulated *node, unsigned number)
 			.host = name_pool_text(&node->summary->names, node->record.host),
 			.command = name_pool_text(&node->summary->names, "./simulated")};
 
-		add_totals(node->summary, &process);
+		if (kernel_count)
+			add_totals(node->summary, &process);
 		add_live(&live, &process);
 	}
 	live_encode(&live, &node->live);
 	live_free(&live);
+}
+
+/* Gives each node its blocks, one for every few steps, and counts them in its totals. */
+static void run_solver(struct simulated *nodes, long steps)
+{
+	struct block_decoder decoder = {0};
+	struct store_snapshot snapshot;
+	struct store_reader reader;
+
+	begin_run(world_size, (int)ranks_per_node);
+	open_world();
+	for (long step = 1; step <= steps; step++) {
+		solver_step(5);
+		if (step % STEPS_PER_BLOCK == 0 || step == steps)
+			store_run();
+	}
+	store_snapshot(run.task.store, 0, SIZE_MAX, &snapshot);
+	store_reader_open(&reader, &snapshot, store_snapshot_start(&snapshot));
+	while (store_decode_next(&reader, &decoder) > 0) {
+		struct simulated *node = &nodes[reader.header.origin];
+
+		summary_add_block(node->summary, &decoder);
+		block_header_write(buffer_reserve(&node->blocks, BLOCK_HEADER_BYTES),
+				   &reader.header);
+		node->blocks.size += BLOCK_HEADER_BYTES;
+		buffer_append(&node->blocks, reader.payload.data, reader.payload.size);
+		node->record.sequence += reader.header.event_count;
+	}
+	store_reader_close(&reader);
+	store_snapshot_free(&snapshot);
+	block_decoder_free(&decoder);
+	end_run();
+}
+
+/* The question and the answer are those of fs/daemon/cluster/excerpt/pages.c. */
+static void put_excerpt(const struct simulated *node, const char *question, struct buffer *body)
+{
+	struct reader blocks = reader_of(node->blocks.data, node->blocks.size);
+	SCOPED_BUFFER block = {0};
+	struct block_header header;
+	char *rest = strchr(question, ' ');
+	const uint64_t end = strtoull(rest, &rest, 10);
+	const int64_t from_ns = strtoll(rest, &rest, 10), to_ns = strtoll(rest, NULL, 10);
+
+	put_signed(body, from_ns);
+	put_number(body, end);
+	while (reader_left(&blocks) && !block_take(&blocks, &header, &block))
+		if (header.last_ns >= from_ns && header.first_ns <= to_ns)
+			buffer_append(body, block.data, block.size);
 }
 
 static void greet(struct channel *relay, const struct simulated *node, unsigned peer)
@@ -154,6 +208,8 @@ static void answer(struct channel *relay, struct simulated *node, const struct f
 	if (ask == ASK_RECORD)
 		put_report(node, (unsigned)strtoul(words + 1 + strlen(words + 1) + 1, NULL, 10),
 			   &body);
+	if (ask == ASK_EXCERPT)
+		put_excerpt(node, words + 1 + strlen(words + 1) + 1, &body);
 	for (int i = 0; ask == ASK_BLOCKS && i < 2; i++)
 		put_number(&body, node->record.sequence);
 	channel_put(relay, RELAY_ANSWER, question->peer, body.data, body.size);
@@ -193,9 +249,9 @@ int main(int argc, char **argv)
 	static struct daemon_place place;
 	static struct channel command, relay;
 	static struct simulated *nodes;
-	const unsigned count = argc == 4 ? (unsigned)strtoul(argv[1], NULL, 10) : 0;
+	const unsigned count = argc == 4 || argc == 5 ? (unsigned)strtoul(argv[1], NULL, 10) : 0;
 	const char *session = session_from_environment();
-	struct failure why = {"usage: simulated_nodes NODES RANKS-PER-NODE KERNELS"};
+	struct failure why = {"usage: simulated_nodes NODES RANKS-PER-NODE KERNELS [STEPS]"};
 	struct frame origin;
 
 	if (!count || daemon_place_find(&place, NULL, false) ||
@@ -210,10 +266,12 @@ int main(int argc, char **argv)
 	world_size = (int32_t)(count * ranks_per_node);
 	nodes = must_calloc(count + 1, sizeof(*nodes));
 	channel_put(&relay, RELAY_SIZE, count + 1, "", 0);
-	for (unsigned peer = 1; peer <= count; peer++) {
+	for (unsigned peer = 1; peer <= count; peer++)
 		make_node(&nodes[peer], peer);
+	if (argc == 5)
+		run_solver(nodes, strtol(argv[4], NULL, 10));
+	for (unsigned peer = 1; peer <= count; peer++)
 		greet(&relay, &nodes[peer], peer);
-	}
 	fcntl(command.fd, F_SETFL, O_NONBLOCK);
 	fcntl(relay.fd, F_SETFL, O_NONBLOCK);
 	return serve(&command, &relay, nodes);

@@ -12,7 +12,8 @@
 
 int main(int argc, char **argv)
 {
-	const int64_t steps = argc == 2 ? strtol(argv[1], NULL, 10) * 1000000 / (RANKS * SOLVER_EVENTS) : 0;
+	const int64_t steps =
+		argc == 2 ? strtol(argv[1], NULL, 10) * 1000000 / (RANKS * SOLVER_EVENTS) : 0;
 	SCOPED_BUFFER why = {0};
 	struct analysis *analysis;
 	struct rusage usage;
@@ -26,7 +27,8 @@ int main(int argc, char **argv)
 	for (int64_t step = 0; step < steps; step++)
 		solver_step(5);
 
-	const double events_per_ns = (double)(steps * RANKS * SOLVER_EVENTS) / (double)(latest_rank() - start_ns);
+	const double events_per_ns =
+		(double)(steps * RANKS * SOLVER_EVENTS) / (double)(latest_rank() - start_ns);
 
 	store_run();
 

@@ -303,7 +303,7 @@ static void keep_to_steps(const struct capture *capture, const int64_t *bounds, 
 
 	/* They are one rank's, and in a pipeline the others are some steps ahead or behind. */
 	const int64_t margin_ns = (bounds[count] - bounds[0]) / (int64_t)count *
-		(int64_t)MIN(capture->process_count + 1, MOST_STAGES);
+				  (int64_t)MIN(capture->process_count + 1, MOST_STAGES);
 
 	if (bounds[0] - extent->from_ns > margin_ns)
 		begin_at(extent, bounds[0], 1);

@@ -133,11 +133,12 @@ static bool is_steadily_slow(const struct search *search, const struct cell *cel
 	if (cell->count < 2 * SEVERAL || is_scheduled(model, cell))
 		return false;
 
-	const int64_t usual_ns = standing->peer == NONE
-					 ? (cell->total_ns - standing->excess_ns) / cell->count
-					 : cell_quantile(model, &model->cells[standing->peer], 0.15);
+	const int64_t usual_ns =
+		standing->peer == NONE ? (cell->total_ns - standing->excess_ns) / cell->count
+				       : cell_quantile(model, &model->cells[standing->peer], 0.15);
 
-	return (cell_quantile(model, cell, 0.15) - usual_ns) * cell->count >= standing->excess_ns / 2 &&
+	return (cell_quantile(model, cell, 0.15) - usual_ns) * cell->count >=
+		       standing->excess_ns / 2 &&
 	       standing->excess_ns >= share_of_run(search, WORTHWHILE);
 }
 
@@ -342,8 +343,7 @@ static void find_serial_work(struct search *search)
 	add_cause(search,
 		  (struct cause){CAUSE_SERIAL, kind_of(search, worst), gain_ns,
 				 one_rank(worst->rank), 1, cell, worst->total_ns, .share = 1},
-		  !is_glaring(search, gain_ns) ? gain_ns - mending.largest_cut_ns
-							  : gain_ns,
+		  !is_glaring(search, gain_ns) ? gain_ns - mending.largest_cut_ns : gain_ns,
 		  NOISE_IN_A_RANK);
 }
 
@@ -450,9 +450,12 @@ static struct cause try_overhead(struct search *search, enum kind kind, bool is_
 			limit_ns = INT64_MAX;
 		FOR_EACH_MEMBER(model, cell)
 			search->own[*member] -=
-				MIN((int64_t)((is_whole && common > 0.7 ? 1 : common) * (double)model->own[*member]), limit_ns);
-		weights[cell - model->cells] = (int64_t)(common * (double)cell->on_path_ns * (double)steady_ns /
-							 (double)cell->total_ns);
+				MIN((int64_t)((is_whole && common > 0.7 ? 1 : common) *
+					      (double)model->own[*member]),
+				    limit_ns);
+		weights[cell - model->cells] =
+			(int64_t)(common * (double)cell->on_path_ns * (double)steady_ns /
+				  (double)cell->total_ns);
 	}
 	cause.gain_ns = replay_gain(search);
 	cause.cell = heaviest(model, weights, &cause.share);
@@ -472,8 +475,9 @@ static struct cause weigh_overhead(struct search *search, enum kind kind, int64_
 					    : try_overhead(search, kind, false);
 
 	*steady_ns = steady.gain_ns;
-	return steady.gain_ns < 2 * share_of_run(search, WORTHWHILE) ? steady
-								     : try_overhead(search, kind, true);
+	return steady.gain_ns < 2 * share_of_run(search, WORTHWHILE)
+		       ? steady
+		       : try_overhead(search, kind, true);
 }
 
 /* A slow link takes the place of all communication, if it is most of that. */
