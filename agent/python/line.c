@@ -61,7 +61,7 @@ static __attribute__((cold, noinline)) bool can_read(uintptr_t address, size_t s
 
 AGENT_INLINE bool may_read(struct walk *walk, uintptr_t address, size_t size)
 {
-	if (caa_unlikely(walk->is_wary) && !can_read(address, size))
+	if (!address || (caa_unlikely(walk->is_wary) && !can_read(address, size)))
 		walk->has_failed = true;
 	return caa_likely(!walk->has_failed);
 }

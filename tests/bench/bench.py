@@ -10,6 +10,7 @@ from pathlib import Path
 import cluster_costs
 import daemon_costs
 import job_costs
+import python_costs
 import site_costs
 import stack_costs
 import why_accuracy
@@ -19,7 +20,7 @@ from measure import bench_node
 PARTS = {part.__name__: part for part in (
     job_costs.mark, job_costs.mark_from_buffer, job_costs.pingpong, job_costs.idle_call,
     job_costs.launch, job_costs.lammps, job_costs.clpeak, job_costs.process_start,
-    job_costs.attach, site_costs.sites,
+    job_costs.attach, site_costs.sites, python_costs.python,
     daemon_costs.drain, daemon_costs.views, daemon_costs.control,
     daemon_costs.growth, daemon_costs.exports, cluster_costs.many_nodes,
     stack_costs.stacks_pause, stack_costs.stacks_64_ranks, stack_costs.sampling,
