@@ -41,7 +41,7 @@ static inline bool is_blank(const struct model *model)
 static inline const struct delays *delays_in(struct analysis *analysis)
 {
 	if (!analysis->has_delays && !is_blank(&analysis->model))
-		analysis->delays = delays_of(&analysis->model);
+		analysis->delays = delays_of(&analysis->model, 0);
 	analysis->has_delays = true;
 	return &analysis->delays;
 }

@@ -1,5 +1,6 @@
 /* The file `why`: the verdict, and then sentences for people. */
 #include <inttypes.h>
+#include <sys/param.h>
 
 #include "lib/analysis/path.h"
 #include "lib/analysis/phrases.h"
@@ -10,6 +11,8 @@
 #define MOST_STRETCHES 3
 /* A further cause, a stretch of the path or a doubt is told from this share of the time. */
 #define NOTABLE 0.03
+/* This many operations, and some for each rank, show well enough who waits where. */
+#define OPS_FOR_WAITERS 100000
 #define INDENT "     "
 
 /* Text from the program is escaped line by line, so that it cannot make lines of its own. */
@@ -18,6 +21,8 @@ struct telling {
 	const struct model *model;
 	struct buffer *out;
 	struct buffer line;
+	struct delays delays; /* the latest */
+	double delays_share;  /* of the time, that they cover */
 };
 
 static void end_line(struct telling *telling)
@@ -72,7 +77,7 @@ struct queue {
 static struct queue find_queue(struct telling *telling, const bool *is_culprit, bool is_direct)
 {
 	const struct model *model = telling->model;
-	const struct delays *delays = delays_in(telling->analysis);
+	const struct delays *delays = &telling->delays;
 	SCOPED int64_t *by_place = must_calloc(model->words.place_count, sizeof(*by_place));
 	SCOPED int64_t *by_rank = must_calloc(model->rank_count, sizeof(*by_rank));
 	struct queue queue = {0};
@@ -94,18 +99,24 @@ static struct queue find_queue(struct telling *telling, const bool *is_culprit, 
 				most_ns = by_rank[rank];
 		}
 	for (size_t rank = 0; rank < model->rank_count; rank++)
-		if (by_rank[rank] > most_ns / 4 && share_of(telling, by_rank[rank]) > NOTABLE / 2)
+		if (by_rank[rank] > most_ns / 4 &&
+		    share_of(telling, by_rank[rank]) > telling->delays_share * NOTABLE / 2)
 			rank_list_add(&queue.ranks, model->ranks[rank].number);
 	return queue;
 }
 
 static void tell_waiters(struct telling *telling, const struct cause *cause)
 {
-	SCOPED bool *is_culprit = must_calloc(telling->model->rank_count, sizeof(*is_culprit));
+	const struct model *model = telling->model;
+	SCOPED bool *is_culprit = must_calloc(model->rank_count, sizeof(*is_culprit));
 	struct buffer *line = &telling->line;
 
 	for (size_t i = 0; i < cause->rank_count; i++)
 		is_culprit[cause->ranks[i]] = true;
+	telling->delays_share = MIN(
+		(double)(OPS_FOR_WAITERS + 100 * model->rank_count) / (double)model->op_count, 1);
+	telling->delays =
+		delays_of(model, (int64_t)((1 - telling->delays_share) * (double)model->length_ns));
 
 	struct queue near = find_queue(telling, is_culprit, true);
 
@@ -140,7 +151,7 @@ static void tell_causes(struct telling *telling)
 		put_percent(telling, causes[i].gain_ns);
 		put_cause(&telling->line, analysis, i);
 		end_line(telling);
-		if (!i && causes->kind != KIND_TRANSFER)
+		if (!i && causes->rank_count && causes->kind != KIND_TRANSFER)
 			tell_waiters(telling, causes);
 		if (share_of(telling, causes[i].all_gain_ns - causes[i].gain_ns) < NOTABLE)
 			continue;
@@ -170,6 +181,10 @@ static void tell_path(struct telling *telling)
 		if (path.items[i].activity->phase == PHASE_BETWEEN)
 			buffer_puts(&telling->line, "on the host, ");
 		put_where(&telling->line, telling->model, path.items[i].activity, NULL);
+		if (path.items[i].ranks.count < telling->model->rank_count) {
+			buffer_puts(&telling->line, ", on ");
+			rank_list_phrase(&telling->line, &path.items[i].ranks, false);
+		}
 		end_line(telling);
 	}
 	path_free(&path);
@@ -284,5 +299,6 @@ int analysis_render_why(struct analysis *analysis, struct buffer *out)
 		tell_noise(&telling);
 	}
 	buffer_free(&telling.line);
+	free(telling.delays.items);
 	return 0;
 }

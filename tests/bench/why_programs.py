@@ -81,12 +81,12 @@ def why_programs(node, rounds):
     uneven_atoms(node)
     for file in (SOURCE / "tests/stacks/inputs").glob("water.*"):
         shutil.copy(file, node.dir)
-    node.run("gmx solvate -cs spc216 -box 6 2.5 2.5 -o water.gro -p water.top && "
+    node.run("gmx solvate -cs spc216 -box 2.5 -o water.gro -p water.top && "
              "gmx grompp -f water.mdp -c water.gro -p water.top")
     for ranks in 2, 4:
         delayed(node, "LAMMPS", lammps(node, ranks, steps=100), ranks)
         delayed(node, "GROMACS", mpirun(ranks, "gmx_mpi", "mdrun", "-ntomp", 1, "-dlb", "no",
-                                        "-notunepme", "-nsteps", 60, "-nobackup"), ranks)
+                                        "-notunepme", "-nobackup"), ranks)
 
 
 def why_speed(node, rounds):

@@ -395,6 +395,54 @@ TEST(collectives_on_devices_are_followed_across_streams)
 	assert_has(efficiency, "load_balance 0.6154\n");
 }
 
+static void blocking_step(int step)
+{
+	(void)step;
+	FOR_EACH_RANK(rank) {
+		struct made_rank *made = &run.ranks[rank];
+		const int64_t end = made->now + (rank == 1 ? 20 * MS : 10 * MS);
+
+		emit(rank, "relax", made->now, end,
+		     (struct event){.type = EVENT_KERNEL,
+				    .api = API_CUDA,
+				    .field[KERNEL_CORR] = {++made->ids}});
+		call_until(rank, "cudaLaunchKernel", end, call_of(API_CUDA, CALL_CORR, made->ids));
+	}
+	allreduce();
+}
+
+TEST(a_kernel_that_runs_within_its_launch_is_still_the_cause)
+{
+	run_steps(4, blocking_step);
+	assert_top_cause("100000000 50.0 1 kernel - relax\n");
+}
+
+/* All begin it at once, but it moves on only when the slow rank comes back to the library. */
+static void overlapping_step(int step)
+{
+	(void)step;
+	FOR_EACH_RANK(rank) {
+		struct event begun = collective_of(rank, API_MPI, -1, 8);
+
+		begun.field[COLL_REQUEST].integer = ++run.ranks[rank].ids;
+		call_until(rank, "MPI_Iallreduce", run.ranks[rank].now + US, begun);
+	}
+	work_all(2);
+
+	const int64_t end = latest_rank();
+
+	FOR_EACH_RANK(rank) {
+		emit(rank, "MPI_Wait", end, end, completion_of(run.ranks[rank].ids));
+		call_until(rank, "MPI_Wait", end, call_of(API_MPI, CALL_BYTES, 0));
+	}
+}
+
+TEST(a_non_blocking_collective_waits_for_a_member_that_is_away)
+{
+	run_steps(4, overlapping_step);
+	assert_top_cause("100000000 50.0 2 compute");
+}
+
 static void launching_step(int step)
 {
 	(void)step;
@@ -726,6 +774,8 @@ int main(void)
 		cmocka_unit_test(large_senders_wait_too_in_a_wait_or_a_loop_of_polls),
 		cmocka_unit_test(a_slow_kernel_is_named_and_a_hidden_one_is_worth_nothing),
 		cmocka_unit_test(collectives_on_devices_are_followed_across_streams),
+		cmocka_unit_test(a_kernel_that_runs_within_its_launch_is_still_the_cause),
+		cmocka_unit_test(a_non_blocking_collective_waits_for_a_member_that_is_away),
 		cmocka_unit_test(devices_that_wait_for_launches_are_slowed_by_the_host),
 		cmocka_unit_test(ranges_name_the_work_and_can_be_sped_up),
 		cmocka_unit_test(

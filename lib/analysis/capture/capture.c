@@ -204,6 +204,13 @@ static void add_sample(struct capture *capture, const struct event *event)
 	capture->record_count++;
 }
 
+static void add_fault(struct captured_process *process, const struct event *event)
+{
+	if (event->field[FAULT_PEER].integer >= 0)
+		process->delay_ns = clamp(event->field[FAULT_DELAY].integer, process->delay_ns,
+					  EVENT_TIME_LIMIT);
+}
+
 static void add_loss(struct reading *reading, const struct event *event)
 {
 	struct capture *capture = reading->capture;
@@ -265,8 +272,7 @@ static void add_event(struct reading *reading, const struct event *event)
 			event->field[PROCESS_ACTION].integer != PROCESS_JOIN;
 		break;
 	case EVENT_FAULT:
-		process_of(reading, event->process)->has_delays |=
-			event->field[FAULT_PEER].integer >= 0;
+		add_fault(process_of(reading, event->process), event);
 		break;
 	case EVENT_SAMPLE:
 		add_sample(reading->capture, event);

@@ -57,7 +57,7 @@ struct captured_process {
 	int32_t rank;
 	uint32_t first_track;
 	bool has_ended;
-	bool has_delays; /* a rule has held its messages back */
+	int64_t delay_ns; /* the longest for which a rule has held its messages back */
 };
 
 struct captured_comm {

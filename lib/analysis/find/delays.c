@@ -126,7 +126,7 @@ static void trace_back(const struct tracing *tracing, struct delay *delay)
 	delay->passed_on = (float)theirs_ns / (float)MAX(own_ns, theirs_ns);
 }
 
-struct delays delays_of(const struct model *model)
+struct delays delays_of(const struct model *model, int64_t since_ns)
 {
 	SCOPED uint32_t *first = must_calloc(model->lane_count + 1, sizeof(*first));
 	SCOPED uint32_t *delay_of = must_calloc(model->op_count + 1, sizeof(*delay_of));
@@ -136,7 +136,9 @@ struct delays delays_of(const struct model *model)
 	for (size_t i = 0; i < model->lane_count; i++) {
 		for (uint32_t op = model->lanes[i].first_op + 1; op < model->lanes[i].end_op;
 		     op++) {
-			const uint32_t source = awaited_by(model, END_OF(op));
+			const uint32_t source = model->time[END_OF(op)] < since_ns
+							? NONE
+							: awaited_by(model, END_OF(op));
 
 			if (source == NONE)
 				continue;

@@ -19,7 +19,8 @@ struct delays {
 	size_t count;
 };
 
-struct delays delays_of(const struct model *model);
+/* Those from a time of the model's on. The caller frees the items. */
+struct delays delays_of(const struct model *model, int64_t since_ns);
 
 static inline uint32_t chief_cause(const struct delay *delay)
 {

@@ -109,11 +109,44 @@ static void judge_rank(const struct model *model, struct slow_links *links, cons
 	links->is_the_rank = has_several || (holds_sender && !has_quick_link);
 }
 
+/* The one rank whose messages a rule holds back, or NONE. */
+static uint32_t find_delayed(const struct model *model)
+{
+	uint32_t found = NONE;
+
+	for (uint32_t rank = 0; rank < model->rank_count; rank++) {
+		if (model->ranks[rank].delay_ns && found != NONE)
+			return NONE;
+		found = model->ranks[rank].delay_ns ? rank : found;
+	}
+	return found;
+}
+
+/* In an exchange a delay shows on both sides alike, but a rule's events say whose it is. */
+static void blame_delayed(const struct model *model, struct slow_links *links)
+{
+	const struct cell *worst = NULL;
+
+	FOR_EACH_CELL(model)
+		if (is_link(model, cell) && sender_of(cell) == links->rank &&
+		    (!worst || cell->total_ns > worst->total_ns))
+			worst = cell;
+	if (!worst) {
+		links->rank = NONE;
+		return;
+	}
+	links->cell = (uint32_t)(worst - model->cells);
+	links->excess_ns = MIN(model->ranks[links->rank].delay_ns, worst->total_ns / worst->count) *
+			   worst->count;
+	links->is_the_rank |= model->rank_count == 2;
+}
+
 struct slow_links slow_links_of(const struct model *model)
 {
 	SCOPED int64_t *times = time_links(model);
 	SCOPED int64_t *scores = must_calloc(model->rank_count + 1, sizeof(*scores));
 	struct slow_links links = {NONE, .usual_ns = find_usual(model, times)};
+	const uint32_t delayed = find_delayed(model);
 	int64_t best = 0;
 
 	FOR_EACH_CELL(model) {
@@ -130,8 +163,11 @@ struct slow_links slow_links_of(const struct model *model)
 			best = scores[rank];
 			links.rank = rank;
 		}
+	links.rank = delayed == NONE ? links.rank : delayed;
 	if (links.rank != NONE)
 		judge_rank(model, &links, times);
+	if (delayed != NONE)
+		blame_delayed(model, &links);
 	return links;
 }
 
@@ -143,6 +179,7 @@ void mend_links(const struct model *model, const struct slow_links *links, uint3
 
 		if (is_link(model, cell) && (cell->rank == rank || cell->partner == rank))
 			FOR_EACH_MEMBER(model, cell)
-				own[*member] = MIN(own[*member], usual_ns);
+				own[*member] = clamp(own[*member] - model->ranks[rank].delay_ns, 0,
+						     usual_ns);
 	}
 }

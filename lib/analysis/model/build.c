@@ -43,7 +43,9 @@ static int add_lanes(struct draft *draft)
 		draft->rank = (uint32_t)model->rank_count - 1;
 		lanes_add_process(draft, process);
 		model->ranks[draft->rank].end_lane = (uint32_t)model->lane_count;
-		model->has_delays |= process->has_delays;
+		model->ranks[draft->rank].delay_ns =
+			MAX(model->ranks[draft->rank].delay_ns, process->delay_ns);
+		model->has_delays |= process->delay_ns > 0;
 		model->world_size = MAX(model->world_size, process->rank + 1);
 	}
 	return error;
@@ -146,12 +148,35 @@ static void place_point(struct walk *walk, uint32_t point)
 		walk->reached[model->ops[OP_OF(point)].lane]++;
 }
 
+/* Most points have no source, and need none of the bookkeeping. */
+static void place_plain_points(struct walk *walk, struct errand *errand)
+{
+	struct model *model = walk->model;
+	const uint32_t *first = model->first_source;
+	uint32_t *order = model->order + model->order_count, point = errand->point;
+	int64_t *time = model->time, *own = model->own, now = time[point - 1];
+
+	for (; point < errand->goal && first[point] == first[point + 1]; point++) {
+		own[point] = MAX(time[point] - now, 0);
+		time[point] = now += own[point];
+		*order++ = point;
+	}
+	if (point == errand->point)
+		return;
+	memset(&walk->states[errand->point], PLACED, point - errand->point);
+	model->order_count += point - errand->point;
+	walk->reached[model->ops[OP_OF(point)].lane] = errand->point = point;
+}
+
 static void run_errands(struct walk *walk)
 {
 	struct model *model = walk->model;
 
 	while (walk->depth) {
 		struct errand *errand = &walk->errands[walk->depth - 1];
+
+		place_plain_points(walk, errand);
+
 		const uint32_t point = errand->point;
 
 		if (errand->source == model->first_source[point + 1]) {

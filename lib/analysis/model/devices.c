@@ -86,7 +86,11 @@ static int64_t link_launch(struct draft *draft, const struct work *work)
 	const uint32_t launch = work->launch;
 	const unsigned roles = place_of_op(model, launch)->roles;
 	const int64_t returned_ns = end_time(draft, launch);
-	const bool blocks = roles & ROLE_COPIES && work->end <= returned_ns + NODE_SLACK_NS;
+	const bool fills_call = 4 * (work->end - start_time(draft, work->op)) >=
+				returned_ns - start_time(draft, launch);
+	/* A kernel too may run within its launch, as under CUDA_LAUNCH_BLOCKING. */
+	const bool blocks =
+		work->end <= returned_ns + NODE_SLACK_NS && (roles & ROLE_COPIES || fills_call);
 	const uint32_t from = blocks || start_time(draft, work->op) < returned_ns ? START_OF(launch)
 										  : END_OF(launch);
 

@@ -54,6 +54,7 @@ struct rank {
 	uint32_t first_lane, end_lane;
 	uint64_t process_key; /* with `tid`, of its busiest main thread */
 	int32_t tid;
+	int64_t delay_ns; /* for which a rule holds its messages back, or 0 */
 };
 
 /* Ranges, one inside the other. Scope 0 has none. */
