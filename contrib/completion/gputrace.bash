@@ -73,6 +73,7 @@ _gputrace() {
 			_gputrace_offer < <(printf '%s\n' hang resumed died mismatch unreceived leak \
 				unsafe error slowdown recovered device blind)
 			;;
+		diff:*) _gputrace_offer < <(session='' _gputrace_ask ls && compgen -d -- "$word") ;;
 		rm:*) _gputrace_offer < <(_gputrace_ask ls) ;;
 		ctl:*)
 			[ "$operand" -gt 0 ] || _gputrace_offer < <(_gputrace_ask cat help |

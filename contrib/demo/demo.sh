@@ -9,7 +9,7 @@ scratch=$(mktemp -d -t gputrace-demo.XXXXXX)
 export PATH=$build/bin:$PATH GPUTRACE_ROOT=$scratch/root GPUTRACE_STORE=$scratch/store
 unset GPUTRACE_SESSION GPUTRACE_DISABLE
 S=$GPUTRACE_ROOT/s1
-export STOP=$scratch/stop
+export STOP=$scratch/stop SLOW=$scratch/slow
 job=
 
 # Four ranks must run on any machine, however few its cores, and in a container as root.
@@ -17,7 +17,7 @@ export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 export OMPI_MCA_rmaps_base_oversubscribe=1 OMPI_MCA_hwloc_base_binding_policy=none
 export OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_btl=self,vader OMPI_MCA_pml=ob1
 export OMPI_MCA_btl_vader_single_copy_mechanism=none
-export POCL_DEVICES=basic POCL_CACHE_DIR=$build/demo/pocl-cache
+export POCL_DEVICES=pthread POCL_MAX_PTHREAD_COUNT=1 POCL_CACHE_DIR=$build/demo/pocl-cache
 mpirun=$(command -v mpirun.openmpi || echo mpirun)
 
 clean_up() {
@@ -62,7 +62,7 @@ cd "$build/demo"
 say 'Launch an OpenCL + MPI solver. It runs until the file STOP exists.'
 show 'gputrace -s s1 new'
 printf '$ S=%s\n' "$S"
-show "gputrace -s s1 launch ${mpirun##*/} -n 4 ./heat \$STOP &"
+show "gputrace -s s1 launch ${mpirun##*/} -n 4 ./heat \$STOP \$SLOW &"
 job=$!
 await ranks ' running ' 4
 
@@ -87,7 +87,16 @@ await hang '^blocked by'
 show 'cat $S/hang'
 show "kill -CONT $frozen"
 
+say "Plant a slow kernel on rank 1, and record some more."
+steps=$(gputrace -s s1 cat steps | wc -l)
+show 'touch $SLOW'
+show 'echo start > $S/ctl'
+await steps '^ *[0-9]+ ' $((steps + 40))
+
 say 'Let go of the job. It runs on untraced, and checks its own answer.'
 show 'echo exit > $S/ctl'
-show 'touch $STOP; wait $job'
+show 'rm $SLOW; touch $STOP; wait $job'
 job=
+
+say 'Ask why it was slow.'
+show 'cat $S/why'

@@ -1,10 +1,11 @@
 /*
  * Heat flow on a square plate, with OpenCL and MPI. Each rank has a strip of rows.
  *
- *	mpirun -n 4 heat [STOP-FILE]
+ *	mpirun -n 4 heat [STOP-FILE [SLOW-FILE]]
  *
  * The plate starts as a product of sines, which each step shrinks by a known factor, so every
- * round checks its own answer. It does one round, or goes on until STOP-FILE exists.
+ * round checks its own answer. It does one round, or goes on until STOP-FILE exists. While
+ * SLOW-FILE exists, one rank's kernel does its work many times over.
  */
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
@@ -21,6 +22,8 @@
 #define WAVES_X 5
 #define WAVES_Y 3
 #define STEPS 100
+#define SLOW_RANK 1
+#define SLOW_REPEATS 1500
 #define TOLERANCE 1e-4
 
 static const char *source =
@@ -31,9 +34,10 @@ static const char *source =
 	"	int x = get_global_id(0) + 1, y = get_global_id(1) + 1;\n"
 	"	cells[y * PITCH + x] = wave(x, first_row + y);\n"
 	"}\n"
-	"kernel void relax(global const float *old, global float *cells) {\n"
+	"kernel void relax(global const volatile float *old, global float *cells, int repeats) {\n"
 	"	int i = (get_global_id(1) + 1) * PITCH + get_global_id(0) + 1;\n"
-	"	cells[i] = (old[i - 1] + old[i + 1] + old[i - PITCH] + old[i + PITCH]) / 4;\n"
+	"	while (repeats--)\n"
+	"		cells[i] = (old[i - 1] + old[i + 1] + old[i - PITCH] + old[i + PITCH]) / 4;\n"
 	"}\n"
 	"kernel void compare(global const float *cells, int first_row, float scale,\n"
 	"		    global float *errors) {\n"
@@ -46,7 +50,8 @@ static const char *source =
 
 struct strip {
 	int first_row, rows;
-	int above, below; /* ranks, or MPI_PROC_NULL */
+	int above, below;      /* ranks, or MPI_PROC_NULL */
+	const char *slow_file; /* or NULL */
 	cl_command_queue queue;
 	cl_kernel seed, relax, compare;
 	cl_mem cells[2], errors;
@@ -117,12 +122,15 @@ static void shift_row(const struct strip *strip, cl_mem cells, int sent, int to,
 
 static void step(const struct strip *strip, cl_mem old, cl_mem cells)
 {
+	const int repeats = strip->slow_file && !access(strip->slow_file, F_OK) ? SLOW_REPEATS : 1;
+
 	gputrace_range_push("exchange");
 	shift_row(strip, old, 1, strip->above, strip->rows + 1, strip->below);
 	shift_row(strip, old, strip->rows, strip->below, 0, strip->above);
 	gputrace_range_pop();
 	SET_ARGUMENT(strip->relax, 0, old);
 	SET_ARGUMENT(strip->relax, 1, cells);
+	SET_ARGUMENT(strip->relax, 2, repeats);
 	run_on_cells(strip, strip->relax);
 }
 
@@ -184,6 +192,7 @@ int main(int argc, char **argv)
 		.rows = SIDE * (rank + 1) / size - SIDE * rank / size,
 		.above = rank > 0 ? rank - 1 : MPI_PROC_NULL,
 		.below = rank < size - 1 ? rank + 1 : MPI_PROC_NULL,
+		.slow_file = rank == SLOW_RANK && argc > 2 ? argv[2] : NULL,
 	};
 
 	open_device(&strip, rank);

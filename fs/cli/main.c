@@ -37,6 +37,8 @@ static const struct verb verbs[] = {
 	 "print the first alert of a kind, such as hang or died, once there is one", .run = verb_wait},
 	{"whatif", "[--in WINDOW] CHANGE...",
 	 "replay the run with changes, such as 'kernel GLOB 2x' or 'network ideal'", .run = verb_whatif},
+	{"diff", "A B [--fail-over PCT]",
+	 "compare two sessions, archives or windows such as s1/step/0-9", .run = verb_diff},
 	{"top", "[-d INTERVAL]", "watch the session on a live screen", .run = verb_top},
 	{"doctor", "", "say what works on this machine, and how to fix the rest",
 	 .run = verb_doctor},

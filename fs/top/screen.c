@@ -18,6 +18,8 @@
 #define WIDTH_FOR_BAR 114
 #define BAR_WIDTH 20
 #define MOST_HANG_LINES 3
+#define MOST_WHY_LINES 4
+#define LINES_FOR_WHY 12
 #define MOST_ALERT_LINES 3
 #define LINES_FOR_ALERTS 12
 
@@ -93,6 +95,25 @@ static void draw_verdict(struct frame *frame)
 	}
 }
 
+static void draw_why(struct frame *frame)
+{
+	const char *line = frame->watch->why.size ? frame->watch->why.data : "";
+	const bool has_cause = !strncmp(line, "slowed by", strlen("slowed by"));
+	const int room = LINES < LINES_FOR_WHY ? 0
+			 : LINES < 20	       ? 1
+			 : has_cause	       ? MOST_WHY_LINES
+					       : 2;
+
+	for (int i = 0; *line && i < room && !*frame->watch->trouble.text; i++) {
+		const size_t length = strcspn(line, "\n");
+
+		pen_write(&frame->pen, has_cause && !i ? INK_TITLE : INK_PLAIN, "%s%.*s",
+			  i ? "     " : "why: ", (int)length, line);
+		pen_end_line(&frame->pen, INK_PLAIN);
+		line += length + strspn(line + length, "\n");
+	}
+}
+
 /* The latest ones. */
 static void draw_alerts(struct frame *frame)
 {
@@ -162,7 +183,7 @@ static void draw_rank(struct frame *frame, const struct item *rank)
 	const double *value = rank->value;
 	const uint64_t recorded = (uint64_t)value[MEASURE_TIME];
 	const double device = percent_of((uint64_t)value[MEASURE_DEVICE_TIME], recorded);
-	const double mpi = percent_of((uint64_t)value[MEASURE_MPI_TIME], recorded);
+	const double mpi = item_mpi_share(rank);
 	const double lost =
 		snapshot_rank(&frame->watch->looks[0].snapshot, rank->rank)->value[MEASURE_LOST];
 	const struct call_in_flight *call =
@@ -247,6 +268,7 @@ void screen_draw(const struct watch *watch, struct choices *choices)
 	erase();
 	draw_overview(&frame);
 	draw_verdict(&frame);
+	draw_why(&frame);
 	draw_alerts(&frame);
 	draw_tables(&frame, choices);
 	refresh();

@@ -54,9 +54,12 @@ static void count_unfinished_calls(const struct map *calls, struct snapshot *sna
 	for (size_t i = 0; i < calls->count; i++) {
 		const struct call_in_flight *call = calls->values[i];
 		struct item *rank = snapshot_rank(snapshot, *(const int32_t *)map_key(call));
+		const struct name name = {call->name, .length = (uint32_t)strlen(call->name)};
 
 		if (rank && !strncmp(call->name, WORLD_CALL_PREFIX, strlen(WORLD_CALL_PREFIX)))
-			rank->value[MEASURE_MPI_TIME] += call->age_ns;
+			rank->value[call_opens_or_closes_world(&name) ? MEASURE_MPI_SETUP_TIME
+								      : MEASURE_MPI_TIME] +=
+				call->age_ns;
 	}
 }
 
@@ -89,7 +92,7 @@ void watch_look(struct watch *watch)
 
 	if (!fetch(watch, "status", &watch->status) && !fetch(watch, "hang", &watch->hang) &&
 	    !fetch(watch, "alerts", &watch->alerts) && !fetch(watch, "metrics", &metrics) &&
-	    !fetch(watch, "waits", &waits)) {
+	    !fetch(watch, ".gist", &watch->why) && !fetch(watch, "waits", &waits)) {
 		watch->trouble.text[0] = '\0';
 		free(watch->state);
 		watch->state = status_value(watch->status.data, "state");
@@ -105,5 +108,6 @@ void watch_free(struct watch *watch)
 	buffer_free(&watch->status);
 	buffer_free(&watch->hang);
 	buffer_free(&watch->alerts);
+	buffer_free(&watch->why);
 	map_free(&watch->calls);
 }

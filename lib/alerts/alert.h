@@ -38,7 +38,8 @@ struct alert {
 	size_t rank_count;
 	const char *site;	/* NULL or empty if none is known */
 	const char *text;	/* sentences on one line, not escaped */
-	int64_t lasted_ns;	/* how long a hang or a slowdown has gone on already */
+	int64_t lasted_ns;	/* how long a hang or a slowdown had gone on by its date */
+	int64_t age_ns;		/* it is dated this long before the present */
 	bool is_local;		/* it rests on a part of a job, of which a head knows better */
 	const char *postmortem; /* for that file, or NULL */
 };

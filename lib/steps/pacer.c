@@ -181,6 +181,18 @@ static bool may_follow(struct pacer *pacer, const struct period *period, bool is
 	return true;
 }
 
+/* Goes back to the settled marker, if there is one. */
+static void withdraw(struct pacer *pacer)
+{
+	drop_last_phase(pacer);
+
+	const struct phase *settled = settled_phase(pacer);
+
+	take_marker(pacer, settled ? &settled->marker : &(struct marker){0},
+		    settled ? phase_end_ns(settled) : INT64_MIN);
+	pacer->is_open = settled != NULL;
+}
+
 static void examine(struct pacer *pacer, struct heard_list *full)
 {
 	const struct period *period = hearing_examine(&pacer->search, pacer->has_start);
@@ -190,6 +202,8 @@ static void examine(struct pacer *pacer, struct heard_list *full)
 			drop_last_phase(pacer);
 		adopt(pacer, period, &pacer->search);
 		pacer->is_tentative = true;
+	} else if (!period && pacer->is_tentative) {
+		withdraw(pacer);
 	}
 	if (pacer->is_tentative &&
 	    (full || (phase_steps(last_phase(pacer)) >= STEPS_TO_SETTLE &&
@@ -297,13 +311,10 @@ static bool is_event_of(const struct marker *marker, enum marker_kind kind,
 }
 
 /* The settled marker was only away, as while the program wrote its results. */
-static void return_to(struct pacer *pacer, const struct phase *settled)
+static void return_to_settled(struct pacer *pacer)
 {
-	if (pacer->is_tentative) {
-		drop_last_phase(pacer);
-		take_marker(pacer, &settled->marker, phase_end_ns(settled));
-		pacer->is_open = true;
-	}
+	if (pacer->is_tentative)
+		withdraw(pacer);
 	end_search(pacer);
 }
 
@@ -348,7 +359,7 @@ void pacer_hear(struct pacer *pacer, const struct pacer_event *event)
 		 pacer->marker.kind != MARKER_OPTIMIZER)
 		begin_with(pacer, MARKER_OPTIMIZER, event);
 	else if (settled && is_event_of(&settled->marker, kind, known, &heard_event))
-		return_to(pacer, settled);
+		return_to_settled(pacer);
 	if (is_event_of(&pacer->marker, kind, known, &heard_event)) {
 		pacer->marker_name = event->name;
 		if (marker_count(&pacer->marker, &pacer->count, event->ts, event->end_ns))

@@ -244,7 +244,10 @@ static uint32_t best_offset(const struct candidate *candidate)
 static bool judge(struct candidate *candidate)
 {
 	measure(candidate);
-	candidate->stride = stride_by_content(candidate) ?: is_even_in_time(candidate);
+	candidate->stride = stride_by_content(candidate);
+	if ((!candidate->stride || candidate->stride > MOST_STAGES) && is_even_in_time(candidate) &&
+	    has_work(candidate, 1, CLEAR_WORK_DIVISOR))
+		candidate->stride = 1;
 	if (!candidate->stride)
 		return false;
 	candidate->stride = stride_by_flavor(candidate);

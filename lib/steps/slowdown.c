@@ -25,12 +25,17 @@
 #define SLOW_SHARE 0.045
 #define SLOW_DEVIATIONS 2
 #define CHANGE_SHARE 0.075
-#define QUIET_DEVIATION 0.025
+/* A job is noisy above this spread, or if one beat in so many is far off. */
+#define QUIET_DEVIATION 0.035
+#define BEATS_TO_AN_OUTLIER 8
+#define CLEAR_SHARE_IN_NOISE 0.75
 
 /* How long a run must last; see patience_ns. */
 #define QUIET_STEPS 12
 #define QUIET_NS NS_PER_S
-#define NOISY_NS (10 * NS_PER_S)
+#define NOISY_NS (20 * NS_PER_S)
+#define NOISY_BUT_CLEAR_NS (8 * NS_PER_S)
+#define COARSE_BEATS 6
 #define BLIP_FACTOR 3
 #define LONGEST_BLIP_NS (20 * NS_PER_S)
 #define CUT_SHORT_NS (200 * NS_PER_MS)
@@ -49,8 +54,9 @@ struct scale {
 	unsigned parts; /* finer beats in the present one */
 	double history[HISTORY];
 	size_t count;
-	size_t measured; /* the count when the next two were */
+	size_t measured; /* the count when the next three were */
 	double usual_ns, deviation;
+	bool has_outliers;
 	struct run run;
 };
 
@@ -59,6 +65,7 @@ struct slowdown {
 	struct scale *slow_at; /* that found the slowdown that stands, or NULL */
 	struct pace_change standing;
 	int64_t longest_blip_ns;
+	bool has_had_blip; /* at the finest scale, and unlike a slowdown, never told of */
 	unsigned episodes;
 };
 
@@ -89,6 +96,8 @@ static void remember(struct scale *scale, double step_ns)
 	for (size_t i = 0; i < count; i++)
 		values[i] = fabs(values[i] / scale->usual_ns - 1);
 	scale->deviation = 1.4826 * median_of(values, count); /* as of a normal distribution */
+	scale->has_outliers = values[count - 1 - count / BEATS_TO_AN_OUTLIER] >
+			      MAX(CHANGE_SHARE, 3 * scale->deviation);
 }
 
 static double slow_share(const struct scale *scale)
@@ -106,13 +115,19 @@ static int64_t length_ns(const struct run *run)
 	return run->latest.ns - run->before.ns;
 }
 
+static bool is_noisy(const struct slowdown *slowdown)
+{
+	return slowdown->scales->deviation > QUIET_DEVIATION || slowdown->scales->has_outliers ||
+	       slowdown->has_had_blip;
+}
+
 /* A scheduler's hiccup can slow any job for a moment, and one that is noisy for much longer. */
-static int64_t patience_ns(const struct slowdown *slowdown)
+static int64_t patience_ns(const struct slowdown *slowdown, double excess)
 {
 	const struct scale *finest = slowdown->scales;
 
-	if (finest->deviation > QUIET_DEVIATION)
-		return NOISY_NS;
+	if (is_noisy(slowdown))
+		return excess > CLEAR_SHARE_IN_NOISE ? NOISY_BUT_CLEAR_NS : NOISY_NS;
 	return finest->usual_ns < SHORTEST_BEAT_NS
 		       ? QUIET_NS
 		       : (int64_t)MIN(QUIET_STEPS * finest->usual_ns, QUIET_NS);
@@ -132,6 +147,21 @@ static void extend(struct run *run, struct step_end start, struct step_end end, 
 	run->latest = end;
 	if (++run->beats <= BEATS_TO_SHOW)
 		run->shown = end;
+}
+
+/* Returns whether that has ended it. */
+static bool weaken(struct run *run)
+{
+	const bool was_under_way = run->credit;
+
+	run->credit = MAX(run->credit - 2, 0);
+	return was_under_way && !run->credit;
+}
+
+static void note_blip(struct slowdown *slowdown, const struct scale *scale)
+{
+	slowdown->longest_blip_ns = MAX(slowdown->longest_blip_ns, length_ns(&scale->run));
+	slowdown->has_had_blip |= scale == slowdown->scales;
 }
 
 static void declare(struct slowdown *slowdown, struct scale *scale, struct pace_change *change)
@@ -162,30 +192,33 @@ static bool watch_for_slowdown(struct slowdown *slowdown, struct scale *scale, s
 
 	if (is_slow)
 		extend(run, scale->beat_start, end, excess > CHANGE_SHARE);
-	else if (run->credit && !(run->credit = MAX(run->credit - 2, 0)) && is_change(run))
-		slowdown->longest_blip_ns = MAX(slowdown->longest_blip_ns, length_ns(run));
+	else if (weaken(run) && is_change(run))
+		note_blip(slowdown, scale);
 	if (run->credit && run->beats >= BEATS_TO_GET_USED && !is_change(run))
 		scale->count = scale->measured = (size_t)(run->credit = 0);
 	if (!run->credit || run->beats < BEATS_TO_SHOW / 2)
 		remember(scale, step_ns);
-	return is_slow && run->credit && is_change(run) &&
-	       length_ns(run) >= MAX(patience_ns(slowdown),
-				     BLIP_FACTOR * MIN(slowdown->longest_blip_ns, LONGEST_BLIP_NS));
+	if (!is_slow || !run->credit || !is_change(run) ||
+	    (scale > slowdown->scales && run->beats < COARSE_BEATS))
+		return false;
+	return length_ns(run) >=
+	       MAX(patience_ns(slowdown, mean_step_ns(run->before, end) / scale->usual_ns - 1),
+		   BLIP_FACTOR * MIN(slowdown->longest_blip_ns, LONGEST_BLIP_NS));
 }
 
 static bool watch_for_recovery(const struct slowdown *slowdown, struct scale *scale,
 			       struct step_end end)
 {
 	const double excess = mean_step_ns(scale->beat_start, end) / scale->usual_ns - 1;
-	const double halfway = (slowdown->standing.now_ns / scale->usual_ns - 1) / 2;
+	const double slow_excess = slowdown->standing.now_ns / scale->usual_ns - 1;
 	struct run *run = &scale->run;
 
-	if (excess >= MIN(MAX(slow_share(scale), CHANGE_SHARE), halfway)) {
-		run->credit = MAX(run->credit - 2, 0);
+	if (excess >= MIN(MAX(slow_share(scale), slow_excess / 10), slow_excess / 2)) {
+		weaken(run);
 		return false;
 	}
 	extend(run, scale->beat_start, end, true);
-	return is_change(run) && length_ns(run) >= patience_ns(slowdown);
+	return is_change(run) && length_ns(run) >= patience_ns(slowdown, slow_excess);
 }
 
 bool slowdown_add(struct slowdown *slowdown, struct step_end end, struct pace_change *change)
@@ -212,9 +245,11 @@ bool slowdown_conclude(struct slowdown *slowdown, struct pace_change *change)
 	struct scale *scale = slowdown->slow_at ?: slowdown->scales;
 	const struct run *run = &scale->run;
 	/* Its end cannot be waited for, but a change far beyond the noise needs less time. */
-	const bool is_clear = slowdown->slow_at ||
-			      (run->beats && mean_step_ns(run->before, run->latest) >
-						     scale->usual_ns * (1 + 2 * slow_share(scale)));
+	const double clear_share =
+		MAX(is_noisy(slowdown) ? CLEAR_SHARE_IN_NOISE : CHANGE_SHARE, slow_share(scale));
+	const bool is_clear =
+		slowdown->slow_at || (run->beats && mean_step_ns(run->before, run->latest) >
+							    scale->usual_ns * (1 + clear_share));
 
 	if (run->credit < BEATS_TO_SHOW || !is_change(run) || !is_clear ||
 	    run->beats < 2 * BEATS_TO_SHOW ||

@@ -54,6 +54,14 @@ void table_integer(struct table *table, int64_t value)
 	table_figure(table, "%" PRId64, value);
 }
 
+void table_escaped(struct table *table, const char *text)
+{
+	const size_t start = table->cells.size;
+
+	buffer_puts(&table->cells, text);
+	end_cell(table, start, false);
+}
+
 void table_text(struct table *table, const char *text)
 {
 	const bool is_last = (table->cell_count + 1) % table->columns == 0;

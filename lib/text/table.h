@@ -28,5 +28,8 @@ void table_figure(struct table *table, const char *format, ...)
 /* Any text. It is escaped, so are its spaces unless it is in the last column, and empty is "-". */
 void table_text(struct table *table, const char *text);
 
+/* For the last column: text that escape_plain has been through. */
+void table_escaped(struct table *table, const char *text);
+
 /* Appends the table to `out`, and frees it. */
 void table_finish(struct table *table, struct buffer *out);

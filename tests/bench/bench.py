@@ -13,6 +13,7 @@ import job_costs
 import python_costs
 import site_costs
 import stack_costs
+import step_costs
 import why_accuracy
 import why_programs
 from measure import bench_node
@@ -26,6 +27,7 @@ PARTS = {part.__name__: part for part in (
     stack_costs.stacks_pause, stack_costs.stacks_64_ranks, stack_costs.sampling,
     why_accuracy.why_planted, why_programs.why_programs, why_programs.why_speed,
     why_programs.why_many_nodes,
+    step_costs.lammps_why, step_costs.window_growth, step_costs.slowdowns,
     cluster_costs.three_nodes)}
 
 

@@ -138,6 +138,15 @@ static void put_alerts(struct buffer *out, const struct invocation *invocation)
 			      count - MOST_ALERTS, invocation->session);
 }
 
+static void put_why(struct buffer *out, const struct invocation *invocation)
+{
+	struct failure why;
+
+	buffer_putc(out, '\n');
+	if (cli_ask(invocation, "cat", "why", out, &why))
+		buffer_printf(out, "unknown: %s\n", why.text);
+}
+
 void print_summary(const struct invocation *invocation)
 {
 	SCOPED_BUFFER metrics = {0}, status = {0}, out = {0};
@@ -150,6 +159,8 @@ void print_summary(const struct invocation *invocation)
 	} else {
 		snapshot_read(&snapshot, buffer_text(&metrics));
 		put_overview(&out, &snapshot, invocation->session, buffer_text(&status));
+		if (snapshot.items[SUBJECT_RANKS].count)
+			put_why(&out, invocation);
 		put_durations(&out, &snapshot, SUBJECT_KERNELS, "KERNEL");
 		put_durations(&out, &snapshot, SUBJECT_COPIES, "COPY");
 		put_durations(&out, &snapshot, SUBJECT_CALLS, "HOST CALL");

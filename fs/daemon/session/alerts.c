@@ -83,7 +83,7 @@ bool alerts_raise(struct alerts *alerts, const struct alert *alert)
 
 	alerts_lock(alerts);
 
-	const bool is_new = ledger_add(ledger, alert, ts_now(alerts->epoch));
+	const bool is_new = ledger_add(ledger, alert, ts_now(alerts->epoch) - alert->age_ns);
 
 	/* A flood of rows that are not shown must not keep the disk busy. */
 	if (is_new && (alert->postmortem || !ledger->rows[ledger->count - 1].is_hidden))

@@ -14,6 +14,8 @@ def test_the_demo_shows_live_output_and_a_correct_answer(bare_node):
     assert json.loads(re.search(r"^\{.*", shown, re.M)[0])["type"] == "kernel"
     assert "\nblocked by: ranks 2\n" in shown
     assert "heat: correct" in shown
+    why = shown.split("$ cat $S/why\n")[1]
+    assert why.startswith("slowed by: ranks 1\n") and "relax" in why, why
     assert "<title>r3</title>" in (BUILD / "demo/graph.svg").read_text()
     assert not list(bare_node.dir.glob("gputrace-demo.*"))
 
