@@ -6,9 +6,9 @@
 #include "lib/base/memory.h"
 
 /* A job's ranks share these steps, but each gets no fewer and no more than the limits. */
-#define JOB_STEPS_PER_S 4096
+#define JOB_STEPS_PER_S 2048
 #define RANK_STEPS_LEAST 4
-#define RANK_STEPS_MOST 512
+#define RANK_STEPS_MOST 128
 #define FIRST_STEPS_FACTOR 16
 /* A new place begins a new phase, which the other ranks enter at about the same step. */
 #define NEW_PLACE_STEPS 32

@@ -13,7 +13,7 @@
 /* Steps wait a look, for the notes that show a rank to have several threads. */
 #define FRESH_LOOKS 1
 /* Beyond that, a rank keeps those of a few looks, and its latest, for a peer that is slow. */
-#define KEPT_LOOKS 3
+#define KEPT_LOOKS 2
 #define KEPT_STEPS 32
 #define CYCLE_RANKS_NAMED 4
 
@@ -302,11 +302,21 @@ static void forget_old(const struct hearing *hearing, struct notes *steps)
 	*steps = kept;
 }
 
+/* Whether a replay would see any step that the last one did not. */
+static bool has_news(const struct hearing *hearing, const struct notes *steps)
+{
+	for (size_t i = 0; i < steps->count; i++)
+		if (hearing->look - steps->items[i].look == FRESH_LOOKS ||
+		    (hearing->is_final && steps->items[i].look == hearing->look))
+			return true;
+	return false;
+}
+
 void judge_steps(const struct hearing *hearing)
 {
 	struct notes *notes = &hearing->trial->steps;
 
-	if (!notes->count)
+	if (!notes->count || !has_news(hearing, notes))
 		return;
 
 	SCOPED struct step *steps = must_calloc(notes->count, sizeof(*steps));
