@@ -270,8 +270,12 @@ static void begin(struct auditee *auditee, const struct event *event)
 {
 	struct audited_job *job = auditee->job;
 
-	for (const struct auditee *other = job->members; other; other = other->next)
+	for (struct auditee *other = job->members; other; other = other->next) {
 		job->is_ambiguous |= other->has_begun && other->rank == auditee->rank;
+		/* So that the first collectives wait for the ranks that are yet to be drained. */
+		if (other->status & STATUS_MPI_COMPARABLE && auditee->world_size)
+			seat_for(other, event->api, 0, auditee->world_size);
+	}
 	auditee->has_begun = true;
 	auditee->tid = event->tid;
 	auditee->is_counted =
