@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
+#include <linux/perf_event.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ptrace.h>
@@ -182,6 +183,33 @@ static void check_ptrace(void)
 		doctor_report(HEALTH_GOOD, "attach", NULL, "ptrace is permitted");
 }
 
+static void check_stacks(void)
+{
+	const struct perf_event_attr timer = {.type = PERF_TYPE_SOFTWARE,
+					      .size = sizeof(timer),
+					      .config = PERF_COUNT_SW_CPU_CLOCK,
+					      .disabled = 1,
+					      .exclude_kernel = 1};
+	const long scope = proc_ptrace_scope();
+	const int fd = (int)syscall(SYS_perf_event_open, &timer, 0, -1, -1, 0);
+
+	if (scope >= 3 || (scope && !has_capability(CAP_SYS_PTRACE)))
+		doctor_report(
+			HEALTH_LIMITED, "stacks",
+			"have root run `sysctl kernel.yama.ptrace_scope=0`",
+			"kernel.yama.ptrace_scope is %ld, which keeps most jobs' stacks from you",
+			scope);
+	else if (fd < 0)
+		doctor_report(
+			HEALTH_LIMITED, "stacks",
+			"have root run `sysctl kernel.perf_event_paranoid=2`, or give the container `--cap-add PERFMON`",
+			"perf_event_open is refused, so a thread that runs is paused to be read");
+	else
+		doctor_report(HEALTH_GOOD, "stacks", NULL, "threads are read without a pause");
+	if (fd >= 0)
+		close(fd);
+}
+
 int verb_doctor(struct invocation *invocation)
 {
 	struct buffer info = {0};
@@ -196,6 +224,7 @@ int verb_doctor(struct invocation *invocation)
 	check_fuse(buffer_text(&info));
 	is_broken |= check_store(&info) == HEALTH_BROKEN;
 	check_ptrace();
+	check_stacks();
 	doctor_check_runtimes();
 	buffer_free(&info);
 	return is_broken ? EXIT_FAILURE : EXIT_SUCCESS;

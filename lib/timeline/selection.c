@@ -1,5 +1,6 @@
 #include "lib/timeline/selection.h"
 
+#include "lib/abi/limits.h"
 #include "lib/timeline/scan.h"
 
 /* Telling of progress costs more than skipping a block. */
@@ -64,6 +65,15 @@ static const struct name *copy_name(struct selection *selection, const struct na
 	return *copy;
 }
 
+static bool has_room_for(const struct selection *selection, const struct name *stack)
+{
+	const struct name_pool *names = &selection->timeline->names;
+
+	return (names->bytes < LIMIT_SESSION_NAME_BYTES / 2 &&
+		names->map.count < LIMIT_NAMES / 2) ||
+	       map_find(&names->map, stack->text, stack->length);
+}
+
 static int add_event(struct selection *selection, struct event *event)
 {
 	const struct field_schema *schema = event_schemas[event->type].fields;
@@ -76,8 +86,12 @@ static int add_event(struct selection *selection, struct event *event)
 	event->name = copy_name(selection, event->name);
 	event->site = copy_name(selection, event->site);
 	event->function = copy_name(selection, event->function);
+	/* There is no end to different stacks, and they must not crowd out the other names. */
+	if (event->type == EVENT_SAMPLE &&
+	    !has_room_for(selection, event->field[SAMPLE_STACK].text))
+		event->field[SAMPLE_STACK].text = &name_overflow;
 	for (unsigned i = 0; event_has_text(event->type) && i < event_field_count(event->type); i++)
-		if (schema[i].kind == FIELD_TEXT)
+		if (schema[i].kind == FIELD_TEXT && event->field[i].text != &name_overflow)
 			event->field[i].text = copy_name(selection, event->field[i].text);
 	if (member_field(event->type) >= 0 && needs_roster(event->type, event->api, event->field))
 		event->field[member_field(event->type)].integer =

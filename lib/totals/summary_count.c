@@ -163,14 +163,21 @@ void summary_add(struct summary *summary, const struct event *event)
 	summary_end_run(summary, 1, event->ts + event->dur, is_work(event));
 }
 
+/* Only those that are counted by: a block's other texts, such as stacks, would fill the pool. */
+static const struct name *pooled(struct summary *summary, const struct name **copies,
+				 const struct name *name)
+{
+	if (!copies[name->index])
+		copies[name->index] = name_pool_copy(&summary->names, name);
+	return copies[name->index];
+}
+
 static void add_events(struct summary *summary, struct block_decoder *decoder, bool is_part,
 		       int64_t from_ns, int64_t to_ns)
 {
 	const struct name **names = must_calloc(decoder->description.name_count, sizeof(*names));
 	struct event event;
 
-	for (size_t i = 0; i < decoder->description.name_count; i++)
-		names[i] = name_pool_copy(&summary->names, &decoder->description.names[i]);
 	while (block_next_event(decoder, &event) > 0) {
 		if (is_part && (event.ts < from_ns || event.ts >= to_ns ||
 				!(is_work(&event) || event.type == EVENT_LOST)))
@@ -178,15 +185,15 @@ static void add_events(struct summary *summary, struct block_decoder *decoder, b
 
 		struct process_info process = *event.process;
 
-		process.host = names[process.host->index];
-		process.command = names[process.command->index];
+		process.host = pooled(summary, names, process.host);
+		process.command = pooled(summary, names, process.command);
 		event.process = &process;
-		event.name = names[event.name->index];
-		event.site = names[event.site->index];
-		event.function = names[event.function->index];
+		event.name = pooled(summary, names, event.name);
+		event.site = pooled(summary, names, event.site);
+		event.function = pooled(summary, names, event.function);
 		if (event.type == EVENT_COMM)
 			event.field[COMM_MEMBERS].text =
-				names[event.field[COMM_MEMBERS].text->index];
+				pooled(summary, names, event.field[COMM_MEMBERS].text);
 		summary_add(summary, &event);
 	}
 	free(names);

@@ -25,6 +25,7 @@ PARTS = {part.__name__: part for part in (
     daemon_costs.drain, daemon_costs.views, daemon_costs.control,
     daemon_costs.growth, daemon_costs.exports, cluster_costs.many_nodes,
     stack_costs.stacks_pause, stack_costs.stacks_64_ranks, stack_costs.sampling,
+    stack_costs.sampling_bias,
     why_accuracy.why_planted, why_programs.why_programs, why_programs.why_speed,
     why_programs.why_many_nodes,
     step_costs.lammps_why, step_costs.window_growth, step_costs.slowdowns,

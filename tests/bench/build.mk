@@ -1,8 +1,8 @@
 PACKAGES_bench += lttng-tools liblttng-ust-dev babeltrace2 eztrace otf2-tools clpeak lammps \
 	lammps-examples
 
-BENCH_PROGRAMS := $(B)/tests/bench/replay_steps $(B)/tests/bench/marks $(B)/tests/bench/gaps
-TEST_OBJECTS += $(B)/obj/tests/bench/replay_steps.o $(B)/obj/tests/bench/marks.o $(B)/obj/tests/bench/gaps.o
+BENCH_PROGRAMS := $(B)/tests/bench/replay_steps $(B)/tests/bench/marks $(B)/tests/bench/gaps $(B)/tests/bench/phases
+TEST_OBJECTS += $(B)/obj/tests/bench/replay_steps.o $(B)/obj/tests/bench/marks.o $(B)/obj/tests/bench/gaps.o $(B)/obj/tests/bench/phases.o
 
 $(B)/tests/bench/replay_steps: $(LIB_ARCHIVE)
 $(B)/tests/bench/replay_steps: LOCAL_LIBS = $(LIB_LIBS)

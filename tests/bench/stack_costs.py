@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import statistics
 import subprocess
 import time
 
@@ -74,8 +75,8 @@ def stacks_64_ranks(node, rounds):
 
 
 def sampling(node, rounds):
-    """LAMMPS melt on 2 ranks that fill 2 cores, with `sample 100` on and off in turns"""
-    turn_s, turns = 0.25, 16
+    """LAMMPS melt on 2 ranks that fill 2 cores, with sampling on and off in turns"""
+    turn_s, turns = 0.2, 10
 
     def measure(node, way):
         script = node.dir / "in.melt"
@@ -86,34 +87,59 @@ def sampling(node, rounds):
                              stdout=subprocess.DEVNULL)
             wait_until(lambda: session.counts("calls").get("MPI_Send", 0) > 10000)
 
-            def progress():
-                return session.counts("calls")["MPI_Send"], time.perf_counter()
-
-            def own_seconds():
-                return sum(map(cpu_seconds, family(node.daemon.pid)))
-
-            def turn(command):
+            def seconds_a_send(command):
                 session.ctl(command)
-                time.sleep(0.05)  # the first samples read the libraries' symbols
-                before, own = progress(), own_seconds()
+                time.sleep(0.1)  # the first samples read the libraries' symbols
+                sends, start = session.counts("calls")["MPI_Send"], time.perf_counter()
                 time.sleep(turn_s)
-                own, after = own_seconds() - own, progress()
-                return (after[1] - before[1]) / (after[0] - before[0]), own / turn_s
+                sends = session.counts("calls")["MPI_Send"] - sends
+                return (time.perf_counter() - start) / sends
 
+            def own_share(command):
+                session.ctl(command)
+                time.sleep(0.5)
+                pids = family(node.daemon.pid)
+                before = sum(map(cpu_seconds, pids))
+                time.sleep(1)
+                return 100 * (sum(map(cpu_seconds, pids)) - before)
+
+            # At 100 Hz the machine's own drift is larger than the cost, so it is made tenfold.
             def one_round():
-                on, off = zip(*[(turn("sample 100"), turn("sample off")) for _ in range(turns)])
-                ratios = sorted(percent_over(a[0], b[0]) for a, b in zip(on, off))
-                return {"slower": ratios[turns // 2],
-                        "own": 100 * sum(a[1] - b[1] for a, b in zip(on, off)) / turns / 2}
+                return {"own": own_share("sample 100") - own_share("sample off"),
+                        "slower": statistics.median(
+                            percent_over(*map(seconds_a_send, ("sample 1000", "sample off"))) / 10
+                            for _ in range(turns))}
 
             samples = repeated(rounds, one_round)
             profile = parse_profile(session.read("profile"))
             job.terminate()
             job.wait()
         assert any("LAMMPS_NS::PairLJCut::compute" in stack for stack in profile)
-        show(f"slower{way}", samples["slower"], "%", at_most=1)
-        show("the sampler and the daemon", samples["own"], "% of 2 cores")
-        show("missed or cut short", [100 * sum(n for stack, n in profile.items()
-                                               if stack.startswith("[")) / profile.total()], "%")
+        show(f"slower for each 100 Hz{way}", samples["slower"], "%", at_most=1)
+        show("sampler and daemon at 100 Hz", samples["own"], "% of a core")
+        show("missed, at 1,000 Hz", [share(profile, "[missed", "")], "%")
+        show("without their callers", [share(profile, "[callers", "")], "%")
+
+    both_ways(node, measure)
+
+
+def share(profile, part, whole):
+    def count(text):
+        return sum(samples for stack, samples in profile.items() if text in stack)
+
+    return 100 * count(part) / count(whole)
+
+
+def sampling_bias(node, rounds):
+    """A job that keeps step with the clock: 30% of every 10 ms is in `first`. 2 s at 100 Hz"""
+    def measure(node, way):
+        for first in ("spin", "sleep"):
+            def one_round(first=first):
+                with fresh_session(node) as session:
+                    session.ctl("sample 100")
+                    session.record(BUILD / "tests/bench/phases", first)
+                    return {"share": share(parse_profile(session.read("profile")), ";first", "")}
+
+            show(f"where it does a {first}{way}", repeated(rounds, one_round)["share"], "%")
 
     both_ways(node, measure)

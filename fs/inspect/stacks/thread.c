@@ -154,9 +154,8 @@ static bool parse_call(char *line, struct system_call *call, struct machine_stat
 	return at != line;
 }
 
-static void unwind_afresh(struct thread *thread, struct program *program,
-			  const struct machine_state *state, struct stack_copy copy,
-			  struct native_stack *stack)
+void thread_unwind(const struct thread *thread, struct program *program, const struct shot *shot,
+		   struct native_stack *stack)
 {
 	const int64_t age_ns = monotonic_ns() - program->surveyed_ns;
 
@@ -164,10 +163,10 @@ static void unwind_afresh(struct thread *thread, struct program *program,
 		program_survey(program, thread->tid);
 	program->space.pid = thread->tid;
 	program->space.has_missed = false;
-	unwind(&program->space, state, copy, stack);
+	unwind(&program->space, &shot->state, shot->copy, stack);
 	if (program->space.has_missed && age_ns >= program->patience_ns) {
 		program_survey(program, thread->tid);
-		unwind(&program->space, state, copy, stack);
+		unwind(&program->space, &shot->state, shot->copy, stack);
 	}
 }
 
@@ -218,7 +217,8 @@ static int take_in_pause(struct thread *thread, struct program *program, struct 
 	read_python(thread, program, true);
 	if (!error)
 		tracee_release(&tracee);
-	unwind_afresh(thread, program, &state, (struct stack_copy){bytes, size}, stack);
+	thread_unwind(thread, program,
+		      &(struct shot){.state = state, .copy = {bytes, .size = size}}, stack);
 	return 0;
 }
 
@@ -301,7 +301,7 @@ static bool has_stayed(const struct thread *thread, const char *line)
 static enum look explain_unread_call(const struct thread *thread, struct program *program,
 				     int error)
 {
-	if (error == -ESRCH || !proc_state(thread->tid))
+	if (error == -ESRCH || strchr("ZX", proc_state(thread->tid)))
 		return LOOK_GONE;
 	if (error == -EBADF && access(proc_path(thread->tid, "syscall").text, F_OK))
 		failure_set(&program->problem,
@@ -344,7 +344,7 @@ enum look thread_look(struct thread *thread, struct program *program, struct nat
 		}
 		if (could_come_back_short(&call))
 			thread->wrote_ns = monotonic_ns();
-		unwind_afresh(thread, program, &state, (struct stack_copy){0}, stack);
+		thread_unwind(thread, program, &(struct shot){.state = state}, stack);
 		read_python(thread, program, true);
 		if (!has_stayed(thread, line))
 			continue;
@@ -365,6 +365,6 @@ bool thread_collect(struct thread *thread, struct program *program, struct nativ
 	if (!thread->is_awaited || !probe_take(&thread->probe, &shot))
 		return false;
 	thread->is_awaited = false;
-	unwind_afresh(thread, program, &shot.state, shot.copy, stack);
+	thread_unwind(thread, program, &shot, stack);
 	return true;
 }

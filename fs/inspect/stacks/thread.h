@@ -55,5 +55,8 @@ enum look {
 
 enum look thread_look(struct thread *thread, struct program *program, struct native_stack *stack);
 
+void thread_unwind(const struct thread *thread, struct program *program, const struct shot *shot,
+		   struct native_stack *stack);
+
 /* False until the awaited stack has come. */
 bool thread_collect(struct thread *thread, struct program *program, struct native_stack *stack);

@@ -36,12 +36,12 @@ static bool read_word(struct walk *walk, uint64_t address, uint64_t *word)
 		memcpy(word, walk->copy.bytes + (address - walk->copy_start), WORD);
 		return true;
 	}
-	if (!holds_word(walk->window_start, walk->window_size, address)) {
+	walk->stack->outran_copy |= address >= walk->copy_start;
+	if (!walk->copy.is_all && !holds_word(walk->window_start, walk->window_size, address)) {
 		/* A frame's saved registers are not read in the order of their addresses. */
 		walk->window_start = MAX(address & ~(4 * KIB - 1), address - 32 * WORD);
 		walk->window_size =
 			space_read(walk->space, walk->window_start, walk->window, WINDOW_BYTES);
-		walk->stack->outran_copy |= address >= walk->copy_start;
 	}
 	if (!holds_word(walk->window_start, walk->window_size, address))
 		return false;

@@ -23,13 +23,14 @@ struct native_stack {
 	} frames[NATIVE_DEPTH_MAX];
 	size_t depth;
 	enum stack_end end;
-	bool outran_copy; /* some of it was read from the process afterwards */
+	bool outran_copy; /* it goes on beyond the copy */
 };
 
 /* The bytes from a thread's stack pointer up, as they were when its registers were read. */
 struct stack_copy {
 	const uint8_t *bytes;
 	size_t size;
+	bool is_all; /* it is too old for the rest to be read now */
 };
 
 void unwind(struct space *space, const struct machine_state *state, struct stack_copy copy,

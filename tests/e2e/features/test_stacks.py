@@ -13,7 +13,8 @@ from pathlib import Path
 import pytest
 
 from export_readers import query, read_ctf
-from harness import (APPS, BUILD, GPUTRACED, Session, errno_of, mpirun, proc_status, wait_until)
+from harness import (APPS, BUILD, GPUTRACE, GPUTRACED, Session, errno_of, mpirun, proc_status,
+                     wait_until)
 from hosts import Hosts
 from stack_files import functions, gdb_frames, parse_profile, parse_stacks
 
@@ -135,6 +136,8 @@ def test_without_perf_running_threads_are_paused_unnoticed(bare_node):
     session = start_without_perf(bare_node)
     job = launch(session)
     assert own_functions(session.read("stacks")) == OWN
+    doctor = bare_node.run([APPS / "stacks/without_perf", GPUTRACE, "doctor"], check=False)
+    assert re.search(r"(?m)^warn +stacks ", doctor.stdout)
     session.ctl("sample 500")
     await_samples(session, 50)
     for inspector in inspectors(bare_node):
@@ -164,7 +167,7 @@ def test_a_process_that_another_tracer_holds_is_read_as_far_as_it_can_be(bare_no
 def test_samples_cover_every_tick_and_outlive_the_daemon(node, session):
     session.ctl("sample 200")
     job = launch(session)
-    await_samples(session)
+    await_samples(session, 100)  # long enough for batches to begin
     assert session.read("ctl").endswith("\nsample 200\n")
     session.ctl("stop")
     paused = session.read("profile")
@@ -185,6 +188,11 @@ def test_samples_cover_every_tick_and_outlive_the_daemon(node, session):
             for event in spins} == {("spin", "spin", "threads.c:", "running")}
     assert {(event["state"], event["helper"] == event["tid"]) for event in events
             if "load_data" in event["stack"]} == {("blocked", True)}
+
+    middle = events[len(events) // 2]["ts"] // 10**6
+    early, late = (parse_profile(session.read(f"time/{part}/profile"))
+                   for part in (f"0s-{middle}ms", f"{middle}ms-1h"))
+    assert early and late and early + late == parse_profile(paused)
 
     session.ctl("export rocpd,ctf,perfetto")
     assert query(session.path / "export/trace.db", "SELECT count(*) n FROM samples WHERE "
@@ -282,8 +290,10 @@ def test_a_user_reads_with_their_own_rights_and_is_told_what_is_forbidden(node):
         return job, lambda: node.run([*gputrace, "cat", "stacks"], **user).stdout
 
     job, read = start("open")
+    os.unlink(program)  # as when it is built again
     wait_until(lambda: own_functions(read()) == OWN, "the stacks")
     job.finish()
+    shutil.copy(THREADS, program)
     _, read = start("closed", "undumpable")
     text = read()
     assert "Rank 0: the process is not dumpable" in text and "PR_SET_DUMPABLE" in text

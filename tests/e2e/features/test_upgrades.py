@@ -18,7 +18,7 @@ WHERE = [("site", "text", 1), ("function", "text", 1)]
 NUMBERS = [(key, "integer", 0) for key in ("tag", "peer", "bytes", "comm")]
 LATER_SCHEMA = {
     "alert": [("kind", "text", 0), ("ranks", "text", 0), *WHERE],
-    "sample": [("stack", "text", 0), ("blocked", "flag", 1)],
+    "stall": [("stack", "text", 0), ("blocked", "flag", 1)],
     "counter": [("device", "ordinal", 1), ("value", "real", 0)],
     "call": [*WHERE, ("awaited", "integer", 1), ("queue", "hex", 1)],
     "send": [*WHERE, ("inferred", "flag", 1), *NUMBERS, ("nested", "flag", 1), ("secret", 9, 0)],
@@ -30,8 +30,8 @@ LATER_SCHEMA = {
 AT = dict(site="halo.c:40", function="exchange")
 LATER_EVENTS = [dict(rank=3, pid=77, tid=78, ts=100 * index) | event for index, event in enumerate([
     dict(type="alert", name="rank 3 hangs", kind="hang", ranks="3", **AT),
-    dict(type="sample", dur=10, stack="main;solve;exchange", blocked=True),
-    dict(type="sample", dur=10, stack="main;solve"),
+    dict(type="stall", dur=10, stack="main;solve;exchange", blocked=True),
+    dict(type="stall", dur=10, stack="main;solve"),
     dict(type="counter", api="nvml", name="power", device=0, value=312.5),
     dict(type="call", dur=5, api="torch", name="forward", awaited=9, queue="0xff00000000000001",
          **AT),
