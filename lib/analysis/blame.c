@@ -104,6 +104,34 @@ static void name_kernels(const struct model *model, struct rank_blame *blame)
 			blame[rank].kernel = NULL;
 }
 
+/*
+ * Where one rank holds the critical path, those who waited for a lesser straggler would else have
+ * waited for that one. So it takes up to half of their blame, as far as they waited for it too.
+ */
+static void charge_pacemaker(const struct model *model, const struct delays *delays,
+			     struct rank_blame *blame)
+{
+	SCOPED int64_t *on_path_ns = must_calloc(2 * model->rank_count, sizeof(*on_path_ns));
+	int64_t *slack_ns = on_path_ns + model->rank_count;
+	uint32_t pacemaker = NONE;
+
+	FOR_EACH_CELL(model)
+		if (activity_of(model, cell)->kind != KIND_TRANSFER &&
+		    (on_path_ns[cell->rank] += cell->on_path_ns) > model->length_ns / 2)
+			pacemaker = cell->rank;
+	if (pacemaker == NONE)
+		return;
+	for (const struct delay *at = delays->items; at < delays->items + delays->count; at++)
+		if (chief_cause(at) == pacemaker)
+			slack_ns[lane_of(model, at->point)->rank] += length_of(at);
+	for (uint32_t rank = 0; rank < model->rank_count; rank++) {
+		const int64_t moved_ns = MIN(blame[rank].wait_caused_ns / 2, slack_ns[rank]);
+
+		blame[rank].wait_caused_ns -= moved_ns;
+		blame[pacemaker].wait_caused_ns += moved_ns;
+	}
+}
+
 size_t analysis_blame(struct analysis *analysis, const struct rank_blame **found)
 {
 	const struct model *model = &analysis->model;
@@ -120,6 +148,7 @@ size_t analysis_blame(struct analysis *analysis, const struct rank_blame **found
 			blame[delay->awaited].wait_caused_ns +=
 				length_of(delay) - passed_on_ns(delay);
 		}
+		charge_pacemaker(model, delays, blame);
 		count_times_last(model, delays, blame);
 		name_kernels(model, blame);
 		analysis->blame = blame;

@@ -2,13 +2,10 @@
 
 #include <sys/param.h>
 
-#include "lib/analysis/find/peers.h"
-#include "lib/analysis/find/transfers.h"
+#include "lib/analysis/find/overheads.h"
 #include "lib/analysis/model/replay.h"
 #include "lib/base/memory.h"
 
-/* A smaller share of the time gets no row. */
-#define LISTED 0.005
 /* Ranks are one cause if the least slow of them has this share of the slowest's excess. */
 #define ALIKE 0.75
 #define MOST_GROUPS 3
@@ -22,60 +19,9 @@
 #define NOISE_IN_A_RANK 0.6
 #define NOISE_IN_ALL 0.12
 
-struct search {
-	const struct model *model;
-	struct causes *causes;
-	struct standing *standings;
-	int64_t *own;
-	int error;
-};
-
-static int64_t share_of_run(const struct search *search, double share)
-{
-	return (int64_t)(share * (double)search->model->length_ns);
-}
-
-static int64_t replay_gain(struct search *search)
-{
-	search->error = search->error ?: task_advance(search->model->task, 1, 1);
-	return search->error ? 0 : search->model->length_ns - replay(search->model, search->own, 0);
-}
-
-/*
- * `sure_ns` is the part of the gain that is no single mishap. On a machine that keeps ranks waiting
- * for a processor their work varies too, so a cause must then stand out by more.
- */
-static void add_cause(struct search *search, struct cause cause, int64_t sure_ns,
-		      double noise_share)
-{
-	struct causes *causes = search->causes;
-	const int64_t worthwhile_ns = share_of_run(search, WORTHWHILE);
-	const int64_t noise_ns = (int64_t)(noise_share * (double)causes->noise_ns);
-
-	if (cause.gain_ns >= worthwhile_ns && sure_ns < worthwhile_ns * 3 / 4 + noise_ns) {
-		causes->doubtful_ns = MAX(causes->doubtful_ns, cause.gain_ns);
-		free(cause.ranks);
-	} else if (cause.gain_ns >= share_of_run(search, LISTED) ||
-		   (cause.type == CAUSE_SLOW_RANKS && cause.excess_ns >= worthwhile_ns)) {
-		*ARRAY_PUSH(causes->items, causes->count) = cause;
-	} else {
-		free(cause.ranks);
-	}
-}
-
 static bool is_glaring(const struct search *search, int64_t gain_ns)
 {
 	return gain_ns >= share_of_run(search, GLARING) + 2 * search->causes->noise_ns;
-}
-
-static enum kind kind_of(const struct search *search, const struct cell *cell)
-{
-	return activity_of(search->model, cell)->kind;
-}
-
-static const struct standing *standing_of(const struct search *search, const struct cell *cell)
-{
-	return &search->standings[cell - search->model->cells];
 }
 
 /* The ranks that are slower than their peers at one kind of work, the slowest first. */
@@ -301,14 +247,6 @@ static void find_slow_ranks(struct search *search, enum kind kind)
 		weigh_suspects(search, &suspects);
 }
 
-static uint32_t *one_rank(uint32_t rank)
-{
-	uint32_t *ranks = must_calloc(1, sizeof(*ranks));
-
-	*ranks = rank;
-	return ranks;
-}
-
 /* It takes the place of a lesser cause that has the same cell. */
 static void find_serial_work(struct search *search)
 {
@@ -345,34 +283,6 @@ static void find_serial_work(struct search *search)
 				 one_rank(worst->rank), 1, cell, worst->total_ns, .share = 1},
 		  !is_glaring(search, gain_ns) ? gain_ns - mending.largest_cut_ns : gain_ns,
 		  NOISE_IN_A_RANK);
-}
-
-static bool is_work(enum kind kind)
-{
-	return kind != KIND_TRANSFER && kind != KIND_LAUNCH;
-}
-
-/* The cell that has most of the activity that has most of `weights`, which are by cell. */
-static uint32_t heaviest(const struct model *model, const int64_t *weights, double *share)
-{
-	int64_t most_ns = -1, all_ns = 0;
-	uint32_t found = 0;
-
-	for (size_t i = 0; i < model->activity_count; i++) {
-		const uint32_t *alike = &model->alike[model->activities[i].first];
-		uint32_t best = *alike;
-		int64_t sum_ns = 0;
-
-		for (size_t j = 0; j < model->activities[i].count; j++) {
-			sum_ns += weights[alike[j]];
-			best = weights[alike[j]] > weights[best] ? alike[j] : best;
-		}
-		all_ns += sum_ns;
-		found = sum_ns > most_ns ? best : found;
-		most_ns = MAX(most_ns, sum_ns);
-	}
-	*share = all_ns ? (double)most_ns / (double)all_ns : 0;
-	return found;
 }
 
 /*
@@ -422,132 +332,6 @@ static void find_uneven_work(struct search *search)
 	add_cause(search, cause, evened_ns - largest_ns, NOISE_IN_ALL);
 }
 
-/*
- * Takes a kind's times away, as far as they are steady. With `is_whole`, a cell that is mostly
- * steady goes altogether: that it varies too is no reason to understate the gain.
- */
-static struct cause try_overhead(struct search *search, enum kind kind, bool is_whole)
-{
-	const struct model *model = search->model;
-	SCOPED int64_t *weights = must_calloc(model->cell_count, sizeof(*weights));
-	struct cause cause = {CAUSE_EVERYWHERE, .kind = kind};
-
-	replay_reset(model, search->own);
-	FOR_EACH_CELL(model) {
-		const struct standing *standing = standing_of(search, cell);
-
-		if (kind_of(search, cell) != kind || is_trifling(model, cell))
-			continue;
-
-		/* What a rank spends beyond its peers is a cause of its own. */
-		const double common = 1 - (double)MAX(standing->excess_ns, standing->serial_ns) /
-						  (double)cell->total_ns;
-		int64_t limit_ns = steady_limit(model, cell), steady_ns = 0;
-
-		FOR_EACH_MEMBER(model, cell)
-			steady_ns += MIN(model->own[*member], limit_ns);
-		if (is_whole && steady_ns >= cell->total_ns / 3)
-			limit_ns = INT64_MAX;
-		FOR_EACH_MEMBER(model, cell)
-			search->own[*member] -=
-				MIN((int64_t)((is_whole && common > 0.7 ? 1 : common) *
-					      (double)model->own[*member]),
-				    limit_ns);
-		weights[cell - model->cells] =
-			(int64_t)(common * (double)cell->on_path_ns * (double)steady_ns /
-				  (double)cell->total_ns);
-	}
-	cause.gain_ns = replay_gain(search);
-	cause.cell = heaviest(model, weights, &cause.share);
-	return cause;
-}
-
-/* The cause that all ranks' time of one kind is. Sets the part of its gain that is steady. */
-static struct cause weigh_overhead(struct search *search, enum kind kind, int64_t *steady_ns)
-{
-	int64_t on_path_ns = 0;
-
-	FOR_EACH_CELL(search->model)
-		on_path_ns += kind_of(search, cell) == kind ? cell->on_path_ns : 0;
-
-	const struct cause steady = on_path_ns < share_of_run(search, LISTED)
-					    ? (struct cause){CAUSE_EVERYWHERE, .kind = kind}
-					    : try_overhead(search, kind, false);
-
-	*steady_ns = steady.gain_ns;
-	return steady.gain_ns < 2 * share_of_run(search, WORTHWHILE)
-		       ? steady
-		       : try_overhead(search, kind, true);
-}
-
-/* A slow link takes the place of all communication, if it is most of that. */
-static void find_slow_transfers(struct search *search)
-{
-	const struct model *model = search->model;
-	int64_t steady_ns;
-	struct cause cause = weigh_overhead(search, KIND_TRANSFER, &steady_ns);
-
-	if (cause.gain_ns < share_of_run(search, LISTED))
-		return;
-
-	const struct slow_links links = slow_links_of(model);
-
-	if (links.rank != NONE) {
-		replay_reset(model, search->own);
-		mend_links(model, &links, links.rank, search->own);
-
-		const int64_t gain_ns = replay_gain(search);
-
-		if (3 * gain_ns > 2 * cause.gain_ns)
-			cause = (struct cause){links.is_the_rank ? CAUSE_SLOW_SENDER
-								 : CAUSE_SLOW_LINK,
-					       KIND_TRANSFER,
-					       gain_ns,
-					       one_rank(links.rank),
-					       1,
-					       links.cell,
-					       links.excess_ns,
-					       .share = 1};
-	}
-	free(links.usual_ns);
-	add_cause(search, cause, steady_ns, 0);
-}
-
-static void measure_doubts(struct search *search)
-{
-	const struct model *model = search->model;
-	struct causes *causes = search->causes;
-	int64_t blind_ns = 0, worst_ns = 0;
-
-	replay_reset(model, search->own);
-	FOR_EACH_CELL(model) {
-		if (is_work(kind_of(search, cell)) || activity_of(model, cell)->is_blind ||
-		    is_trifling(model, cell))
-			continue;
-
-		const int64_t limit_ns = steady_limit(model, cell);
-
-		FOR_EACH_MEMBER(model, cell)
-			search->own[*member] = MIN(search->own[*member], limit_ns);
-	}
-	causes->noise_ns = replay_gain(search);
-	FOR_EACH_CELL(model)
-		if (activity_of(model, cell)->is_blind && cell->on_path_ns) {
-			blind_ns += cell->on_path_ns;
-			if (cell->on_path_ns > worst_ns)
-				causes->blind_cell = (uint32_t)(cell - model->cells);
-			worst_ns = MAX(worst_ns, cell->on_path_ns);
-		}
-	if (blind_ns < share_of_run(search, LISTED))
-		return;
-	replay_reset(model, search->own);
-	FOR_EACH_CELL(model)
-		if (activity_of(model, cell)->is_blind)
-			FOR_EACH_MEMBER(model, cell)
-				search->own[*member] = 0;
-	causes->blind_ns = replay_gain(search);
-}
-
 static int best_first(const void *left, const void *right)
 {
 	const struct cause *a = left, *b = right;
@@ -568,14 +352,7 @@ int causes_find(struct causes *causes, const struct model *model, int64_t *own)
 		find_serial_work(&search);
 		find_uneven_work(&search);
 	}
-	find_slow_transfers(&search);
-	for (enum kind kind = 0; kind < KIND_COUNT; kind++)
-		if (kind != KIND_COMPUTE && kind != KIND_KERNEL && kind != KIND_TRANSFER) {
-			int64_t steady_ns;
-			const struct cause cause = weigh_overhead(&search, kind, &steady_ns);
-
-			add_cause(&search, cause, steady_ns, 0);
-		}
+	find_overheads(&search);
 	ARRAY_SORT(causes->items, causes->count, best_first);
 	return search.error;
 }
