@@ -71,7 +71,7 @@ AGENT_INLINE uint64_t load(struct walk *walk, uintptr_t address, size_t size)
 {
 	uint64_t value = 0;
 
-	if (may_read(walk, address, size))
+	if (may_read(walk, address, size) && address)
 		memcpy(&value, (const void *)address, size);
 	return value;
 }
