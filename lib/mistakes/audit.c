@@ -262,8 +262,13 @@ void audit_take_notes(struct audit *audit, struct buffer *out)
 
 void audit_free(struct audit *audit)
 {
-	while (audit->job_count)
-		free_auditee(audit->jobs[0]->members);
+	for (size_t i = audit->job_count; i--;) {
+		for (struct auditee *member = audit->jobs[i]->members, *next; member;
+		     member = next) {
+			next = member->next;
+			free_auditee(member);
+		}
+	}
 	free(audit->jobs);
 	free(audit->roles);
 	map_free(&audit->running);

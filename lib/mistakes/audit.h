@@ -75,7 +75,7 @@ struct auditee *audit_process(struct audit *audit, const struct process_info *in
 			      int32_t world_size, unsigned status);
 
 /* For any event; audit_event.h has the same for the drain's loop. */
-void audit_add(struct audit *audit, const struct event *event, unsigned hints);
+void audit_add(struct audit *audit, const struct event *given, unsigned hints);
 
 /* A `coll` that has not ended, and may never. */
 void audit_add_under_way(struct auditee *auditee, const struct event *event, unsigned hints);

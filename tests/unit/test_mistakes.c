@@ -142,7 +142,8 @@ static void join(int node_count, unsigned status)
 	tid = 1;
 	FOR_EACH_RANK() {
 		audits[rank] = (struct audit){.epoch_ns = 1};
-		processes[rank] = (struct process_info){.key = 1U + rank, .job = 7, .rank = rank};
+		processes[rank] =
+			(struct process_info){.key = 1 + (uint64_t)rank, .job = 7, .rank = rank};
 	}
 	FOR_EACH_RANK()
 		auditees[rank] = audit_process(&audits[rank % node_count], &processes[rank], RANKS,
