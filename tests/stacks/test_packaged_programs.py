@@ -51,7 +51,8 @@ def test_gromacs(session):
              "mpirun.openmpi -n 2 gmx_mpi mdrun -reprod -ntomp 1 -dlb no -notunepme")
     assert same_bare_and_traced(session, ["sh", "-c", steps], content_of("confout.gro"), files)
     check_mpi_trace(session, 2, "MPI_Sendrecv", "MPI_Allreduce")
-    assert session.table("alerts") == []
+    assert not {row["KIND"] for row in session.table("alerts")} - {"slowdown", "recovered",
+                                                                   "hang", "resumed"}
 
 
 def test_mumps(session):

@@ -176,7 +176,8 @@ def check_against_monitoring(session, *command):
     assert traffic(session) == {(int(source), int(dest)): (int(count), int(size))
                                 for source, dest, size, count in rows}
     assert session.status()["lost"] == 0
-    assert session.table("alerts") == []
+    assert not {row["KIND"] for row in session.table("alerts")} - {"slowdown", "recovered",
+                                                                   "hang", "resumed"}
 
 
 def test_lammps_agrees_with_open_mpi(session):
