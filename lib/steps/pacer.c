@@ -22,6 +22,7 @@
 #define TIME_TO_BE_FINAL_NS (10 * NS_PER_S)
 #define MOST_STEPS_IN_A_TALK 64
 #define FREE_FAILURES 32
+#define QUICK_STEPS 256
 
 static struct phase *last_phase(const struct pacer *pacer)
 {
@@ -61,6 +62,13 @@ static void set_alarms(struct pacer *pacer)
 					(kind == pacer->marker.kind && !pacer->marker_name)
 				? INT64_MIN
 				: wake_ns;
+	pacer->quick_steps = pacer->marker.kind > MARKER_RANGE && pacer->marker_name &&
+					     pacer->is_open && !pacer->is_searching &&
+					     !(pacer->outer_kinds >> MARKER_TALK & 1)
+				     ? QUICK_STEPS
+				     : 0;
+	if (pacer->quick_steps)
+		pacer->patience_ns = wake_ns - phase_end_ns(last_phase(pacer));
 	pacer->wake_ns[MARKER_RANGE] = INT64_MIN;
 	pacer->wake_ns[MARKER_NONE] = pacer->pattern ? INT64_MIN : INT64_MAX;
 }
@@ -362,6 +370,8 @@ void pacer_hear(struct pacer *pacer, const struct pacer_event *event)
 		return_to_settled(pacer);
 	if (is_event_of(&pacer->marker, kind, known, &heard_event)) {
 		pacer->marker_name = event->name;
+		pacer->marker_site = event->site;
+		pacer->marker_type = event->type;
 		if (marker_count(&pacer->marker, &pacer->count, event->ts, event->end_ns))
 			end_step(pacer, event->end_ns);
 	}
@@ -370,6 +380,15 @@ void pacer_hear(struct pacer *pacer, const struct pacer_event *event)
 	if (kind && !pacer->pattern && pacer->marker.kind != MARKER_OPTIMIZER)
 		seek_period(pacer, kind, &heard_event);
 	set_alarms(pacer);
+}
+
+void pacer_count_quickly(struct pacer *pacer, int64_t ts, int64_t end_ns)
+{
+	if (!marker_count(&pacer->marker, &pacer->count, ts, end_ns))
+		return;
+	end_step(pacer, end_ns);
+	pacer->wake_ns[MARKER_TALK] = pacer->wake_ns[MARKER_WORK] = end_ns + pacer->patience_ns;
+	pacer->quick_steps--;
 }
 
 struct pacer *pacer_new(const char *pattern)

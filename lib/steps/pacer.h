@@ -11,9 +11,14 @@
 #define KNOWN_NAMES 64
 
 struct pacer {
-	/* It wants the events that have this name, or begin after these times. */
-	const struct name *marker_name;
+	/* It wants the events that are like the marker's last, or begin after these times. */
+	const struct name *marker_name, *marker_site;
+	enum event_type marker_type;
 	int64_t wake_ns[MARKER_KIND_COUNT];
+	/* For so many more steps only the marker matters, unless it stays away for `patience_ns`.
+	 */
+	unsigned quick_steps;
+	int64_t patience_ns;
 
 	const char *pattern; /* of `step`, or NULL; its owner keeps it */
 	uint64_t process_key, job;
@@ -71,14 +76,23 @@ struct pacer_event {
 };
 void pacer_hear(struct pacer *pacer, const struct pacer_event *event);
 
+/* The same for an event of the marker's, while there are `quick_steps`. */
+void pacer_count_quickly(struct pacer *pacer, int64_t ts, int64_t end_ns);
+
 /* Inline, so that the drain can keep its event in registers. */
 ALWAYS_INLINE void pacer_add(struct pacer *pacer, enum event_type type, const struct event *event)
 {
 	const enum marker_kind kind = marker_kind_of(type);
 
-	if ((kind || type == EVENT_MARK) &&
-	    (event->name == pacer->marker_name || event->ts > pacer->wake_ns[kind]) &&
-	    !(event->flags & EVENT_UNFINISHED))
+	if ((!kind && type != EVENT_MARK) || event->flags & EVENT_UNFINISHED)
+		return;
+
+	const bool is_like_marker = event->name == pacer->marker_name &&
+				    event->site == pacer->marker_site && type == pacer->marker_type;
+
+	if (is_like_marker && pacer->quick_steps && event->tid == pacer->marker.tid)
+		pacer_count_quickly(pacer, event->ts, event->ts + event->dur);
+	else if (is_like_marker || event->ts > pacer->wake_ns[kind])
 		pacer_hear(pacer, &(struct pacer_event){
 					  type, event->tid, event->ts, event->ts + event->dur,
 					  event->name, event->site,

@@ -28,7 +28,10 @@ void phase_add(struct phase *phase, int64_t end_ns, size_t most)
 
 	if (phase->count >= most)
 		phase_thin(phase, most);
-	*ARRAY_PUSH(phase->ends, phase->count) = end;
+	/* As ARRAY_PUSH, but the drain may come here for every other event. */
+	if (!(phase->count & (phase->count - 1)))
+		phase->ends = array_extend(phase->ends, phase->count, sizeof(end));
+	phase->ends[phase->count++] = end;
 }
 
 int64_t phase_recent_ns(const struct phase *phase, size_t steps)
