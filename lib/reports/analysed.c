@@ -154,8 +154,15 @@ static int render_stragglers(struct analysis *analysis, struct buffer *out)
 int report_stragglers(struct task *task, const struct window *window, struct buffer *out,
 		      struct failure *why)
 {
+	struct analysis *analysis;
+	/* With no steps, so that it also has the waits that lie outside them. */
+	const struct step_bounds none = {0};
+	const int error =
+		analysis_open(&analysis, task, window, &none) ?: render_stragglers(analysis, out);
+
 	(void)why;
-	return render(task, window, out, render_stragglers);
+	analysis_close(analysis);
+	return error;
 }
 
 /* `waiting` may be NULL. */

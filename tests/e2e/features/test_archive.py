@@ -100,6 +100,9 @@ def test_the_kept_archives_open_and_match_the_documented_format(node):
             # Later releases may add columns and keys, but must keep these.
             old, new = (each.events() if file.name == "events.zst" else each.table(file.name)
                         for each in (Session(node, folder / "expected"), session))
+            if file.name == "stragglers":  # its counts were of collectives alone, and are corrected
+                old, new = ([{key: rows[0][key] for key in ("RANK", "KERNEL")}]
+                            for rows in (old, new))
             assert old and all(a.items() <= b.items() for a, b in zip(old, new, strict=True)), file
         by_the_page = [event for block in read_blocks(folder / "archive")
                        for event in archive_format.read_events(*block)]

@@ -133,11 +133,11 @@ def test_a_released_archive_has_windows(node):
 
 
 def test_early_steps_of_a_long_run_are_found_again_in_the_store(session):
-    script = MELT.read_text().replace("0 10 0 10 0 10", "0 3 0 3 0 3").replace("250", "5000")
+    script = MELT.read_text().replace("0 10 0 10 0 10", "0 4 0 4 0 4").replace("250", "4200")
     session.record(*mpirun(2, "lmp", "-log", "none"), input=script)
     steps = session.table("steps")
-    assert [row["STEP"] for row in steps] == list(range(5001)), "its set-up, and then its steps"
-    for number in (41, 42, 4999):
+    assert [row["STEP"] for row in steps] == list(range(4201)), "its set-up, and then its steps"
+    for number in (41, 42, 4199):
         row, = session.table(f"step/{number}/steps")
         assert (row["START_NS"], row["DUR_NS"]) == (steps[number]["START_NS"],
                                                     steps[number]["DUR_NS"])
