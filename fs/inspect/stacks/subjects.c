@@ -15,6 +15,7 @@
 #include "lib/base/memory.h"
 
 #define OWN_THREADS "gputrace-"
+#define NAME_READS 4
 #define ANCESTORS_MAX 64
 #define SLICE_NS 500000
 #define RETRY_NS NS_PER_S
@@ -197,15 +198,27 @@ void subjects_free(struct subjects *subjects)
 
 static void describe_thread(struct subject_thread *thread, pid_t pid, pid_t tid)
 {
-	SCOPED_BUFFER text = {0};
-	const char *name = proc_read(tid, "comm", &text);
 	pid_t ids[PID_LEVELS_MAX];
 
 	*thread = (struct subject_thread){.own_tid = ids[proc_nested_ids(tid, ids) - 1]};
+	thread_open(&thread->thread, pid, tid);
+}
+
+/* A thread begins with its maker's name, so that is read more than once. */
+static void read_name(struct subject *subject, struct subject_thread *thread)
+{
+	SCOPED_BUFFER text = {0};
+	const char *name = proc_read(thread->thread.tid, "comm", &text);
+
 	snprintf(thread->name, sizeof(thread->name), "%.*s", (int)text.size - (text.size > 0),
 		 name);
-	thread->is_hidden = tid != pid && !strncmp(name, OWN_THREADS, strlen(OWN_THREADS));
-	thread_open(&thread->thread, pid, tid);
+	thread->name_reads++;
+	if (thread->thread.tid == subject->pid ||
+	    strncmp(name, OWN_THREADS, strlen(OWN_THREADS)) != 0)
+		return;
+	thread->is_hidden = true;
+	if (thread->notes)
+		subject->forget(subject, thread);
 }
 
 static void update_threads(struct subject *subject, struct pid_list now)
@@ -258,6 +271,9 @@ void subject_update(struct subject *subject)
 	else if (tasks.st_nlink - 2 != subject->thread_count || subject->has_lost_thread)
 		update_threads(subject, proc_threads(subject->pid));
 	subject->has_lost_thread = false;
+	for (size_t i = 0; i < subject->thread_count; i++)
+		if (!subject->threads[i].is_hidden && subject->threads[i].name_reads < NAME_READS)
+			read_name(subject, &subject->threads[i]);
 	if (is_new || (subject->error && subject->thread_count &&
 		       monotonic_ns() - subject->program.surveyed_ns > RETRY_NS))
 		subject->error = survey(subject);

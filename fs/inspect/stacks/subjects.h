@@ -10,6 +10,7 @@ struct subject_thread {
 	struct thread thread;
 	pid_t own_tid; /* as its process knows it, which in a container is another number */
 	char name[THREAD_NAME_BYTES];
+	unsigned name_reads;
 	bool is_hidden; /* it is gputrace's, or has ended */
 	void *notes;	/* the reader's */
 };

@@ -154,7 +154,7 @@ static bool step_by_rule(struct walk *walk, const struct unwind_rule *rule,
 			 struct machine_state *state)
 {
 	struct machine_state caller = *state;
-	uint64_t cfa, value;
+	uint64_t cfa = 0, value = 0;
 
 	if (rule->cfa.expression ? !evaluate(walk, state, 0, &rule->cfa, &cfa)
 				 : !read_register(walk, state, rule->cfa.number, &cfa))

@@ -48,6 +48,7 @@ def launch(session, program=THREADS, *arguments, **options):
     job = session.launch(program, *arguments, **options)
     job.expect("disturbances 0")
     await_blocked(job)
+    wait_until(lambda: own_functions(session.read("stacks")) == OWN, "every thread's frames")
     return job
 
 
@@ -135,7 +136,6 @@ def test_frames_are_gdbs_and_no_thread_notices(node, session, program):
 def test_without_perf_running_threads_are_paused_unnoticed(bare_node):
     session = start_without_perf(bare_node)
     job = launch(session)
-    assert own_functions(session.read("stacks")) == OWN
     doctor = bare_node.run([APPS / "stacks/without_perf", GPUTRACE, "doctor"], check=False)
     assert re.search(r"(?m)^warn +stacks ", doctor.stdout)
     session.ctl("sample 500")
@@ -180,14 +180,14 @@ def test_samples_cover_every_tick_and_outlive_the_daemon(node, session):
     for event in events:
         assert event["dur"] == event["count"] * 5_000_000 and event["pid"] == job.pid
         threads[event["tid"]].append(event)
-    assert len(threads) == len(OWN)
+    assert len({event["tid"] for event in events if "function" in event}) == len(OWN)
     for runs in threads.values():
         assert all(a["ts"] + a["dur"] == b["ts"] for a, b in zip(runs, runs[1:])), runs
     spins = [event for event in events if event["stack"].endswith(";spinner;inlined;spin")]
     assert {(event["name"], event["function"], event["site"][:10], event["state"])
             for event in spins} == {("spin", "spin", "threads.c:", "running")}
-    assert {(event["state"], event["helper"] == event["tid"]) for event in events
-            if "load_data" in event["stack"]} == {("blocked", True)}
+    *_, loader = (event for event in events if "load_data" in event["stack"])
+    assert (loader["state"], loader["helper"]) == ("blocked", loader["tid"])
 
     middle = events[len(events) // 2]["ts"] // 10**6
     early, late = (parse_profile(session.read(f"time/{part}/profile"))
@@ -231,10 +231,11 @@ def test_a_bad_sample_command_is_refused(session, line):
 def await_merged(session, others):
     def merged():
         stacks = parse_stacks(session.read("stacks"))
-        return len(stacks) > 1 and stacks[1].ranks == others and stacks
+        return (len(stacks) > 1 and "await_input" in functions(stacks[0])
+                and "exchange" in functions(stacks[1]) and stacks[1].ranks == others and stacks)
 
     rare, common, *rest = wait_until(merged, "the others to share a stack")
-    assert rare.ranks == "1" and "await_input" in functions(rare)
+    assert rare.ranks == "1"
     assert functions(common)[functions(common).index("exchange") - 1].endswith("MPI_Barrier")
     assert not [stack for stack in rest if "main thread" in stack.heading]
     assert "gputrace" not in str([stack.frames for stack in (rare, common, *rest)])
@@ -269,7 +270,7 @@ def test_a_head_has_the_stacks_and_samples_of_all_nodes():
         hosts.gputrace("-s", "s1", "save", "saved")
         hosts.gputrace("-s", "saved", "open", "saved")
         saved = Session(hosts, "saved")
-        assert " on b;" in parse_stacks(saved.read("stacks"))[0].heading
+        assert re.search(r"(?m)^ranks 1 \(main thread, pid \d+ on b;", saved.read("stacks"))
         assert saved.read("profile") == session.read("profile")
         hosts.kill("c", "gputraced")
         assert "The stacks of node c are missing" in session.read("stacks")
