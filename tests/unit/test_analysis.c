@@ -616,6 +616,8 @@ TEST(lost_events_are_kept_clear_of_or_else_spoil_the_answer)
 	run_with_losses(100);
 	assert_verdict("none\n");
 	assert_has(why, "1 event was lost, so this covers only from 0.190 s to 0.530 s.");
+	run_with_losses(30);
+	assert_has(why, "2 events were lost, so this covers only from 0.190 s to 0.480 s.");
 	run_with_losses(6);
 	assert_verdict("unknown: 6 events were lost\n");
 	assert_string_equal(read_file_of(analysis_render_efficiency), "");
@@ -778,10 +780,12 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(steps_that_are_long_for_all_blame_nobody),
-		cmocka_unit_test(a_delay_is_charged_to_where_it_began_and_not_to_the_last_to_arrive),
+		cmocka_unit_test(
+			a_delay_is_charged_to_where_it_began_and_not_to_the_last_to_arrive),
 		cmocka_unit_test(a_slow_stage_holds_up_those_before_and_after_it),
 		cmocka_unit_test(mending_one_of_two_slow_ranks_gains_only_the_difference),
-		cmocka_unit_test(a_lesser_straggler_shares_its_blame_with_the_rank_that_sets_the_pace),
+		cmocka_unit_test(
+			a_lesser_straggler_shares_its_blame_with_the_rank_that_sets_the_pace),
 		cmocka_unit_test(ranks_that_are_equally_slow_are_one_cause),
 		cmocka_unit_test(ranks_that_take_turns_are_uneven_work),
 		cmocka_unit_test(pauses_are_a_cause_but_one_mishap_is_not),
@@ -794,7 +798,8 @@ int main(void)
 		cmocka_unit_test(a_non_blocking_collective_waits_for_a_member_that_is_away),
 		cmocka_unit_test(devices_that_wait_for_launches_are_slowed_by_the_host),
 		cmocka_unit_test(ranges_name_the_work_and_can_be_sped_up),
-		cmocka_unit_test(slow_transfers_are_communication_unless_clocks_or_the_scheduler_explain_them),
+		cmocka_unit_test(
+			slow_transfers_are_communication_unless_clocks_or_the_scheduler_explain_them),
 		cmocka_unit_test(clocks_that_put_a_receive_before_its_send_change_little),
 		cmocka_unit_test(after_an_attach_collectives_are_aligned_by_their_times),
 		cmocka_unit_test(an_untraced_rank_is_a_doubt_and_nobody_takes_its_blame),

@@ -329,37 +329,44 @@ static int64_t start_of_loss(const struct capture *capture, const struct loss *l
 	return after ? busiest->records[after - 1].end : -NEVER;
 }
 
-/* What is missing looks like work, and pairs messages wrongly. Keeps the longer clear end. */
+static int by_start(const void *left, const void *right)
+{
+	return ORDER(((const struct loss *)left)->from_ns, ((const struct loss *)right)->from_ns);
+}
+
+/* What is missing looks like work, and pairs messages wrongly. Keeps the longest clear stretch. */
 static void avoid_losses(const struct capture *capture, struct extent *extent)
 {
-	const int64_t length_ns = extent->to_ns - extent->from_ns;
-	int64_t first_ns = NEVER, last_ns = -NEVER;
+	const int64_t from_ns = extent->from_ns, to_ns = extent->to_ns;
+	SCOPED struct loss *gaps = must_calloc(capture->loss_count + 1, sizeof(*gaps));
+	int64_t clear_ns = from_ns;
+	size_t count = 0;
 
 	for (size_t i = 0; i < capture->loss_count; i++) {
 		const struct loss *loss = &capture->losses[i];
 
 		if (loss->process != NONE && capture->processes[loss->process].job != extent->job)
 			continue;
-
-		const int64_t start_ns = start_of_loss(capture, loss);
-
-		if (loss->to_ns < extent->from_ns)
-			extent->has_start = false;
-		if (loss->to_ns < extent->from_ns || start_ns >= extent->to_ns)
-			continue;
-		extent->lost += loss->count;
-		first_ns = MIN(first_ns, start_ns);
-		last_ns = MAX(last_ns, loss->to_ns);
+		gaps[count] = *loss;
+		gaps[count].from_ns = start_of_loss(capture, loss);
+		extent->has_start &= loss->to_ns >= from_ns;
+		if (loss->to_ns >= from_ns && gaps[count].from_ns < to_ns)
+			extent->lost += gaps[count++].count;
 	}
-	if (!extent->lost)
+	if (!count)
 		return;
-	if (first_ns - extent->from_ns > extent->to_ns - last_ns) {
-		extent->to_ns = clamp(first_ns, extent->from_ns, extent->to_ns);
-	} else {
-		extent->from_ns = clamp(last_ns, extent->from_ns, extent->to_ns);
-		extent->has_start = false;
+	ARRAY_SORT(gaps, count, by_start);
+	gaps[count].from_ns = to_ns;
+	extent->to_ns = from_ns;
+	for (const struct loss *gap = gaps; gap <= gaps + count; gap++) {
+		if (gap->from_ns - clear_ns > extent->to_ns - extent->from_ns) {
+			extent->from_ns = clear_ns;
+			extent->to_ns = gap->from_ns;
+		}
+		clear_ns = MAX(clear_ns, gap->to_ns);
 	}
-	extent->is_spoilt = extent->to_ns - extent->from_ns <= length_ns / 4;
+	extent->has_start &= extent->from_ns == from_ns;
+	extent->is_spoilt = extent->to_ns - extent->from_ns <= (to_ns - from_ns) / 5;
 }
 
 struct extent extent_of(const struct capture *capture, const int64_t *bounds, size_t step_count)

@@ -11,8 +11,7 @@ int64_t replay_gain(struct search *search)
 	return search->error ? 0 : search->model->length_ns - replay(search->model, search->own, 0);
 }
 
-void add_cause(struct search *search, struct cause cause, int64_t sure_ns,
-		      double noise_share)
+void add_cause(struct search *search, struct cause cause, int64_t sure_ns, double noise_share)
 {
 	struct causes *causes = search->causes;
 	const int64_t worthwhile_ns = share_of_run(search, WORTHWHILE);

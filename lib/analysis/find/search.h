@@ -25,7 +25,8 @@ static inline enum kind kind_of(const struct search *search, const struct cell *
 	return activity_of(search->model, cell)->kind;
 }
 
-static inline const struct standing *standing_of(const struct search *search, const struct cell *cell)
+static inline const struct standing *standing_of(const struct search *search,
+						 const struct cell *cell)
 {
 	return &search->standings[cell - search->model->cells];
 }
@@ -41,8 +42,7 @@ int64_t replay_gain(struct search *search);
  * `sure_ns` is the part of the gain that is no single mishap. On a machine that keeps ranks waiting
  * for a processor their work varies too, so a cause must then stand out by more.
  */
-void add_cause(struct search *search, struct cause cause, int64_t sure_ns,
-		      double noise_share);
+void add_cause(struct search *search, struct cause cause, int64_t sure_ns, double noise_share);
 
 uint32_t *one_rank(uint32_t rank);
 
