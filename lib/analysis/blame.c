@@ -132,28 +132,28 @@ static void charge_pacemaker(const struct model *model, const struct delays *del
 	}
 }
 
-size_t analysis_blame(struct analysis *analysis, const struct rank_blame **found)
+size_t analysis_blame(struct analysis *analysis, const struct rank_blame **blame)
 {
 	const struct model *model = &analysis->model;
 	const struct delays *delays = delays_in(analysis);
 
 	if (!analysis->blame && !is_blank(model)) {
-		struct rank_blame *blame = must_calloc(model->rank_count, sizeof(*blame));
+		struct rank_blame *rows = must_calloc(model->rank_count, sizeof(*rows));
 
 		for (size_t rank = 0; rank < model->rank_count; rank++)
-			blame[rank].rank = model->ranks[rank].number;
+			rows[rank].rank = model->ranks[rank].number;
 		for (const struct delay *delay = delays->items;
 		     delay < delays->items + delays->count; delay++) {
-			blame[delay->origin].wait_caused_ns += passed_on_ns(delay);
-			blame[delay->awaited].wait_caused_ns +=
+			rows[delay->origin].wait_caused_ns += passed_on_ns(delay);
+			rows[delay->awaited].wait_caused_ns +=
 				length_of(delay) - passed_on_ns(delay);
 		}
-		charge_pacemaker(model, delays, blame);
-		count_times_last(model, delays, blame);
-		name_kernels(model, blame);
-		analysis->blame = blame;
+		charge_pacemaker(model, delays, rows);
+		count_times_last(model, delays, rows);
+		name_kernels(model, rows);
+		analysis->blame = rows;
 	}
-	*found = analysis->blame;
+	*blame = analysis->blame;
 	return analysis->blame ? model->rank_count : 0;
 }
 

@@ -62,6 +62,8 @@ class Planted:
 def can_plant(job: Planted) -> bool:
     """Leaves out the jobs in which the cause would not be one, or not the one that is named."""
     workers = job.size - (job.pattern in ("master", "pool"))
+    if job.pattern == "alltoall" and job.bytes > 1000:  # that much data is a cause by itself
+        return False
     if job.pattern == "pool":  # it shares out whatever else a rank loses
         return job.cause in ("none", "compute") and job.culprit > 0 and job.size in (4, 5)
     if job.pattern == "master" and job.culprit == 0 and job.cause not in ("none", "compute"):

@@ -191,6 +191,18 @@ TEST(a_lesser_straggler_shares_its_blame_with_the_rank_that_sets_the_pace)
 	assert_int_equal(caused_ns(3), STEPS * 16 * MS);
 }
 
+static void pair_in_chain_step(int step)
+{
+	work(3, 10 * MS);
+	chain_step(step);
+}
+
+TEST(slow_ranks_are_found_though_they_are_most_of_those_that_make_their_calls)
+{
+	run_steps(4, pair_in_chain_step);
+	assert_verdict("slowed by: ranks 1,3\n");
+}
+
 static void twin_step(int step)
 {
 	(void)step;
@@ -786,6 +798,8 @@ int main(void)
 		cmocka_unit_test(mending_one_of_two_slow_ranks_gains_only_the_difference),
 		cmocka_unit_test(
 			a_lesser_straggler_shares_its_blame_with_the_rank_that_sets_the_pace),
+		cmocka_unit_test(
+			slow_ranks_are_found_though_they_are_most_of_those_that_make_their_calls),
 		cmocka_unit_test(ranks_that_are_equally_slow_are_one_cause),
 		cmocka_unit_test(ranks_that_take_turns_are_uneven_work),
 		cmocka_unit_test(pauses_are_a_cause_but_one_mishap_is_not),

@@ -75,7 +75,7 @@ static void compare_alike(const struct model *model, uint32_t *alike, size_t cou
 
 static bool is_rare(const struct model *model, const struct cell *cell)
 {
-	return activity_of(model, cell)->count <= MAX(model->rank_count / 2, 1);
+	return activity_of(model, cell)->count < model->rank_count;
 }
 
 /* The median of the ranks' figures, or of two the lesser. */
@@ -89,7 +89,8 @@ static int64_t usual_of(const int64_t *by_rank, size_t count)
 
 /*
  * A rank at the edge of a grid makes other calls than the rest, so its work lies in activities that
- * few share. These get the blame for whatever else its whole work of that kind exceeds its peers'.
+ * not all share. These get the blame for whatever else its whole work of that kind exceeds its
+ * peers'.
  */
 static void compare_rare(const struct model *model, enum kind kind, struct standing *standings)
 {

@@ -9,6 +9,8 @@
 #define BRIEF_NS (20 * NS_PER_US)
 /* Memory takes no longer than this, and a few ns a byte, to carry a message within a node. */
 #define WITHIN_NODE_NS (50 * NS_PER_US)
+/* From this size, 1 MiB, no cache holds a message, and some ns a byte are no noise. */
+#define BULK_SIZE 21
 #define SLOW_LINK_NS (100 * NS_PER_US)
 #define SLOW_LINK_FACTOR 4
 #define LEAST_MESSAGES 4
@@ -31,7 +33,8 @@ int64_t steady_limit(const struct model *model, const struct cell *cell)
 	if (activity->kind != KIND_TRANSFER)
 		return INT64_MAX;
 
-	const int64_t usual_ns = MAX(4 * cell_quantile(model, cell, 0.25), BRIEF_NS + bytes / 4);
+	const int64_t moving_ns = activity->size >= BULK_SIZE ? 2 * bytes : bytes / 4;
+	const int64_t usual_ns = MAX(4 * cell_quantile(model, cell, 0.25), BRIEF_NS + moving_ns);
 
 	return stays_in_memory(model, cell) ? MIN(usual_ns, WITHIN_NODE_NS + 4 * bytes) : usual_ns;
 }

@@ -97,7 +97,10 @@ static void link_request_step(struct laying *laying, const struct record *record
 {
 	struct draft *draft = laying->draft;
 	const struct request *request = find_request(laying, record->id);
+	struct op *ops = draft->model->ops;
 
+	if (request)
+		ops[op].size = MAX(ops[op].size, ops[request->op].size);
 	if (record->tag == ACTION_START) {
 		note_request(laying, record->id, op, NULL);
 		laying->requests[record->id & laying->request_mask].is_persistent = true;
@@ -112,7 +115,7 @@ static void link_request_step(struct laying *laying, const struct record *record
 		link->completed = op;
 		link->comm = place_of_op(draft->model, request->op)->name->index;
 	} else if (request && place_of_op(draft->model, request->op)->roles & ROLE_MEETS) {
-		draft->model->ops[op].flags |= OP_IS_BLIND;
+		ops[op].flags |= OP_IS_BLIND;
 	}
 }
 
