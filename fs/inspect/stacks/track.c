@@ -255,9 +255,8 @@ void track_forget(struct subject *subject, struct subject_thread *thread)
 }
 
 /*
- * Each tick gets its first shot. One without any gets the next, if the thread only lost its
- * processor for a moment. Ends the stream unless it is so. Returns how often the thread has
- * blocked.
+ * Each tick gets its first shot. One without any gets the next, unless the thread has blocked. Ends
+ * the stream if the thread was not steady. Returns how often it has blocked.
  */
 static long take_stream(struct subject *subject, struct subject_thread *thread)
 {
@@ -280,7 +279,7 @@ static long take_stream(struct subject *subject, struct subject_thread *thread)
 		is_cut |= native.outran_copy;
 		has_python |= runs_python(&subject->program);
 		empty += gap;
-		if (blocks || gap > 2)
+		if (blocks)
 			add_remark(subject, thread, LATE, SAMPLE_MISSED, gap);
 		track->awaited = 0;
 		add_ticks(subject, thread, make_label(subject, thread), SAMPLE_RUNNING,
@@ -306,8 +305,8 @@ static int64_t take_stirring(struct track *track, const struct buffer *label, in
 	return 0;
 }
 
-/* With `has_just_blocked`, it has been where it is since its last sample. */
-static void look(struct subject *subject, struct subject_thread *thread, bool has_just_blocked)
+/* `blocks` is from a stream that has just ended, or else -1. */
+static void look(struct subject *subject, struct subject_thread *thread, long blocks)
 {
 	struct track *track = thread->notes;
 	const int64_t now = track->ticks->now, ran_before_ns = thread->thread.schedule.run_ns;
@@ -337,6 +336,10 @@ static void look(struct subject *subject, struct subject_thread *thread, bool ha
 	else if (!is_running || !track->was_running)
 		track->steady_tick = now;
 	track->was_running = is_running;
+
+	/* Since its last shot it has run for less than a tick, and has then been where it is. */
+	const int64_t missed = blocks == (is_running ? 0 : 1) ? 0 : skipped;
+
 	if (found == LOOK_IN_KERNEL)
 		add_remark(subject, thread, IN_KERNEL, SAMPLE_RUNNING, take_awaited(track));
 	if (found == LOOK_REFUSED) {
@@ -345,12 +348,11 @@ static void look(struct subject *subject, struct subject_thread *thread, bool ha
 	} else if (!label) {
 		/* A thread that has not run is still where the awaited shot will show it. */
 		if (!track->awaited)
-			add_remark(subject, thread, LATE, SAMPLE_MISSED, skipped);
+			add_remark(subject, thread, LATE, SAMPLE_MISSED, missed);
 		track->awaited = now + 1 - track->next_tick;
 	} else {
 		add_ticks(subject, thread, label, SAMPLE_RUNNING, take_awaited(track));
-		add_remark(subject, thread, LATE, SAMPLE_MISSED,
-			   has_just_blocked && !is_running ? 0 : skipped);
+		add_remark(subject, thread, LATE, SAMPLE_MISSED, missed);
 		add_ticks(subject, thread, label, is_running ? SAMPLE_RUNNING : SAMPLE_BLOCKED,
 			  now + 1 - track->next_tick);
 	}
@@ -381,11 +383,11 @@ int64_t track_sample(struct ticks *ticks, struct subject *subject, struct subjec
 	if (!is_urged && due_tick(track) > ticks->now)
 		return due_tick(track);
 
-	const bool has_just_blocked = track->stream.ring && take_stream(subject, thread) == 1;
+	const long blocks = track->stream.ring ? take_stream(subject, thread) : -1;
 
 	track->looked_tick = ticks->now;
 	if (!track->stream.ring && track->next_tick + track->awaited <= ticks->now) {
-		look(subject, thread, has_just_blocked);
+		look(subject, thread, blocks);
 		if (!thread->notes)
 			return INT64_MAX;
 		if (is_trusted(track) && track->awaited == 1)
