@@ -64,7 +64,6 @@ struct live_process {
 	bool is_helper;	     /* a child of its rank's own process */
 	uint32_t attempt;    /* as in struct page_life */
 	uint32_t local_size; /* likewise */
-	uint64_t io_bytes;   /* that it has read and written, or 0 */
 };
 
 /*

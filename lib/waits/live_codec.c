@@ -147,7 +147,6 @@ static void put_life(struct buffer *out, const struct live_process *process)
 	put_number(out, ending->signal);
 	put_number(out, process->attempt);
 	put_number(out, process->local_size);
-	put_number(out, process->io_bytes);
 }
 
 static void get_life(struct reader *in, struct live_process *process)
@@ -166,7 +165,6 @@ static void get_life(struct reader *in, struct live_process *process)
 	process->ending.signal = (uint8_t)get_number(in);
 	process->attempt = (uint32_t)get_below(in, LIMIT_RANK);
 	process->local_size = (uint32_t)get_below(in, LIMIT_RANK);
-	process->io_bytes = get_number(in);
 }
 
 static void put_process(struct buffer *out, struct name_writer *names,

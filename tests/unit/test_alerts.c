@@ -212,30 +212,55 @@ TEST(a_stall_that_repeats_is_one_cause_until_it_takes_far_longer)
 	assert_int_equal(pass(1000, NULL), 0);
 }
 
-static void reads(void)
-{
-	live.processes[1].io_bytes += MIB;
-}
-
-static void calls(void)
+static void one_calls(void)
 {
 	thread_of(1)->quiet_ns = 0;
 }
 
-TEST(signs_of_health_earn_patience)
+static void two_call(void)
 {
-	void (*const signs[])(void) = {reads, calls};
+	thread_of(1)->quiet_ns = thread_of(2)->quiet_ns = 0;
+}
 
-	for (size_t i = 0; i < COUNT_OF(signs); i++) {
+TEST(only_a_job_that_is_at_work_earns_patience)
+{
+	begin();
+	waits(0, TARGET_RECV, 1);
+	assert_int_equal(pass(100, two_call), LATE);
+	begin();
+	waits(0, TARGET_RECV, 1);
+	assert_int_equal(pass(100, one_calls), SOON);
+	begin();
+	waits(1, TARGET_KERNEL, 0);
+	assert_int_equal(pass(100, NULL), SOON);
+}
+
+TEST(a_start_earns_patience_unless_a_rank_is_missing)
+{
+	const int stalls_s = STALL_WITHOUT_TARGET_NS / NS_PER_S;
+
+	for (size_t missing = 0; missing <= 1; missing++) {
 		begin();
-		waits(0, TARGET_RECV, 1);
-		assert_int_equal(pass(100, signs[i]), LATE);
+		if (missing)
+			live_process_free(&live.processes[--live.process_count]);
+		for (size_t i = 0; i < live.process_count; i++) {
+			live.processes[i].flags = 0;
+			thread_of((int)i)->flags = WAIT_IN_CALL;
+			thread_of((int)i)->call = name_pool_text(&live.names, "MPI_Init");
+		}
+		assert_int_equal(pass(100, NULL), stalls_s + (missing ? 5 : 60));
 	}
+}
+
+TEST(a_stall_after_another_line_is_another_cause_once_the_job_has_moved)
+{
 	begin();
-	waits(1, TARGET_KERNEL, 0);
-	assert_int_equal(pass(100, NULL), LATE);
-	begin();
-	waits(1, TARGET_KERNEL, 0);
+	waits(0, TARGET_RECV, 1);
+	assert_int_equal(pass(100, NULL), SOON);
+	thread_of(1)->site = name_pool_text(&live.names, "output.c:9");
+	assert_int_equal(pass(100, NULL), 0);
+	goes_on(0);
+	assert_int_equal(pass(1, NULL), 1);
 	waits(0, TARGET_RECV, 1);
 	assert_int_equal(pass(100, NULL), SOON);
 }
@@ -248,7 +273,7 @@ TEST(a_node_that_sees_a_part_blames_nobody_out_of_sight)
 		for (size_t i = 0; i < live.process_count; i++)
 			live.processes[i].local_size = RANKS - 1;
 		waits(0, TARGET_RECV, peer);
-		assert_int_equal(pass(100, NULL), peer == 1 ? SOON : LATE);
+		assert_int_equal(pass(100, NULL), SOON);
 		assert_string_equal(latest()->text, peer == 1 ? "known" : "");
 	}
 }
@@ -374,7 +399,10 @@ int main(void)
 		cmocka_unit_test(a_head_takes_only_shared_rows_and_any_bytes_are_safe),
 		cmocka_unit_test(a_death_replaces_the_postmortem_only_of_a_hang_that_has_cleared),
 		cmocka_unit_test(a_stall_that_repeats_is_one_cause_until_it_takes_far_longer),
-		cmocka_unit_test(signs_of_health_earn_patience),
+		cmocka_unit_test(only_a_job_that_is_at_work_earns_patience),
+		cmocka_unit_test(a_start_earns_patience_unless_a_rank_is_missing),
+		cmocka_unit_test(
+			a_stall_after_another_line_is_another_cause_once_the_job_has_moved),
 		cmocka_unit_test(a_node_that_sees_a_part_blames_nobody_out_of_sight),
 		cmocka_unit_test(neither_a_restart_nor_a_kill_is_a_recovery),
 		cmocka_unit_test(the_first_failure_is_the_cause),

@@ -25,22 +25,6 @@ bool pid_is_gone(pid_t pid)
 	return pid <= 0 || (kill(pid, 0) && errno == ESRCH) || proc_state(pid) == 'Z';
 }
 
-uint64_t pid_io_bytes(pid_t pid)
-{
-	/* The last counts what a mapped file brings in. */
-	static const char *const keys[] = {"rchar:", "wchar:", "read_bytes:"};
-	SCOPED_BUFFER bytes = {0};
-	const char *text = proc_read(pid, "io", &bytes);
-	uint64_t sum = 0;
-
-	for (size_t i = 0; i < COUNT_OF(keys); i++) {
-		const char *line = strstr(text, keys[i]);
-
-		sum += line ? strtoull(line + strlen(keys[i]), NULL, 10) : 0;
-	}
-	return sum;
-}
-
 bool pid_descends_from(pid_t pid, pid_t ancestor)
 {
 	for (int depth = 0; depth < ANCESTRY_DEPTH_MAX && pid > 0 && pid != ancestor; depth++)

@@ -8,9 +8,6 @@
 bool pid_is_suspended(pid_t pid);
 bool pid_is_gone(pid_t pid);
 
-/* How much it has read and written, or 0. */
-uint64_t pid_io_bytes(pid_t pid);
-
 /* A process descends from itself. */
 bool pid_descends_from(pid_t pid, pid_t ancestor);
 

@@ -5,11 +5,8 @@
 
 #include "lib/base/memory.h"
 #include "lib/waits/alarms/deaths.h"
+#include "lib/waits/render/phrases.h"
 #include "lib/waits/render/rank_list.h"
-
-/* More than a program moves that only reports that it is waiting. */
-#define BUSY_BYTES_PER_S (16 * KIB)
-#define IO_WINDOW_NS (2 * NS_PER_S)
 
 static const struct finding nothing = {.kind = ALERT_KIND_COUNT};
 
@@ -40,24 +37,6 @@ static size_t count_failures(const struct job *job)
 	for (size_t i = 0; i < job->process_count; i++)
 		count += process_has_failed(job->actors[i]->process);
 	return count;
-}
-
-static void watch_io(struct vigil *vigil, const struct job *job, bool is_new, int64_t now)
-{
-	uint64_t bytes = 0;
-
-	if (!is_new && now - vigil->io_ns < IO_WINDOW_NS)
-		return;
-	for (size_t i = 0; i < job->process_count; i++)
-		if (job->actors[i]->role == ROLE_CULPRIT)
-			bytes += job->actors[i]->process->io_bytes;
-	if (is_new)
-		vigil->busy_until_ns = 0;
-	else if (bytes > vigil->io_bytes && (bytes - vigil->io_bytes) / BUSY_BYTES_PER_S >=
-						    (uint64_t)((now - vigil->io_ns) / NS_PER_S))
-		vigil->busy_until_ns = now + HANG_PATIENCE_NS;
-	vigil->io_bytes = bytes;
-	vigil->io_ns = now;
 }
 
 /* Whether the job may have ranks on nodes that are not seen, where the cause may then lie. */
@@ -96,84 +75,101 @@ static bool keeps_calling(const struct actor *actor)
 {
 	const struct live_thread *thread = actor_telling_thread(actor);
 
-	return thread && thread->quiet_ns < STALL_NS && !actor->vertex.next_count;
+	return thread && thread->quiet_ns < STALL_NS && !(thread->flags & WAIT_POLLING) &&
+	       !actor->vertex.next_count;
 }
 
-struct signs {
-	bool all_may_be_slow, all_keep_calling; /* of the culprits */
-	bool is_starting;			/* no rank is through MPI_Init */
-	bool holds_up_others;
-};
-
-static struct signs read_signs(const struct job *job)
+static bool all_culprits(const struct job *job, bool (*test)(const struct actor *))
 {
-	struct signs signs = {job->verdict == ROLE_CULPRIT, true, true, false};
+	for (size_t i = 0; i < job->actor_count; i++)
+		if (job->actors[i]->role == job->verdict && !test(job->actors[i]))
+			return false;
+	return true;
+}
 
-	for (size_t i = 0; i < job->actor_count; i++) {
-		const struct actor *actor = job->actors[i];
+/* As when a server rank idles while the others compute. One rank alone may merely be spinning. */
+static bool works_on(const struct job *job)
+{
+	const struct actor *first = NULL;
 
-		if (actor->role == job->verdict) {
-			signs.all_may_be_slow &= may_be_slow(actor);
-			signs.all_keep_calling &= keeps_calling(actor);
-		}
-		signs.holds_up_others |= actor_waits_for_others(actor);
-		for (size_t j = 0; j < actor->wait_count; j++)
-			signs.is_starting &=
-				call_has_role(actor->waits[j]->thread->call, CALL_OPENS_WORLD);
-		signs.is_starting &=
-			!actor->process ||
-			(!actor_is_halted(actor) && !(actor->process->flags & STATUS_MPI_STARTED));
+	if (!all_culprits(job, may_be_slow) || !all_culprits(job, keeps_calling))
+		return false;
+	for (size_t i = 0; i < job->process_count; i++) {
+		if (!keeps_calling(job->actors[i]))
+			continue;
+		first = first ?: job->actors[i];
+		if (job->actors[i]->rank != first->rank)
+			return true;
 	}
-	return signs;
+	return false;
 }
 
-static int64_t patience_for(const struct vigil *vigil, const struct job *job, struct signs signs,
-			    int64_t now)
+static bool is_in_init(const struct actor *actor)
 {
-	const bool is_busy_with_io = now < vigil->busy_until_ns;
-	const bool seems_healthy =
-		signs.all_may_be_slow &&
-		(signs.all_keep_calling || is_busy_with_io || !signs.holds_up_others);
-
-	if (!knows_culprits(job))
-		return HANG_LONG_PATIENCE_NS;
-	if (signs.is_starting && !is_busy_with_io)
-		return HANG_STARTING_PATIENCE_NS;
-	return seems_healthy ? HANG_LONG_PATIENCE_NS : HANG_PATIENCE_NS;
+	return actor->wait_count && !actor_is_halted(actor) &&
+	       call_has_role(actor->waits[0]->thread->call, CALL_OPENS_WORLD);
 }
 
-static uint64_t key_of_round(uint64_t verdict, unsigned round)
+/* A large job takes long to start. No rank is late, unless it is on a node that is not seen. */
+static bool is_starting(const struct job *job)
 {
-	return alert_key("%" PRIu64 " %u", verdict, round);
+	for (size_t i = 0; i < job->process_count; i++)
+		if (!is_in_init(job->actors[i]))
+			return false;
+	return job->seen_ranks >= job_size(job) || may_run_elsewhere(job);
+}
+
+static int64_t patience_for(const struct job *job)
+{
+	return job->verdict == ROLE_STALLED || works_on(job) || is_starting(job)
+		       ? HANG_LONG_PATIENCE_NS
+		       : HANG_PATIENCE_NS;
+}
+
+/* The same rank, held up after another line, is another cause. */
+static const char *resting_site(const struct job *job)
+{
+	for (size_t i = 0; i < job->process_count; i++) {
+		const struct live_thread *thread = actor_telling_thread(job->actors[i]);
+
+		if (job->actors[i]->role == job->verdict && thread &&
+		    thread->quiet_ns >= HANG_PATIENCE_NS)
+			return text_of(thread->site);
+	}
+	return "";
+}
+
+static uint64_t key_of_round(const struct vigil *vigil, const struct job *job, unsigned round)
+{
+	return alert_key("%" PRIu64 " %u %s", vigil->verdict, round, resting_site(job));
 }
 
 /* A `resumed` row has the key of the hang that it ends. */
-static struct finding judge_verdict(const struct vigil *vigil, const struct job *job,
+static struct finding judge_verdict(struct vigil *vigil, const struct job *job,
 				    const struct ledger *ledger, int64_t now)
 {
 	const struct ledger_row *standing = ledger_standing(ledger, ALERT_HANG, job_id(job));
-	const struct signs signs = read_signs(job);
 	const int64_t lasted_ns = longest_stall(job);
 	int64_t longest_cleared_ns = 0;
 	unsigned round = 0;
 
-	if (MIN(now - vigil->verdict_ns, lasted_ns) < patience_for(vigil, job, signs, now))
+	if (vigil->is_told || MIN(now - vigil->verdict_ns, lasted_ns) < patience_for(job))
 		return nothing;
 	for (const struct ledger_row *row;
-	     (row = ledger_find(ledger, ALERT_HANG, key_of_round(vigil->verdict, round)));
-	     round++) {
+	     (row = ledger_find(ledger, ALERT_HANG, key_of_round(vigil, job, round))); round++) {
 		const struct ledger_row *end = ledger_find(ledger, ALERT_RESUMED, row->key);
 
-		if (row == standing)
+		vigil->is_told = row == standing;
+		if (vigil->is_told)
 			return nothing;
 		if (end)
 			longest_cleared_ns = MAX(longest_cleared_ns, end->lasted_ns);
 	}
-	/* A rank that writes each checkpoint is one cause, until it takes far longer than it did.
-	 */
-	if (signs.all_may_be_slow && lasted_ns < 2 * longest_cleared_ns)
+	/* A rank that writes each checkpoint is one cause, until it takes far longer. */
+	if (all_culprits(job, may_be_slow) && lasted_ns < 2 * longest_cleared_ns)
 		return nothing;
-	return (struct finding){ALERT_HANG, key_of_round(vigil->verdict, round), lasted_ns,
+	vigil->is_told = true;
+	return (struct finding){ALERT_HANG, key_of_round(vigil, job, round), lasted_ns,
 				knows_culprits(job)};
 }
 
@@ -201,12 +197,13 @@ struct finding vigil_look(struct vigil *vigil, const struct job *job, const stru
 
 	if (!vigil->has_begun)
 		*vigil = (struct vigil){.has_begun = true, .began_ns = now};
-	if (is_new)
+	if (is_new) {
 		vigil->verdict_ns = now;
+		vigil->is_told = false;
+	}
 	vigil->verdict = verdict;
 	if (!verdict)
 		return judge_calm(vigil, job, ledger, now);
-	watch_io(vigil, job, is_new, now);
 	vigil->has_seen_verdict = true;
 	/* Not while the job is being torn down, when verdicts come and go. */
 	if (now - vigil->verdict_ns >= HANG_PATIENCE_NS) {

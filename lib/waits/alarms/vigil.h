@@ -5,18 +5,14 @@
 #include "lib/waits/graph.h"
 
 #define HANG_PATIENCE_NS (5 * NS_PER_S)
-/* While ranks wait in MPI_Init for others that are still loading. */
-#define HANG_STARTING_PATIENCE_NS (20 * NS_PER_S)
-/* Where the job shows signs of health, or the cause may be out of sight. */
+/* Where the job is seen to be at work, or `hang` says `none` of calls that are stalled. */
 #define HANG_LONG_PATIENCE_NS (60 * NS_PER_S)
 
 /* A zeroed one has seen nothing. Times are `ts`. */
 struct vigil {
 	uint64_t verdict; /* a hash of its first line, or 0 for none */
 	int64_t verdict_ns;
-	uint64_t io_bytes; /* of the culprits, at `io_ns` */
-	int64_t io_ns;
-	int64_t busy_until_ns; /* input comes in bursts, so each counts for a while */
+	bool is_told; /* that verdict has its row */
 	bool has_begun, has_seen_verdict;
 	int64_t began_ns;
 	size_t seen_ranks, failures; /* at the latest verdict */

@@ -2,7 +2,6 @@
  * An MPI job that goes wrong in the way its argument names. It says "ready", begins once the file
  * `go` exists, and where it can end, does so once `end` exists.
  */
-#include <fcntl.h>
 #include <gputrace.h>
 #include <pthread.h>
 #include <signal.h>
@@ -171,19 +170,6 @@ static void lock(void)
 	largest(0);
 }
 
-/* Rank 0 is as late as in `slow`, but is seen to be at work. */
-static void reading(void)
-{
-	static char input[65536];
-	const int fd = open("/dev/zero", O_RDONLY);
-
-	while (rank == 0 && access("end", F_OK) != 0) {
-		REQUIRE(read(fd, input, sizeof(input)) > 0);
-		usleep(10000);
-	}
-	largest(0);
-}
-
 /* Rank 1 fails as the variable HOW says. */
 static void fails(void)
 {
@@ -212,8 +198,7 @@ static const struct scene {
 	{"cycle", cycle},   {"skip", skip},	{"different", different}, {"waitall", waitall},
 	{"kernel", kernel}, {"dead", dead},	{"stopped", stopped},	  {"slow", slow},
 	{"shift", shift},   {"busy", busy},	{"straggler", straggler}, {"listeners", listeners},
-	{"absent", absent}, {"tag", wrong_tag}, {"lock", lock},		  {"reading", reading},
-	{"fails", fails},
+	{"absent", absent}, {"tag", wrong_tag}, {"lock", lock},		  {"fails", fails},
 };
 
 static const struct scene *scene_named(const char *name)

@@ -8,6 +8,7 @@ import subprocess
 from harness import (APPS, GPUTRACE, PATIENCE, SOURCE, Session, assert_one_line, mpirun,
                      parse_table, wait_until)
 from hosts import Hosts
+from mpi_jobs import job as mpi_job, needs
 from numbered import NUMBERED, Numbered
 
 STUCK = APPS / "hang/stuck"
@@ -35,8 +36,8 @@ def begin(node, jobs):
 
 
 def test_a_hang_is_told_once_and_outlives_its_job_and_its_daemon(node):
-    sizes = {"tag": 2, "lock": 2, "slow": 3, "reading": 2}
-    tag, lock, slow, reading = sessions = [node.new_session(name) for name in sizes]
+    sizes = {"tag": 2, "lock": 2, "slow": 3}
+    tag, lock, slow = sessions = [node.new_session(name) for name in sizes]
     tag.ctl("start\nkeep 64K")
     jobs = {s: s.launch(*mpirun(sizes[s.name], STUCK, s.name)) for s in sessions}
     tail = node.spawn(["tail", "-s", "0.1", "-f", tag.path / "alerts"])
@@ -51,7 +52,6 @@ def test_a_hang_is_told_once_and_outlives_its_job_and_its_daemon(node):
     assert waiter(lock, "hang").finish().split()[1:4] == ["hang", "1", line_of("lock")]
     assert f"Rank 1 is in lock_twice ({line_of('lock')}), called from " in lock.read("hang")
     assert waiter(slow, "hang").finish().split()[1:3] == ["hang", "2"]
-    assert reading.read("hang").startswith("blocked by: ranks 0\n")
 
     watchdog = waiter(lock, "hang", "--for", "1h")
     node.gputrace("shutdown")
@@ -61,11 +61,9 @@ def test_a_hang_is_told_once_and_outlives_its_job_and_its_daemon(node):
     for session in (tag, lock):
         jobs[session].terminate()
     (node.dir / "end").touch()
-    for session in (slow, reading):
-        jobs[session].finish()
+    jobs[slow].finish()
     watchdog.finish(1)
     assert rows(slow) == [("hang", "2"), ("resumed", "-")]
-    assert rows(reading) == []
     waiter(tag, "died").finish()
     assert rows(tag) == [("hang", "0,1"), ("died", "-")]
     assert waiter(tag, "hang", "--for", "5s").finish() == row
@@ -108,6 +106,23 @@ def test_the_first_to_fail_is_told_from_its_victims(node):
         assert (end["role"], end["attempt"]) == ("rank", 0)
         assert status is None or end["status"] == status
         assert not how.isdigit() or end.get("signal", int(how)) == int(how)
+
+
+def test_a_wrong_root_is_the_likely_mistake(session):
+    session.launch(*mpi_job("openmpi", 4, "mistakes", "hang_on_the_root"))
+    likely = "Likely a wrong root: in MPI_Bcast, rank 0 names root 1; ranks 1-3 name root 0."
+    wait_until(lambda: likely in session.read("hang"))
+    assert session.read("hang").startswith("blocked by: ranks 0\n")
+
+
+@needs("mpich")
+def test_run_awaits_the_ranks_that_outlast_their_launcher(node):
+    done = node.gputrace("-s", "s1", "run", *mpi_job("mpich", 4, "mistakes", "abort_the_job"),
+                         check=False)
+    session = Session(node, "s1")
+    assert done.returncode
+    assert [row["STATE"] for row in session.table("ranks")] == ["died"] * 4
+    assert sorted(rows(session)) == [("died", "1"), ("error", "1")]
 
 
 def test_roles_attempts_and_ranks_that_are_not_seen(node, session):

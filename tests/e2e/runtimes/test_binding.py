@@ -183,6 +183,8 @@ def test_a_gap_is_named_by_the_summary_and_survives_in_an_archive(session):
     node.gputrace("-s", "again", "open", "kept")
     assert "\nunseen mpi\n" in node.gputrace("-s", "again", "cat", "status").stdout
     assert "libone.so is not a known MPI" in node.gputrace("-s", "again", "cat", "log").stdout
+    row = node.gputrace("-s", "again", "wait", "blind").stdout
+    assert "libone.so is not a known MPI" in row and row.split(None, 4)[4] in done.stderr
 
 
 @each_library

@@ -179,15 +179,6 @@ static void describe_comm(struct process *process, uint32_t slot, struct live_pr
 	}
 }
 
-/* Only of such a process is it worth asking whether it is busy with input or output. */
-static bool is_quiet(const struct live_process *live)
-{
-	for (size_t i = 0; i < live->thread_count; i++)
-		if (live->threads[i].quiet_ns < NS_PER_S || live->threads[i].target_count)
-			return false;
-	return true;
-}
-
 struct live_process process_describe(struct process *process, enum process_state state)
 {
 	const struct page_status *status = &process->page->status;
@@ -209,7 +200,5 @@ struct live_process process_describe(struct process *process, enum process_state
 		describe_thread(process, slot, &live);
 	for (uint32_t i = 0; i < comms && i < LIMIT_COMMUNICATORS; i++)
 		describe_comm(process, i, &live);
-	if (state == STATE_RUNNING && is_quiet(&live))
-		live.io_bytes = pid_io_bytes(process->caller.pid);
 	return live;
 }
