@@ -363,6 +363,25 @@ TEST(the_first_failure_is_the_cause)
 	}
 }
 
+TEST(a_waiting_rank_that_its_launcher_kills_at_once_is_no_cause)
+{
+	const struct ending failures[] = {
+		BY(SIGSEGV), BY(SIGABRT), WITH(3), {.signal = SIGKILL, .was_aborting = true}};
+
+	for (size_t i = 0; i < COUNT_OF(failures); i++) {
+		begin();
+		while (live.process_count > 2)
+			live_process_free(&live.processes[--live.process_count]);
+		waits(0, TARGET_RECV, 1);
+		ends(0, 0, BY(SIGKILL));
+		ends(1, 2, failures[i]);
+		assert_string_equal(blamed(), "1");
+	}
+	waits(1, TARGET_RECV, 0); /* it aborts as it loses its partner */
+	ends(1, 2, BY(SIGABRT));
+	assert_string_equal(blamed(), "0");
+}
+
 TEST(some_ends_are_no_failure_and_some_are_shared)
 {
 	begin();
@@ -406,6 +425,7 @@ int main(void)
 		cmocka_unit_test(a_node_that_sees_a_part_blames_nobody_out_of_sight),
 		cmocka_unit_test(neither_a_restart_nor_a_kill_is_a_recovery),
 		cmocka_unit_test(the_first_failure_is_the_cause),
+		cmocka_unit_test(a_waiting_rank_that_its_launcher_kills_at_once_is_no_cause),
 		cmocka_unit_test(some_ends_are_no_failure_and_some_are_shared),
 	};
 

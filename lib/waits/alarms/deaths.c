@@ -178,20 +178,43 @@ static void judge_killing(const struct company *company, struct death *death)
 		death->first = NULL; /* the cause may be out of sight */
 }
 
+static bool is_in_world_call(const struct live_process *process)
+{
+	const struct live_thread *last = last_call_of(process);
+
+	return last && last->flags && last->api == WORLD_API;
+}
+
+/*
+ * A launcher may kill the rest before the rank that failed has quite ended. But a rank also fails
+ * when it loses a partner that was killed, and then by an abort or an exit.
+ */
+static bool was_overtaken(const struct live_process *own, const struct live_process *killed,
+			  size_t killed_count)
+{
+	const int signal = own->ending.signal;
+
+	if (is_in_world_call(killed) && !is_in_world_call(own) && killed->ending.signal == SIGKILL)
+		return true;
+	return failing_of(own) >= FAILING_ABORT &&
+	       (killed_count > 1 || is_request_to_end(killed->ending.signal) ||
+		(signal && signal != SIGABRT));
+}
+
 struct death find_death(const struct company *company)
 {
 	const struct live_process *first = earliest_failure(company, FAILING_KILLED);
-	const struct live_process *own = earliest_failure(company, FAILING_ABORT);
 	struct death death = {.first = first};
 
-	/* No launcher causes a crash or an abort, so it counts even if it is seen a little later.
-	 */
-	if (own && failing_of(first) == FAILING_KILLED &&
-	    failed_ago(first) - failed_ago(own) < TIE_NS) {
+	for (enum failing least = FAILING_ABORT; least >= FAILING_EXIT; least--) {
+		const struct live_process *own = earliest_failure(company, least);
+
+		if (!own || failing_of(death.first) != FAILING_KILLED ||
+		    failed_ago(first) - failed_ago(own) >= TIE_NS)
+			continue;
 		gather_killed(company, &death);
-		death.first = death.culprit_count > 1 || is_request_to_end(first->ending.signal)
-				      ? own
-				      : first;
+		if (was_overtaken(own, first, death.culprit_count))
+			death.first = own;
 		death.culprit_count = 0;
 	}
 	if (death.first && failing_of(death.first) == FAILING_KILLED)
@@ -231,6 +254,12 @@ static void tell_cause(struct buffer *out, const struct death *death)
 	const struct live_process *first = death->first;
 	struct rank_list culprits = {0};
 
+	if (!death->culprit_count && first->ending.signal == SIGKILL) {
+		buffer_puts(out, "All ranks were killed at once, so none is seen to be at fault. "
+				 "The job was cancelled, or its launcher ended it when one rank "
+				 "was killed, as when memory runs out.\n");
+		return;
+	}
 	if (!death->culprit_count) {
 		buffer_puts(
 			out,
