@@ -108,6 +108,14 @@ void agent_comm_set_maker(struct shared_comm *comm, uint32_t made_by)
 		details_of(comm)->made_by = made_by;
 }
 
+void agent_comm_set_root(struct shared_comm *comm, int32_t root, uint64_t seq)
+{
+	/* Relaxed: the stamp says by itself which collective it is of. */
+	if (comm != &unread)
+		atomic_store_explicit(&details_of(comm)->latest_root, root_stamp(root, seq),
+				      memory_order_relaxed);
+}
+
 /* The daemon records a communicator from the page, but may not have looked since it was made. */
 static void emit_if_unrecorded(const struct shared_comm *comm)
 {

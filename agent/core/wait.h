@@ -75,6 +75,7 @@ struct comm_facts {
 struct shared_comm *agent_comm_open(const struct comm_facts *facts);
 void agent_comm_rename(struct shared_comm *comm, const char *name);
 void agent_comm_set_maker(struct shared_comm *comm, uint32_t made_by);
+void agent_comm_set_root(struct shared_comm *comm, int32_t root, uint64_t seq);
 
 /* It may emit an event, so it is not to be called under the RCU read lock. */
 void agent_comm_close(struct shared_comm *comm);

@@ -193,14 +193,27 @@ struct shared_comm_details {
 	_Atomic uint32_t name; /* released after the name's text: publishes it */
 	uint32_t rank;	       /* as COMM_RANK */
 	uint32_t remote_size;
-	uint32_t is_internal;	  /* it is only for `hang`, and gives no event */
-	_Atomic uint32_t made_by; /* the name of that call, for its site; or NAME_NONE */
+	uint32_t is_internal;	      /* it is only for `hang`, and gives no event */
+	_Atomic uint32_t made_by;     /* the name of that call, for its site; or NAME_NONE */
+	_Atomic uint32_t latest_root; /* the root_stamp of its latest collective with one, or 0 */
 	/*
 	 * The comm_stamp that the daemon has recorded. If it is not the present one when the
 	 * communicator is freed, the agent emits the event itself.
 	 */
 	_Atomic uint64_t recorded;
 };
+
+/* A root's world rank, and the low bits of its collective's number. */
+static inline uint32_t root_stamp(int32_t root, uint64_t seq)
+{
+	return (uint32_t)(root + 1) << 8 | (uint8_t)seq;
+}
+
+/* The root if the stamp is that collective's, which must be a recent one; or -1. */
+static inline int32_t stamped_root(uint32_t stamp, uint64_t seq)
+{
+	return (uint8_t)stamp == (uint8_t)seq ? (int32_t)(stamp >> 8) - 1 : -1;
+}
 
 /* Changes with whatever needs a new `comm` event. It is never 0. */
 static inline uint64_t comm_stamp(uint32_t api, uint64_t id, uint32_t name)

@@ -168,9 +168,10 @@ static const struct name *site_of_entry(const struct member *member, const struc
 		       : NULL;
 }
 
-/* That the member names in the group's collective, if it is still in that; or -1. */
-static int32_t root_named_by(const struct actor *actor, const struct group *group)
+int32_t root_named_by(const struct actor *actor, const struct group *group)
 {
+	const struct live_comm *comm = actor_comm(actor, group->api, group->comm);
+
 	for (size_t i = 0; i < actor->wait_count; i++) {
 		const struct live_thread *thread = actor->waits[i]->thread;
 
@@ -179,7 +180,10 @@ static int32_t root_named_by(const struct actor *actor, const struct group *grou
 			    thread->targets[j].seq == group->seq)
 				return target_root(&thread->targets[j]);
 	}
-	return -1;
+	/* Most members have left a broadcast or a reduction by the time that it hangs. */
+	return comm && !comm->seq_unknown && comm->entered - group->seq < COMM_RECENT
+		       ? stamped_root(comm->latest_root, group->seq)
+		       : -1;
 }
 
 /* Boyer and Moore's vote. It gives -1 unless most members name one root. */

@@ -10,4 +10,7 @@ struct group *group_of_senders(struct job *job, const struct actor *waiter, enum
 /* For a call that meets_whole_job. */
 struct group *group_of_job(struct job *job, const struct name *call);
 
+/* The world rank that the actor names as the root of the group's collective, or -1. */
+int32_t root_named_by(const struct actor *actor, const struct group *group);
+
 void groups_free(struct job *job);

@@ -43,6 +43,7 @@ struct live_comm {
 	uint32_t place; /* 1 + the process's rank in it, or 0 if that is not known */
 	bool seq_unknown;
 	uint64_t entered;
+	uint32_t latest_root;		    /* as in struct shared_comm_details */
 	const struct name *name;	    /* may be NULL or empty */
 	const struct name *members;	    /* as the agent wrote it: parse with care */
 	const struct name *site, *function; /* of the call that made it, or empty */

@@ -9,6 +9,7 @@
 enum stored_comm_flag {
 	STORED_SEQ_UNKNOWN = 1,
 	STORED_DETAILS = 2, /* a place and a name follow; format 1 has neither */
+	STORED_ROOT = 4,    /* it follows the sites */
 };
 
 /* In a thread's or a communicator's flags: its sites follow the rest. Format 1 has none. */
@@ -87,8 +88,8 @@ static void put_comm(struct buffer *out, struct name_writer *names, const struct
 	put_number(out, comm->api);
 	put_number(out, comm->id);
 	put_number(out, comm->size);
-	put_number(out,
-		   STORED_SITES | STORED_DETAILS | (comm->seq_unknown ? STORED_SEQ_UNKNOWN : 0));
+	put_number(out, STORED_SITES | STORED_DETAILS | STORED_ROOT |
+				(comm->seq_unknown ? STORED_SEQ_UNKNOWN : 0));
 	put_number(out, comm->place);
 	put_name(out, names, comm->name ? comm->name : &name_empty);
 	put_number(out, comm->entered);
@@ -99,6 +100,7 @@ static void put_comm(struct buffer *out, struct name_writer *names, const struct
 	put_site(out, names, comm->function);
 	for (size_t i = 0; i < COMM_RECENT; i++)
 		put_site(out, names, comm->recent_sites[i]);
+	put_number(out, comm->latest_root);
 }
 
 static void get_comm(struct reader *in, struct name_reader *names, struct live_comm *comm)
@@ -120,6 +122,7 @@ static void get_comm(struct reader *in, struct name_reader *names, struct live_c
 	comm->function = get_site(in, names, flags);
 	for (size_t i = 0; i < COMM_RECENT; i++)
 		comm->recent_sites[i] = get_site(in, names, flags);
+	comm->latest_root = flags & STORED_ROOT ? (uint32_t)get_number(in) : 0;
 }
 
 /* In the word that format 1 has only for the first. */

@@ -337,6 +337,15 @@ TEST(calls_in_flight_show_a_wrong_order_or_root)
 	assert_verdict("blocked by: ranks 2");
 	assert_says(render_hang,
 		    "wrong root: in MPI_Reduce, ranks 0-1 name root 0; rank 2 names root 1.");
+
+	for (int rank = 1; rank < 3; rank++) { /* only the root still waits in it */
+		free(state.processes[rank].threads->targets);
+		state.processes[rank].thread_count = 0;
+		state.processes[rank].comms->latest_root = root_stamp(rank == 2, 1);
+		enters(rank, "MPI_Barrier");
+	}
+	assert_verdict("blocked by: ranks 2");
+	assert_says(render_hang, "ranks 0-1 name root 0; rank 2 names root 1.");
 }
 
 TEST(a_communicator_goes_by_its_name_or_its_site)

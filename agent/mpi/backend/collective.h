@@ -72,8 +72,13 @@ AGENT_INLINE void coll_show_arguments(const struct call *call, MPI_Op op, int64_
 
 AGENT_INLINE void rooted_wait(struct call *call, int root)
 {
-	if (call->comm)
-		target_put(call_targets(), rooted_target(call, root));
+	if (call->comm) {
+		const struct wait_target target = rooted_target(call, root);
+
+		target_put(call_targets(), target);
+		if (target.tag)
+			agent_comm_set_root(call->comm->shared, target.tag - 1, call->seq);
+	}
 	call_wait(call, 0, call->comm != NULL);
 }
 

@@ -1,6 +1,7 @@
 #include "lib/waits/render/likely.h"
 
 #include "lib/base/memory.h"
+#include "lib/waits/groups.h"
 #include "lib/waits/members.h"
 #include "lib/waits/render/phrases.h"
 #include "lib/waits/render/rank_list.h"
@@ -8,6 +9,7 @@
 #define MISTAKES_SHOWN 3
 /* Bounds the pairs of a receive and a send that are compared. */
 #define RECEIVES_TRIED 256
+#define ROOTED_GROUPS_TRIED 64
 
 /* A message that no receive in flight will take. */
 struct stray {
@@ -287,21 +289,25 @@ static void tell_order(struct buffer *out, const struct job *job)
 			    "the other has gone on into a collective.\n");
 }
 
-/* The members of a collective that name different roots. */
-struct roots {
-	const struct group *group;
-	struct map ranks; /* of struct rank_list, by the root */
-};
-
-static void tell_roots(struct buffer *out, struct roots *roots)
+/* Says nothing unless the members of the collective name different roots. */
+static void tell_roots(struct buffer *out, const struct job *job, const struct group *group)
 {
-	for (size_t i = 0; i < roots->ranks.count; i++) {
-		struct rank_list *ranks = roots->ranks.values[i];
+	struct map by_root = {0};
 
-		if (roots->ranks.count > 1 && i < MISTAKES_SHOWN) {
+	for (size_t i = 0; i < job->process_count; i++) {
+		const int32_t root = root_named_by(job->actors[i], group);
+
+		if (root >= 0)
+			rank_list_add(
+				map_get(&by_root, &root, sizeof(root), sizeof(struct rank_list)),
+				job->actors[i]->rank);
+	}
+	for (size_t i = 0; i < by_root.count; i++) {
+		struct rank_list *ranks = by_root.values[i];
+
+		if (by_root.count > 1 && i < MISTAKES_SHOWN) {
 			if (!i)
-				put_named(out, "Likely a wrong root: in ",
-					  roots->group->name->text);
+				put_named(out, "Likely a wrong root: in ", group->name->text);
 			buffer_puts(out, i ? "; " : ", ");
 			buffer_puts(out,
 				    rank_list_phrase(out, ranks, false) == 1 ? " names" : " name");
@@ -309,39 +315,33 @@ static void tell_roots(struct buffer *out, struct roots *roots)
 		}
 		free(ranks->ranks);
 	}
-	buffer_puts(out, roots->ranks.count > 1 ? ".\n" : "");
-	map_free(&roots->ranks);
+	buffer_puts(out, by_root.count > 1 ? ".\n" : "");
+	map_free(&by_root);
 }
 
-static void add_roots(struct map *by_group, const struct wait *wait)
+static void add_rooted_groups(struct map *groups, const struct wait *wait)
 {
 	for (size_t i = 0; wait->is_stalled && i < wait->need_count; i++) {
 		const struct group *group = wait->needs[i].group;
-		const int32_t root = target_root(wait->needs[i].target);
 
-		if (!group || !group->seq || root < 0)
-			continue;
-
-		struct roots *roots = map_get(by_group, &group, sizeof(group), sizeof(*roots));
-
-		roots->group = group;
-		rank_list_add(map_get(&roots->ranks, &root, sizeof(root), sizeof(struct rank_list)),
-			      wait->vertex.owner->rank);
+		if (group && group->seq && target_root(wait->needs[i].target) >= 0)
+			*(const struct group **)map_get(groups, &group, sizeof(group),
+							sizeof(group)) = group;
 	}
 }
 
 void tell_likely_mistakes(struct buffer *out, struct job *job, const struct unreceived *unreceived)
 {
 	struct strays strays = find_strays(job, unreceived);
-	struct map roots = {0};
+	struct map rooted = {0};
 
 	if (!tell_strays(out, job, &strays))
 		tell_order(out, job);
 	for (size_t i = 0; i < job->process_count; i++)
 		for (size_t j = 0; j < job->actors[i]->wait_count; j++)
-			add_roots(&roots, job->actors[i]->waits[j]);
-	for (size_t i = 0; i < roots.count; i++)
-		tell_roots(out, roots.values[i]);
-	map_free(&roots);
+			add_rooted_groups(&rooted, job->actors[i]->waits[j]);
+	for (size_t i = 0; i < rooted.count && i < ROOTED_GROUPS_TRIED; i++)
+		tell_roots(out, job, *(const struct group **)rooted.values[i]);
+	map_free(&rooted);
 	free(strays.list);
 }

@@ -109,10 +109,10 @@ def test_the_first_to_fail_is_told_from_its_victims(node):
 
 
 def test_a_wrong_root_is_the_likely_mistake(session):
-    session.launch(*mpi_job("openmpi", 4, "mistakes", "hang_on_the_root"))
-    likely = "Likely a wrong root: in MPI_Bcast, rank 0 names root 1; ranks 1-3 name root 0."
+    session.launch(*mpi_job("openmpi", 4, "mistakes", "leave_the_root_waiting"))
+    likely = "Likely a wrong root: in MPI_Reduce, ranks 0-2 name root 0; rank 3 names root 1."
     wait_until(lambda: likely in session.read("hang"))
-    assert session.read("hang").startswith("blocked by: ranks 0\n")
+    assert session.read("hang").startswith("blocked by: ranks 3\n")
 
 
 @needs("mpich")

@@ -168,6 +168,7 @@ static void describe_comm(struct process *process, uint32_t slot, struct live_pr
 	comm->name = known_name(process, details->name, false);
 	comm->seq_unknown = shared->seq_unknown != 0;
 	comm->entered = shared->entered;
+	comm->latest_root = details->latest_root;
 	comm->members = known_name(process, shared->members, false);
 	comm->site = maker.site;
 	comm->function = maker.function;
