@@ -73,8 +73,9 @@ struct pacer *pace_pacer_of(struct pace *pace, const struct process_info *proces
 		pacer->job = process->job;
 		pacer->has_ended = false;
 		pacer->shift_ns = pace->shift_ns;
-		if (end == LOWEST_RANK || process->rank >= pace->pacers[LOWEST_RANK]->rank ||
-		    pacer_is_settled(pacer) || pacer_is_settled(pace->pacers[LOWEST_RANK]))
+		if (end == LOWEST_RANK || !pace->pacers[LOWEST_RANK] ||
+		    process->rank >= pace->pacers[LOWEST_RANK]->rank || pacer_is_settled(pacer) ||
+		    pacer_is_settled(pace->pacers[LOWEST_RANK]))
 			return pacer;
 		pace->pacers[HIGHEST_RANK] = pace->pacers[LOWEST_RANK];
 		return pace->pacers[LOWEST_RANK] = pacer;
@@ -178,10 +179,13 @@ static struct pacer *get_pacer(struct reader *in, const char *pattern, int64_t s
 
 static bool is_better(enum pace_end end, const struct pacer *pacer, const struct pacer *other)
 {
+	if (!other)
+		return true;
+
 	const struct phase *phase = pacer_last_phase(pacer), *others = pacer_last_phase(other);
 
 	if (!phase || !others)
-		return pacer && (phase || !other);
+		return phase != NULL;
 	return pacer->rank != other->rank ? is_nearer(end, pacer->rank, other->rank)
 					  : phase_end_step(phase) > phase_end_step(others);
 }

@@ -88,7 +88,7 @@ static void open_phase(struct pacer *pacer, int64_t start_ns, bool only_sends)
 		drop_last_phase(pacer);
 	else if (before && pacer->phase_count > 1)
 		phase_thin(before - 1, MOST_PAST_ENDS);
-	if (pacer->phase_count == MOST_PHASES) {
+	if (before && pacer->phase_count == MOST_PHASES) {
 		free(pacer->phases->ends);
 		memmove(pacer->phases, pacer->phases + 1,
 			--pacer->phase_count * sizeof(*pacer->phases));
