@@ -20,9 +20,14 @@ def sites(node, rounds):
     for label, command, launcher, records, target in CALLS:
         def one_round(command=command, launcher=launcher, records=records):
             with fresh_session(node) as session:
+                def drain():
+                    session.read("log")  # these loops can outrun the daemon
+                    return 0
+
                 def player(build):
                     return Player(node, [*launcher, "env", f"GPUTRACE_SESSION={session.name}",
-                                         f"LD_PRELOAD={build}/lib/libgputrace-agent.so", *command])
+                                         f"LD_PRELOAD={build}/lib/libgputrace-agent.so", *command],
+                                  ns_owed=drain)
 
                 session.ctl("start" if records else "stop")
                 ns = in_turns(60, 20, ours=player(BUILD), plain=player(BUILD / "without-sites"))
