@@ -29,12 +29,12 @@ AGENT_INLINE bool try_mark(const char *text)
 	    !atomic_load_explicit(&control->uses_counter, memory_order_relaxed))
 		return false;
 
-	const uint32_t name = agent_name_if_recent(text);
+	const uint32_t plain = agent_name_if_recent(text);
+	const uint32_t name = plain ? agent_sited_if_known(plain) : NAME_NONE;
 
-	return name &&
-	       agent_put(&agent_self, EVENT_MARK,
-			 record_header(EVENT_MARK, API_USER, 0, agent_sited(name), agent_self.tid),
-			 true, 0, 0, NULL);
+	return name && agent_put(&agent_self, EVENT_MARK,
+				 record_header(EVENT_MARK, API_USER, 0, name, agent_self.tid), true,
+				 0, 0, NULL);
 }
 
 AGENT_EXPORT void gputrace_agent_mark(const char *name)

@@ -79,7 +79,7 @@ static uint32_t failing_call(const char *function)
 	if (!stem)
 		return NAME_NONE;
 	snprintf(name, sizeof(name), "MPI%s", stem); /* from PMPI_Send or internal_Send */
-	return agent_thread() ? agent_sited_by_stack(agent_name(name)) : NAME_NONE;
+	return agent_thread() ? agent_sited(agent_name(name)) : NAME_NONE;
 }
 
 static void before_handler(const char *function, int code)

@@ -51,6 +51,7 @@ struct row {
 	uint64_t count, total_ns, min_ns, max_ns, bytes;
 	struct histogram histogram; /* empty while every duration has been the same */
 	uint64_t rank_count;	    /* of those that PART_RANKS_TOGETHER put in it, or 0 */
+	struct row *at_site;	    /* where its calls were last counted too, or NULL */
 	struct comm_member *member; /* where its collectives were last counted too, or NULL */
 };
 

@@ -71,15 +71,30 @@ ALWAYS_INLINE void add_at_site(struct row *row, uint64_t count, uint64_t most_ns
 	row->max_ns = most_ns > row->max_ns ? most_ns : row->max_ns;
 }
 
+ALWAYS_INLINE struct row *site_row_of(struct summary *summary, struct row *calls,
+				      const struct event *event)
+{
+	const int64_t site = event->site ? event->site->index : NAME_NONE;
+	struct row *row = calls->at_site;
+
+	if (__builtin_expect(row && row->key.detail == site, 1))
+		return row;
+	row = summary_cached_row(summary, TABLE_SITES, event->name, site, event->process->rank,
+				 event->api);
+	/* Past the limit on rows, one row stands for many calls. */
+	calls->at_site = calls->key.name != &name_overflow ? row : NULL;
+	return row;
+}
+
 ALWAYS_INLINE void add_call(struct summary *summary, struct process_row *process,
 			    enum event_type type, const struct event *event)
 {
 	const unsigned bytes = type == EVENT_CALL   ? CALL_BYTES
 			       : type == EVENT_COLL ? COLL_BYTES
 						    : MESSAGE_BYTES;
-	const int64_t site = event->site ? event->site->index : NAME_NONE;
+	struct row *calls = row_of(summary, type, TABLE_CALLS, event, event->name, 0);
+	struct row *at_site = site_row_of(summary, calls, event);
 	uint64_t total_ns = (uint64_t)event->dur;
-	struct row *at_site = row_of(summary, type, TABLE_SITES, event, event->name, site);
 
 	at_site->bytes += counted_bytes(event->field[bytes].integer);
 	if (event->flags & EVENT_NESTED)
@@ -88,11 +103,10 @@ ALWAYS_INLINE void add_call(struct summary *summary, struct process_row *process
 		const uint64_t count = (uint64_t)event->field[CALL_REPEAT].integer;
 
 		total_ns = (uint64_t)event->field[CALL_BUSY].integer;
-		add_durations(row_of(summary, type, TABLE_CALLS, event, event->name, 0), count,
-			      total_ns / count, total_ns);
+		add_durations(calls, count, total_ns / count, total_ns);
 		add_at_site(at_site, count, total_ns / count, total_ns);
 	} else {
-		add_timed(summary, type, TABLE_CALLS, event);
+		add_durations(calls, 1, total_ns, total_ns);
 		add_at_site(at_site, 1, total_ns, total_ns);
 	}
 	if (api_has(event->api, TRAIT_WORLD))

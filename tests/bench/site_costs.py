@@ -30,7 +30,7 @@ def sites(node, rounds):
                                   ns_owed=drain)
 
                 session.ctl("start" if records else "stop")
-                ns = in_turns(60, 20, ours=player(BUILD), plain=player(BUILD / "without-sites"))
+                ns = in_turns(200, 20, ours=player(BUILD), plain=player(BUILD / "without-sites"))
                 assert session.status()["processes"] == 2
                 rows = session.table("sites")
                 assert not rows or {row["SITE"] == "-" for row in rows} == {True, False}

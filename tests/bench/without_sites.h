@@ -4,3 +4,4 @@
 #include "agent/core/sites/sites.h"
 
 #define agent_sited(name) (name)
+#define agent_sited_if_known(name) (name)

@@ -4,7 +4,7 @@
 #include "agent/core/session/link.h"
 #include "agent/core/session/pages.h"
 #include "agent/core/sites/script.h"
-#include "agent/core/sites/stack.h"
+#include "agent/core/sites/shortcut.h"
 #include "lib/abi/sites.h"
 
 #define STEPS_MAX 128
@@ -211,9 +211,25 @@ static __attribute__((noinline)) uint32_t sited_by_path(uint32_t name, struct st
 	return sited_at(name, place, place);
 }
 
-__attribute__((noinline)) uint32_t agent_sited_by_stack(uint32_t name)
+static __attribute__((cold, noinline)) void learn_shortcut(uint32_t name, struct stack_cursor start)
 {
-	struct stack_cursor at = STACK_CALLER;
+	struct shortcut_draft draft = {.start = start, .at = start};
+
+	for (const struct code *code;
+	     (code = code_at(draft.at.return_address)) && code->entry.value == CODE_RUNTIMES;)
+		if (!shortcut_extend(&draft, &code->rule))
+			return;
+	shortcut_add(&draft, name);
+}
+
+static __attribute__((noinline)) uint32_t sited_by_steps(uint32_t name, bool has_shortcut,
+							 uintptr_t return_address,
+							 uintptr_t stack_pointer,
+							 uintptr_t frame_pointer)
+{
+	const struct stack_cursor start = {without_signature(return_address), stack_pointer,
+					   frame_pointer};
+	struct stack_cursor at = start;
 
 	for (unsigned steps = 0; steps < STEPS_MAX; steps++) {
 		const struct code *code = code_at(at.return_address);
@@ -229,6 +245,8 @@ __attribute__((noinline)) uint32_t agent_sited_by_stack(uint32_t name)
 		if (verdict != CODE_RUNTIMES) {
 			const struct site_entry *known = site_find(at.return_address, name);
 
+			if (known && steps && !has_shortcut && !site_table_is_full())
+				learn_shortcut(name, start);
 			return caa_likely(known) ? known->value
 						 : sited_at(name, verdict, at.return_address);
 		}
@@ -236,6 +254,21 @@ __attribute__((noinline)) uint32_t agent_sited_by_stack(uint32_t name)
 			break;
 	}
 	return name;
+}
+
+uint32_t agent_sited_by_stack(uint32_t name, const struct site_entry *known,
+			      uintptr_t return_address, uintptr_t stack_pointer,
+			      uintptr_t frame_pointer)
+{
+	const uintptr_t reached =
+		known ? shortcut_take((const struct shortcut *)known, stack_pointer, frame_pointer)
+		      : 0;
+	const uint32_t sited =
+		caa_likely(reached) ? site_value(site_find(reached, name)) : NAME_NONE;
+
+	return caa_likely(sited)
+		       ? sited
+		       : sited_by_steps(name, known, return_address, stack_pointer, frame_pointer);
 }
 
 uint32_t agent_sited_as(uint32_t name, uint32_t other)

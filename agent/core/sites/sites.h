@@ -6,18 +6,32 @@
 
 #include "agent/core/sites/table.h"
 
-uint32_t agent_sited_by_stack(uint32_t name);
+/* `known` is a shortcut or NULL. The rest are the registers of the first frame. */
+uint32_t agent_sited_by_stack(uint32_t name, const struct site_entry *known,
+			      uintptr_t return_address, uintptr_t stack_pointer,
+			      uintptr_t frame_pointer);
 
 /*
  * `name` has no site yet. It works from any depth of the agent, or of a runtime. It is one look-up
- * in a function that the program has called itself, and one more for each frame in between.
+ * in a function that the program has called itself, and two behind a binding.
  */
 AGENT_INLINE uint32_t agent_sited(uint32_t name)
 {
-	const struct site_entry *known = site_find((uintptr_t)__builtin_return_address(0), name);
+	const uintptr_t caller = (uintptr_t)__builtin_return_address(0);
+	const struct site_entry *known = site_find(caller, name);
+	const uint32_t sited = site_value(known);
 
-	return caa_likely(known) ? atomic_load_explicit(&known->value, memory_order_relaxed)
-				 : agent_sited_by_stack(name);
+	if (caa_likely(sited))
+		return sited;
+	/* On x86-64 and AArch64 alike, a frame pointer leads to the caller's. */
+	return agent_sited_by_stack(name, known, caller, (uintptr_t)__builtin_dwarf_cfa(),
+				    *(const uintptr_t *)__builtin_frame_address(0));
+}
+
+/* Only that one look-up, for a path that has a slower one to fall back on; or NAME_NONE. */
+AGENT_INLINE uint32_t agent_sited_if_known(uint32_t name)
+{
+	return site_value(site_find((uintptr_t)__builtin_return_address(0), name));
 }
 
 /* `name` with the site that `other` has, such as a kernel's with its launch's. Any thread may ask.

@@ -27,12 +27,6 @@ AGENT_INLINE uintptr_t without_signature(uintptr_t return_address)
 #endif
 }
 
-/* The caller of the function that this stands in. */
-#define STACK_CALLER                                                                      \
-	((struct stack_cursor){without_signature((uintptr_t)__builtin_return_address(0)), \
-			       (uintptr_t)__builtin_dwarf_cfa(),                          \
-			       *(const uintptr_t *)__builtin_frame_address(0)})
-
 static inline __attribute__((no_sanitize("address", "thread"))) bool stack_read(uintptr_t address,
 										uintptr_t *word)
 {

@@ -28,10 +28,10 @@ struct site_entry {
 
 extern AGENT_LOCAL struct site_entry *_Atomic site_buckets[1U << SITE_BUCKET_BITS];
 
+/* The low bits of return addresses, and of ids, are spread well as they are. */
 AGENT_INLINE struct site_entry *_Atomic *site_bucket(uintptr_t key, uint32_t tag)
 {
-	return &site_buckets[(key + ((uint64_t)tag << 32)) * UINT64_C(0x9e3779b97f4a7c15) >>
-			     (64 - SITE_BUCKET_BITS)];
+	return &site_buckets[((uint32_t)key + tag * 73) % (1U << SITE_BUCKET_BITS)];
 }
 
 AGENT_INLINE struct site_entry *site_find(uintptr_t key, uint32_t tag)
@@ -43,6 +43,13 @@ AGENT_INLINE struct site_entry *site_find(uintptr_t key, uint32_t tag)
 	while (caa_likely(entry) && caa_unlikely(entry->key != key || entry->tag != tag))
 		entry = entry->next;
 	return entry;
+}
+
+/* NAME_NONE for no entry. */
+AGENT_INLINE uint32_t site_value(const struct site_entry *entry)
+{
+	return caa_likely(entry) ? atomic_load_explicit(&entry->value, memory_order_relaxed)
+				 : NAME_NONE;
 }
 
 /* Adds a copy of `size` bytes. NULL past the limit, which it logs. */

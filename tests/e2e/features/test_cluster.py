@@ -71,6 +71,8 @@ def test_one_directory_shows_and_steers_the_whole_job(hosts):
     assert [(row["NAME"], row["CALLS"], row["RANKS"]) for row in session.table("kernels")
             if row["NAME"] == "tick"] == [("tick", 60, 3)]
     assert session.counts("rank/2/kernels") == {"tick": 20, "nap": 1}
+    assert any(str(row["SITE"]).startswith("laps.c:") and (row["CALLS"], row["RANKS"]) == (60, 3)
+               for row in session.table("sites"))
     assert [tuple(row.values()) for row in session.table("messages")] == [
         (0, 1, 20, 160), (1, 2, 20, 160), (2, 0, 20, 160)]
     assert [(row["RANK"], row["HOST"]) for row in session.table("ranks")] == list(enumerate("abc"))

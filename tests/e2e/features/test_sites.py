@@ -22,9 +22,9 @@ def annotations(session):
 
 
 def sites_in(session, program, *arguments):
-    """Of two rounds: the agent has been told which frames are the program's between them."""
+    """Over the rounds the agent asks about the frames, steps through them, and takes shortcuts."""
     job = session.launch(program, *arguments, start=True)
-    for _ in range(2):
+    for _ in range(5):
         job.say()
         job.expect("done")
         session.read("log")
