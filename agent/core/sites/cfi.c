@@ -116,7 +116,7 @@ static struct bytes find_function(const struct image *image, uintptr_t address, 
 
 	struct bytes in = bytes_at(image, index);
 
-	if (in.left < 8 || memcmp(take(&in, 8).at, usual_index, sizeof(usual_index)) != 0)
+	if (!in.at || in.left < 8 || memcmp(take(&in, 8).at, usual_index, sizeof(usual_index)) != 0)
 		return (struct bytes){0};
 	for (uint64_t low = 0, high = fixed(&in, 4); low < high && high <= in.left / sizeof(row);) {
 		const uint64_t middle = (low + high) / 2;

@@ -60,7 +60,8 @@ static __typeof__(&_dl_find_object) _Atomic find_object;
 
 static __attribute__((constructor)) void look_for_find_object(void)
 {
-	if (!(find_object = dlsym(RTLD_DEFAULT, "_dl_find_object")))
+	find_object = dlsym(RTLD_DEFAULT, "_dl_find_object");
+	if (find_object == NULL)
 		dlerror();
 }
 
@@ -83,11 +84,12 @@ static bool read_headers(const struct dl_find_object *found, struct image *image
 
 bool image_find(uintptr_t address, struct image *image)
 {
+	__typeof__(&_dl_find_object) const find = find_object;
 	struct dl_find_object found;
 
-	if (!find_object)
+	if (!find)
 		return find_in_list(address, image);
-	return !find_object((void *)address, &found) &&
+	return !find((void *)address, &found) &&
 	       (read_headers(&found, image) || find_in_list(address, image));
 }
 #else

@@ -21,7 +21,9 @@ static void *allocate(size_t size)
 	void *taken = NULL;
 
 	agent_lock(&names_lock);
-	if (size > spare_bytes && (mapped_bytes += CHUNK_BYTES) <= LIMIT_SITE_BYTES) {
+	if (size > spare_bytes)
+		mapped_bytes += CHUNK_BYTES;
+	if (size > spare_bytes && !site_table_is_full()) {
 		spare = map_sparse(CHUNK_BYTES);
 		spare_bytes = spare ? CHUNK_BYTES : 0;
 	}
