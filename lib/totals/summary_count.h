@@ -71,10 +71,15 @@ ALWAYS_INLINE void add_at_site(struct row *row, uint64_t count, uint64_t most_ns
 	row->max_ns = most_ns > row->max_ns ? most_ns : row->max_ns;
 }
 
+ALWAYS_INLINE int64_t site_index(const struct event *event)
+{
+	return event->site ? event->site->index : NAME_NONE;
+}
+
 ALWAYS_INLINE struct row *site_row_of(struct summary *summary, struct row *calls,
 				      const struct event *event)
 {
-	const int64_t site = event->site ? event->site->index : NAME_NONE;
+	const int64_t site = site_index(event);
 	struct row *row = calls->at_site;
 
 	if (__builtin_expect(row && row->key.detail == site, 1))
@@ -92,13 +97,18 @@ ALWAYS_INLINE void add_call(struct summary *summary, struct process_row *process
 	const unsigned bytes = type == EVENT_CALL   ? CALL_BYTES
 			       : type == EVENT_COLL ? COLL_BYTES
 						    : MESSAGE_BYTES;
-	struct row *calls = row_of(summary, type, TABLE_CALLS, event, event->name, 0);
-	struct row *at_site = site_row_of(summary, calls, event);
 	uint64_t total_ns = (uint64_t)event->dur;
 
-	at_site->bytes += counted_bytes(event->field[bytes].integer);
-	if (event->flags & EVENT_NESTED)
+	if (event->flags & EVENT_NESTED) {
+		row_of(summary, type, TABLE_SITES, event, event->name, site_index(event))->bytes +=
+			counted_bytes(event->field[bytes].integer);
 		return;
+	}
+
+	struct row *calls = row_of(summary, type, TABLE_CALLS, event, event->name, 0);
+	struct row *at_site = site_row_of(summary, calls, event);
+
+	at_site->bytes += counted_bytes(event->field[bytes].integer);
 	if (type == EVENT_CALL && event->field[CALL_REPEAT].integer > 1) {
 		const uint64_t count = (uint64_t)event->field[CALL_REPEAT].integer;
 

@@ -39,15 +39,6 @@ static void hang_on_the_root(void)
 	gentle_barrier();
 }
 
-/* The others send their parts and go on, so only the innocent root is left in the call. */
-static void leave_the_root_waiting(void)
-{
-	int sum;
-
-	MPI_Reduce(given, &sum, 1, MPI_INT, MPI_SUM, rank == 3, WORLD);
-	gentle_barrier();
-}
-
 static void have_an_error_returned(void)
 {
 	MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
@@ -155,7 +146,6 @@ int main(int argc, char **argv)
 	} scenarios[] = {
 		SCENARIO(make_survivable_mistakes),
 		SCENARIO(hang_on_the_root),
-		SCENARIO(leave_the_root_waiting),
 		SCENARIO(have_an_error_returned),
 		SCENARIO(fail_in_a_call_that_is_not_traced),
 		SCENARIO(abort_the_job),

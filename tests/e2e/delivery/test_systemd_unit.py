@@ -69,5 +69,5 @@ def test_a_user_can_attach_and_export_within_its_limits(bare_node):
     node.gputrace("shutdown")
     daemon.finish()
 
-    used = set(re.findall(r"^\w+", (node.dir / "calls").read_text(), re.M)) - {"syscall", "total"}
+    used = set(re.findall(r"^\w+$", (node.dir / "calls").read_text(), re.M)) - {"syscall", "total"}
     assert {"mount", "ptrace"} <= used <= system_calls(setting("SystemCallFilter"))

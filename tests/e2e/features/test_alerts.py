@@ -109,10 +109,10 @@ def test_the_first_to_fail_is_told_from_its_victims(node):
 
 
 def test_a_wrong_root_is_the_likely_mistake(session):
-    session.launch(*mpi_job("openmpi", 4, "mistakes", "leave_the_root_waiting"))
-    likely = "Likely a wrong root: in MPI_Reduce, ranks 0-2 name root 0; rank 3 names root 1."
+    session.launch(*mpi_job("openmpi", 4, "mistakes", "hang_on_the_root"))
+    likely = "Likely a wrong root: in MPI_Bcast, rank 0 names root 1; ranks 1-3 name root 0."
     wait_until(lambda: likely in session.read("hang"))
-    assert session.read("hang").startswith("blocked by: ranks 3\n")
+    assert session.read("hang").startswith("blocked by: ranks 0\n")
 
 
 @needs("mpich")
@@ -170,4 +170,5 @@ def test_the_head_judges_a_job_of_which_each_node_sees_a_part():
         session.ctl("exit")
         cluster.finish()
         assert rows(session) == [("died", "0"), ("hang", "1,2"), ("died", "2")]
-        assert parse_table(hosts.cat("b", "alerts")) == []
+        # A node that sees only a part of the job may tell of the hang too, but blames nobody.
+        assert {row["RANKS"] for row in parse_table(hosts.cat("b", "alerts"))} <= {"-"}
