@@ -1,3 +1,5 @@
+PACKAGES_test += slurmctld slurmd slurm-client
+
 TEST_PROGRAMS += $(B)/tests/bench/simulated_nodes
 TEST_OBJECTS += $(call objects,tests/bench/simulated_nodes.c)
 
