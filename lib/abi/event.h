@@ -34,6 +34,8 @@ enum event_type {
 	EVENT_COMM,
 	EVENT_REQUEST,
 	EVENT_SAMPLE,
+	EVENT_DEVICE,
+	EVENT_RUNQUEUE,
 	EVENT_TYPE_COUNT
 };
 
@@ -101,8 +103,12 @@ enum coll_field {
 	COLL_TIMING, /* as MESSAGE_TIMING */
 	COLL_FIELDS
 };
+/* A program's own has only the value. The others come from `count`. */
 enum counter_field {
 	COUNTER_VALUE,
+	COUNTER_DEVICE,	    /* 1 + its number in `devices`, or 0 for the process's counter */
+	COUNTER_PERIOD,	    /* it covers so many ns before `ts` */
+	COUNTER_KERNELS_ON, /* 1 + the KERNEL_DEVICE of the kernels whose work it counts, or 0 */
 	COUNTER_FIELDS
 };
 enum process_field {
@@ -158,6 +164,35 @@ enum sample_field {
 	SAMPLE_HELPER, /* the pid of the thread's process, if that is only a descendant of this one
 			*/
 	SAMPLE_FIELDS
+};
+/*
+ * A `device` event is the daemon's reading of one GPU, and its name is the model. Each figure holds
+ * 1 more than it shows, so that 0 is one that could not be read.
+ */
+enum device_field {
+	DEVICE_HOST,
+	DEVICE_NUMBER, /* on its host */
+	DEVICE_BUS,
+	DEVICE_UUID,
+	DEVICE_RANKS, /* that use it, as in "0-1,4" */
+	DEVICE_BUSY_PCT,
+	DEVICE_MEMORY_BYTES,
+	DEVICE_CLOCK_MHZ,
+	DEVICE_POWER_MW,
+	DEVICE_TEMP_C,
+	DEVICE_THROTTLE, /* the reasons, with commas between; NOT_THROTTLED; or no name */
+	DEVICE_ERRORS,
+	DEVICE_FIELDS
+};
+#define NOT_THROTTLED "none"
+/* A `runqueue` event is what the scheduler gave one thread during the period before `ts`, in ns. */
+enum runqueue_field {
+	RUNQUEUE_THREAD,
+	RUNQUEUE_PERIOD,
+	RUNQUEUE_RUNNING,
+	RUNQUEUE_QUEUED, /* ready to run, but without a processor */
+	RUNQUEUE_CPUS,	 /* those that it is bound to, if they are one core's; or no name */
+	RUNQUEUE_FIELDS
 };
 #define EVENT_MAX_FIELDS KERNEL_FIELDS
 
@@ -229,6 +264,7 @@ static inline unsigned event_field_count(enum event_type type)
 		[EVENT_FAULT] = FAULT_FIELDS,	  [EVENT_LOST] = LOST_FIELDS,
 		[EVENT_HANDLE] = HANDLE_FIELDS,	  [EVENT_COMM] = COMM_FIELDS,
 		[EVENT_REQUEST] = REQUEST_FIELDS, [EVENT_SAMPLE] = SAMPLE_FIELDS,
+		[EVENT_DEVICE] = DEVICE_FIELDS,	  [EVENT_RUNQUEUE] = RUNQUEUE_FIELDS,
 	};
 	return counts[type];
 }
@@ -244,7 +280,8 @@ static inline bool event_is_span(enum event_type type)
 /* Whether any of its fields is a FIELD_TEXT. */
 static inline bool event_has_text(enum event_type type)
 {
-	return type == EVENT_PROCESS || type == EVENT_COMM || type == EVENT_SAMPLE;
+	return type == EVENT_PROCESS || type == EVENT_COMM || type == EVENT_SAMPLE ||
+	       type == EVENT_DEVICE || type == EVENT_RUNQUEUE;
 }
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
@@ -336,7 +373,9 @@ static const struct event_schema event_schemas[EVENT_TYPE_COUNT] = {
 		CHOICE("timing", timing_names, true)}},
 	[EVENT_RANGE] = {.type = "range"},
 	[EVENT_MARK] = {.type = "mark"},
-	[EVENT_COUNTER] = {"counter", {ALWAYS("value", FIELD_REAL)}},
+	[EVENT_COUNTER] = {"counter", {ALWAYS("value", FIELD_REAL),
+		OPTIONAL("device", FIELD_ORDINAL), OPTIONAL("period", FIELD_INTEGER),
+		OPTIONAL("kernels_on", FIELD_ORDINAL)}},
 	[EVENT_PROCESS] = {"process", {CHOICE("action", process_action_names, false),
 		ALWAYS("host", FIELD_TEXT), ALWAYS("command", FIELD_TEXT),
 		OPTIONAL("call", FIELD_TEXT), OPTIONAL("status", FIELD_ORDINAL),
@@ -353,6 +392,14 @@ static const struct event_schema event_schemas[EVENT_TYPE_COUNT] = {
 		CHOICE("action", request_action_names, false)}},
 	[EVENT_SAMPLE] = {"sample", {ALWAYS("stack", FIELD_TEXT), NUMBER("count"),
 		CHOICE("state", sample_state_names, false), OPTIONAL("helper", FIELD_INTEGER)}},
+	[EVENT_DEVICE] = {"device", {ALWAYS("host", FIELD_TEXT), NUMBER("device"),
+		OPTIONAL("bus", FIELD_TEXT), OPTIONAL("uuid", FIELD_TEXT),
+		OPTIONAL("ranks", FIELD_TEXT), OPTIONAL("busy_pct", FIELD_ORDINAL),
+		OPTIONAL("memory_bytes", FIELD_ORDINAL), OPTIONAL("clock_mhz", FIELD_ORDINAL),
+		OPTIONAL("power_mw", FIELD_ORDINAL), OPTIONAL("temp_c", FIELD_ORDINAL),
+		OPTIONAL("throttle", FIELD_TEXT), OPTIONAL("errors", FIELD_ORDINAL)}},
+	[EVENT_RUNQUEUE] = {"runqueue", {NUMBER("thread"), NUMBER("period"), NUMBER("running"),
+		NUMBER("queued"), OPTIONAL("cpus", FIELD_TEXT)}},
 };
 #undef ALWAYS
 #undef NUMBER

@@ -34,9 +34,9 @@ static inline size_t ring_mapping_bytes(uint64_t capacity)
 }
 
 /*
- * A record's form is its type, and perhaps RECORD_LONG. Without that, a call, a message or a
- * collective leaves out its seldom used last fields, which are then 0. That keeps the usual
- * events small, and is all that an agent of WIRE_VERSION 2 writes.
+ * A record's form is its type, and perhaps RECORD_LONG. Without that, a call, a message, a
+ * collective or a counter leaves out its seldom used last fields, which are then 0. That keeps the
+ * usual events small, and is all that an agent of WIRE_VERSION 2 writes.
  */
 #define RECORD_LONG 32U
 
@@ -55,6 +55,8 @@ static inline unsigned record_field_count(unsigned form)
 {
 	if (form == EVENT_CALL)
 		return CALL_REQUEST;
+	if (form == EVENT_COUNTER)
+		return COUNTER_DEVICE;
 	if (form == EVENT_SEND || form == EVENT_RECV)
 		return MESSAGE_COMM_PEER;
 	return form == EVENT_COLL ? COLL_OP : event_field_count(form_type(form));

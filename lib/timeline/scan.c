@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "lib/base/memory.h"
+#include "lib/base/readings.h"
 
 #define FIRST_LOOK_EVENTS 1024
 
@@ -46,7 +47,8 @@ int scan_next(struct scan *scan)
 static bool is_activity(const struct event *event, const struct rank_set *ranks)
 {
 	return event->process->rank >= 0 && event->type != EVENT_PROCESS &&
-	       event->type != EVENT_COMM && rank_set_has(ranks, event->process->rank);
+	       event->type != EVENT_COMM && !is_measurement(event->type, event->field) &&
+	       rank_set_has(ranks, event->process->rank);
 }
 
 static int latest_first(const void *left, const void *right)

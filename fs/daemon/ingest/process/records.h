@@ -9,7 +9,7 @@
 static inline bool is_agents_type(unsigned type)
 {
 	return type < EVENT_TYPE_COUNT && type != EVENT_PROCESS && type != EVENT_CONTROL &&
-	       type != EVENT_SAMPLE;
+	       type != EVENT_SAMPLE && type != EVENT_DEVICE && type != EVENT_RUNQUEUE;
 }
 
 /* Copies and checks the record at ring->taken, and moves that past it. False if it is none. */
