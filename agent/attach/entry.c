@@ -9,6 +9,7 @@
 #include "agent/cuda/cuda.h"
 #include "agent/hook/binding.h"
 #include "agent/hook/loading.h"
+#include "agent/torch/late.h"
 #include "lib/abi/futex.h"
 
 #define INJECTOR_PATIENCE_NS (30 * NS_PER_S)
@@ -114,10 +115,13 @@ static void *run_attach(void *argument)
 	mailbox->error = -error;
 	mailbox->guest_stage = error ? GUEST_NOT_JOINED : GUEST_JOINED;
 	if (!error && await_injector(mailbox, INJECTOR_SAMPLED) == INJECTOR_SAMPLED) {
+		const struct wait_target collective = torch_attach_late();
+
 		if (!loading_was_preloaded())
 			found_note_nccl(mailbox->nccl);
 		for (uint32_t i = 0; i < mailbox->call_count && epoch == agent_epoch; i++)
-			mailbox->calls[i].is_shown = found_show(&shown, &mailbox->calls[i]);
+			mailbox->calls[i].is_shown =
+				found_show(&shown, &mailbox->calls[i], &collective);
 		mailbox->guest_stage = GUEST_PUBLISHED;
 	}
 

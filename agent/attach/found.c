@@ -30,7 +30,8 @@ static bool has_returned(const struct found_call *call)
 	return word != call->witness || thread_is_gone(call->tid);
 }
 
-bool found_show(struct shown_calls *shown, const struct found_call *call)
+bool found_show(struct shown_calls *shown, const struct found_call *call,
+		const struct wait_target *collective)
 {
 	const struct hook *hook = hook_named(call->name);
 	const enum api api = hook ? hook->table->api : call->api;
@@ -38,12 +39,15 @@ bool found_show(struct shown_calls *shown, const struct found_call *call)
 	if (api == API_NONE || has_returned(call))
 		return false;
 
-	const uint32_t name = agent_name(call->name);
+	const bool is_known = collective->name && !strcmp(call->name, FOUND_COLLECTIVE);
+	const uint32_t name = is_known ? collective->name : agent_name(call->name);
 	struct shared_thread *thread = agent_slot_for(call->tid);
 
 	if (!thread || thread->wait.sequence)
 		return false; /* it has been through a hook, and speaks for itself */
-	agent_wait_begin(&(struct agent_thread){.shared = thread}, api, name, 0, WAIT_FOUND, 0);
+	thread->wait.targets[0] = *collective;
+	agent_wait_begin(&(struct agent_thread){.shared = thread}, api, name, 0,
+			 is_known ? 0 : WAIT_FOUND, is_known);
 	shown->list[shown->count++] = (struct shown_call){thread, *call};
 	agent_saw_api(api);
 	return true;

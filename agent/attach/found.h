@@ -13,7 +13,8 @@ struct shown_calls {
 };
 
 /* False if it is over, or is no runtime's. */
-bool found_show(struct shown_calls *shown, const struct found_call *call);
+bool found_show(struct shown_calls *shown, const struct found_call *call,
+		const struct wait_target *collective);
 
 /* For a process whose NCCL began without the agent: a wait for the device may be one for NCCL. */
 void found_note_nccl(enum nccl_use use);

@@ -55,7 +55,9 @@ static void survey(void *argument)
 		const uint32_t source = SOURCE_OF(door->hook->table->api);
 
 		mailbox->reach.loaded |= source & ~NOT_BY_HOOKS;
-		if (!list || source == SOURCE_OF(API_NONE))
+		/* PyTorch calls these itself, so gputrace-attach looks for them in another way. */
+		if (!list ||
+		    source & (SOURCE_OF(API_NONE) | SOURCE_OF(API_GLOO) | SOURCE_OF(API_TORCH)))
 			continue;
 
 		struct hooked_function *function = &list[mailbox->hooked_count++];

@@ -14,6 +14,8 @@
 static _Atomic uint32_t taken_in[LIMIT_COMMUNICATORS];
 static struct shared_comm unread;
 
+_Thread_local uint32_t agent_next_comm_name;
+
 /* Writes the run that `members` begins with, and returns its length. A stride needs three. */
 static uint32_t write_run(char **at, const int32_t *members, uint32_t size)
 {

@@ -73,6 +73,10 @@ struct comm_facts {
  * until agent_epoch changes; after that, writes to it are harmless.
  */
 struct shared_comm *agent_comm_open(const struct comm_facts *facts);
+
+/* What a framework calls the communicator of this thread's next operation; or NAME_NONE. */
+extern AGENT_LOCAL _Thread_local uint32_t agent_next_comm_name;
+
 void agent_comm_rename(struct shared_comm *comm, const char *name);
 void agent_comm_set_maker(struct shared_comm *comm, uint32_t made_by);
 void agent_comm_set_root(struct shared_comm *comm, int32_t root, uint64_t seq);

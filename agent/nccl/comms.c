@@ -133,6 +133,16 @@ void nccl_comm_set_maker(struct nccl_comm *comm, uint32_t made_by)
 		agent_comm_set_maker(comm->shared, made_by);
 }
 
+void nccl_comm_offer_name(struct nccl_comm *comm, const char *name)
+{
+	if (comm->name && *comm->name)
+		return;
+	free(comm->name);
+	comm->name = strdup(name);
+	if (is_published(comm))
+		agent_comm_rename(comm->shared, comm->name);
+}
+
 void nccl_comm_lose_count(struct nccl_comm *comm)
 {
 	comm->calls_are_uncounted = true;

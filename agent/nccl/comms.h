@@ -40,6 +40,7 @@ extern AGENT_LOCAL pthread_mutex_t nccl_lock;
 struct nccl_comm *nccl_comm_new(void);
 void nccl_comm_identify(struct nccl_comm *comm, uint64_t hash, int rank, int size);
 void nccl_comm_set_maker(struct nccl_comm *comm, uint32_t made_by);
+void nccl_comm_offer_name(struct nccl_comm *comm, const char *name); /* if it has none */
 void nccl_comm_free(struct nccl_comm *comm);
 
 /* The communicator behind a program's handle, or NULL if NCCL has not told the plugin of it. */

@@ -95,6 +95,10 @@ void nccl_flights_add(struct nccl_comm *comm, const void *handle, const struct n
 		own = flight;
 	}
 	pthread_mutex_lock(&nccl_lock);
+	if (agent_next_comm_name && !call->is_on_host) {
+		nccl_comm_offer_name(comm, agent_name_text(agent_next_comm_name));
+		agent_next_comm_name = NAME_NONE;
+	}
 	if (flight && make_room(flight)) {
 		struct wait_target *target = &flight->targets[flight->count++];
 

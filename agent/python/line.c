@@ -22,6 +22,7 @@
 /* The site is the innermost frame of the best kind that there is. */
 enum file_kind {
 	FILE_NONE,
+	FILE_FRAMEWORK, /* never a site */
 	FILE_BINDING,
 	FILE_LIBRARY,
 	FILE_OWN
@@ -126,6 +127,8 @@ static enum file_kind kind_of(const char *file)
 {
 	if (name_is_own_file(file))
 		return FILE_OWN;
+	if (strstr(file, "-packages/torch/") || strstr(file, INDUCTORS_FOLDER))
+		return FILE_FRAMEWORK;
 	return file[0] == '<' || strstr(file, "/mpi4py/") || strstr(file, "/pyopencl/")
 		       ? FILE_BINDING
 		       : FILE_LIBRARY;
@@ -284,7 +287,7 @@ static uint32_t find_line(struct walk *walk, uintptr_t address)
 			best = frame;
 		address = word(walk, address + layout->frame.previous);
 	}
-	return best.kind == FILE_NONE ? NAME_NONE : line_of(walk, &best);
+	return best.kind <= FILE_FRAMEWORK ? NAME_NONE : line_of(walk, &best);
 }
 
 uint32_t cpython_find_line(struct interpreter *interpreter)

@@ -19,6 +19,8 @@
 #define CUDA_RUNTIME_CALLS "cuda[A-Z]*"
 #define CUDA_DRIVER_CALLS "cu[A-Z]*"
 #define CUDA_UNNAMED_CALL "libcuda"
+#define TORCH_LIBRARY "libtorch_cpu.so"
+#define TORCH_FRAMES 4
 #define THREAD_STARTERS C_LIBRARY "|libstdc++.so*"
 
 struct sample {
@@ -196,6 +198,36 @@ static bool find_device_call(const struct target *target, const struct sample *s
 	return true;
 }
 
+/* PyTorch waits for gloo in one of its innermost frames. */
+static bool find_gloo_wait(const struct target *target, const struct sample *sample,
+			   struct found_call *call)
+{
+	static const struct {
+		const char *symbols, *name;
+	} waits[] = {
+		{"_ZN4c10d4Work4waitE*|_ZN4c10d7Reducer17finalize_backwardEv", FOUND_COLLECTIVE},
+		{"_ZN4c10d16ProcessGroupGloo8SendWork4waitE*", "send"},
+		{"_ZN4c10d16ProcessGroupGloo8RecvWork4waitE*", "recv"},
+	};
+	const struct stack *stack = &sample->stack;
+
+	for (size_t frame = 1, left = TORCH_FRAMES; left && frame + 1 < stack->depth; frame++) {
+		if (!frame_is_in(target, stack, frame, TORCH_LIBRARY))
+			continue;
+		left--;
+		name_function(target, stack->pcs[frame] - 1, call);
+		for (size_t i = 0; i < COUNT_OF(waits); i++) {
+			if (!name_matches(call->name, waits[i].symbols))
+				continue;
+			snprintf(call->name, sizeof(call->name), "%s", waits[i].name);
+			call->api = API_GLOO;
+			find_witness(sample, frame + 1, call);
+			return true;
+		}
+	}
+	return false;
+}
+
 uint32_t find_calls(const struct target *target, struct attach_mailbox *mailbox)
 {
 	struct found_call *calls = mailbox->calls;
@@ -226,7 +258,8 @@ uint32_t find_calls(const struct target *target, struct attach_mailbox *mailbox)
 		calls[count] =
 			(struct found_call){.tid = (uint32_t)ids[proc_nested_ids(tid, ids) - 1]};
 		count += find_hooked_call(target, hooked, sample, &calls[count]) ||
-			 find_device_call(target, sample, &calls[count], mailbox);
+			 find_device_call(target, sample, &calls[count], mailbox) ||
+			 find_gloo_wait(target, sample, &calls[count]);
 	}
 	if (unread)
 		news_note(

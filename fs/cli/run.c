@@ -1,6 +1,7 @@
 /* One shot: record all of a program, then summarise and export it. */
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,6 +19,8 @@
 #include "lib/base/memory.h"
 
 #define SMASH_DEFAULT_GRAPH "graph.dot"
+#define TRAINING_LAUNCHERS "@(torchrun|torch.distributed.@(run|launch)|accelerate|deepspeed)"
+#define TRAINING_SAMPLE_HZ "20"
 #define VICTIMS_PATIENCE_NS (2 * NS_PER_S)
 #define VICTIMS_RETRY_NS (10 * NS_PER_MS)
 
@@ -159,6 +162,19 @@ static int end_like(int wait_status)
 	return 128 + WTERMSIG(wait_status);
 }
 
+/* A script's own functions are no calls, so only samples can tell `why` which is slow. */
+static void sample_if_training(const struct invocation *invocation)
+{
+	struct failure why;
+
+	for (char **words = invocation->argv; *words; words++)
+		if (!fnmatch(TRAINING_LAUNCHERS, basename(*words), FNM_EXTMATCH)) {
+			if (cli_ask(invocation, "ctl", "sample " TRAINING_SAMPLE_HZ, NULL, &why))
+				cli_say("stacks are not sampled: %s", why.text);
+			return;
+		}
+}
+
 int verb_run(struct invocation *invocation)
 {
 	static const struct option options[] = {{"output", required_argument, NULL, 'o'},
@@ -177,6 +193,9 @@ int verb_run(struct invocation *invocation)
 
 	if (status || !job.is_traced)
 		return status ?: program_exec(invocation);
+
+	if (job.has_new_session)
+		sample_if_training(invocation);
 
 	const int wait_status = run_program(invocation);
 

@@ -8,7 +8,13 @@ enum api_trait {
 	TRAIT_ON_DEVICE = 4,
 	/* It numbers the job's ranks, and its communicator 0 holds them all. Only one API can. */
 	TRAIT_WORLD = 8,
+	/*
+	 * Its own threads communicate. An event spans the operation, and the program waits for that
+	 * in another call, whose name ends with WAIT_SUFFIX.
+	 */
+	TRAIT_IN_BACKGROUND = 16,
 };
+#define WAIT_SUFFIX ".wait"
 
 /*
  * A row is the identifier; the name that users see; its traits; and a glob for the library that
@@ -27,7 +33,9 @@ enum api_trait {
 	ROW(CNRT, "cnrt", TRAIT_KERNELS, "libcnrt*") \
 	ROW(NVTX, "nvtx", 0, "") \
 	ROW(ROCTX, "roctx", 0, "") \
-	ROW(USER, "user", 0, "")
+	ROW(USER, "user", 0, "") \
+	ROW(GLOO, "gloo", TRAIT_COMMUNICATES | TRAIT_IN_BACKGROUND, "") \
+	ROW(TORCH, "torch", 0, "libtorch_cpu.so")
 /* clang-format on */
 
 #define API_ENUM_ROW(id, ...) API_##id,

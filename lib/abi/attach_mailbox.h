@@ -48,6 +48,9 @@ struct found_call {
 	bool is_shown; /* the agent's answer */
 };
 
+/* The name of one that waits for a collective of gloo's, which the stack does not name. */
+#define FOUND_COLLECTIVE "collective"
+
 enum nccl_use {
 	NCCL_ABSENT,
 	NCCL_LOADED,
@@ -66,11 +69,12 @@ struct reach {
 	uint32_t linked;   /* imported, though perhaps by no function that has a hook */
 };
 
-/* HSA and ROCTx are left out, since they come along with HIP whether or not they are used. */
+/* HSA and ROCTx are left out, since they come along with HIP whether or not they are used. So does
+ * gloo with PyTorch. */
 static inline uint32_t reach_unseen(const struct reach *reach)
 {
-	return reach->loaded &
-	       ~(reach->imported | reach->linked | SOURCE_OF(API_HSA) | SOURCE_OF(API_ROCTX));
+	return reach->loaded & ~(reach->imported | reach->linked | SOURCE_OF(API_HSA) |
+				 SOURCE_OF(API_ROCTX) | SOURCE_OF(API_GLOO));
 }
 
 struct attach_mailbox;

@@ -52,6 +52,7 @@ enum page_status_flag {
 	STATUS_FAILED_SILENT = 64,
 	STATUS_FAILED_HANG = 128,
 	STATUS_DEVICE_COMMS_UNSEEN = 256, /* it uses NCCL, whose operations `waits` cannot show */
+	STATUS_PEER_FAILED = 1 << 14,	  /* its latest operation timed out, or lost its partner */
 	/* Its communicators' ids and collectives' numbers are sure to be those of the other ranks.
 	 */
 	STATUS_MPI_COMPARABLE = 1 << 15,
@@ -87,7 +88,10 @@ struct page_life {
 		local_size; /* so many of the job's ranks, or all, are on this node; or 0 */
 	_Atomic uint32_t exit_status;	  /* 1 + what it has given to exit, or 0 */
 	_Atomic uint32_t had_lost_parent; /* by then */
+	/* A name with a site: the exception that ends it, or LAST_WORDS_SIGNAL. Or NAME_NONE. */
+	_Atomic uint32_t last_words;
 };
+#define LAST_WORDS_SIGNAL "(a signal to itself)"
 
 #define ERROR_CLASSES 128
 

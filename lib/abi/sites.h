@@ -56,3 +56,12 @@ static inline uint64_t identity_by_time(const Elf64_Phdr *segments, size_t count
 	return hash_bytes(segments, count * sizeof(*segments),
 			  (uint64_t)seconds << 30 ^ (uint64_t)ns);
 }
+
+/* PyTorch's calls come through more frames than a place holds, so the agent judges these itself. */
+static inline bool is_frameworks_file(const char *path)
+{
+	const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+
+	return !strncmp(name, "libtorch", strlen("libtorch")) ||
+	       !strncmp(name, "libc10", strlen("libc10"));
+}

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "lib/abi/sites.h"
 #include "lib/base/memory.h"
 
 /* clang-format off */
@@ -19,6 +20,9 @@ static const char *const patterns[] = {
 	"libamdhip64[.-]*", "libhsa-runtime64[.-]*", "libroc@(tx64|tracer64|profiler*)[.-]*",
 	"lib@(roc|hip)@(blas|blaslt|fft|rand|solver|sparse)[.-]*", "libMIOpen[.-]*",
 	"libcn@(rt|drv|nl)[.-]*",
+	/* The arithmetic that PyTorch and NumPy do for a script. */
+	"libmkl_@(avx*|core|def|mc*|vml_*|intel_*|gnu_*|rt|sequential)[.-]*", "lib?(scipy_)openblas*",
+	"libdnnl[.-]*", "libsleef[.-]*",
 	/* The system, and what calls C for other languages. */
 	"libc[.-]*so*", "ld-linux*", "ld-2.*", "libpthread[.-]*", "lib?(std)c++[.-]*", "lib[gi]omp*",
 	"libomp[.-]*", "lib@(a|t|ub)san[.-]*", "libffi[.-]*", "_ctypes.*so", "_cffi_backend.*so",
@@ -60,5 +64,5 @@ bool is_runtimes_file(const char *path)
 	for (size_t i = 0; i < COUNT_OF(patterns); i++)
 		if (!fnmatch(patterns[i], basename(path), FNM_EXTMATCH))
 			return true;
-	return false;
+	return is_frameworks_file(path);
 }

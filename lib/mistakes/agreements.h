@@ -11,7 +11,7 @@
 
 struct terms {
 	uint64_t seq;
-	const struct name *call, *site;
+	const struct name *call, *site, *text;
 	int64_t bytes;
 	int32_t root;
 	uint8_t hints, op;

@@ -152,6 +152,10 @@ static bool describe_collective(const struct auditee *auditee, const struct even
 	note->peer = (int32_t)field[COLL_ROOT].integer;
 	note->op = (enum reduction)field[COLL_OP].integer;
 	note->hints = hints;
+	if (api_has(event->api, TRAIT_IN_BACKGROUND)) {
+		note->text = event->function;
+		return note->number;
+	}
 	if (!api_has(event->api, TRAIT_ON_DEVICE))
 		return note->number && auditee_is_comparable(auditee);
 	/* Such a runtime has no collective of uneven parts. It gives 0 for a type that is not
@@ -182,7 +186,7 @@ static void add_collective(struct auditee *auditee, const struct event *event, u
 
 	if (!describe_collective(auditee, event, hints, &note))
 		return;
-	if (api_communicates_on_host(event->api)) {
+	if (api_has(event->api, TRAIT_WORLD)) {
 		note.flags = collective_flags(roles_for(audit, event->name), event, hints);
 		/* What it chose before all ranks met owes nothing to their later steps. */
 		const bool all_meet = note.flags == NOTE_BLOCKS && !note.comm;

@@ -43,6 +43,9 @@ unsigned roles_of(const struct name *call)
 
 bool error_is_fault(enum api api, const struct name *call, int64_t error)
 {
+	/* It has waited in vain, through another rank's fault. */
+	if (api_has(api, TRAIT_IN_BACKGROUND))
+		return false;
 	if (api_communicates_on_host(api))
 		return !matches("MPI_@(File_@(open|delete|set_@(info|atomicity)|preallocate|"
 				"*_shared)|Lookup_name|Comm_connect|Win_@(create|allocate)*)",

@@ -1,6 +1,7 @@
 #include "lib/stacks/stacks.h"
 
 #include <errno.h>
+#include <string.h>
 
 #include "lib/abi/limits.h"
 #include "lib/base/memory.h"
@@ -45,6 +46,55 @@ size_t stacks_own_frames(const struct stack_set *set, uint64_t key, int32_t tid,
 	for (size_t i = 0; thread && i < thread->depth && count < most; i++)
 		if (thread->frames[i].owner == FRAME_OWN)
 			frames[count++] = thread->frames[i];
+	return count;
+}
+
+/* How many frames lie within the innermost function of this name; 0 if there is none. */
+static size_t depth_of(const struct thread_stack *thread, const char *function)
+{
+	for (size_t i = 0; thread && i < thread->depth; i++)
+		if (thread->frames[i].owner != FRAME_OWN &&
+		    strstr(thread->frames[i].function->text, function))
+			return i;
+	return 0;
+}
+
+/* A forked worker's stack goes on into that of its parent, which is left out. */
+static size_t frames_in_worker(const struct process_stacks *process, struct stack_frame *frames,
+			       size_t most)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < process->thread_count; i++) {
+		const struct thread_stack *thread = &process->threads[i];
+		const size_t depth = depth_of(thread, "_worker_loop");
+
+		for (size_t j = 0; j < depth && count < most; j++)
+			if (thread->frames[j].owner == FRAME_OWN)
+				frames[count++] = thread->frames[j];
+	}
+	return count;
+}
+
+size_t stacks_loader_frames(const struct stack_set *set, uint64_t key, int32_t tid,
+			    struct stack_frame *frames, size_t most, int32_t *pid)
+{
+	const struct process_info *rank = NULL;
+	size_t count = 0;
+
+	if (!depth_of(find_thread(set, key, tid), "_try_get_data"))
+		return 0;
+	for (size_t i = 0; i < set->process_count && !rank; i++)
+		rank = set->processes[i].info.key == key ? &set->processes[i].info : NULL;
+	for (size_t i = 0; rank && i < set->process_count && !count; i++) {
+		const struct process_stacks *process = &set->processes[i];
+
+		if (process->is_helper && process->info.job == rank->job &&
+		    process->info.rank == rank->rank) {
+			count = frames_in_worker(process, frames, most);
+			*pid = process->info.pid;
+		}
+	}
 	return count;
 }
 

@@ -57,6 +57,13 @@ void stacks_render(const struct stack_set *set, struct buffer *out);
 size_t stacks_own_frames(const struct stack_set *set, uint64_t key, int32_t tid,
 			 struct stack_frame *frames, size_t most);
 
+/*
+ * If that thread waits for a batch from a PyTorch DataLoader: the program's frames in a worker that
+ * is making one, and the worker's pid. Returns how many frames, or 0.
+ */
+size_t stacks_loader_frames(const struct stack_set *set, uint64_t key, int32_t tid,
+			    struct stack_frame *frames, size_t most, int32_t *pid);
+
 /* Appends a form that stacks_merge reads, also in a later release. */
 void stacks_encode(const struct stack_set *set, struct buffer *out);
 

@@ -41,6 +41,9 @@ struct live_process *live_add_process(struct live_state *state, const struct liv
 	*copy = *process;
 	copy->info.host = name_pool_copy(&state->names, process->info.host);
 	copy->info.command = name_pool_copy(&state->names, process->info.command);
+	copy->last_words = name_pool_copy(&state->names, process->last_words);
+	copy->last_site = name_pool_copy(&state->names, process->last_site);
+	copy->last_function = name_pool_copy(&state->names, process->last_function);
 	copy->threads = NULL;
 	copy->comms = NULL;
 	copy->thread_count = copy->comm_count = 0;

@@ -62,6 +62,8 @@ struct live_process {
 	struct live_comm *comms;
 	size_t comm_count;
 	struct ending ending;
+	/* As in struct page_life, with its site; NULL or empty if there are none. */
+	const struct name *last_words, *last_site, *last_function;
 	bool is_helper;	     /* a child of its rank's own process */
 	uint32_t attempt;    /* as in struct page_life */
 	uint32_t local_size; /* likewise */

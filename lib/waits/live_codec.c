@@ -134,15 +134,21 @@ enum stored_process_flag {
 	STORED_BY_EXEC = 16,
 	STORED_LOST_PARENT = 32,
 	STORED_ABORTING = 64,
+	STORED_BY_OOM_KILLER = 1 << 10,
+	STORED_LAST_WORDS = 1 << 11, /* they follow the rest, with their site and function */
 };
 
-static void put_life(struct buffer *out, const struct live_process *process)
+static void put_life(struct buffer *out, struct name_writer *names,
+		     const struct live_process *process)
 {
 	const struct ending *ending = &process->ending;
+	const bool has_words = name_or_empty(process->last_words)->length;
 
 	put_number(out, STORED_LIFE | (process->is_suspended ? STORED_SUSPENDED : 0) |
 				(process->is_helper ? STORED_HELPER : 0) |
 				(ending->has_status ? STORED_STATUS : 0) |
+				(has_words ? STORED_LAST_WORDS : 0) |
+				(ending->is_by_oom_killer ? STORED_BY_OOM_KILLER : 0) |
 				(ending->is_by_exec ? STORED_BY_EXEC : 0) |
 				(ending->was_aborting ? STORED_ABORTING : 0) |
 				(ending->had_lost_parent ? STORED_LOST_PARENT : 0));
@@ -150,9 +156,14 @@ static void put_life(struct buffer *out, const struct live_process *process)
 	put_number(out, ending->signal);
 	put_number(out, process->attempt);
 	put_number(out, process->local_size);
+	if (!has_words)
+		return;
+	put_name(out, names, process->last_words);
+	put_site(out, names, process->last_site);
+	put_site(out, names, process->last_function);
 }
 
-static void get_life(struct reader *in, struct live_process *process)
+static void get_life(struct reader *in, struct name_reader *names, struct live_process *process)
 {
 	const uint64_t flags = get_number(in);
 
@@ -168,6 +179,12 @@ static void get_life(struct reader *in, struct live_process *process)
 	process->ending.signal = (uint8_t)get_number(in);
 	process->attempt = (uint32_t)get_below(in, LIMIT_RANK);
 	process->local_size = (uint32_t)get_below(in, LIMIT_RANK);
+	process->ending.is_by_oom_killer = flags & STORED_BY_OOM_KILLER;
+	if (!(flags & STORED_LAST_WORDS))
+		return;
+	process->last_words = get_name(in, names);
+	process->last_site = get_name(in, names);
+	process->last_function = get_name(in, names);
 }
 
 static void put_process(struct buffer *out, struct name_writer *names,
@@ -177,7 +194,7 @@ static void put_process(struct buffer *out, struct name_writer *names,
 	put_signed(out, process->world_size);
 	put_number(out, process->state);
 	put_number(out, process->flags);
-	put_life(out, process);
+	put_life(out, names, process);
 	put_signed(out, process->ended_ns);
 	put_number(out, process->thread_count);
 	for (size_t i = 0; i < process->thread_count; i++)
@@ -195,7 +212,7 @@ static void get_process(struct reader *in, struct name_reader *names, struct liv
 	process->world_size = (int32_t)get_between(in, 0, LIMIT_RANK);
 	process->state = (enum process_state)get_below(in, PROCESS_STATE_COUNT);
 	process->flags = (unsigned)get_number(in);
-	get_life(in, process);
+	get_life(in, names, process);
 	process->ended_ns = get_between(in, -EVENT_TIME_LIMIT, EVENT_TIME_LIMIT);
 	for (uint64_t left = get_below(in, LIMIT_THREADS + 1); left && !in->failed; left--)
 		get_thread(in, names, ARRAY_PUSH(process->threads, process->thread_count));

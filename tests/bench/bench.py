@@ -16,6 +16,7 @@ import stack_costs
 import step_costs
 import why_accuracy
 import why_programs
+import training_costs
 from measure import bench_node
 
 PARTS = {part.__name__: part for part in (
@@ -29,7 +30,7 @@ PARTS = {part.__name__: part for part in (
     why_accuracy.why_planted, why_programs.why_programs, why_programs.why_speed,
     why_programs.why_many_nodes,
     step_costs.lammps_why, step_costs.window_growth, step_costs.slowdowns,
-    cluster_costs.three_nodes)}
+    training_costs.training, cluster_costs.three_nodes)}
 
 
 def main():

@@ -34,7 +34,8 @@ PARTS: Dict[str, Tuple[Part, int]] = {part.__name__: (part, limit) for part, lim
     (nccl_parts.nccl, 30), (nccl_parts.nccl_graph, 20), (nccl_parts.nccl_hangs, 140),
     (nccl_parts.nccl_attach, 50),
     (framework_parts.torch_profiler, 60), (framework_parts.torch_compile, 90),
-    (framework_parts.torchrun, 45), (framework_parts.jax_profiler, 40),
+    (framework_parts.torchrun, 45), (framework_parts.torch_phases, 40),
+    (framework_parts.jax_profiler, 40),
     (cost_parts.launch_cost, 60), (cost_parts.nccl_cost, 50), (cost_parts.training_cost, 120),
 ]}
 

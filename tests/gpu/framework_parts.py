@@ -66,17 +66,37 @@ def torch_compile(rig: Rig, report: Report) -> None:
                 "Triton's kernels are named, inside their graphs")
 
 
-def torchrun(rig: Rig, report: Report) -> None:
-    """Two ranks under torchrun, healthy and then hung"""
-    need(rig, "torch")
+def two_ranks(script: str) -> List[str]:
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         port = unused.getsockname()[1]
+    return [sys.executable, "-m", "torch.distributed.run", "--nproc_per_node=2",
+            "--master_addr=127.0.0.1", f"--master_port={port}", str(SCRIPTS / script)]
+
+
+def torch_phases(rig: Rig, report: Report) -> None:
+    """The phases, sites and group of a training job on NCCL"""
+    need(rig, "torch")
     events: List[Event] = []
     with rig.recording("s", events) as launch:
-        output = rig.run(*launch, sys.executable, "-m", "torch.distributed.run",
-                         "--nproc_per_node=2", "--master_addr=127.0.0.1", f"--master_port={port}",
-                         str(SCRIPTS / "torch_ranks.py"), rig.command, env=OVER_LOOPBACK)
+        rig.run(*launch, *two_ranks("torch_steps.py"), env=OVER_LOOPBACK)
+    phases = [event for event in of_type(events, "range") if event["api"] == "torch"]
+    counts = Counter(phase["name"] for phase in phases
+                     if phase.get("site", "").startswith("torch_steps.py:"))
+    for name, count in ("forward", 16), ("backward", 16), ("optimizer", 16), ("data", 18):
+        report.equal(f"ranges `{name}` with the script's lines", counts[name], count)
+    report.equal("steps", len(rig.gputrace("s", "cat", "steps").splitlines()) - 1, 8)
+    names = {comm["name"] for comm in of_type(events, "comm") if comm["api"] == "nccl"}
+    report.note("default_pg" in names, f"NCCL's communicators are named {sorted(names)}")
+    report.equal("events lost", rig.lost("s"), 0)
+
+
+def torchrun(rig: Rig, report: Report) -> None:
+    """Two ranks under torchrun, healthy and then hung"""
+    need(rig, "torch")
+    events: List[Event] = []
+    with rig.recording("s", events) as launch:
+        output = rig.run(*launch, *two_ranks("torch_ranks.py"), rig.command, env=OVER_LOOPBACK)
     reductions = [coll for coll in of_type(events, "coll") if coll["bytes"] == 4 << 20]
     kernels = {(k["pid"], k["ts"], k["dur"]) for k in of_type(events, "kernel")}
     report.equal("all-reduces by rank", dict(Counter(c["rank"] for c in reductions)),

@@ -29,12 +29,12 @@ PARTS = """
     agent/hook agent/faults agent/markers agent/timing
     agent/python
     agent/mpi agent/opencl agent/cuda agent/nvtx agent/nccl agent/hip agent/hsa agent/roctx
-    agent/cnrt agent/attach
+    agent/cnrt agent/torch agent/attach
 """.split()
 # A build may leave any runtime out, so none includes another, but for these headers.
 RUNTIMES = PARTS[PARTS.index("agent/mpi"):]
 SHARED_BY_RUNTIMES = {"agent/cuda/cuda.h": "agent/attach", "agent/cuda/follow.h": "agent/nccl",
-                      "agent/cuda/loaded.h": "agent/nccl"}
+                      "agent/cuda/loaded.h": "agent/nccl", "agent/torch/late.h": "agent/attach"}
 # Where other people's headers may be included.
 LIBRARY_USERS = {
     "urcu*": ["agent/*"],

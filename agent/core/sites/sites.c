@@ -70,7 +70,7 @@ static __attribute__((cold, noinline)) struct code *learn_code(uintptr_t address
 		const bool is_agents = image_bytes_at(&image, (uintptr_t)learn_code);
 		const struct known_image *known = is_agents ? NULL : know_image(&image);
 
-		if (is_agents) {
+		if (is_agents || is_frameworks_file(image.path)) {
 			code.entry.value = CODE_RUNTIMES;
 		} else if (known) {
 			code.image = known->entry.value;
@@ -237,11 +237,9 @@ static __attribute__((noinline)) uint32_t sited_by_steps(uint32_t name, bool has
 
 		if (verdict == CODE_UNJUDGED)
 			return sited_by_path(name, at);
-		if (verdict == CODE_INTERPRETERS) {
-			const uint32_t line = code->interpreter->find_line(code->interpreter);
-
-			return line ? sited_at(name, line, line) : name;
-		}
+		if (verdict == CODE_INTERPRETERS)
+			return agent_sited_at_line(name,
+						   code->interpreter->find_line(code->interpreter));
 		if (verdict != CODE_RUNTIMES) {
 			const struct site_entry *known = site_find(at.return_address, name);
 
@@ -269,6 +267,11 @@ uint32_t agent_sited_by_stack(uint32_t name, const struct site_entry *known,
 	return caa_likely(sited)
 		       ? sited
 		       : sited_by_steps(name, known, return_address, stack_pointer, frame_pointer);
+}
+
+uint32_t agent_sited_at_line(uint32_t name, uint32_t line)
+{
+	return line ? sited_at(name, line, line) : name;
 }
 
 uint32_t agent_sited_as(uint32_t name, uint32_t other)

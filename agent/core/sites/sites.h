@@ -34,6 +34,9 @@ AGENT_INLINE uint32_t agent_sited_if_known(uint32_t name)
 	return site_value(site_find((uintptr_t)__builtin_return_address(0), name));
 }
 
+/* `name` at a NAME_LINE, which may be NAME_NONE. */
+uint32_t agent_sited_at_line(uint32_t name, uint32_t line);
+
 /* `name` with the site that `other` has, such as a kernel's with its launch's. Any thread may ask.
  */
 uint32_t agent_sited_as(uint32_t name, uint32_t other);

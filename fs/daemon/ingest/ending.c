@@ -1,8 +1,11 @@
 #include "fs/daemon/ingest/ending.h"
 
+#include <signal.h>
+
 #include "fs/daemon/ingest/drain.h"
 #include "fs/daemon/ingest/process/audited.h"
 #include "fs/daemon/ingest/process/names.h"
+#include "fs/daemon/ingest/process/oom.h"
 #include "fs/daemon/ingest/process/socket.h"
 #include "lib/totals/summary.h"
 
@@ -110,6 +113,8 @@ static enum page_ending learn_ending(struct process *process, bool is_in_call)
 	ending->is_by_exec = told == ENDING_EXEC || (ending->is_by_exec && !told && !is_in_call);
 	if (ending->is_by_exec)
 		return ENDING_EXEC;
+	if (ending->signal == SIGKILL || (!ending->signal && !ending->has_status && !told))
+		ending->is_by_oom_killer = oom_has_just_killed();
 	/* An exit from inside a call, such as MPI_Abort, is a death in that call. */
 	return !ending->signal && (told || (ending->has_status && !is_in_call)) ? ENDING_EXIT
 										: ENDING_NONE;

@@ -49,6 +49,8 @@ static void raise_death(struct session *session, const struct company *company,
 	alert.ranks = death->culprits;
 	alert.rank_count = death->culprit_count;
 	alert.site = last && death->culprit_count ? text_of(last->site) : NULL;
+	if (*text_of(death->first->last_site) && death->culprit_count)
+		alert.site = death->first->last_site->text;
 	alert.text = buffer_text(&text);
 	alert.lasted_ns = death->first->ended_ns;
 	alert.postmortem = buffer_text(&story);
@@ -64,7 +66,7 @@ static void raise_helpers_death(struct session *session, const struct live_proce
 
 	if (!alerts_have(session->alerts, ALERT_DIED, key))
 		raise_death(session, &(struct company){&helper, 1, true},
-			    &(struct death){helper, &rank, 1}, (struct alert){.key = key});
+			    &(struct death){helper, &rank, 1, false}, (struct alert){.key = key});
 }
 
 static int64_t latest_death_row(struct alerts *alerts, uint64_t job)

@@ -53,6 +53,10 @@ static void fill_frames(struct own_frames *own, const struct stack_set *stacks)
 		if (!strcmp(frames[i].function->text, "main"))
 			own->depth = i + 1;
 	}
+	own->loader_depth = stacks_loader_frames(stacks, own->key, own->tid, frames, FRAMES_SHOWN,
+						 &own->loader_pid);
+	for (size_t i = 0; i < own->loader_depth; i++)
+		own->loader_frames[i] = (struct own_frame){frames[i].function, frames[i].place};
 }
 
 static void fill_clues(struct session *session, struct clues *clues, const struct stack_set *stacks)

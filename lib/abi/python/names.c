@@ -74,5 +74,6 @@ bool name_is_own_file(const char *file)
 		       strstr(file, "python-input-");
 	return !strstr(file, "/site-packages/") && !strstr(file, "/dist-packages/") &&
 	       !is_in_standard_library(file, "/lib/python3") &&
-	       !is_in_standard_library(file, "/lib64/python3") && !is_launcher(file);
+	       !is_in_standard_library(file, "/lib64/python3") && !is_launcher(file) &&
+	       !strstr(file, INDUCTORS_FOLDER);
 }

@@ -14,3 +14,6 @@ bool name_is_interpreter(const char *name);
 
 /* Whether a code's file is neither the standard library's nor an installed package's. */
 bool name_is_own_file(const char *file);
+
+/* Where torch.compile writes the code that it generates. */
+#define INDUCTORS_FOLDER "/torchinductor_"

@@ -15,6 +15,8 @@
 #define EVENT_BYTES 140
 /* A block's header tells only roughly where its events are, so a window may hold too many. */
 #define TOO_MANY 1
+/* A function of PyTorch's, which calls the program's to make a batch. */
+#define LOADER_AT_WORK "fetch;"
 
 struct reading {
 	struct capture *capture;
@@ -147,7 +149,8 @@ static void add_communication(struct reading *reading, const struct event *event
 	record->comm = number_of(&reading->comms, event->api,
 				 (uint64_t)field[is_coll ? COLL_COMM : MESSAGE_COMM].integer);
 	if (record->comm == capture->comm_count)
-		ARRAY_PUSH(capture->comms, capture->comm_count)->is_on_device = is_on_device;
+		*ARRAY_PUSH(capture->comms, capture->comm_count) = (struct captured_comm){
+			is_on_device, api_has(event->api, TRAIT_IN_BACKGROUND), .size = 0};
 	if (is_coll)
 		capture->comms[record->comm].size =
 			(uint32_t)clamp(field[COLL_SIZE].integer, 0, LIMIT_RANK);
@@ -158,6 +161,23 @@ static void add_communication(struct reading *reading, const struct event *event
 			       ? roster_member(&reading->roster, event->type, event->api,
 					       event->process->job, field)
 			       : (int32_t)field[member_field(event->type)].integer;
+}
+
+/* The thread only begins it. A receive is known by its end, which lies in the call that waits. */
+static void add_background_communication(struct reading *reading, const struct event *event)
+{
+	struct event moment = *event;
+
+	moment.dur = 0;
+	if (event->type == EVENT_RECV) {
+		moment.type = EVENT_CALL;
+		add_record(reading, &moment, TRACK_THREAD, (uint32_t)event->tid)->id =
+			(uint32_t)event->field[MESSAGE_REQUEST].integer;
+		moment.type = EVENT_RECV;
+		moment.ts += event->dur;
+		moment.flags |= EVENT_NESTED;
+	}
+	add_communication(reading, &moment);
 }
 
 static void add_call(struct reading *reading, const struct event *event)
@@ -189,7 +209,9 @@ static void add_sample(struct capture *capture, const struct event *event)
 {
 	struct vocabulary *words = capture->words;
 
-	if (event->field[SAMPLE_HELPER].integer ||
+	/* Of a rank's helpers only the loaders matter, and only while they work. */
+	if ((event->field[SAMPLE_HELPER].integer &&
+	     !strstr(event->field[SAMPLE_STACK].text->text, LOADER_AT_WORK)) ||
 	    event->field[SAMPLE_STATE].integer == SAMPLE_MISSED)
 		return;
 	*ARRAY_PUSH(words->samples, words->sample_count) =
@@ -200,7 +222,8 @@ static void add_sample(struct capture *capture, const struct event *event)
 				event->tid,
 				name_pool_copy(&words->names, event->field[SAMPLE_STACK].text),
 				name_pool_copy(&words->names, event->site),
-				name_pool_copy(&words->names, event->function)};
+				name_pool_copy(&words->names, event->function),
+				event->field[SAMPLE_HELPER].integer != 0};
 	capture->record_count++;
 }
 
@@ -254,7 +277,10 @@ static void add_event(struct reading *reading, const struct event *event)
 	case EVENT_SEND:
 	case EVENT_RECV:
 	case EVENT_COLL:
-		add_communication(reading, event);
+		if (api_has(event->api, TRAIT_IN_BACKGROUND))
+			add_background_communication(reading, event);
+		else
+			add_communication(reading, event);
 		break;
 	case EVENT_REQUEST: {
 		struct record *record =
@@ -268,8 +294,12 @@ static void add_event(struct reading *reading, const struct event *event)
 		add_record(reading, event, TRACK_RANGES, (uint32_t)event->tid);
 		break;
 	case EVENT_PROCESS:
+		process_of(reading, event->process)->has_joined |=
+			event->field[PROCESS_ACTION].integer == PROCESS_JOIN;
 		process_of(reading, event->process)->has_ended =
 			event->field[PROCESS_ACTION].integer != PROCESS_JOIN;
+		process_of(reading, event->process)->attempt =
+			event->field[PROCESS_ATTEMPT].integer;
 		break;
 	case EVENT_FAULT:
 		add_fault(process_of(reading, event->process), event);
@@ -385,6 +415,14 @@ size_t track_find(const struct track *track, int64_t ns)
 	return low;
 }
 
+/* To the model, each attempt of a job that was restarted is a job of its own. */
+static void set_attempts_apart(struct capture *capture)
+{
+	for (size_t i = 0; i < capture->process_count; i++)
+		if (capture->processes[i].attempt > 1)
+			capture->processes[i].job += 2 * (uint64_t)capture->processes[i].attempt;
+}
+
 static int read_window(struct capture *capture, struct task *task, uint64_t most_events)
 {
 	SCOPED struct reading *reading = must_calloc(1, sizeof(*reading));
@@ -395,6 +433,7 @@ static int read_window(struct capture *capture, struct task *task, uint64_t most
 	const int result = read_blocks(reading, task, most_events);
 
 	find_families(reading);
+	set_attempts_apart(capture);
 	roster_reader_free(&reading->roster);
 	map_free(&reading->places.map);
 	map_free(&reading->processes.map);

@@ -56,13 +56,15 @@ struct captured_process {
 	uint64_t key, node;
 	int32_t rank;
 	uint32_t first_track;
-	bool has_ended;
 	int64_t delay_ns; /* the longest for which a rule has held its messages back */
+	int64_t attempt;  /* as PROCESS_ATTEMPT */
+	bool has_joined, has_ended;
 };
 
 struct captured_comm {
 	bool is_on_device;
-	uint32_t size; /* 0 until a collective tells */
+	bool is_numbered_alike; /* on all members, whenever their recordings began */
+	uint32_t size;		/* 0 until a collective tells */
 };
 
 struct loss {
@@ -78,6 +80,7 @@ struct sample {
 	int32_t rank, tid;
 	const struct name *stack;	    /* outermost first, joined by ; */
 	const struct name *site, *function; /* of the program's innermost frame */
+	bool is_loaders;		    /* it is of a process that loads the rank's data */
 };
 
 /* What the model goes on using when the records are gone. */

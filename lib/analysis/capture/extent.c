@@ -4,6 +4,7 @@
 
 #include "lib/abi/clock.h"
 #include "lib/base/memory.h"
+#include "lib/steps/marker.h"
 
 /* It also keeps sums over all ranks from overflowing. */
 #define LONGEST_NS (24 * 3600 * NS_PER_S)
@@ -176,6 +177,22 @@ static bool queues_work_after(const struct survey *survey, int64_t ns)
 	return false;
 }
 
+/* A training job's first step starts its loaders, compiles and allocates. Or else -NEVER. */
+static int64_t end_of_warm_up(const struct capture *capture, const struct track *ranges)
+{
+	int64_t end_ns = -NEVER;
+	size_t steps = 0;
+
+	for (size_t i = 0; i < ranges->count && steps < REPEATS; i++) {
+		const struct place *place = &capture->words->places[ranges->records[i].place];
+
+		if (place->api == API_TORCH && !strcmp(place->name->text, OPTIMIZER_RANGE) &&
+		    !steps++)
+			end_ns = ranges->records[i].end;
+	}
+	return steps == REPEATS ? end_ns : -NEVER;
+}
+
 static struct life life_of(struct survey *survey, const struct captured_process *process)
 {
 	struct life life = {NEVER, -NEVER, -NEVER, NEVER, NEVER, NEVER, .device_end_ns = -NEVER};
@@ -199,6 +216,9 @@ static struct life life_of(struct survey *survey, const struct captured_process 
 		if (track == busiest)
 			continue;
 		life.first_ns = MIN(life.first_ns, track->records[0].start);
+		if (track->kind == TRACK_RANGES && process->has_joined)
+			life.set_up_ns =
+				MAX(life.set_up_ns, end_of_warm_up(survey->capture, track));
 		if (first->roles & ROLE_OPENS) {
 			life.has_opened = true;
 			life.set_up_ns = MAX(life.set_up_ns, track->records[0].end);

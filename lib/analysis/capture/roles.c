@@ -42,6 +42,12 @@ static const struct rule communicating_calls[] = {
 	{"*", 0},
 };
 
+static const struct rule background_calls[] = {
+	{"*" WAIT_SUFFIX, ROLE_COMPLETES},
+	{"send", ROLE_ONLY_BEGINS | ROLE_SYNCHRONOUS},
+	{"*", ROLE_ONLY_BEGINS},
+};
+
 static const struct rule device_calls[] = {
 	{"clFinish", ROLE_AWAITS_QUEUE},
 	{"clWaitForEvents", ROLE_AWAITS_QUEUE},
@@ -101,6 +107,8 @@ static unsigned look_up(const struct rule *rule, const char *name)
 
 unsigned roles_of_call(enum api api, const char *name)
 {
+	if (api_has(api, TRAIT_IN_BACKGROUND))
+		return look_up(background_calls, name);
 	return look_up(api_has(api, TRAIT_COMMUNICATES) ? communicating_calls : device_calls, name);
 }
 

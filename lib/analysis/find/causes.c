@@ -18,6 +18,8 @@
  */
 #define NOISE_IN_A_RANK 0.6
 #define NOISE_IN_ALL 0.12
+/* A backward pass takes at most about this many times as long as its forward pass. */
+#define BACKWARD_TO_FORWARD 4
 
 static bool is_glaring(const struct search *search, int64_t gain_ns)
 {
@@ -122,6 +124,15 @@ static bool pauses_often(const struct search *search, const struct cell *cell)
 	return pause_ns > usual_ns && pause_ns > 3 * (nth_longest(model, peer, 1) - usual_ns);
 }
 
+/* A backward pass has no lines of its own: it is slow for what the forward pass has done. */
+static bool is_backward(const struct model *model, const struct cell *cell)
+{
+	const uint32_t scope = activity_of(model, cell)->scope;
+
+	return scope &&
+	       !strcmp(model->words.places[model->scopes[scope].place].name->text, "backward");
+}
+
 /* Mends the suspects from `first` up to `end`. */
 static struct cause try_suspects(struct search *search, const struct suspects *suspects,
 				 size_t first, size_t end, int64_t *sure_ns)
@@ -136,7 +147,8 @@ static struct cause try_suspects(struct search *search, const struct suspects *s
 		const struct standing *standing = standing_of(search, cell);
 		/* What lies on the critical path comes first, and what is hidden only after it. */
 		const int64_t weight_ns =
-			MIN(standing->excess_ns, cell->on_path_ns) + standing->excess_ns / 16;
+			(MIN(standing->excess_ns, cell->on_path_ns) + standing->excess_ns / 16) /
+			(is_backward(model, cell) ? BACKWARD_TO_FORWARD : 1);
 
 		if (!is_among(search, suspects, cell, first, end))
 			continue;
@@ -153,7 +165,9 @@ static struct cause try_suspects(struct search *search, const struct suspects *s
 	cause.excess_ns = suspects->excess_ns[worst->rank];
 	cause.share = (double)standing_of(search, worst)->excess_ns / (double)cause.excess_ns;
 	*sure_ns = cause.gain_ns;
-	if (is_steadily_slow(search, worst) || pauses_often(search, worst))
+	/* No noise makes a rank collect its garbage, or write a checkpoint. */
+	if (suspects->kind == KIND_GC || suspects->kind == KIND_CHECKPOINT ||
+	    is_steadily_slow(search, worst) || pauses_often(search, worst))
 		*sure_ns = model->length_ns;
 	else if (suspects->kind == KIND_LAUNCH)
 		*sure_ns -= mending.largest_cut_ns + search->causes->noise_ns;

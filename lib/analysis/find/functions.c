@@ -175,6 +175,26 @@ static const struct name *site_within(const struct weighing *weighing, const cha
 	return site;
 }
 
+static bool loaders_were_sampled(const struct model *model)
+{
+	for (size_t i = 0; i < model->words.sample_count; i++)
+		if (model->words.samples[i].is_loaders)
+			return true;
+	return false;
+}
+
+/* Without samples, a training phase still knows the function that began it. */
+static struct function function_of_phase(const struct model *model, const struct activity *activity)
+{
+	const struct place *phase =
+		activity->before == NONE ? NULL : &model->words.places[activity->before];
+
+	if (!phase || phase->api != API_TORCH || !phase->function->length ||
+	    (activity->kind != KIND_GC && activity->kind != KIND_CHECKPOINT))
+		return (struct function){0};
+	return (struct function){must_strdup(phase->function->text), phase->site};
+}
+
 struct function function_of(const struct model *model, const struct cause *cause)
 {
 	const struct cell *cell = &model->cells[cause->cell];
@@ -182,15 +202,20 @@ struct function function_of(const struct model *model, const struct cause *cause
 	struct function function = {0};
 	struct map functions = {0};
 
-	if (activity_of(model, cell)->phase != PHASE_BETWEEN || !model->words.sample_count)
+	if (activity_of(model, cell)->phase != PHASE_BETWEEN)
 		return function;
 	weighing.long_ns = (cell_quantile(model, cell, 0.4) + cell_quantile(model, cell, 0.95)) / 2;
+
+	/* A rank that waits for its data does so in the same place, whatever holds the data up. */
+	const bool has_loaders = cause->kind == KIND_INPUT && loaders_were_sampled(model);
+
 	for (size_t i = 0; i < model->words.sample_count; i++) {
 		const struct sample *sample = &model->words.samples[i];
 		const uint32_t rank = rank_index(model, sample->rank);
 
-		if (rank != NONE && model->ranks[rank].tid == sample->tid &&
-		    model->ranks[rank].process_key == sample->process_key)
+		if (rank != NONE && sample->is_loaders == has_loaders &&
+		    (has_loaders || (model->ranks[rank].tid == sample->tid &&
+				     model->ranks[rank].process_key == sample->process_key)))
 			weigh_sample(&weighing, sample, rank);
 	}
 	for (size_t i = 0; i < weighing.stacks.count; i++)
@@ -204,5 +229,5 @@ struct function function_of(const struct model *model, const struct cause *cause
 	}
 	map_free(&functions);
 	map_free(&weighing.stacks);
-	return function;
+	return chosen ? function : function_of_phase(model, activity_of(model, cell));
 }

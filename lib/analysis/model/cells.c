@@ -32,11 +32,28 @@ static enum kind kind_of_work(const struct model *model, uint32_t scope)
 	return KIND_COMPUTE;
 }
 
+static bool is_range(const struct model *model, uint32_t place, const char *name)
+{
+	return place != NONE && model->words.places[place].type == EVENT_RANGE &&
+	       !strcmp(model->words.places[place].name->text, name);
+}
+
+/* The range ends with the last write. Syncing, renaming and uploading come before the next phase.
+ */
+static bool finishes_checkpoint(const struct model *model, const struct activity *activity)
+{
+	return is_range(model, activity->before, "checkpoint") &&
+	       model->words.places[activity->before].api == API_TORCH &&
+	       !is_range(model, activity->place, "backward");
+}
+
 static enum kind kind_of(const struct model *model, const struct activity *activity,
 			 const struct op *op)
 {
 	const struct place *place = &model->words.places[op->place];
 
+	if (activity->phase == PHASE_BETWEEN && finishes_checkpoint(model, activity))
+		return KIND_CHECKPOINT;
 	if (activity->phase != PHASE_INSIDE)
 		return activity->phase == PHASE_QUEUED ? KIND_LAUNCH
 						       : kind_of_work(model, activity->scope);

@@ -319,7 +319,8 @@ static void link_communicator(struct draft *draft, struct series *all, size_t co
 	SCOPED const struct link **members = must_calloc(count, sizeof(*members));
 
 	draft->model->world_size = MAX(draft->model->world_size, (int32_t)size);
-	if (!draft->model->extent.has_start)
+	if (!draft->model->extent.has_start &&
+	    !draft->capture->comms[all->links[0]->comm].is_numbered_alike)
 		align(draft, all, count);
 	for (;;) {
 		int64_t number = INT64_MAX;

@@ -120,6 +120,7 @@ static void put_camp(struct buffer *out, const struct ballot *ballot, const stru
 	buffer_printf(out, " called %s", call->call->text);
 	put_argument(out, ballot->difference, call);
 	put_site(out, call->site->text);
+	put_named(out, " from ", call->text->text);
 }
 
 /* Names the camps that oppose each other, from `first` on. */

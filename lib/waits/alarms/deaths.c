@@ -69,6 +69,14 @@ static bool is_in_abort(const struct live_thread *thread)
 	return thread && thread->flags && call_has_role(thread->call, CALL_ABORTS);
 }
 
+/* The exception that ends it, or empty. */
+static const char *exception_of(const struct live_process *process)
+{
+	const char *words = text_of(process->last_words);
+
+	return strcmp(words, LAST_WORDS_SIGNAL) ? words : "";
+}
+
 static enum failing failing_of(const struct live_process *process)
 {
 	const struct ending *ending = &process->ending;
@@ -83,6 +91,9 @@ static enum failing failing_of(const struct live_process *process)
 		return FAILING_ABORT;
 	if (process->state == STATE_EXITED && !ending->status && !is_unfinalized(process))
 		return FAILING_NONE;
+	/* Python takes so long to end that its launcher may come first. */
+	if (*exception_of(process) && !ending->had_lost_parent)
+		return FAILING_EXIT;
 	if (signal_behind(ending) || ending->had_lost_parent ||
 	    (process->state == STATE_DIED && !ending->has_status))
 		return FAILING_KILLED;
@@ -201,6 +212,56 @@ static bool was_overtaken(const struct live_process *own, const struct live_proc
 		(signal && signal != SIGABRT));
 }
 
+/* It aborts a rank that is sent more than it expects, whichever of the two is right. */
+static bool is_aborted_by_gloo(const struct live_process *process)
+{
+	const struct live_thread *last = last_call_of(process);
+
+	return process->ending.signal == SIGABRT && !*text_of(process->last_site) && last &&
+	       api_has(last->api, TRAIT_IN_BACKGROUND) && last->flags;
+}
+
+static bool is_victim(const struct live_process *process)
+{
+	return process->flags & STATUS_PEER_FAILED || is_aborted_by_gloo(process);
+}
+
+static bool is_behind(const struct live_process *process, const struct live_process *victim)
+{
+	for (size_t i = 0; i < victim->comm_count; i++)
+		for (size_t j = 0; j < process->comm_count; j++)
+			if (process->comms[j].id == victim->comms[i].id &&
+			    process->comms[j].api == victim->comms[i].api &&
+			    process->comms[j].entered < victim->comms[i].entered)
+				return true;
+	return false;
+}
+
+/* The first to end had only waited in vain: for one that was failing itself, or that never came. */
+static struct death look_behind_victim(const struct company *company,
+				       const struct live_process *victim)
+{
+	struct death death = {.first = victim, .is_of_victim = true};
+
+	for (size_t i = 0; i < company->count; i++) {
+		const struct live_process *other = company->processes[i];
+		const struct live_thread *last = last_call_of(other);
+
+		if (other->is_helper || is_victim(other))
+			continue;
+		if (failing_of(other) >= FAILING_EXIT || other->ending.is_by_oom_killer ||
+		    name_or_empty(other->last_words)->length) {
+			death = (struct death){other, death.culprits, .culprit_count = 0};
+			*ARRAY_PUSH(death.culprits, death.culprit_count) = other->info.rank;
+			break;
+		}
+		if (!(last && last->flags) && !is_aborted_by_gloo(victim) &&
+		    is_behind(other, victim))
+			*ARRAY_PUSH(death.culprits, death.culprit_count) = other->info.rank;
+	}
+	return death;
+}
+
 struct death find_death(const struct company *company)
 {
 	const struct live_process *first = earliest_failure(company, FAILING_KILLED);
@@ -217,6 +278,8 @@ struct death find_death(const struct company *company)
 			death.first = own;
 		death.culprit_count = 0;
 	}
+	if (death.first && is_victim(death.first))
+		return look_behind_victim(company, death.first);
 	if (death.first && failing_of(death.first) == FAILING_KILLED)
 		judge_killing(company, &death);
 	else if (death.first)
@@ -236,9 +299,12 @@ static void put_end(struct buffer *out, const struct live_process *process)
 		put_ending(out, process);
 	if (process->state == STATE_EXITED && is_unfinalized(process))
 		buffer_puts(out, " without calling MPI_Finalize");
+	put_named(out, " in ", text_of(process->last_function));
+	put_site(out, text_of(process->last_site));
 	if (last)
 		put_call(out, last->flags ? ", in " : ", after ", last);
 	put_named(out, ", inside range ", last ? last->range->text : NULL);
+	put_named(out, ": ", exception_of(process));
 }
 
 static void put_who(struct buffer *out, const struct live_process *process)
@@ -249,11 +315,36 @@ static void put_who(struct buffer *out, const struct live_process *process)
 	buffer_puts(out, ") ");
 }
 
+static void tell_victim(struct buffer *out, const struct death *death)
+{
+	struct rank_list absent = {0};
+
+	put_who(out, death->first);
+	put_end(out, death->first);
+	if (is_aborted_by_gloo(death->first)) {
+		buffer_puts(
+			out,
+			".\nGloo aborts a rank that is sent more than it expects, so it may be a victim: see any `mismatch` row.\n");
+		return;
+	}
+	buffer_puts(out, ".\nIt had waited in vain for ");
+	for (size_t i = 0; i < death->culprit_count; i++)
+		rank_list_add(&absent, death->culprits[i]);
+	if (absent.count)
+		rank_list_phrase(out, &absent, false);
+	buffer_puts(out, death->culprit_count ? ", which never came to that collective.\n"
+					      : "others, so it is not seen to be at fault.\n");
+}
+
 static void tell_cause(struct buffer *out, const struct death *death)
 {
 	const struct live_process *first = death->first;
 	struct rank_list culprits = {0};
 
+	if (death->is_of_victim) {
+		tell_victim(out, death);
+		return;
+	}
 	if (!death->culprit_count && first->ending.signal == SIGKILL) {
 		buffer_puts(out, "All ranks were killed at once, so none is seen to be at fault. "
 				 "The job was cancelled, or its launcher ended it when one rank "
@@ -289,7 +380,8 @@ static void tell_cause(struct buffer *out, const struct death *death)
 
 static bool is_culprit(const struct death *death, const struct live_process *process)
 {
-	return process == death->first ? death->culprit_count > 0
+	return process == death->first ? death->culprit_count > 0 || death->is_of_victim
+	       : death->is_of_victim   ? false
 	       : death->culprit_count > 1 && failing_of(process) == FAILING_KILLED
 		       ? bsearch(&process->info.rank, death->culprits, death->culprit_count,
 				 sizeof(int32_t), compare_int32) != NULL

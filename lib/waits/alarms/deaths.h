@@ -19,6 +19,7 @@ struct death {
 	const struct live_process *first; /* NULL if nothing has failed, or only victims are seen */
 	int32_t *culprits; /* none if the job was ended as a whole; the caller frees it */
 	size_t culprit_count;
+	bool is_of_victim; /* `first` failed in waiting for the culprits */
 };
 
 /* A helper fails only by a crash, since its rank may end it in any way. */

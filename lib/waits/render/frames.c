@@ -38,6 +38,14 @@ static const struct own_frames *frames_of(const struct actor *actor,
 	return NULL;
 }
 
+static void put_chain(struct buffer *out, const struct own_frame *frames, size_t depth)
+{
+	for (size_t i = 0; i < depth; i++) {
+		put_named(out, i ? ", called from " : " in ", frames[i].function->text);
+		put_site(out, frames[i].place->text);
+	}
+}
+
 static void put_frames(struct buffer *out, const struct actor *actor, const struct own_frames *own)
 {
 	const struct live_thread *thread = actor_telling_thread(actor);
@@ -46,10 +54,11 @@ static void put_frames(struct buffer *out, const struct actor *actor, const stru
 	if (own->depth == 1 && thread && thread->flags &&
 	    !strcmp(own->frames->place->text, text_of(thread->site)))
 		return;
-	for (size_t i = 0; i < own->depth; i++) {
-		put_named(out, i ? ", called from " : " in ", own->frames[i].function->text);
-		put_site(out, own->frames[i].place->text);
-	}
+	put_chain(out, own->frames, own->depth);
+	if (own->loader_depth)
+		buffer_printf(out, ", waiting for its data loader (pid %d), which is",
+			      own->loader_pid);
+	put_chain(out, own->loader_frames, own->loader_depth);
 }
 
 void tell_frames(struct buffer *out, const struct job *job, const struct culprit_frames *read)
@@ -119,7 +128,8 @@ static void consider_culprit(struct choice *best, const struct actor *actor,
 	if (actor->strayed_site)
 		consider(best, TELLS_MISTAKE, actor->strayed_site->text);
 	if (!(thread && thread->flags) && own)
-		consider(best, TELLS_CULPRIT, own->frames->place->text);
+		consider(best, TELLS_CULPRIT,
+			 (own->loader_depth ? own->loader_frames : own->frames)->place->text);
 	if (thread)
 		consider(best, TELLS_CULPRIT, text_of(thread->site));
 }

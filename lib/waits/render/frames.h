@@ -12,9 +12,13 @@ struct own_frames {
 	int32_t rank;
 	int32_t tid; /* or 0 for the main thread */
 	size_t depth;
-	struct {
+	struct own_frame {
 		const struct name *function, *place;
 	} frames[FRAMES_SHOWN];
+	/* Of the data loader's worker that it waits for, if any. */
+	int32_t loader_pid;
+	size_t loader_depth;
+	struct own_frame loader_frames[FRAMES_SHOWN];
 };
 
 /* A zeroed list is empty. Its owner frees `threads`. */

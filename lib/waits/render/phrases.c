@@ -28,6 +28,9 @@ void put_call(struct buffer *out, const char *lead, const struct live_thread *th
 	put_named(out, lead, thread->call->text);
 	if (thread->call->length)
 		put_site(out, text_of(thread->site));
+	/* A script's operations have a few plain names, so the function says which it is. */
+	if (api_has(thread->api, TRAIT_IN_BACKGROUND))
+		put_named(out, " from ", text_of(thread->function));
 }
 
 void put_comm(struct buffer *out, enum api api, uint64_t id, const struct live_comm *record)
@@ -97,4 +100,5 @@ void put_ending(struct buffer *out, const struct live_process *process)
 	} else {
 		buffer_puts(out, process->state == STATE_DIED ? "died" : "exited");
 	}
+	buffer_puts(out, ending->is_by_oom_killer ? " as the OOM killer struck" : "");
 }

@@ -14,7 +14,7 @@ from harness import APPS, BUILD
 EPOCH_NS = 1700000000123456789
 TYPES = ("kernel copy call send recv coll range mark counter process control fault lost "
          "handle comm request").split()
-APIS = "- mpi opencl cuda nccl hip hsa cnrt nvtx roctx user".split()
+APIS = "- mpi opencl cuda nccl hip hsa cnrt nvtx roctx user gloo torch".split()
 FIELD_COUNTS = [12, 6, 6, 7, 7, 9, 0, 0, 4, 8, 0, 3, 1, 1, 5, 2]
 NESTED, UNFINISHED = 1, 2
 RAW_NAME = b"a \"quote\", it's\na \\ line\xff\xfe; -- \xc3\xa9 @ %s"

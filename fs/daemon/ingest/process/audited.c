@@ -43,6 +43,7 @@ static struct event event_of(struct process *process, enum event_type type, uint
 			      .ts = process_ts(process, ticks, false),
 			      .name = name_or_empty(sited.name),
 			      .site = name_or_empty(sited.site),
+			      .function = name_or_empty(sited.function),
 			      .process = &process->info};
 }
 
@@ -57,6 +58,7 @@ static void show_collective(struct process *process, const struct shared_wait *w
 
 	struct event event = event_of(process, EVENT_COLL, wait->name, wait->since);
 
+	event.api = (enum api)wait->api;
 	event.field[COLL_COMM].integer = (int64_t)target->comm;
 	event.field[COLL_SEQ].integer = (int64_t)target->seq;
 	event.field[COLL_ROOT].integer = (int64_t)target->tag - 1;
@@ -76,6 +78,11 @@ static int64_t count_awaited_receives(struct process *process, const struct shar
 	return count && call && roles_of(call) & ROLE_TAKES_REQUESTS ? count : 0;
 }
 
+static bool is_in_background(uint16_t api)
+{
+	return api < API_COUNT && api_has((enum api)api, TRAIT_IN_BACKGROUND);
+}
+
 void process_show_audit(struct process *process)
 {
 	struct auditee *auditee = process->auditee;
@@ -85,6 +92,10 @@ void process_show_audit(struct process *process)
 	for (uint32_t slot = 0; slot < process->stream_count; slot++) {
 		const struct shared_thread *thread = &process->page->threads[slot];
 
+		/* Such a collective is under way before the thread waits for it. */
+		if (thread->tid && is_in_background(thread->wait.api) &&
+		    copy_wait(&thread->wait, &wait) && is_in_background(wait.api))
+			show_collective(process, &wait);
 		if (!thread->tid || !(thread->wait.flags & WAIT_IN_CALL) ||
 		    !copy_wait(&thread->wait, &wait) || !(wait.flags & WAIT_IN_CALL) ||
 		    wait.api != WORLD_API)

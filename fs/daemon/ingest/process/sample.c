@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "fs/daemon/ingest/process/names.h"
+#include "fs/daemon/ingest/process/oom.h"
 #include "fs/daemon/session/pid.h"
 #include "lib/abi/clock.h"
 #include "lib/base/memory.h"
@@ -32,6 +33,7 @@ int64_t process_sample(struct process *process, int64_t now)
 {
 	int64_t longest_ns = 0;
 
+	oom_look();
 	process_find_threads(process);
 	for (uint32_t slot = 0; slot < process->stream_count; slot++) {
 		struct call_watch *watch = &process->streams[slot].watch;
@@ -185,6 +187,7 @@ struct live_process process_describe(struct process *process, enum process_state
 	const struct page_status *status = &process->page->status;
 	const int32_t world_size = status->world_size;
 	const uint32_t comms = status->comms_used;
+	const struct sited_name words = known_call(process, process->page->life.last_words, false);
 	struct live_process live = {
 		.info = process->info,
 		.world_size = world_size > 0 && world_size <= LIMIT_RANK ? world_size : 0,
@@ -192,6 +195,9 @@ struct live_process process_describe(struct process *process, enum process_state
 		.flags = status->flags,
 		.is_suspended = state == STATE_RUNNING && pid_is_suspended(process->caller.pid),
 		.ending = process->ending,
+		.last_words = words.name,
+		.last_site = words.site,
+		.last_function = words.function,
 		.is_helper = process_role(process) == PROCESS_IS_HELPER,
 		.attempt = process_attempt(process),
 		.local_size = process->page->life.local_size % LIMIT_RANK,

@@ -1,0 +1,124 @@
+#include "agent/torch/failure.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "agent/core/base/names.h"
+#include "agent/hook/hook.h"
+#include "agent/torch/python.h"
+#include "lib/abi/python/names.h"
+
+#define LINE_BYTES 240
+#define TRACEBACK_MAX 4096
+
+static _Atomic bool is_watching;
+
+/* The innermost of the program's own lines in a traceback, as a NAME_LINE; or NAME_NONE. */
+static uint32_t own_line(python_object *exception)
+{
+	python_object *entry = python_attribute(exception, "__traceback__");
+	char text[2 * LINE_BYTES] = "";
+
+	for (int depth = 0; entry && depth < TRACEBACK_MAX; depth++) {
+		OWNED python_object *passed = entry;
+		OWNED python_object *line = python_attribute(passed, "tb_lineno");
+		OWNED python_object *frame = python_attribute(passed, "tb_frame");
+		OWNED python_object *code = python_attribute(frame, "f_code");
+		OWNED python_object *file = python_attribute(code, "co_filename");
+		OWNED python_object *function =
+			python_attribute(code, "co_qualname") ?: python_attribute(code, "co_name");
+
+		if (file && name_is_own_file(python_text(file)))
+			snprintf(text, sizeof(text), "%.200s:%ld/%.200s",
+				 basename(python_text(file)), python_number(line),
+				 python_text(function));
+		entry = python_attribute(passed, "tb_next");
+	}
+	python_drop(&entry);
+	return *text ? agent_name_of_kind(NAME_LINE, text) : NAME_NONE;
+}
+
+/* Up to the end of its line, and never in the middle of a character. */
+static int shown_length(const char *line)
+{
+	size_t length = MIN(strcspn(line, "\n"), LINE_BYTES);
+
+	while (length && (line[length] & 0xc0) == 0x80)
+		length--;
+	return (int)length;
+}
+
+/* Of a long message the first line often says most, but of a loader's the last. */
+static uint32_t describe(python_object *exception)
+{
+	OWNED python_object *type = python_attribute(exception, "__class__");
+	OWNED python_object *type_name = python_attribute(type, "__name__");
+	OWNED python_object *message = python.PyObject_Str(exception);
+	const char *first = python_text(message), *last = first;
+	char text[3 * LINE_BYTES];
+
+	for (const char *at = first; (at = strchr(at, '\n')) && *++at;)
+		last = *at == '\n' ? last : at;
+	snprintf(text, sizeof(text), "%.100s%s%.*s%s%.*s", python_text(type_name),
+		 *first ? ": " : "", shown_length(first), first, last == first ? "" : " ... ",
+		 last == first ? 0 : shown_length(last), last);
+	return agent_name(text);
+}
+
+/* Python has printed the exception that nothing caught, and keeps it for a debugger. */
+static python_object *on_exit_handlers(python_object *self, python_object *arguments)
+{
+	python_object *exception = python.PySys_GetObject("last_value");
+
+	(void)self, (void)arguments;
+	if (exception && is_traced_process()) {
+		const uint32_t line = own_line(exception);
+
+		agent_page->life.last_words = agent_sited_at_line(describe(exception), line);
+	}
+	python.PyErr_Clear();
+	return python_none();
+}
+
+bool failure_watch(void)
+{
+	static const struct python_method method = PYTHON_METHOD("gputrace_exit", on_exit_handlers);
+	OWNED python_object *handler = python.PyCFunction_NewEx(&method, NULL, NULL);
+	OWNED python_object *result = python_call(python_module("atexit"), "register", handler);
+
+	is_watching = true;
+	return result != NULL;
+}
+
+/* The agent handles no signal. But Python's faulthandler does, and then raises it again. */
+static void note_signal(int number)
+{
+	if (is_watching && is_traced_process() && !agent_page->life.last_words &&
+	    (number == SIGKILL || number == SIGSEGV || number == SIGBUS || number == SIGFPE ||
+	     number == SIGILL || number == SIGABRT))
+		agent_page->life.last_words = agent_sited(AGENT_NAME(LAST_WORDS_SIGNAL));
+}
+
+static int hooked_raise(int number)
+{
+	__typeof__(&raise) const real = hook_door(API_NONE)->real;
+
+	note_signal(number);
+	return real(number);
+}
+
+static int hooked_kill(pid_t pid, int number)
+{
+	__typeof__(&kill) const real = hook_door(API_NONE)->real;
+
+	if (is_watching && pid == agent_traced_pid)
+		note_signal(number);
+	return real(pid, number);
+}
+
+static const struct hook_table signal_hooks = {.serves_every_copy = true};
+
+HOOK_FUNCTION(&signal_hooks, raise, hooked_raise);
+HOOK_FUNCTION(&signal_hooks, kill, hooked_kill);

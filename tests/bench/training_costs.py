@@ -1,0 +1,75 @@
+"""What recording costs a real training job, beside torch.profiler."""
+
+import json
+import os
+import socket
+import statistics
+from pathlib import Path
+
+from harness import BUILD, GPUTRACE, SOURCE
+from measure import cpu_seconds, fresh_session, interleaved, judge, show
+from turns import family
+
+HERE = Path(__file__).parent
+ENV = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "PYTHONDONTWRITEBYTECODE": ""}
+RECORD = "start\nsample 20"  # as `gputrace run torchrun` does
+MOST_ROUNDS = 3  # a step takes a second
+
+
+def python_with_trainer(node):
+    if "GPUTRACE_TORCH_PYTHON" in os.environ:
+        return os.environ["GPUTRACE_TORCH_PYTHON"]
+    folder = BUILD / "tests/bench/torch"
+    if not (folder / "ready").exists():
+        node.run([SOURCE / "tests/stacks/torch/install.sh", folder], timeout=None)
+    node.run([folder / "python/bin/pip", "install", "transformers", "accelerate"], timeout=None)
+    return folder / "python/bin/python"
+
+
+def torchrun(python, script, argument):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        port = unused.getsockname()[1]
+    return [python, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1",
+            f"--master-port={port}", HERE / script, argument]
+
+
+def agent_seconds(node, python, collectives):
+    """The processor time that recording adds to a rank's step."""
+    def least(*launch):
+        job = [*launch, *torchrun(python, "empty_steps.py", collectives)]
+        return float(node.run(job, env=ENV).stdout.split("least")[1])
+
+    with fresh_session(node) as session:
+        samples = interleaved(1, bare=least,
+                              traced=lambda: least(GPUTRACE, "-s", session.name, "launch", "--start"))
+    return samples["traced"][0] - samples["bare"][0]
+
+
+def training(node, rounds):
+    """distilgpt2 under Hugging Face's Trainer on two ranks, with everything recorded and sampled"""
+    python, rounds = python_with_trainer(node), min(rounds, MOST_ROUNDS)
+    with fresh_session(node) as session:
+        job = session.launch(*torchrun(python, "fine_tune.py", rounds),
+                             env=ENV | {"SESSION": str(session.path), "RECORD": RECORD})
+        times = json.loads(job.expect("times").split(None, 1)[1])
+        job.finish()
+        steps = rounds * times["steps"]
+        stored = sum(path.stat().st_size for path in node.store.rglob("*.blocks")) / steps
+        collectives = round(len(session.events("coll", rank=0)) / steps)
+        daemon = sum(map(cpu_seconds, family(node.daemon.pid))) / steps
+    step = show("a step, stopped", times["seconds"]["stopped"], "s")
+    longer = {kind: show(f"longer when {kind}", [100 * (seconds / stopped - 1) for seconds, stopped in
+                                                 zip(times["seconds"][kind],
+                                                     times["seconds"]["stopped"])], "%")
+              for kind in ("recorded", "profiled")}
+    agent = agent_seconds(node, python, collectives)
+    judge(f"in a rank, for {collectives} collectives", 1e6 * agent, "us a step")
+    judge("of this step", 100 * agent / step, "%", at_most=0.5)
+    judge("of a step of 100 ms", 100 * agent / 0.1, "%", at_most=0.5)
+    judge("of torch.profiler's cost", 100 * agent / step / longer["profiled"], "times", at_most=0.05)
+    judge("in the daemon, at most", 1e3 * daemon, "ms a step")
+    profiled = 2 * statistics.median(times["trace_bytes"])
+    judge("stored", stored / 1e3, "kB a step")
+    judge("torch.profiler's traces", profiled / 1e3, "kB a step")
+    judge("of torch.profiler's size", stored / profiled, "times", at_most=0.05)

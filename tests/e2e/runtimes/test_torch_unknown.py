@@ -1,0 +1,43 @@
+"""A PyTorch of which almost nothing is known. tests/stacks/torch has a real one."""
+
+import pytest
+
+from harness import wait_until
+
+JOB = """import atexit, ctypes, faulthandler, gc, os, sys
+def load():
+    raise KeyError('shard')
+def kill():
+    os.kill(os.getpid(), 9)
+def crash():
+    faulthandler.enable(); ctypes.string_at(0)
+def collect():
+    gc.collect()
+ctypes.CDLL('./libtorch_cpu.so')._ZN4c10d7BackendC2Eii()
+globals()[sys.argv[1]]()
+"""
+
+
+def record(session, function):
+    (session.node.dir / "job.py").write_text(JOB)
+    session.node.run("cc -shared -fPIC -x c - -o libtorch_cpu.so", input="""
+        void _ZN4c10d7BackendC2Eii(void) {}
+        void *_ZTVN4c10d16ProcessGroupGlooE;""")
+    return session.record("/usr/bin/python3", "job.py", function, check=False)
+
+
+def test_what_is_not_known_is_owned_up_to_and_the_rest_is_traced(session):
+    assert record(session, "collect").returncode == 0
+    assert session.events("range", api="torch", name="gc", site="job.py:9", function="collect")
+    blind = " ".join(row["TEXT"] for row in session.table("alerts") if row["KIND"] == "blind")
+    for hidden in "gloo's collectives", "backward", "forward, optimizer and data", "checkpoint":
+        assert hidden in blind
+
+
+@pytest.mark.parametrize("function, line, words", [
+    ("load", 3, "KeyError: 'shard'"), ("kill", 5, "died"), ("crash", 7, "SIGSEGV")])
+def test_died_has_the_line_that_failed(session, function, line, words):
+    assert record(session, function).returncode != 0
+    died, = wait_until(lambda: [row for row in session.table("alerts") if row["KIND"] == "died"])
+    assert died["SITE"] == f"job.py:{line}"
+    assert f"in {function} (job.py:{line})" in died["TEXT"] and words in died["TEXT"]
