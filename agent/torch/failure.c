@@ -93,19 +93,20 @@ bool failure_watch(void)
 }
 
 /* The agent handles no signal. But Python's faulthandler does, and then raises it again. */
-static void note_signal(int number)
+static void note_signal(int number, const void *caller)
 {
 	if (is_watching && is_traced_process() && !agent_page->life.last_words &&
 	    (number == SIGKILL || number == SIGSEGV || number == SIGBUS || number == SIGFPE ||
 	     number == SIGILL || number == SIGABRT))
-		agent_page->life.last_words = agent_sited(AGENT_NAME(LAST_WORDS_SIGNAL));
+		agent_page->life.last_words =
+			agent_sited_in_script(AGENT_NAME(LAST_WORDS_SIGNAL), caller);
 }
 
 static int hooked_raise(int number)
 {
 	__typeof__(&raise) const real = hook_door(API_NONE)->real;
 
-	note_signal(number);
+	note_signal(number, __builtin_return_address(0));
 	return real(number);
 }
 
@@ -114,7 +115,7 @@ static int hooked_kill(pid_t pid, int number)
 	__typeof__(&kill) const real = hook_door(API_NONE)->real;
 
 	if (is_watching && pid == agent_traced_pid)
-		note_signal(number);
+		note_signal(number, __builtin_return_address(0));
 	return real(pid, number);
 }
 

@@ -30,7 +30,6 @@ class Turns(transformers.TrainerCallback):
         self.kinds = [KINDS[(turn + turn // len(KINDS)) % len(KINDS)]
                       for turn in range(rounds * len(KINDS))]
         self.seconds = {kind: [] for kind in KINDS}
-        self.cpu_seconds = {kind: [] for kind in KINDS}
         self.trace_bytes = []
         self.profiler = self.began = None
 
@@ -38,7 +37,7 @@ class Turns(transformers.TrainerCallback):
         if kind == "recorded":
             ctl(os.environ["RECORD"])
         torch.distributed.barrier()
-        self.began = time.perf_counter(), time.process_time()
+        self.began = time.perf_counter()
         if kind == "profiled":
             self.profiler = torch.profiler.profile()
             self.profiler.start()
@@ -50,8 +49,7 @@ class Turns(transformers.TrainerCallback):
             self.profiler.stop()
             self.profiler.export_chrome_trace(str(trace))
             self.trace_bytes.append(trace.stat().st_size / STEPS)
-        self.seconds[kind].append((time.perf_counter() - self.began[0]) / STEPS)
-        self.cpu_seconds[kind].append((time.process_time() - self.began[1]) / STEPS)
+        self.seconds[kind].append((time.perf_counter() - self.began) / STEPS)
         if kind == "recorded":
             ctl("sample off\nstop")
         self.profiler = None
@@ -78,8 +76,8 @@ def main():
         train_dataset=[{"input_ids": row, "labels": row} for row in rows], callbacks=[turns])
     trainer.train()
     if os.environ["RANK"] == "0":
-        print("times", json.dumps({"seconds": turns.seconds, "cpu_seconds": turns.cpu_seconds,
-                                   "trace_bytes": turns.trace_bytes, "steps": STEPS}))
+        print("times", json.dumps({"seconds": turns.seconds, "trace_bytes": turns.trace_bytes,
+                                   "steps": STEPS}))
 
 
 main()

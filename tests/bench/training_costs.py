@@ -7,7 +7,7 @@ import statistics
 from pathlib import Path
 
 from harness import BUILD, GPUTRACE, SOURCE
-from measure import cpu_seconds, fresh_session, interleaved, judge, show
+from measure import cpu_seconds, fresh_session, judge, show
 from turns import family
 
 HERE = Path(__file__).parent
@@ -41,9 +41,7 @@ def agent_seconds(node, python, collectives):
         return float(node.run(job, env=ENV).stdout.split("least")[1])
 
     with fresh_session(node) as session:
-        samples = interleaved(1, bare=least,
-                              traced=lambda: least(GPUTRACE, "-s", session.name, "launch", "--start"))
-    return samples["traced"][0] - samples["bare"][0]
+        return least(GPUTRACE, "-s", session.name, "launch", "--start") - least()
 
 
 def training(node, rounds):
@@ -59,15 +57,16 @@ def training(node, rounds):
         collectives = round(len(session.events("coll", rank=0)) / steps)
         daemon = sum(map(cpu_seconds, family(node.daemon.pid))) / steps
     step = show("a step, stopped", times["seconds"]["stopped"], "s")
-    longer = {kind: show(f"longer when {kind}", [100 * (seconds / stopped - 1) for seconds, stopped in
-                                                 zip(times["seconds"][kind],
-                                                     times["seconds"]["stopped"])], "%")
-              for kind in ("recorded", "profiled")}
+    longer = {}
+    for kind in "recorded", "profiled":
+        pairs = zip(times["seconds"][kind], times["seconds"]["stopped"])
+        longer[kind] = show(f"longer when {kind}", [100 * (a / b - 1) for a, b in pairs], "%")
     agent = agent_seconds(node, python, collectives)
     judge(f"in a rank, for {collectives} collectives", 1e6 * agent, "us a step")
     judge("of this step", 100 * agent / step, "%", at_most=0.5)
     judge("of a step of 100 ms", 100 * agent / 0.1, "%", at_most=0.5)
-    judge("of torch.profiler's cost", 100 * agent / step / longer["profiled"], "times", at_most=0.05)
+    judge("of torch.profiler's cost", 100 * agent / step / longer["profiled"], "times",
+          at_most=0.05)
     judge("in the daemon, at most", 1e3 * daemon, "ms a step")
     profiled = 2 * statistics.median(times["trace_bytes"])
     judge("stored", stored / 1e3, "kB a step")

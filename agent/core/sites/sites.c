@@ -274,6 +274,15 @@ uint32_t agent_sited_at_line(uint32_t name, uint32_t line)
 	return line ? sited_at(name, line, line) : name;
 }
 
+uint32_t agent_sited_in_script(uint32_t name, const void *caller)
+{
+	const struct code *code = code_at((uintptr_t)caller);
+
+	return code && code->interpreter
+		       ? agent_sited_at_line(name, code->interpreter->find_line(code->interpreter))
+		       : name;
+}
+
 uint32_t agent_sited_as(uint32_t name, uint32_t other)
 {
 	const struct site_entry *known = site_find(other, name);

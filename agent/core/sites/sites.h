@@ -37,6 +37,9 @@ AGENT_INLINE uint32_t agent_sited_if_known(uint32_t name)
 /* `name` at a NAME_LINE, which may be NAME_NONE. */
 uint32_t agent_sited_at_line(uint32_t name, uint32_t line);
 
+/* `name` at the script's line, if `caller` is in an interpreter. It works on any stack. */
+uint32_t agent_sited_in_script(uint32_t name, const void *caller);
+
 /* `name` with the site that `other` has, such as a kernel's with its launch's. Any thread may ask.
  */
 uint32_t agent_sited_as(uint32_t name, uint32_t other);
