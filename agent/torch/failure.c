@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/syscall.h>
 
 #include "agent/core/base/names.h"
 #include "agent/hook/hook.h"
@@ -13,7 +14,7 @@
 #define LINE_BYTES 240
 #define TRACEBACK_MAX 4096
 
-static _Atomic bool is_watching;
+static _Atomic bool is_watching; /* publishes `python` */
 
 /* The innermost of the program's own lines in a traceback, as a NAME_LINE; or NAME_NONE. */
 static uint32_t own_line(python_object *exception)
@@ -51,18 +52,16 @@ static int shown_length(const char *line)
 }
 
 /* Of a long message the first line often says most, but of a loader's the last. */
-static uint32_t describe(python_object *exception)
+static uint32_t describe(python_object *exception, const char *type_name)
 {
-	OWNED python_object *type = python_attribute(exception, "__class__");
-	OWNED python_object *type_name = python_attribute(type, "__name__");
 	OWNED python_object *message = python.PyObject_Str(exception);
 	const char *first = python_text(message), *last = first;
 	char text[3 * LINE_BYTES];
 
 	for (const char *at = first; (at = strchr(at, '\n')) && *++at;)
 		last = *at == '\n' ? last : at;
-	snprintf(text, sizeof(text), "%.100s%s%.*s%s%.*s", python_text(type_name),
-		 *first ? ": " : "", shown_length(first), first, last == first ? "" : " ... ",
+	snprintf(text, sizeof(text), "%.100s%s%.*s%s%.*s", type_name, *first ? ": " : "",
+		 shown_length(first), first, last == first ? "" : " ... ",
 		 last == first ? 0 : shown_length(last), last);
 	return agent_name(text);
 }
@@ -71,12 +70,17 @@ static uint32_t describe(python_object *exception)
 static python_object *on_exit_handlers(python_object *self, python_object *arguments)
 {
 	python_object *exception = python.PySys_GetObject("last_value");
+	OWNED python_object *type = python_attribute(exception, "__class__");
+	OWNED python_object *type_name = python_attribute(type, "__name__");
 
 	(void)self, (void)arguments;
-	if (exception && is_traced_process()) {
+	/* Ctrl-C is no failure of the rank's own. */
+	if (exception && is_traced_process() &&
+	    strcmp(python_text(type_name), "KeyboardInterrupt") != 0) {
 		const uint32_t line = own_line(exception);
 
-		agent_page->life.last_words = agent_sited_at_line(describe(exception), line);
+		agent_page->life.last_words =
+			agent_sited_at_line(describe(exception, python_text(type_name)), line);
 	}
 	python.PyErr_Clear();
 	return python_none();
@@ -123,3 +127,30 @@ static const struct hook_table signal_hooks = {.serves_every_copy = true};
 
 HOOK_FUNCTION(&signal_hooks, raise, hooked_raise);
 HOOK_FUNCTION(&signal_hooks, kill, hooked_kill);
+
+/* Nothing runs after a crash, so the line of each call through ctypes or cffi is noted before it.
+ */
+static void call_foreign(void *signature, void *function, void *result, void *arguments)
+{
+	__typeof__(&call_foreign) const real = hook_door(API_NONE)->real;
+	uint32_t words = agent_sited_in_script(AGENT_NAME(LAST_WORDS_FOREIGN),
+					       (const void *)python.Py_IsInitialized);
+	const bool is_noted = atomic_compare_exchange_strong(&agent_page->life.last_words,
+							     &(uint32_t){NAME_NONE}, words);
+
+	real(signature, function, result, arguments);
+	if (is_noted)
+		atomic_compare_exchange_strong(&agent_page->life.last_words, &words, NAME_NONE);
+}
+
+static void *before_foreign_call(const uintptr_t *arguments)
+{
+	(void)arguments;
+	return is_watching && agent_state == AGENT_TRACED && syscall(SYS_gettid) == agent_traced_pid
+		       ? call_foreign
+		       : NULL;
+}
+
+static const struct hook_table foreign_hooks = {.serves_every_copy = true, .has_preludes = true};
+
+HOOK_FUNCTION(&foreign_hooks, ffi_call, before_foreign_call);

@@ -192,7 +192,7 @@ void flight_begin(struct agent_thread *thread, const struct operation *operation
 }
 
 /* What fails after the process's own failure makes no victim of it. */
-static void note_failure(bool has_failed)
+void note_peer_failure(bool has_failed)
 {
 	if (!agent_page->life.last_words &&
 	    has_failed != !!(agent_page->status.flags & STATUS_PEER_FAILED))
@@ -212,7 +212,7 @@ void flight_finish(const void *work, bool has_failed)
 	}
 	pthread_mutex_unlock(&lock);
 	if (flight.work && has_failed)
-		note_failure(true);
+		note_peer_failure(true);
 	if (flight.operation.start)
 		emit(agent_thread(), &flight, number, has_failed ? EVENT_UNFINISHED : 0,
 		     agent_ticks());
@@ -279,7 +279,7 @@ void flights_awaited(const struct awaiting *awaiting, bool has_failed, int32_t s
 	const uint64_t end = agent_ticks();
 	struct flight flight;
 
-	note_failure(has_failed);
+	note_peer_failure(has_failed);
 	if (thread) {
 		agent_wait_end(thread);
 		agent_wait_targets(thread)[1].comm = 0;

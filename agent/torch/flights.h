@@ -34,6 +34,9 @@ void flight_begin(struct agent_thread *thread, const struct operation *operation
 /* Gloo has finished a collective. */
 void flight_finish(const void *work, bool has_failed);
 
+/* Tells `died` whether the latest wait for other ranks was in vain. */
+void note_peer_failure(bool has_failed);
+
 /* A call that waits for the flights with numbers from `first` to `last`. */
 struct awaiting {
 	uint64_t first, last;

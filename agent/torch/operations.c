@@ -6,6 +6,7 @@
 #include "agent/torch/flights.h"
 #include "agent/torch/library.h"
 #include "agent/torch/local.h"
+#include "agent/torch/phase.h"
 
 /* In the options, of a release whose layouts are known: those that reduce begin with a ReduceOp. */
 #define REDUCTION_OFFSET 16
@@ -177,6 +178,7 @@ static void note_message(const struct operation_names *names, enum target_kind k
 {
 	struct plan *plan = own_plan();
 
+	phase_end_plain_forward(torch_thread(API_GLOO));
 	plan->next = operation_of(names, arguments[0], kind);
 	plan->next.member = member;
 	plan->next.tag = tag;

@@ -17,6 +17,10 @@ static const char *const names[PHASE_COUNT] = {
 
 struct phases {
 	uint8_t depths[PHASE_COUNT];
+	bool marks_forward; /* PyTorch does so for this thread's model */
+	/* What is a plain model's forward pass, if a backward pass or a message comes next. */
+	uint32_t forward_name, forward_epoch;
+	uint64_t forward_start; /* ticks, or 0 */
 };
 DEFINE_LOCAL(phases)
 
@@ -28,13 +32,55 @@ uint32_t phase_sited(enum phase phase)
 	return agent_sited(agent_name_cached(names[phase]));
 }
 
+void phase_note_differentiable(void)
+{
+	/* A process does not join for this, which a loader's worker may do too. */
+	if (agent_state != AGENT_TRACED || !agent_records(API_TORCH))
+		return;
+
+	struct phases *own = own_phases();
+
+	if (own->forward_start || own->marks_forward || own->depths[PHASE_DATA] ||
+	    own->depths[PHASE_COMPILE] || backward_is_running())
+		return;
+
+	const struct agent_thread *thread = agent_thread();
+
+	if (!thread)
+		return;
+	own->forward_name = phase_sited(PHASE_FORWARD);
+	own->forward_epoch = thread->epoch;
+	own->forward_start = agent_ticks();
+}
+
+void phase_end_plain_forward(struct agent_thread *thread)
+{
+	struct phases *own = own_phases();
+
+	if (thread && own->forward_start && own->forward_epoch == thread->epoch)
+		agent_emit(thread, EVENT_RANGE, API_TORCH, 0, own->forward_name, own->forward_start,
+			   agent_ticks(), NULL);
+	own->forward_start = 0;
+}
+
 void phase_begin(struct agent_thread *thread, enum phase phase)
 {
-	uint8_t *depths = own_phases()->depths;
+	struct phases *own = own_phases();
 	uint32_t none = NAME_NONE;
 
-	if (!thread || depths[phase] == UINT8_MAX || depths[phase]++)
+	if (!thread || own->depths[phase] == UINT8_MAX || own->depths[phase]++)
 		return;
+	/* The compiler traces the other phases, and does not run them. */
+	if (own->depths[PHASE_COMPILE] && phase != PHASE_COMPILE && phase != PHASE_GC)
+		return;
+	own->marks_forward |= phase == PHASE_FORWARD;
+	if (phase == PHASE_BACKWARD)
+		phase_end_plain_forward(thread);
+	else if (phase != PHASE_GC)
+		own->forward_start = 0;
+	/* An exception may have skipped FSDP's marks of its end. */
+	if (phase == PHASE_OPTIMIZER)
+		phase_abandon(thread, PHASE_FORWARD);
 
 	const uint32_t name = phase_sited(phase);
 
@@ -46,10 +92,12 @@ void phase_begin(struct agent_thread *thread, enum phase phase)
 
 void phase_end(struct agent_thread *thread, enum phase phase)
 {
-	uint8_t *depths = own_phases()->depths;
+	struct phases *own = own_phases();
 
-	if (!depths[phase] || --depths[phase])
+	if (!own->depths[phase] || --own->depths[phase])
 		return;
+	if (phase != PHASE_GC)
+		own->forward_start = 0;
 	if (phase == PHASE_BACKWARD && (!thread || backward_tid == thread->tid))
 		backward = backward_tid = 0;
 	if (thread)

@@ -22,6 +22,14 @@ void phase_end(struct agent_thread *thread, enum phase phase);
 /* Ends it however often it has begun: an exception may have skipped the ends. */
 void phase_abandon(struct agent_thread *thread, enum phase phase);
 
+/*
+ * PyTorch does not mark a plain module's forward pass. It is taken to begin with the first
+ * operation that will be differentiated, and to end with the backward pass or, in a pipeline, with
+ * a message.
+ */
+void phase_note_differentiable(void);
+void phase_end_plain_forward(struct agent_thread *thread);
+
 /* Its name, with the site of the call in progress. */
 uint32_t phase_sited(enum phase phase);
 

@@ -22,12 +22,10 @@ typedef struct python_object python_object;
 	X(void, Py_DecRef, (python_object *)) \
 	X(python_object *, Py_BuildValue, (const char *, ...)) \
 	X(python_object *, PySys_GetObject, (const char *)) \
-	X(python_object *, PyImport_ImportModuleLevel, (const char *, void *, void *, void *, int)) \
 	X(python_object *, PyObject_GetAttrString, (python_object *, const char *)) \
 	X(python_object *, PyObject_CallFunctionObjArgs, (python_object *, ...)) \
 	X(python_object *, PyObject_Str, (python_object *)) \
 	X(python_object *, PyCFunction_NewEx, (const void *, void *, void *)) \
-	X(python_object *, PyDict_GetItem, (python_object *, python_object *)) \
 	X(python_object *, PyDict_GetItemString, (python_object *, const char *)) \
 	X(python_object *, PyDict_Items, (python_object *)) \
 	X(int, PyDict_Next, (python_object *, ssize_t *, python_object **, python_object **)) \

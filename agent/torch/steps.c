@@ -35,15 +35,15 @@ HOOK_MANGLED(&preludes, ANNOTATE_OLD, before_annotation);
 HOOK_MANGLED(&preludes, RECORD_NEW, before_record);
 HOOK_MANGLED(&preludes, RECORD_END, before_record_ends);
 
-/* A rank joins as it makes its first group, whatever the backend. */
-static void *before_backend(const uintptr_t *arguments)
+/* Autograd numbers each operation that it will have to differentiate. */
+static void *before_numbering(const uintptr_t *arguments)
 {
 	(void)arguments;
-	torch_thread(API_TORCH);
+	phase_note_differentiable();
 	return NULL;
 }
 
-HOOK_MANGLED(&preludes, "_ZN4c10d7BackendC2Eii", before_backend);
+HOOK_MANGLED(&preludes, "_ZN2at15sequence_number17get_and_incrementEv", before_numbering);
 
 static void *before_writing(const uintptr_t *arguments)
 {

@@ -88,10 +88,12 @@ struct page_life {
 		local_size; /* so many of the job's ranks, or all, are on this node; or 0 */
 	_Atomic uint32_t exit_status;	  /* 1 + what it has given to exit, or 0 */
 	_Atomic uint32_t had_lost_parent; /* by then */
-	/* A name with a site: the exception that ends it, or LAST_WORDS_SIGNAL. Or NAME_NONE. */
+	/* A name with a site: the exception that ends it, or one of those below. Or NAME_NONE. */
 	_Atomic uint32_t last_words;
 };
 #define LAST_WORDS_SIGNAL "(a signal to itself)"
+/* It is under way, and counts only if the process crashes. */
+#define LAST_WORDS_FOREIGN "(a call of C)"
 
 #define ERROR_CLASSES 128
 

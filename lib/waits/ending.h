@@ -1,6 +1,7 @@
 /* How a process ended, as far as its agent or the kernel has told. A zeroed one knows nothing. */
 #pragma once
 
+#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -13,3 +14,9 @@ struct ending {
 	bool had_lost_parent;  /* when it exited: its launcher had gone */
 	bool is_by_oom_killer; /* the kernel has killed for lack of memory just then */
 };
+
+static inline bool is_crash(int signal)
+{
+	return signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE || signal == SIGILL ||
+	       signal == SIGABRT || signal == SIGTRAP || signal == SIGSYS;
+}

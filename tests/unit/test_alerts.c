@@ -363,6 +363,49 @@ TEST(the_first_failure_is_the_cause)
 	}
 }
 
+/* Rank 2 has not come to the collective that the others are in. */
+static void all_but_one_wait_in(enum api api, int64_t waited_ns)
+{
+	begin();
+	for (int rank = 0; rank < RANKS; rank++) {
+		struct live_process *process = &live.processes[rank];
+
+		process->flags = 0;
+		*ARRAY_PUSH(process->comms, process->comm_count) =
+			(struct live_comm){api, 1, RANKS, .entered = rank == 2 ? 6 : 7};
+		if (rank != 2)
+			waits(rank, TARGET_COLLECTIVE, -1);
+		process->threads->api = api;
+		process->threads->quiet_ns = waited_ns;
+	}
+}
+
+TEST(a_rank_that_has_waited_in_vain_is_no_cause)
+{
+	const struct {
+		enum api api;
+		int waited_s;
+		unsigned flags;
+		struct ending ending;
+		const char *blamed;
+	} cases[] = {
+		{API_GLOO, 600, STATUS_PEER_FAILED, WITH(1), "2"},
+		{API_GLOO, 0, 0, BY(SIGABRT), "-"},   /* it was sent too much */
+		{API_NCCL, 600, 0, BY(SIGABRT), "2"}, /* by the watchdog */
+		{API_NCCL, 0, 0, BY(SIGABRT), "0"},
+		{API_NCCL, 600, 0, BY(SIGSEGV), "0"},
+	};
+
+	for (size_t i = 0; i < COUNT_OF(cases); i++) {
+		all_but_one_wait_in(cases[i].api, cases[i].waited_s * NS_PER_S);
+		live.processes->flags = cases[i].flags;
+		ends(0, 0, cases[i].ending);
+		rest_end(1000, BY(SIGTERM));
+		if (strcmp(blamed(), cases[i].blamed) != 0)
+			fail_msg("case %zu blames '%s'", i, text.data);
+	}
+}
+
 TEST(a_waiting_rank_that_its_launcher_kills_at_once_is_no_cause)
 {
 	const struct ending failures[] = {
@@ -425,6 +468,7 @@ int main(void)
 		cmocka_unit_test(a_node_that_sees_a_part_blames_nobody_out_of_sight),
 		cmocka_unit_test(neither_a_restart_nor_a_kill_is_a_recovery),
 		cmocka_unit_test(the_first_failure_is_the_cause),
+		cmocka_unit_test(a_rank_that_has_waited_in_vain_is_no_cause),
 		cmocka_unit_test(a_waiting_rank_that_its_launcher_kills_at_once_is_no_cause),
 		cmocka_unit_test(some_ends_are_no_failure_and_some_are_shared),
 	};

@@ -43,8 +43,8 @@ static const struct rule communicating_calls[] = {
 };
 
 static const struct rule background_calls[] = {
-	{"*" WAIT_SUFFIX, ROLE_COMPLETES},
-	{"send", ROLE_ONLY_BEGINS | ROLE_SYNCHRONOUS},
+	{"*" WAIT_SUFFIX, ROLE_COMPLETES}, {"init_process_group", ROLE_OPENS},
+	{"new_group", ROLE_SETS_UP},	   {"send", ROLE_ONLY_BEGINS | ROLE_SYNCHRONOUS},
 	{"*", ROLE_ONLY_BEGINS},
 };
 

@@ -12,6 +12,7 @@
 #define TIE_NS (250 * NS_PER_MS)
 /* One command to kill reaches all its processes within this. */
 #define TOGETHER_NS (500 * NS_PER_MS)
+#define TIMEOUT_LEAST_NS (5 * NS_PER_S)
 #define SHELL_SIGNAL_BASE 128
 #define FATES_SHOWN 256
 #define WAYS_SHOWN 4
@@ -23,12 +24,6 @@ enum failing {
 	FAILING_ABORT, /* it asked for the job's end */
 	FAILING_CRASH,
 };
-
-static bool is_crash(int signal)
-{
-	return signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE || signal == SIGILL ||
-	       signal == SIGABRT || signal == SIGTRAP || signal == SIGSYS;
-}
 
 static bool is_request_to_end(int signal)
 {
@@ -74,7 +69,7 @@ static const char *exception_of(const struct live_process *process)
 {
 	const char *words = text_of(process->last_words);
 
-	return strcmp(words, LAST_WORDS_SIGNAL) ? words : "";
+	return strcmp(words, LAST_WORDS_SIGNAL) && strcmp(words, LAST_WORDS_FOREIGN) ? words : "";
 }
 
 static enum failing failing_of(const struct live_process *process)
@@ -221,9 +216,23 @@ static bool is_aborted_by_gloo(const struct live_process *process)
 	       api_has(last->api, TRAIT_IN_BACKGROUND) && last->flags;
 }
 
+/* PyTorch's watchdog aborts a rank whose NCCL operation has timed out. */
+static bool is_aborted_in_long_wait(const struct live_process *process)
+{
+	for (size_t i = 0; process->ending.signal == SIGABRT && i < process->thread_count; i++) {
+		const struct live_thread *thread = &process->threads[i];
+
+		if (thread->flags && thread->target_count && thread->quiet_ns >= TIMEOUT_LEAST_NS &&
+		    api_has(thread->api, TRAIT_ON_DEVICE))
+			return true;
+	}
+	return false;
+}
+
 static bool is_victim(const struct live_process *process)
 {
-	return process->flags & STATUS_PEER_FAILED || is_aborted_by_gloo(process);
+	return process->flags & STATUS_PEER_FAILED || is_aborted_by_gloo(process) ||
+	       is_aborted_in_long_wait(process);
 }
 
 static bool is_behind(const struct live_process *process, const struct live_process *victim)

@@ -108,8 +108,8 @@ def test_scripts_as_people_save_them(node, script):
     node.gputrace("-s", "piped", "ctl", "-", input=script, text=False)
     for session in (mounted, piped):
         assert session.read("ctl") == (
-            "trace -mpi +opencl +cuda +nccl +hip +hsa +cnrt +nvtx +roctx +user +calls\n"
-            "buffer 64K\noverflow block\nkeep 30s\n")
+            "trace -mpi +opencl +cuda +nccl +hip +hsa +cnrt +nvtx +roctx +user +gloo +torch "
+            "+calls\nbuffer 64K\noverflow block\nkeep 30s\n")
         assert [event["name"] for event in session.events("mark")] == ["Phase #1"]
         assert session.status()["state"] == "recording"
     copy = node.new_session("copy")

@@ -33,7 +33,7 @@ LATER_EVENTS = [dict(rank=3, pid=77, tid=78, ts=100 * index) | event for index, 
     dict(type="stall", dur=10, stack="main;solve;exchange", blocked=True),
     dict(type="stall", dur=10, stack="main;solve"),
     dict(type="counter", api="nvml", name="power", device=0, value=312.5),
-    dict(type="call", dur=5, api="torch", name="forward", awaited=9, queue="0xff00000000000001",
+    dict(type="call", dur=5, api="vulkan", name="forward", awaited=9, queue="0xff00000000000001",
          **AT),
     dict(type="send", dur=5, api="mpi", name="MPI_Send", peer=1, tag=7, bytes=64, comm=0,
          inferred=True, **AT),
@@ -41,7 +41,7 @@ LATER_EVENTS = [dict(rank=3, pid=77, tid=78, ts=100 * index) | event for index, 
          nested=True),
     dict(type="kernel", dur=50, api="cuda", name="step", cluster=[2, 1, 1], timing="device",
          metric_54=-1, **AT),
-    dict(type="coll", dur=5, api="gloo", name="allreduce", comm=5, op="median", seq=1.5),
+    dict(type="coll", dur=5, api="ucc", name="allreduce", comm=5, op="median", seq=1.5),
     dict(type="copy", dur=5, api="cuda", name="", kind="p2p", bytes=4096),
     dict(type="copy", dur=5, api="cuda", name="", kind="d2h", bytes=100),
 ])]
@@ -130,8 +130,9 @@ def test_a_format_1_session_that_was_recording_goes_on(bare_node):
     node.start_daemon()
     session, before = Session(node, "s1"), Session(node, KEPT_STORE / "expected")
     assert session.status()["state"] == "recording"
-    for file in ("calls", "ranges", "messages", "faults", "ctl"):
+    for file in ("calls", "ranges", "messages", "faults"):
         assert session.read(file) == before.read(file), file
+    assert session.read("ctl").replace(" +gloo +torch", "") == before.read("ctl")
 
     session.record(NUMBERED, input="count 7\npush outer\npop\n")
     old, events = before.events(), session.events()

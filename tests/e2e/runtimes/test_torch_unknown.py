@@ -13,6 +13,10 @@ def crash():
     faulthandler.enable(); ctypes.string_at(0)
 def collect():
     gc.collect()
+def unguarded():
+    ctypes.string_at(0)
+def interrupt():
+    raise KeyboardInterrupt
 ctypes.CDLL('./libtorch_cpu.so')._ZN4c10d7BackendC2Eii()
 globals()[sys.argv[1]]()
 """
@@ -35,9 +39,16 @@ def test_what_is_not_known_is_owned_up_to_and_the_rest_is_traced(session):
 
 
 @pytest.mark.parametrize("function, line, words", [
-    ("load", 3, "KeyError: 'shard'"), ("kill", 5, "died"), ("crash", 7, "SIGSEGV")])
+    ("load", 3, "KeyError: 'shard'"), ("kill", 5, "died"), ("crash", 7, "SIGSEGV"),
+    ("unguarded", 11, "SIGSEGV")])
 def test_died_has_the_line_that_failed(session, function, line, words):
     assert record(session, function).returncode != 0
     died, = wait_until(lambda: [row for row in session.table("alerts") if row["KIND"] == "died"])
     assert died["SITE"] == f"job.py:{line}"
     assert f"in {function} (job.py:{line})" in died["TEXT"] and words in died["TEXT"]
+
+
+def test_ctrl_c_is_no_exception_of_the_rank_s(session):
+    assert record(session, "interrupt").returncode != 0
+    died, = wait_until(lambda: [row for row in session.table("alerts") if row["KIND"] == "died"])
+    assert "KeyboardInterrupt" not in died["TEXT"] and "job.py" not in died["TEXT"]

@@ -182,12 +182,20 @@ static void describe_comm(struct process *process, uint32_t slot, struct live_pr
 	}
 }
 
+static struct sited_name last_words_of(struct process *process)
+{
+	const struct sited_name words = known_call(process, process->page->life.last_words, false);
+	const bool is_foreign = !strcmp(name_or_empty(words.name)->text, LAST_WORDS_FOREIGN);
+
+	return is_foreign && !is_crash(process->ending.signal) ? (struct sited_name){0} : words;
+}
+
 struct live_process process_describe(struct process *process, enum process_state state)
 {
 	const struct page_status *status = &process->page->status;
 	const int32_t world_size = status->world_size;
 	const uint32_t comms = status->comms_used;
-	const struct sited_name words = known_call(process, process->page->life.last_words, false);
+	const struct sited_name words = last_words_of(process);
 	struct live_process live = {
 		.info = process->info,
 		.world_size = world_size > 0 && world_size <= LIMIT_RANK ? world_size : 0,
