@@ -9,7 +9,7 @@
 #include "agent/cuda/cuda.h"
 #include "agent/hook/binding.h"
 #include "agent/hook/loading.h"
-#include "agent/torch/late.h"
+#include "agent/torch/gloo/late.h"
 #include "lib/abi/futex.h"
 
 #define INJECTOR_PATIENCE_NS (30 * NS_PER_S)

@@ -34,7 +34,8 @@ PARTS = """
 # A build may leave any runtime out, so none includes another, but for these headers.
 RUNTIMES = PARTS[PARTS.index("agent/mpi"):]
 SHARED_BY_RUNTIMES = {"agent/cuda/cuda.h": "agent/attach", "agent/cuda/follow.h": "agent/nccl",
-                      "agent/cuda/loaded.h": "agent/nccl", "agent/torch/late.h": "agent/attach"}
+                      "agent/cuda/loaded.h": "agent/nccl",
+                      "agent/torch/gloo/late.h": "agent/attach"}
 # Where other people's headers may be included.
 LIBRARY_USERS = {
     "urcu*": ["agent/*"],

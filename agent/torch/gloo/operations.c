@@ -3,7 +3,7 @@
  * the work that it then makes begins the flight.
  */
 #include "agent/core/unseen.h"
-#include "agent/torch/flights.h"
+#include "agent/torch/gloo/flights.h"
 #include "agent/torch/library.h"
 #include "agent/torch/local.h"
 #include "agent/torch/phase.h"

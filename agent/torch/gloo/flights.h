@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "agent/torch/groups.h"
+#include "agent/torch/gloo/groups.h"
 
 /* The names of an operation's event, and of the call that waits for it. */
 struct operation_names {

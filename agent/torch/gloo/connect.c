@@ -2,7 +2,7 @@
 #include "agent/core/base/names.h"
 #include "agent/core/runtime.h"
 #include "agent/core/wait.h"
-#include "agent/torch/flights.h"
+#include "agent/torch/gloo/flights.h"
 #include "agent/torch/guard.h"
 #include "agent/torch/library.h"
 

@@ -1,9 +1,9 @@
-#include "agent/torch/late.h"
+#include "agent/torch/gloo/late.h"
 
 #include "agent/core/base/names.h"
 #include "agent/core/runtime.h"
 #include "agent/hook/objects.h"
-#include "agent/torch/groups.h"
+#include "agent/torch/gloo/groups.h"
 #include "agent/torch/library.h"
 #include "agent/torch/python.h"
 

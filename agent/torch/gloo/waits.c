@@ -1,5 +1,5 @@
 /* The hooks that see gloo's operations end, and the program wait for them. */
-#include "agent/torch/flights.h"
+#include "agent/torch/gloo/flights.h"
 #include "agent/torch/guard.h"
 #include "agent/torch/library.h"
 

@@ -1,4 +1,4 @@
-#include "agent/torch/flights.h"
+#include "agent/torch/gloo/flights.h"
 
 #include <pthread.h>
 #include <sys/param.h>

@@ -1,4 +1,4 @@
-#include "agent/torch/groups.h"
+#include "agent/torch/gloo/groups.h"
 
 #include <stdlib.h>
 
