@@ -16,28 +16,48 @@
 #include "fs/daemon/files/registry.h"
 #include "fs/daemon/mount/mount.h"
 #include "fs/daemon/session/daemon.h"
+#include "fs/daemon/session/quota.h"
 #include "fs/daemon/socket/server.h"
+#include "fs/daemon/tidier.h"
 #include "lib/base/io.h"
 #include "lib/base/memory.h"
 #include "lib/client/client.h"
+#include "lib/text/units.h"
 
 #define EXIT_USAGE 2
 #define MALLOC_ARENAS 2
+#define MALLOC_SPARE_BYTES (1 << 20)
+#define MALLOC_MAPPED_BYTES (8 << 20)
 
 static const char usage[] =
 	"usage: gputraced [--foreground] [--root DIR] [--store DIR] [--no-mount] [--if-needed]\n"
+	"                 [--user-memory SIZE]\n"
 	"Serves gputrace's sessions. `gputrace launch` starts it when none runs.\n\n"
 	"  --foreground  stay in the foreground, with messages on stderr\n"
 	"  --root DIR    mount here, and listen at DIR.sock (default: GPUTRACE_ROOT)\n"
 	"  --store DIR   keep sessions here (default: GPUTRACE_STORE)\n"
 	"  --no-mount    serve only `gputrace cat` and `gputrace ctl`\n"
 	"  --if-needed   succeed quietly if a daemon runs already\n"
+	"  --user-memory SIZE\n"
+	"                what one user's tables and names may take (default: 4G)\n"
 	"  --help, --version\n";
 
 struct options {
 	const char *root, *store;
 	int stays_in_foreground, mounts_nothing, may_be_running;
 };
+
+static void limit_memory(const char *size)
+{
+	struct failure why;
+	uint64_t bytes;
+
+	if (parse_size(size, &bytes, &why)) {
+		daemon_say("--user-memory: %s", why.text);
+		exit(EXIT_USAGE);
+	}
+	quota_set_limit(QUOTA_TOTALS_BYTES, bytes);
+}
 
 static struct options read_options(int argc, char **argv)
 {
@@ -48,6 +68,7 @@ static struct options read_options(int argc, char **argv)
 		{"if-needed", no_argument, &options.may_be_running, 1},
 		{"root", required_argument, NULL, 'r'},
 		{"store", required_argument, NULL, 's'},
+		{"user-memory", required_argument, NULL, 'm'},
 		{"help", no_argument, NULL, 'h'},
 		{"version", no_argument, NULL, 'V'},
 		{0},
@@ -62,11 +83,13 @@ static struct options read_options(int argc, char **argv)
 		}
 		if (option == '?' || (option && !*optarg))
 			break;
-		if (option)
+		if (option == 'm')
+			limit_memory(optarg);
+		else if (option)
 			*(option == 'r' ? &options.root : &options.store) = optarg;
 	}
 	if (option != -1 || optind < argc) {
-		daemon_say("'%s' is not an option, or lacks its folder: see `gputraced --help`",
+		daemon_say("'%s' is not an option, or lacks its value: see `gputraced --help`",
 			   argv[option == -1 ? optind : optind - 1]);
 		exit(EXIT_USAGE);
 	}
@@ -98,6 +121,9 @@ static void shed_inheritance(bool keeps_cores)
 	signal(SIGXFSZ, SIG_IGN);
 	/* Each arena keeps what its threads have freed, and there is a thread to a request. */
 	mallopt(M_ARENA_MAX, MALLOC_ARENAS);
+	/* Left alone, these two grow until an arena keeps 64 MiB that malloc_trim cannot reach. */
+	mallopt(M_TRIM_THRESHOLD, MALLOC_SPARE_BYTES);
+	mallopt(M_MMAP_THRESHOLD, MALLOC_MAPPED_BYTES);
 	for (int fd = 0; fd >= 0 && fd <= STDERR_FILENO;)
 		if ((fd = open("/dev/null", O_RDWR)) > STDERR_FILENO)
 			close(fd);
@@ -193,7 +219,7 @@ int main(int argc, char **argv)
 
 	if (error == -EALREADY && options.may_be_running)
 		return EXIT_SUCCESS;
-	if (!error && follow_start())
+	if (!error && (follow_start() || tidier_start()))
 		error = FAIL(&why, EAGAIN, "cannot start a thread");
 	if (!error) {
 		registry_load();

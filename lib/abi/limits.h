@@ -16,9 +16,13 @@
 #define LIMIT_MAPPINGS 49152
 #define LIMIT_RING_BYTES_PER_USER (64 * GIB)
 #define LIMIT_SNAPSHOT_BYTES_PER_USER (1 * GIB)
+#define LIMIT_TOTALS_BYTES_PER_USER (4 * GIB) /* unless the daemon is told another */
+#define LIMIT_LARGE_COPIES_PER_USER 2
+#define LIMIT_OPENINGS_PER_USER 4
 #define LIMIT_PROCESS_ROWS 65536
 #define LIMIT_COMMAND_BYTES (32 * KIB)
 #define LIMIT_LOG_BYTES (1 * MIB)
+#define LIMIT_STACKS_BYTES (64 * MIB)
 
 #define LIMIT_THREADS 4096
 #define LIMIT_COMMUNICATORS 8192
@@ -39,6 +43,12 @@
 #define LIMIT_NODES 16384
 #define LIMIT_NODE_BYTES (512 * MIB) /* the totals of all of a session's other nodes */
 #define LIMIT_MERGED_ROWS (4 * MIB)
+#define LIMIT_MERGED_BYTES (4 * GIB)
+
+/* What a file of an archive may unpack to, so that a small one cannot ask for much. */
+#define LIMIT_UNPACKED_FLOOR (64 * MIB)
+#define LIMIT_UNPACKED_FACTOR 1024
+#define LIMIT_UNPACKED(packed_bytes) (LIMIT_UNPACKED_FLOOR + LIMIT_UNPACKED_FACTOR * (packed_bytes))
 
 #define KEEP_BYTES_MIN (64 * KIB)
 #define KEEP_NS_MIN INT64_C(100000000)

@@ -12,6 +12,7 @@
 #include "lib/base/memory.h"
 #include "lib/store/segments.h"
 #include "lib/text/lines.h"
+#include "lib/text/units.h"
 
 const char *const archive_file_names[ARCHIVE_FILE_COUNT] = {"blocks", "log", NODE_LIST_FILE,
 							    "manifest"};
@@ -124,7 +125,37 @@ static int read_nodes(struct archive *archive)
 		error = -EBADMSG;
 	if (error)
 		node_list_free(&archive->nodes);
+	archive->nodes.packed_bytes = bytes.size;
 	return error;
+}
+
+int archive_refuse_excess(const char *archive, enum archive_file file, uint64_t packed_bytes,
+			  struct failure *why)
+{
+	return FAIL(
+		why, E2BIG,
+		"%s asks for too much memory: its file `%s` has %s, and may unpack to %s and %d "
+		"times that",
+		archive, archive_file_names[file], readable_size((double)packed_bytes).text,
+		readable_size(LIMIT_UNPACKED_FLOOR).text, LIMIT_UNPACKED_FACTOR);
+}
+
+/* By their headers alone, which takes no time to speak of. */
+static int weigh_blocks(struct archive *archive, struct failure *why)
+{
+	const int fd = open_part(archive, ARCHIVE_BLOCKS, &archive->blocks_bytes);
+	const uint64_t size = archive->blocks_bytes;
+	struct block_header header;
+	uint64_t unpacked = 0;
+
+	for (uint64_t at = 0; fd >= 0 && segment_find_block(fd, size, &at, &header) > 0;
+	     at += BLOCK_HEADER_BYTES + header.payload_size)
+		unpacked += header.raw_size;
+	if (fd >= 0)
+		close(fd);
+	return unpacked > LIMIT_UNPACKED(size)
+		       ? archive_refuse_excess(archive->path, ARCHIVE_BLOCKS, size, why)
+		       : 0;
 }
 
 int archive_open(struct archive *archive, const char *path, struct failure *why)
@@ -140,6 +171,8 @@ int archive_open(struct archive *archive, const char *path, struct failure *why)
 
 	if (manifest_error == -EPROTONOSUPPORT || nodes_error == -EPROTONOSUPPORT)
 		return refuse_newer(archive, why);
+	if (nodes_error == -E2BIG)
+		return archive_refuse_excess(path, ARCHIVE_NODES, archive->nodes.packed_bytes, why);
 	if (manifest_error == -EACCES)
 		return FAIL(why, EACCES, "cannot read %s: %s", path, strerror(EACCES));
 	if (manifest_error && nodes_error)
@@ -156,7 +189,7 @@ int archive_open(struct archive *archive, const char *path, struct failure *why)
 		note_unreadable(archive, ARCHIVE_NODES, nodes_error);
 		archive->nodes = fallback;
 	}
-	return 0;
+	return weigh_blocks(archive, why);
 }
 
 void archive_close(struct archive *archive)
@@ -169,6 +202,7 @@ void archive_close(struct archive *archive)
 struct walk {
 	int fd;
 	uint64_t size, offset, sequence;
+	uint64_t unpacked;
 	uint64_t wasted; /* bytes read for blocks that were not whole */
 	int64_t last_ns;
 	struct block_header header;
@@ -195,6 +229,10 @@ static int find_whole_block(struct walk *walk)
 			return error;
 		if (!error && header->sequence >= walk->sequence &&
 		    block_payload_is_whole(header, block + BLOCK_HEADER_BYTES)) {
+			walk->unpacked += header->raw_size;
+			if (walk->unpacked > LIMIT_UNPACKED(walk->size))
+				return -E2BIG; /* as they lie within false ones, weigh_blocks missed
+						  them */
 			walk->block.size = size;
 			walk->offset += size;
 			return 1;
@@ -252,6 +290,8 @@ int archive_walk(const struct archive *archive, struct map *seen, archive_visit_
 		found = walk.fd;
 	if (found == -EPROTONOSUPPORT)
 		error = refuse_newer(archive, why);
+	else if (found == -E2BIG)
+		error = archive_refuse_excess(archive->path, ARCHIVE_BLOCKS, walk.size, why);
 	else if (found < 0)
 		error = FAIL(why, -found, "cannot read %s/%s: %s", archive->path,
 			     archive_file_names[ARCHIVE_BLOCKS], strerror(-found));

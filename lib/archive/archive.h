@@ -21,6 +21,7 @@ extern const char *const archive_file_names[ARCHIVE_FILE_COUNT];
 struct archive {
 	const char *path;
 	struct node_list nodes; /* the first is the node that saved it */
+	uint64_t blocks_bytes;
 	struct buffer log;
 	struct buffer damage; /* what is wrong with it, or empty */
 	/* How it lies on the timeline of several; see archives_align. */
@@ -36,6 +37,10 @@ int archive_open(struct archive *archive, const char *path, struct failure *why)
 void archive_close(struct archive *archive);
 void archive_note_damage(struct archive *archive, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
+
+/* For a file that unpacks to more than LIMIT_UNPACKED. Returns -E2BIG. */
+int archive_refuse_excess(const char *archive, enum archive_file file, uint64_t packed_bytes,
+			  struct failure *why);
 
 void archive_format_manifest(struct buffer *out, const char *session,
 			     const struct node_list *nodes);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "lib/abi/limits.h"
 #include "lib/base/memory.h"
@@ -10,6 +11,8 @@
 
 #define NODE_LIST_MAGIC "GTND"
 #define SESSION_STATES 4
+/* From the stored forms in a record to what they take in memory. */
+#define USUAL_GROWTH 8
 
 void node_record_put(struct buffer *out, const struct node_record *record)
 {
@@ -107,10 +110,13 @@ void node_list_encode(const struct node_list *list, struct buffer *out)
 int node_list_decode(const void *bytes, size_t size, struct node_list *list)
 {
 	SCOPED_BUFFER raw = {0};
-	const int error = sealed_unpack(NODE_LIST_MAGIC, bytes, size, LIMIT_NODE_BYTES, &raw);
+	const int error =
+		sealed_unpack(NODE_LIST_MAGIC, bytes, size,
+			      MIN(LIMIT_NODE_BYTES, LIMIT_UNPACKED(size) / USUAL_GROWTH), &raw);
 	struct reader in = reader_of(raw.data, raw.size);
 
-	*list = (struct node_list){.epoch_ns = get_between(&in, 0, INT64_MAX / 2)};
+	*list = (struct node_list){.epoch_ns = get_between(&in, 0, INT64_MAX / 2),
+				   .packed_bytes = size};
 	list->first_sequence = get_below(&in, SEQUENCE_LIMIT);
 	list->end_sequence = get_below(&in, SEQUENCE_LIMIT);
 	for (uint64_t left = get_below(&in, LIMIT_NODES + 1); left && !in.failed; left--) {

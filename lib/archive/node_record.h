@@ -66,6 +66,7 @@ struct node_list {
 	uint64_t first_sequence, end_sequence;
 	struct node_record *records;
 	size_t count;
+	uint64_t packed_bytes; /* of the file that it was decoded from */
 };
 
 #define NODE_LIST_FILE "nodes"
@@ -73,7 +74,8 @@ struct node_list {
 /* Appends the content of a file. */
 void node_list_encode(const struct node_list *list, struct buffer *out);
 
-/* Returns 0; or, with the list empty, -EBADMSG or -EPROTONOSUPPORT. No content can harm it. */
+/* Returns 0; or, with the list empty, -EBADMSG, -E2BIG or -EPROTONOSUPPORT. No content can harm it.
+ */
 int node_list_decode(const void *bytes, size_t size, struct node_list *list);
 
 struct node_record *node_list_find(const struct node_list *list, uint64_t origin);

@@ -28,4 +28,11 @@ void *map_get(struct map *map, const void *key, size_t key_size, size_t value_si
 /* The map's copy of a value's key, with a NUL after it. */
 const void *map_key(const void *value);
 
+/* About how much memory it holds, if each key and value take that much together. */
+static inline size_t map_bytes(const struct map *map, size_t entry_bytes)
+{
+	return map->count * (entry_bytes + 4 * sizeof(void *)) +
+	       map->slot_count * 2 * sizeof(void *);
+}
+
 void map_free(struct map *map);

@@ -274,3 +274,21 @@ void audit_free(struct audit *audit)
 	map_free(&audit->running);
 	buffer_free(&audit->notes);
 }
+
+void audit_forget_names(struct audit *audit)
+{
+	struct audit fresh = {audit->epoch_ns, .skipped = audit->skipped};
+
+	audit_take_notes(audit, &fresh.notes);
+	audit_free(audit);
+	*audit = fresh;
+}
+
+size_t audit_bytes(const struct audit *audit)
+{
+	size_t bytes = audit->notes.capacity + map_bytes(&audit->running, sizeof(struct auditee));
+
+	for (size_t i = 0; i < audit->job_count; i++)
+		bytes += audit->jobs[i]->balances.mask * sizeof(struct balance);
+	return bytes;
+}

@@ -97,6 +97,12 @@ void audit_tally(struct audit *audit, struct buffer *out);
 void audit_take_notes(struct audit *audit, struct buffer *out);
 void audit_free(struct audit *audit);
 
+/* Once no process runs: the names that it was given may go, and its notes stay. */
+void audit_forget_names(struct audit *audit);
+
+/* About how much memory it holds. */
+size_t audit_bytes(const struct audit *audit);
+
 /* For its own files. Past this many bytes that nobody has taken, steps are left out. */
 #define AUDIT_NOTES_BYTES (4U << 20)
 void auditee_note(struct auditee *auditee, struct note *note);

@@ -1,5 +1,6 @@
 #include "lib/reports/window_totals.h"
 
+#include <errno.h>
 #include <sys/param.h>
 
 #include "lib/base/memory.h"
@@ -13,6 +14,7 @@ static struct summary *blank_copy(const struct summary *totals)
 	SCOPED_BUFFER bytes = {0};
 
 	summary->row_limit = totals->row_limit;
+	summary->byte_limit = TASK_MEMORY_BYTES;
 	summary->pace.is_off = true;
 	summary_encode(totals, parts, &bytes);
 	summary_merge(summary, bytes.data, bytes.size, parts, 0);
@@ -51,10 +53,13 @@ int window_totals(struct task *task, const struct window *window, struct summary
 	int item = scan_open(&scan, task, window->from_ns, window->to_ns);
 
 	/* Nobody knows when a gap's events were, so every window tells of them. */
-	while (item >= 0 && (item = scan_next(&scan)) > 0)
+	while (item >= 0 && (item = scan_next(&scan)) > 0) {
 		summary_add_part(summary, &scan.decoder,
 				 item == STORE_BLOCK ? window->from_ns : INT64_MIN,
 				 item == STORE_BLOCK ? window->to_ns : INT64_MAX);
+		if (summary_bytes(summary) > summary->byte_limit)
+			item = -ENOMEM;
+	}
 	scan_close(&scan);
 	summary_resolve_sends(summary);
 	set_recorded_times(summary, window, task->totals->pace.active_ns);

@@ -28,8 +28,9 @@ static bool has_samples(const struct block_description *block)
 	return false;
 }
 
+/* `ranks` has a map of counts by stack for each rank, or one for all. */
 static void add_block(struct task *task, struct block_decoder *decoder, const struct window *window,
-		      struct map *counts)
+		      bool is_by_rank, struct map *ranks)
 {
 	struct event event;
 
@@ -45,6 +46,8 @@ static void add_block(struct task *task, struct block_decoder *decoder, const st
 		if (end <= first || !stack->length)
 			continue;
 
+		const int32_t rank = is_by_rank ? event.process->rank : 0;
+		struct map *counts = map_get(ranks, &rank, sizeof(rank), sizeof(*counts));
 		uint64_t *count = map_get(counts, stack->text, stack->length, sizeof(*count));
 
 		if (!*count)
@@ -58,23 +61,51 @@ static int compare_stacks(const void *left, const void *right)
 	return strcmp(map_key(*(void *const *)left), map_key(*(void *const *)right));
 }
 
-int profile_report(struct task *task, const struct window *window, struct buffer *out,
-		   struct failure *why)
+static void put_counts(struct map *counts, struct buffer *out)
 {
-	struct map counts = {0};
+	ARRAY_SORT(counts->values, counts->count, compare_stacks);
+	for (size_t i = 0; i < counts->count; i++) {
+		escape_plain(out, map_key(counts->values[i]));
+		buffer_printf(out, " %" PRIu64 "\n", *(const uint64_t *)counts->values[i]);
+	}
+}
+
+static int report(struct task *task, const struct window *window, bool is_by_rank,
+		  struct buffer *out)
+{
+	struct map ranks = {0};
 	struct scan scan;
 	int result = scan_open(&scan, task, window->from_ns, window->to_ns);
 
-	(void)why;
 	while (result >= 0 && (result = scan_next(&scan)) > 0)
 		if (has_samples(&scan.decoder.description))
-			add_block(task, &scan.decoder, window, &counts);
+			add_block(task, &scan.decoder, window, is_by_rank, &ranks);
 	scan_close(&scan);
-	ARRAY_SORT(counts.values, counts.count, compare_stacks);
-	for (size_t i = 0; !result && i < counts.count; i++) {
-		escape_plain(out, map_key(counts.values[i]));
-		buffer_printf(out, " %" PRIu64 "\n", *(const uint64_t *)counts.values[i]);
+	for (size_t i = 0; i < ranks.count; i++) {
+		SCOPED_BUFFER text = {0};
+
+		if (!result)
+			put_counts(ranks.values[i], is_by_rank ? &text : out);
+		if (text.size) {
+			put_number(out, *(const uint32_t *)map_key(ranks.values[i]));
+			put_bytes(out, text.data, text.size);
+		}
+		map_free(ranks.values[i]);
 	}
-	map_free(&counts);
+	map_free(&ranks);
 	return result;
+}
+
+int profile_report(struct task *task, const struct window *window, struct buffer *out,
+		   struct failure *why)
+{
+	(void)why;
+	return report(task, window, false, out);
+}
+
+int profile_of_each_rank(struct task *task, const struct window *window, struct buffer *out,
+			 struct failure *why)
+{
+	(void)why;
+	return report(task, window, true, out);
 }

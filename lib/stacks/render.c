@@ -149,6 +149,7 @@ static int compare_groups(const void *left, const void *right)
 static void put_heading(struct buffer *out, const struct group *group)
 {
 	const bool is_main = group->thread->is_main, is_one = group->threads == 1;
+	const bool has_room = out->size <= LIMIT_STACKS_BYTES;
 
 	buffer_puts(out, "ranks ");
 	format_rank_list(out, group->ranks.list, group->ranks.count, SIZE_MAX);
@@ -160,12 +161,13 @@ static void put_heading(struct buffer *out, const struct group *group)
 	else
 		buffer_printf(out, "%sthread%s%s", is_main ? "main " : "", is_one ? "" : "s",
 			      group->kind == HELPERS_OTHER ? " of a helper process" : "");
-	if (group->kind != RANKS_MAIN && !group->names_differ && group->thread->name->length) {
+	if (group->kind != RANKS_MAIN && !group->names_differ && group->thread->name->length &&
+	    has_room) {
 		buffer_puts(out, " \"");
 		escape_plain(out, group->thread->name->text);
 		buffer_putc(out, '"');
 	}
-	if (is_one) {
+	if (is_one && has_room) {
 		buffer_printf(out, ", %s %d on ", is_main ? "pid" : "tid",
 			      is_main ? group->process->info.pid : group->thread->tid);
 		escape_plain(out, group->process->info.host->text);
@@ -181,6 +183,11 @@ static void put_group(struct buffer *out, const struct group *group)
 {
 	put_heading(out, group);
 	for (size_t i = group->shared_depth; i--;) {
+		if (out->size > LIMIT_STACKS_BYTES) {
+			buffer_puts(out, "  [left out: this file is too long]\n");
+			return;
+		}
+
 		const struct stack_frame *frame = from_outside(group->thread, i);
 
 		buffer_puts(out, "  ");

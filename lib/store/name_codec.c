@@ -22,8 +22,10 @@ const struct name *get_name(struct reader *in, struct name_reader *names)
 {
 	const size_t number = get_below(in, names->count + 1);
 
-	if (number)
+	if (number) {
+		names->pool->quoted_bytes += names->names[number - 1]->length;
 		return names->names[number - 1];
+	}
 
 	const struct reader text = get_bytes(in);
 	const struct name *name =

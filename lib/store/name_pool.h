@@ -8,7 +8,8 @@
 struct name_pool {
 	struct map map;
 	size_t bytes;
-	uint64_t refused; /* names that came when it was full */
+	uint64_t quoted_bytes; /* of the names in stored forms that it has read, at each mention */
+	uint64_t refused;      /* names that came when it was full */
 };
 
 /* These two belong to every pool, at indexes 0 and 1. */

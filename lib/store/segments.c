@@ -240,7 +240,8 @@ int store_sync(struct store *store)
 	return error;
 }
 
-uint64_t store_trim(struct store *store, uint64_t keep_bytes, int64_t keep_since_ns, bool dry_run)
+uint64_t store_trim(struct store *store, uint64_t keep_bytes, int64_t keep_since_ns,
+		    uint64_t most_sequence)
 {
 	uint64_t left = store_totals(store).bytes;
 	size_t dropped = 0;
@@ -256,7 +257,7 @@ uint64_t store_trim(struct store *store, uint64_t keep_bytes, int64_t keep_since
 
 	const uint64_t first = store->count ? store->segments[dropped]->first_sequence : 0;
 
-	while (!dry_run && dropped--) {
+	while (dropped-- && store->segments[0]->end_sequence <= most_sequence) {
 		struct segment *oldest = store->segments[0];
 
 		pthread_mutex_lock(&store->lock);

@@ -55,10 +55,11 @@ int store_sync(struct store *store);
 
 /*
  * Drops the oldest segments while the rest hold `keep_bytes`, or while they were last written
- * before `keep_since_ns`; 0 turns either off. A file goes once no reader has it. With `dry_run`
- * it only answers. Returns the sequence at which the store then begins.
+ * before `keep_since_ns`; 0 turns either off. A file goes once no reader has it. Events from
+ * `most_sequence` on stay. Returns the sequence at which the store would begin but for that.
  */
-uint64_t store_trim(struct store *store, uint64_t keep_bytes, int64_t keep_since_ns, bool dry_run);
+uint64_t store_trim(struct store *store, uint64_t keep_bytes, int64_t keep_since_ns,
+		    uint64_t most_sequence);
 
 struct store_totals {
 	uint64_t bytes;

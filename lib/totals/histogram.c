@@ -1,34 +1,44 @@
 #include "lib/totals/histogram.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "lib/base/memory.h"
 
 #define BUCKETS ((64 - HISTOGRAM_OCTAVE_BITS + 1) << HISTOGRAM_OCTAVE_BITS)
 
+/* Returns the count of bucket `from`, having made room up to `to`. */
+static uint64_t *cover(struct histogram *histogram, uint32_t from, uint32_t to)
+{
+	const uint32_t old_first = histogram->length ? histogram->first : from;
+	const uint32_t first = MIN(from, old_first);
+	const uint32_t length = MAX(to, old_first + histogram->length) - first;
+
+	if (length != histogram->length) {
+		uint64_t *counts = must_calloc(length, sizeof(*counts));
+
+		if (histogram->length)
+			memcpy(counts + (old_first - first), histogram->counts,
+			       histogram->length * sizeof(*counts));
+		if (histogram->bytes_tally)
+			*histogram->bytes_tally += (length - histogram->length) * sizeof(*counts);
+		free(histogram->counts);
+		*histogram = (struct histogram){counts, first, length, histogram->bytes_tally};
+	}
+	return histogram->counts + (from - first);
+}
+
 void histogram_widen(struct histogram *histogram, uint32_t bucket)
 {
-	const uint32_t old_first = histogram->length ? histogram->first : bucket;
-	const uint32_t old_end = old_first + histogram->length;
-	const uint32_t first = bucket < old_first ? bucket : old_first;
-	const uint32_t end = bucket >= old_end ? bucket + 1 : old_end;
-	uint64_t *counts = must_calloc(end - first, sizeof(*counts));
-
-	if (histogram->length)
-		memcpy(counts + (old_first - first), histogram->counts,
-		       histogram->length * sizeof(*counts));
-	free(histogram->counts);
-	*histogram = (struct histogram){counts, first, end - first};
+	cover(histogram, bucket, bucket + 1);
 }
 
 void histogram_merge(struct histogram *into, const struct histogram *from)
 {
 	if (!from->length)
 		return;
-	histogram_add(into, from->first + from->length - 1, 0);
-	histogram_add(into, from->first, 0);
 
-	uint64_t *counts = into->counts + (from->first - into->first);
+	uint64_t *counts = cover(into, from->first, from->first + from->length);
 
 	for (uint32_t i = 0; i < from->length; i++)
 		counts[i] += from->counts[i];
@@ -52,8 +62,17 @@ void histogram_encode(const struct histogram *histogram, struct buffer *out)
 {
 	put_number(out, histogram->first);
 	put_number(out, histogram->length);
-	for (uint32_t i = 0; i < histogram->length; i++)
-		put_number(out, histogram->counts[i]);
+	if (!histogram->length)
+		return;
+
+	uint8_t *const start =
+		(uint8_t *)buffer_reserve(out, (size_t)histogram->length * VARINT_MAX_BYTES);
+	uint8_t *at = start;
+
+	for (const uint64_t *count = histogram->counts, *end = count + histogram->length;
+	     count != end; count++)
+		at = varint_write(at, *count);
+	out->size += (size_t)(at - start);
 }
 
 void histogram_decode(struct histogram *into, struct reader *in)
@@ -65,17 +84,29 @@ void histogram_decode(struct histogram *into, struct reader *in)
 		reader_fail(in);
 	if (!length || in->failed)
 		return;
-	histogram_add(into, first + length - 1, 0);
-	histogram_add(into, first, 0);
 
-	uint64_t *counts = into->counts + (first - into->first);
+	uint64_t *counts = cover(into, first, first + length);
 
 	for (uint32_t i = 0; i < length; i++)
 		counts[i] += get_number(in);
 }
 
+void histogram_skip(struct reader *in)
+{
+	get_number(in);
+
+	const uint8_t *at;
+	size_t left = get_count(in);
+
+	for (at = in->at; left && at < in->end; at++)
+		left -= *at < 0x80;
+	in->at = at;
+}
+
 void histogram_free(struct histogram *histogram)
 {
+	if (histogram->bytes_tally)
+		*histogram->bytes_tally -= histogram->length * sizeof(*histogram->counts);
 	free(histogram->counts);
-	*histogram = (struct histogram){0};
+	*histogram = (struct histogram){.bytes_tally = histogram->bytes_tally};
 }

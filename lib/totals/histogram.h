@@ -9,6 +9,7 @@
 struct histogram {
 	uint64_t *counts;
 	uint32_t first, length;
+	size_t *bytes_tally; /* is told as it grows; may be NULL */
 };
 
 static inline uint32_t histogram_bucket(uint64_t value)
@@ -36,4 +37,5 @@ uint64_t histogram_value(const struct histogram *histogram, uint64_t nth);
 
 void histogram_encode(const struct histogram *histogram, struct buffer *out);
 void histogram_decode(struct histogram *into, struct reader *in);
+void histogram_skip(struct reader *in);
 void histogram_free(struct histogram *histogram);

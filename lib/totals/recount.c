@@ -7,7 +7,9 @@
 #include "lib/totals/summary.h"
 
 struct recount {
+	const struct archive *archive;
 	struct node_list *nodes;
+	uint64_t bytes;	      /* of all the summaries */
 	struct map summaries; /* of pointers, by origin, in the order of the records */
 	struct block_decoder decoder;
 };
@@ -16,6 +18,8 @@ static int recount_block(void *context, const struct block_header *header, struc
 			 uint64_t missing, struct failure *why)
 {
 	struct recount *recount = context;
+	const struct archive *archive = recount->archive;
+	const uint64_t most_bytes = LIMIT_UNPACKED(archive->blocks_bytes);
 	struct block_header unshifted = *header;
 
 	unshifted.shift_ns = 0;
@@ -37,7 +41,13 @@ static int recount_block(void *context, const struct block_header *header, struc
 		snprintf(record->host, sizeof(record->host), "%s",
 			 recount->decoder.processes->host->text);
 	record->shift_ns = clock_clamp(header->shift_ns);
+	recount->bytes -= summary_bytes(*summary);
+	(*summary)->byte_limit = most_bytes - recount->bytes;
 	summary_add_block(*summary, &recount->decoder);
+	recount->bytes += summary_bytes(*summary);
+	if (recount->bytes > most_bytes)
+		return archive_refuse_excess(archive->path, ARCHIVE_BLOCKS, archive->blocks_bytes,
+					     why);
 	if (recount->nodes->count > LIMIT_NODES)
 		return FAIL(why, E2BIG, "a session takes at most %d nodes", LIMIT_NODES);
 	return 0;
@@ -45,13 +55,14 @@ static int recount_block(void *context, const struct block_header *header, struc
 
 static int recount_totals(struct archive *archive, struct failure *why)
 {
-	struct recount recount = {.nodes = &archive->nodes};
+	struct recount recount = {archive, .nodes = &archive->nodes};
 	const int error = archive_walk(archive, NULL, recount_block, &recount, why);
 
 	for (size_t i = 0; i < recount.summaries.count; i++) {
 		struct summary *summary = *(struct summary **)recount.summaries.values[i];
 
-		summary_encode(summary, PARTS_ALL, &archive->nodes.records[i].summary);
+		if (!error)
+			summary_encode(summary, PARTS_ALL, &archive->nodes.records[i].summary);
 		summary_free(summary);
 	}
 	map_free(&recount.summaries);
@@ -63,15 +74,18 @@ static int recount_totals(struct archive *archive, struct failure *why)
 	return error;
 }
 
-static bool has_readable_totals(const struct node_record *record)
+static int try_totals(const struct node_record *record, uint64_t most_bytes)
 {
 	const struct buffer *stored = &record->summary;
 	struct summary *summary = summary_new();
-	const bool is_readable =
-		!stored->size || !summary_merge(summary, stored->data, stored->size, PARTS_ALL, 0);
+
+	summary->byte_limit = most_bytes;
+
+	const int error =
+		stored->size ? summary_merge(summary, stored->data, stored->size, PARTS_ALL, 0) : 0;
 
 	summary_free(summary);
-	return is_readable;
+	return error;
 }
 
 int recount_archive(struct archive *archive, struct failure *why)
@@ -79,7 +93,13 @@ int recount_archive(struct archive *archive, struct failure *why)
 	struct node_list *nodes = &archive->nodes;
 
 	for (size_t i = 0; i < nodes->count; i++) {
-		if (has_readable_totals(&nodes->records[i]))
+		const int error =
+			try_totals(&nodes->records[i], LIMIT_UNPACKED(nodes->packed_bytes));
+
+		if (error == -E2BIG)
+			return archive_refuse_excess(archive->path, ARCHIVE_NODES,
+						     nodes->packed_bytes, why);
+		if (!error)
 			continue;
 		archive_note_damage(archive, "its file `" NODE_LIST_FILE "` is corrupt");
 		while (nodes->count)

@@ -9,10 +9,12 @@ struct summary *summary_new(void)
 	struct summary *summary = must_calloc(1, sizeof(*summary));
 
 	summary->row_limit = LIMIT_TABLE_ROWS;
+	summary->byte_limit = SIZE_MAX;
+	summary->merged_rank = ALL_RANKS;
 	return summary;
 }
 
-void summary_free(struct summary *summary)
+static void free_parts(struct summary *summary)
 {
 	for (struct map *table = summary->tables; table < summary->tables + TABLE_COUNT; table++) {
 		for (size_t i = 0; i < table->count; i++)
@@ -25,8 +27,54 @@ void summary_free(struct summary *summary)
 	map_free(&summary->row_ranks);
 	pace_free(&summary->pace);
 	comms_free(&summary->comms);
+}
+
+void summary_free(struct summary *summary)
+{
+	free_parts(summary);
 	name_pool_free(&summary->names);
 	free(summary);
+}
+
+void summary_drop_parts(struct summary *summary)
+{
+	free_parts(summary);
+	*summary = (struct summary){.names = summary->names,
+				    .events = summary->events,
+				    .lost = summary->lost,
+				    .processes_unlisted = summary->processes_unlisted,
+				    .rows_refused = summary->rows_refused,
+				    .last_ns = summary->last_ns,
+				    .is_recording = summary->is_recording,
+				    .row_limit = summary->row_limit,
+				    .byte_limit = summary->byte_limit,
+				    .merged_rank = summary->merged_rank};
+}
+
+void summary_clear(struct summary *summary)
+{
+	summary_drop_parts(summary);
+	summary->events = summary->lost = summary->processes_unlisted = 0;
+	summary->rows_refused = summary->names.refused = 0;
+	summary->last_ns = 0;
+	summary->is_recording = false;
+}
+
+size_t summary_bytes(const struct summary *summary)
+{
+	const struct comms *comms = &summary->comms;
+	size_t bytes = summary->histogram_bytes + summary->names.bytes +
+		       map_bytes(&summary->names.map, sizeof(struct name)) +
+		       map_bytes(&summary->processes, sizeof(struct process_row)) +
+		       map_bytes(&summary->row_ranks, 3 * sizeof(uint64_t)) +
+		       map_bytes(&comms->members, 2 * sizeof(struct comm_member)) +
+		       map_bytes(&comms->sends, 2 * sizeof(struct placed_sends)) +
+		       map_bytes(&comms->roster.holders, 2 * sizeof(struct comm_place));
+
+	for (enum summary_table table = 0; table < TABLE_COUNT; table++)
+		bytes += map_bytes(&summary->tables[table],
+				   sizeof(struct row) + sizeof(struct row_key));
+	return bytes;
 }
 
 struct row *summary_row(struct summary *summary, struct row_key key)
@@ -46,7 +94,11 @@ struct row *summary_row(struct summary *summary, struct row_key key)
 	if (!row) {
 		row = map_add(table, &key, sizeof(key), sizeof(*row));
 		row->key = key;
+		row->place = table->count - 1;
+		row->histogram.bytes_tally = &summary->histogram_bytes;
 	}
+	if (summary->copies)
+		summary_copy_before_change(summary, row);
 	return row;
 }
 

@@ -37,6 +37,10 @@ enum summary_part {
 	/* For merging: a table gets one row for all ranks, which is far cheaper for thousands. */
 	PART_RANKS_TOGETHER = 1 << 23,
 };
+/* An empty section, by which a checkpoint says that none of its processes runs. */
+#define PART_AT_REST (1U << 30)
+
+#define ALL_RANKS (-1)
 
 struct row_key {
 	const struct name *name;
@@ -53,6 +57,7 @@ struct row {
 	uint64_t rank_count;	    /* of those that PART_RANKS_TOGETHER put in it, or 0 */
 	struct row *at_site;	    /* where its calls were last counted too, or NULL */
 	struct comm_member *member; /* where its collectives were last counted too, or NULL */
+	size_t place;		    /* in its table's `values` */
 };
 
 static inline const struct name *row_site(const struct name_pool *names, const struct row *row)
@@ -93,7 +98,11 @@ struct summary {
 	uint64_t rows_refused;	     /* events counted under name_overflow for want of a row */
 	int64_t last_ns;
 	bool is_recording;
-	size_t row_limit; /* of each table */
+	size_t row_limit;  /* of each table */
+	size_t byte_limit; /* of summary_bytes; merging and adding blocks stop past it */
+	size_t histogram_bytes;
+	int32_t merged_rank;	     /* merging passes over other ranks' rows, unless ALL_RANKS */
+	struct summary_copy *copies; /* those under way; no row or name may go meanwhile */
 
 	/* Shortcuts to the rows that were lately used. */
 	struct row *latest_rows[EVENT_TYPE_COUNT][TABLE_COUNT];
@@ -108,6 +117,15 @@ struct summary {
 
 struct summary *summary_new(void);
 void summary_free(struct summary *summary);
+
+/* Leaves only its names, and the counts that every stored form begins with. */
+void summary_drop_parts(struct summary *summary);
+
+/* Leaves only its names. */
+void summary_clear(struct summary *summary);
+
+/* About how much memory it holds. It takes no time. */
+size_t summary_bytes(const struct summary *summary);
 
 /* The event's names must be from summary->names. */
 void summary_add(struct summary *summary, const struct event *event);
@@ -137,11 +155,34 @@ uint64_t row_p99(const struct row *row);
 
 /*
  * The stored form, for checkpoints, snapshots and other nodes. Merging adds it to a summary, with
- * its times shifted; it returns 0, or -EBADMSG having added only a part.
+ * its times shifted; it returns 0, or -EBADMSG or -E2BIG having added only a part.
  */
 void summary_encode(const struct summary *summary, unsigned parts, struct buffer *out);
 int summary_merge(struct summary *summary, const void *bytes, size_t size, unsigned parts,
 		  int64_t shift_ns);
+
+/*
+ * The same form of a summary that goes on changing, as it was when the copy began. The tables are
+ * copied in brief steps, between which the summary's lock may be opened; a row that is about to
+ * change is copied out of turn. Of the tables it has only `rank`'s rows, unless that is ALL_RANKS.
+ */
+struct summary_copy *summary_copy_begin(struct summary *summary, unsigned parts, int32_t rank);
+
+/* Returns true when it is done. Then the next needs no lock: it appends the form, and frees. */
+bool summary_copy_step(struct summary_copy *copy);
+void summary_copy_end(struct summary_copy *copy, struct buffer *out);
+
+/* For summary_row. */
+void summary_copy_before_change(struct summary *summary, struct row *row);
+
+/* Does all the steps that are left, so that rows may be removed. */
+void summary_finish_copies(struct summary *summary);
+
+/* Whether the start of a stored form has all these parts whole. Small parts are stored first. */
+bool summary_holds(struct reader start, unsigned parts);
+
+/* Appends a stored form with what that start has for these parts. */
+void summary_select(struct reader start, unsigned parts, struct buffer *out);
 
 /* Adds to one stored form the parts that only an older one has. Returns 0 or -EBADMSG. */
 int summary_complete(struct buffer *newer, const struct buffer *older);

@@ -4,6 +4,7 @@
  * N. A reader passes over the sections that it does not know or want.
  */
 #include <errno.h>
+#include <string.h>
 
 #include "lib/base/memory.h"
 #include "lib/base/runtime.h"
@@ -12,6 +13,9 @@
 
 #define LEADING_NUMBERS 7 /* before the sections */
 #define SECTION_NUMBERS 32
+/* A step of a copy ends with either of these, which take a fraction of a millisecond. */
+#define STEP_BYTES (128 * KIB)
+#define STEP_ROWS 8192
 
 static int64_t get_time(struct reader *in, int64_t shift_ns)
 {
@@ -55,8 +59,14 @@ static void merge_with_other_ranks(struct summary *summary, const struct row *ro
 	row_merge(together, row);
 }
 
-/* The caller frees its histogram. */
-static struct row get_row(enum summary_table table, struct reader *in, struct name_reader *names)
+static bool is_of_rank(const struct row *row, int32_t rank)
+{
+	return rank == ALL_RANKS || row->key.rank == rank;
+}
+
+/* The caller frees its histogram. Only a row of `rank` gets one. */
+static struct row get_row(enum summary_table table, struct reader *in, struct name_reader *names,
+			  int32_t rank)
 {
 	struct row row = {.key.table = (uint16_t)table};
 
@@ -69,23 +79,28 @@ static struct row get_row(enum summary_table table, struct reader *in, struct na
 	row.min_ns = get_number(in);
 	row.max_ns = get_number(in);
 	row.bytes = get_number(in);
-	histogram_decode(&row.histogram, in);
+	if (is_of_rank(&row, rank))
+		histogram_decode(&row.histogram, in);
+	else
+		histogram_skip(in);
 	return row;
 }
 
 /* It frees the row's histogram. */
-static void merge_row(struct summary *summary, unsigned parts, const struct reader *in,
-		      struct row row)
+static void merge_row(struct summary *summary, unsigned parts, struct reader *in, struct row row)
 {
 	/* A later release may have more kinds of copy. */
-	const bool is_known = !in->failed && (row.key.table != TABLE_COPIES ||
-					      (uint64_t)row.key.detail < COPY_KIND_COUNT);
+	const bool is_known =
+		!in->failed && is_of_rank(&row, summary->merged_rank) &&
+		(row.key.table != TABLE_COPIES || (uint64_t)row.key.detail < COPY_KIND_COUNT);
 
 	if (is_known && !(parts & PART_RANKS_TOGETHER))
 		row_merge(summary_row(summary, row.key), &row);
 	else if (is_known && row.count)
 		merge_with_other_ranks(summary, &row);
 	histogram_free(&row.histogram);
+	if (is_known && summary_bytes(summary) > summary->byte_limit)
+		reader_fail(in);
 }
 
 /* For totals from before members were kept: who took part in collectives, but not their job. */
@@ -94,7 +109,7 @@ static void infer_members(struct summary *summary, struct reader collectives)
 	struct name_reader names = {.pool = &summary->names};
 
 	while (reader_left(&collectives)) {
-		struct row row = get_row(TABLE_COLLECTIVES, &collectives, &names);
+		struct row row = get_row(TABLE_COLLECTIVES, &collectives, &names, ALL_RANKS);
 		const struct member_key key = {
 			.api = row.key.api, .comm = (uint64_t)row.key.detail, .rank = row.key.rank};
 		struct comm_member *member = comms_member(&summary->comms, key, summary->row_limit);
@@ -112,7 +127,7 @@ static void infer_sites(struct summary *summary, unsigned parts, struct reader c
 	struct name_reader names = {.pool = &summary->names};
 
 	while (reader_left(&calls)) {
-		struct row row = get_row(TABLE_CALLS, &calls, &names);
+		struct row row = get_row(TABLE_CALLS, &calls, &names, summary->merged_rank);
 
 		row.key.table = TABLE_SITES;
 		row.key.detail = NAME_NONE;
@@ -174,6 +189,7 @@ static void merge_position(struct summary *summary, struct reader *in)
 	summary_set_position(summary, entry.process_key, &entry.position);
 }
 
+/* All but the tables, which a copy takes in steps. */
 static void put_section(const struct summary *summary, unsigned number, struct buffer *out)
 {
 	const unsigned part = 1U << number;
@@ -194,9 +210,6 @@ static void put_section(const struct summary *summary, unsigned number, struct b
 		comms_put_sends(&summary->comms, out);
 	else if (part == PART_MEMBERS)
 		comms_put_members(&summary->comms, out, &names);
-	else
-		for (size_t i = 0; i < summary->tables[number].count; i++)
-			put_row(summary, out, &names, summary->tables[number].values[i]);
 	free(names.numbers);
 }
 
@@ -226,37 +239,175 @@ static void merge_section(struct summary *summary, unsigned number, unsigned par
 	else
 		while (reader_left(in))
 			merge_row(summary, parts, in,
-				  get_row((enum summary_table)number, in, &names));
+				  get_row((enum summary_table)number, in, &names,
+					  summary->merged_rank));
 	free(names.names);
+}
+
+/* A bit for each section that holds one of these parts. */
+static unsigned sections_for(unsigned parts)
+{
+	return parts & ((PART_TABLE(TABLE_COUNT) - 1) | (PARTS_ALL & ~(PART_PROCESSES - 1U)) |
+			PART_AT_REST);
 }
 
 static bool is_wanted(unsigned parts, unsigned number)
 {
-	const unsigned known = (PART_TABLE(TABLE_COUNT) - 1) | (PARTS_ALL & ~(PART_PROCESSES - 1U));
+	return sections_for(parts) >> number & 1;
+}
 
-	return (parts & known) >> number & 1;
+struct summary_copy {
+	struct summary *summary;
+	struct summary_copy *next; /* of that summary */
+	unsigned parts;
+	int32_t rank;
+	struct buffer counts, sections[SECTION_NUMBERS];
+	struct copied_table {
+		size_t next, end; /* the places of the rows whose turn is to come */
+		bool *went_early; /* by place */
+		struct name_writer names;
+	} tables[TABLE_COUNT];
+};
+
+static struct summary_copy *copy_all_but_tables(const struct summary *summary, unsigned parts,
+						int32_t rank)
+{
+	struct summary_copy *copy = must_calloc(1, sizeof(*copy));
+	struct buffer *counts = &copy->counts;
+
+	copy->parts = parts;
+	copy->rank = rank;
+	put_number(counts, summary->events);
+	put_number(counts, summary->lost);
+	put_number(counts, summary->processes_unlisted);
+	put_number(counts, summary->rows_refused);
+	put_number(counts, summary->names.refused);
+	put_signed(counts, summary->last_ns);
+	put_number(counts, summary->is_recording);
+	for (unsigned number = 0; number < SECTION_NUMBERS; number++) {
+		if (!is_wanted(parts, number))
+			continue;
+		if (number >= TABLE_COUNT)
+			put_section(summary, number, &copy->sections[number]);
+		else if (summary->tables[number].count)
+			copy->tables[number] = (struct copied_table){
+				.end = summary->tables[number].count,
+				must_calloc(summary->tables[number].count, sizeof(bool)),
+				name_writer_for(&summary->names)};
+	}
+	return copy;
+}
+
+/* Returns how many bytes that made. */
+static size_t copy_row(struct summary_copy *copy, const struct summary *summary,
+		       const struct row *row)
+{
+	struct buffer *section = &copy->sections[row->key.table];
+	const size_t before = section->size;
+
+	if (is_of_rank(row, copy->rank))
+		put_row(summary, section, &copy->tables[row->key.table].names, row);
+	return section->size - before;
+}
+
+static bool copy_some_rows(struct summary_copy *copy, const struct summary *summary)
+{
+	size_t bytes = 0, rows = 0;
+
+	for (enum summary_table number = 0; number < TABLE_COUNT; number++) {
+		for (struct copied_table *table = &copy->tables[number]; table->next < table->end;
+		     table->next++) {
+			if (bytes >= STEP_BYTES || rows++ == STEP_ROWS)
+				return false;
+			if (!table->went_early[table->next])
+				bytes += copy_row(copy, summary,
+						  summary->tables[number].values[table->next]);
+		}
+	}
+	return true;
+}
+
+struct summary_copy *summary_copy_begin(struct summary *summary, unsigned parts, int32_t rank)
+{
+	struct summary_copy *copy = copy_all_but_tables(summary, parts, rank);
+
+	copy->summary = summary;
+	copy->next = summary->copies;
+	summary->copies = copy;
+	/* Without its shortcuts, each row passes through summary_row before it next changes. */
+	if (parts & (PART_TABLE(TABLE_COUNT) - 1)) {
+		memset(summary->latest_rows, 0, sizeof(summary->latest_rows));
+		memset(summary->row_cache, 0, sizeof(summary->row_cache));
+	}
+	return copy;
+}
+
+void summary_copy_before_change(struct summary *summary, struct row *row)
+{
+	row->at_site = NULL; /* a shortcut too */
+	for (struct summary_copy *copy = summary->copies; copy; copy = copy->next) {
+		const struct copied_table *table = &copy->tables[row->key.table];
+
+		if (row->place < table->next || row->place >= table->end ||
+		    table->went_early[row->place])
+			continue;
+		table->went_early[row->place] = true;
+		copy_row(copy, summary, row);
+	}
+}
+
+bool summary_copy_step(struct summary_copy *copy)
+{
+	struct summary_copy **link = &copy->summary->copies;
+
+	if (!copy_some_rows(copy, copy->summary))
+		return false;
+	while (*link != copy)
+		link = &(*link)->next;
+	*link = copy->next;
+	return true;
+}
+
+void summary_finish_copies(struct summary *summary)
+{
+	for (struct summary_copy *copy = summary->copies; copy; copy = copy->next)
+		while (!copy_some_rows(copy, summary))
+			continue;
+}
+
+/* Positions are of no use before their processes. */
+static size_t order_of(const struct summary_copy *copy, unsigned number)
+{
+	return 1U << number == PART_POSITIONS ? SIZE_MAX : copy->sections[number].size;
+}
+
+void summary_copy_end(struct summary_copy *copy, struct buffer *out)
+{
+	buffer_append(out, copy->counts.data, copy->counts.size);
+	for (unsigned left = sections_for(copy->parts), first; left; left &= ~(1U << first)) {
+		first = (unsigned)__builtin_ctz(left);
+		for (unsigned number = first; number < SECTION_NUMBERS; number++)
+			if (left >> number & 1 && order_of(copy, number) < order_of(copy, first))
+				first = number;
+		put_number(out, first);
+		put_bytes(out, copy->sections[first].data, copy->sections[first].size);
+		buffer_free(&copy->sections[first]);
+	}
+	for (enum summary_table number = 0; number < TABLE_COUNT; number++) {
+		free(copy->tables[number].went_early);
+		free(copy->tables[number].names.numbers);
+	}
+	buffer_free(&copy->counts);
+	free(copy);
 }
 
 void summary_encode(const struct summary *summary, unsigned parts, struct buffer *out)
 {
-	struct buffer section = {0};
+	struct summary_copy *copy = copy_all_but_tables(summary, parts, ALL_RANKS);
 
-	put_number(out, summary->events);
-	put_number(out, summary->lost);
-	put_number(out, summary->processes_unlisted);
-	put_number(out, summary->rows_refused);
-	put_number(out, summary->names.refused);
-	put_signed(out, summary->last_ns);
-	put_number(out, summary->is_recording);
-	for (unsigned number = 0; number < SECTION_NUMBERS; number++) {
-		if (!is_wanted(parts, number))
-			continue;
-		section.size = 0;
-		put_section(summary, number, &section);
-		put_number(out, number);
-		put_bytes(out, section.data, section.size);
-	}
-	buffer_free(&section);
+	while (!copy_some_rows(copy, summary))
+		continue;
+	summary_copy_end(copy, out);
 }
 
 int summary_merge(struct summary *summary, const void *bytes, size_t size, unsigned parts,
@@ -286,7 +437,7 @@ int summary_merge(struct summary *summary, const void *bytes, size_t size, unsig
 			collectives = section;
 		if (number == TABLE_CALLS)
 			calls = section;
-		if (is_wanted(parts, number))
+		if (is_wanted(parts & ~PART_AT_REST, number))
 			merge_section(summary, number, parts, &section, shift_ns);
 		if (section.failed)
 			reader_fail(&in);
@@ -297,36 +448,67 @@ int summary_merge(struct summary *summary, const void *bytes, size_t size, unsig
 		infer_members(summary, collectives);
 	if (absent & PART_TABLE(TABLE_SITES))
 		infer_sites(summary, parts, calls);
-	return in.failed ? -EBADMSG : 0;
+	return summary_bytes(summary) > summary->byte_limit ? -E2BIG : in.failed ? -EBADMSG : 0;
 }
 
-static struct reader sections_of(const struct buffer *encoded)
+static struct reader sections_of(struct reader in)
 {
-	struct reader in = reader_of(encoded->data, encoded->size);
-
 	for (int i = 0; i < LEADING_NUMBERS; i++)
 		get_number(&in);
 	return in;
 }
 
+/* A bit for each section that is whole. */
+static unsigned find_sections(struct reader *sections)
+{
+	unsigned present = 0;
+
+	while (reader_left(sections)) {
+		const uint64_t number = get_below(sections, SECTION_NUMBERS);
+
+		get_bytes(sections);
+		present |= (unsigned)!sections->failed << number;
+	}
+	return present;
+}
+
+static void append_sections(struct buffer *out, struct reader sections, unsigned wanted)
+{
+	while (reader_left(&sections)) {
+		const uint8_t *start = sections.at;
+		const uint64_t number = get_below(&sections, SECTION_NUMBERS);
+
+		get_bytes(&sections);
+		if (!sections.failed && wanted >> number & 1)
+			buffer_append(out, start, (size_t)(sections.at - start));
+	}
+}
+
+bool summary_holds(struct reader start, unsigned parts)
+{
+	struct reader sections = sections_of(start);
+
+	return !sections.failed && !(sections_for(parts) & ~find_sections(&sections));
+}
+
+void summary_select(struct reader start, unsigned parts, struct buffer *out)
+{
+	const struct reader sections = sections_of(start);
+
+	/* What an earlier release's totals lack is inferred from these. */
+	if (!summary_holds(start, parts))
+		parts |= PART_TABLE(TABLE_CALLS) | PART_TABLE(TABLE_COLLECTIVES);
+	buffer_append(out, start.at, (size_t)(sections.at - start.at));
+	append_sections(out, sections, sections_for(parts));
+}
+
 int summary_complete(struct buffer *newer, const struct buffer *older)
 {
-	struct reader in = sections_of(newer);
-	uint32_t present = 0;
+	struct reader in = sections_of(reader_of(newer->data, newer->size));
+	const unsigned present = find_sections(&in);
 
-	while (reader_left(&in)) {
-		present |= 1U << get_below(&in, SECTION_NUMBERS);
-		get_bytes(&in);
-	}
 	if (in.failed)
 		return -EBADMSG;
-	for (in = sections_of(older); reader_left(&in);) {
-		const uint8_t *start = in.at;
-		const uint64_t number = get_below(&in, SECTION_NUMBERS);
-
-		get_bytes(&in);
-		if (!in.failed && !(present >> number & 1))
-			buffer_append(newer, start, (size_t)(in.at - start));
-	}
+	append_sections(newer, sections_of(reader_of(older->data, older->size)), ~present);
 	return 0;
 }

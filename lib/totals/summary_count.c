@@ -178,7 +178,8 @@ static void add_events(struct summary *summary, struct block_decoder *decoder, b
 	const struct name **names = must_calloc(decoder->description.name_count, sizeof(*names));
 	struct event event;
 
-	while (block_next_event(decoder, &event) > 0) {
+	while (summary->histogram_bytes <= summary->byte_limit &&
+	       block_next_event(decoder, &event) > 0) {
 		if (is_part && (event.ts < from_ns || event.ts >= to_ns ||
 				!(is_work(&event) || event.type == EVENT_LOST)))
 			continue;

@@ -5,8 +5,6 @@
 #include "lib/totals/summary.h"
 #include "lib/waits/render.h"
 
-#define ALL_RANKS (-1)
-
 /* What a quick analysis of the latest events has found. */
 struct gist {
 	struct rank_set culprits; /* here, an empty set is no rank */

@@ -24,15 +24,20 @@ void fuzz_set_up(void)
 void fuzz_one(struct reader in)
 {
 	static struct block_decoder decoder;
-	struct buffer file = {0};
-	struct summary *summary;
+	SCOPED_BUFFER file = {0}, encoded = {0};
+	struct summary *summary = summary_new(), *of_rank = summary_new();
 	struct store_cursor end;
 
 	sealed_pack("GTCP", &(struct buffer){(char *)in.at, reader_left(&in), 0}, &file);
-	if (!checkpoint_decode(file.data, file.size, &summary, &end)) {
-		block_open(&decoder, &header, block.data + BLOCK_HEADER_BYTES);
-		summary_add_block(summary, &decoder);
-		check_views(summary);
+	checkpoint_unpack(file.data, file.size, PARTS_ALL, &encoded, &end);
+	of_rank->merged_rank = 1;
+	summary_merge(of_rank, encoded.data, encoded.size, PARTS_ALL, 0);
+	summary_free(of_rank);
+	if (summary_merge(summary, encoded.data, encoded.size, PARTS_ALL, 0)) {
+		summary_free(summary);
+		return;
 	}
-	buffer_free(&file);
+	block_open(&decoder, &header, block.data + BLOCK_HEADER_BYTES);
+	summary_add_block(summary, &decoder);
+	check_views(summary);
 }

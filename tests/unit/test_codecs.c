@@ -1,6 +1,8 @@
 /* What is stored comes back the same, and what is damaged is refused. */
 #include <errno.h>
 
+#include "lib/archive/node_record.h"
+#include "lib/store/sealed.h"
 #include "lib/totals/checkpoint.h"
 #include "lib/views/views.h"
 #include "tests/unit/chance.h"
@@ -101,15 +103,30 @@ static int take_block(const char *bytes, size_t size)
 	return error;
 }
 
+static void make_checkpoint(const struct summary *summary, struct store_cursor end,
+			    struct buffer *out)
+{
+	SCOPED_BUFFER encoded = {0};
+
+	summary_encode(summary, PARTS_ALL, &encoded);
+	checkpoint_pack(&encoded, end, out);
+}
+
+static struct summary *merged(struct buffer *encoded)
+{
+	struct summary *summary = summary_new();
+
+	assert_int_equal(summary_merge(summary, encoded->data, encoded->size, PARTS_ALL, 0), 0);
+	buffer_free(encoded);
+	return summary;
+}
+
 static int take_checkpoint(const char *bytes, size_t size)
 {
-	struct summary *summary;
+	SCOPED_BUFFER encoded = {0};
 	struct store_cursor end;
-	const int error = checkpoint_decode(bytes, size, &summary, &end);
 
-	if (!error)
-		summary_free(summary);
-	return error;
+	return checkpoint_unpack(bytes, size, PARTS_ALL, &encoded, &end);
 }
 
 static void assert_sees_all_damage(int (*take)(const char *bytes, size_t size),
@@ -137,7 +154,7 @@ TEST(a_flipped_bit_or_a_cut_is_seen)
 	encode(&encoder, count, &bytes);
 	assert_sees_all_damage(take_block, &bytes);
 	add_to_summary(summary, count);
-	checkpoint_encode(summary, (struct store_cursor){0}, &bytes);
+	make_checkpoint(summary, (struct store_cursor){0}, &bytes);
 	assert_sees_all_damage(take_checkpoint, &bytes);
 	block_encoder_free(&encoder);
 	summary_free(summary);
@@ -148,7 +165,7 @@ static void assert_same_views(struct summary *found, const struct summary *wante
 {
 	static void (*const views[])(const struct view *, struct buffer *) = {
 		render_kernels,	 render_calls, render_ranges, render_copies,
-		render_messages, render_ranks, render_graph};
+		render_messages, render_ranks, render_graph,  render_sites};
 
 	assert_int_equal(found->events, wanted->events);
 	assert_int_equal(found->lost, wanted->lost);
@@ -176,17 +193,21 @@ TEST(a_checkpoint_and_the_later_blocks_give_the_same_totals)
 	for (int round = 0; round < 6; round++) {
 		const struct store_cursor end = {any_bits(), any_bits(), any_bits()};
 		struct store_cursor found_end;
-		struct summary *recovered;
+		struct buffer encoded = {0};
 
 		saved.size = 0;
-		checkpoint_encode(live, end, &saved);
+		make_checkpoint(live, end, &saved);
 
 		const size_t count = make_events(&live->names);
 		const struct block_header header = encode(&encoder, count, &block);
 
 		add_to_summary(live, count);
-		assert_int_equal(checkpoint_decode(saved.data, saved.size, &recovered, &found_end),
-				 0);
+		assert_int_equal(
+			checkpoint_unpack(saved.data, saved.size, PARTS_ALL, &encoded, &found_end),
+			0);
+
+		struct summary *recovered = merged(&encoded);
+
 		assert_memory_equal(&found_end, &end, sizeof(end));
 		assert_int_equal(block_open(&decoder, &header, block.data + BLOCK_HEADER_BYTES), 0);
 		assert_int_equal(summary_add_block(recovered, &decoder), 0);
@@ -283,9 +304,110 @@ TEST(a_histogram_is_within_a_64th_of_each_quantile)
 	}
 }
 
+/* Enough for many steps of a copy, with calls at sites among them. */
+static void add_many_rows(struct summary *summary, int count)
+{
+	for (int i = 0; i < count; i++) {
+		SCOPED char *name = must_format("name %d", (int)below(3000));
+		SCOPED char *site = must_format("site %d", (int)below(2));
+
+		summary_add(summary, &(struct event){.type = below(2) ? EVENT_RANGE : EVENT_CALL,
+						     .api = API_MPI,
+						     .dur = (int64_t)any_magnitude(30),
+						     .name = name_pool_text(&summary->names, name),
+						     .site = name_pool_text(&summary->names, site),
+						     .process = &processes[below(MADE_PROCESSES)]});
+	}
+}
+
+static struct summary *large_summary(void)
+{
+	struct summary *summary = summary_new();
+
+	add_to_summary(summary, make_events(&summary->names));
+	add_many_rows(summary, 30000);
+	return summary;
+}
+
+static struct summary *copy_at_once(const struct summary *summary)
+{
+	struct buffer encoded = {0};
+
+	summary_encode(summary, PARTS_ALL, &encoded);
+	return merged(&encoded);
+}
+
+TEST(copies_made_in_steps_show_the_moment_at_which_each_began)
+{
+	struct summary *live = large_summary(), *wanted[2];
+	struct summary_copy *copies[2];
+
+	for (int i = 0; i < 2; i++) {
+		wanted[i] = copy_at_once(live);
+		copies[i] = summary_copy_begin(live, PARTS_ALL, ALL_RANKS);
+		add_many_rows(live, 3000);
+		assert_false(summary_copy_step(copies[i]));
+	}
+	for (int i = 0; i < 2; i++) {
+		struct buffer encoded = {0};
+
+		do
+			add_many_rows(live, 300);
+		while (!summary_copy_step(copies[i]));
+		summary_copy_end(copies[i], &encoded);
+		assert_same_views(merged(&encoded), wanted[i]);
+		summary_free(wanted[i]);
+	}
+	assert_null(live->copies);
+	summary_free(live);
+}
+
+TEST(a_small_part_of_a_checkpoint_is_read_without_the_large_ones)
+{
+	struct summary *live = large_summary(), *found = summary_new();
+	SCOPED_BUFFER saved = {0}, start = {0}, encoded = {0};
+	struct store_cursor end;
+
+	make_checkpoint(live, (struct store_cursor){0}, &saved);
+	assert_int_equal(sealed_unpack("GTCP", saved.data, saved.size, 64 * KIB, &start), -E2BIG);
+	assert_int_equal(sealed_unpack_start("GTCP", saved.data, saved.size, 64 * KIB, &start), 0);
+
+	const struct reader after_cursor = reader_of(start.data + 3, start.size - 3);
+
+	assert_true(summary_holds(after_cursor, PART_PROCESSES));
+	assert_false(summary_holds(after_cursor, PART_TABLE(TABLE_RANGES)));
+	assert_int_equal(checkpoint_unpack(saved.data, saved.size, PART_PROCESSES, &encoded, &end),
+			 0);
+	assert_int_equal(summary_merge(found, encoded.data, encoded.size, PART_PROCESSES, 0), 0);
+	assert_int_equal(found->processes.count, live->processes.count);
+	encoded.size = 0;
+	assert_int_equal(checkpoint_unpack(saved.data, saved.size, PARTS_ALL, &encoded, &end), 0);
+	assert_same_views(merged(&encoded), live);
+	summary_free(found);
+	summary_free(live);
+}
+
+TEST(an_honest_file_is_within_its_limit_however_well_it_packs)
+{
+	struct node_record record = {.state = NODE_ARCHIVED};
+	SCOPED_BUFFER file = {0};
+	struct node_list list;
+
+	memset(buffer_reserve(&record.summary, 16 * MIB), 0, 16 * MIB);
+	record.summary.size = 16 * MIB;
+	node_list_encode(&(struct node_list){.records = &record, .count = 1}, &file);
+	assert_int_equal(node_list_decode(file.data, file.size, &list), 0);
+	assert_int_equal(list.records->summary.size, 16 * MIB);
+	node_list_free(&list);
+	node_record_free(&record);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(copies_made_in_steps_show_the_moment_at_which_each_began),
+		cmocka_unit_test(a_small_part_of_a_checkpoint_is_read_without_the_large_ones),
+		cmocka_unit_test(an_honest_file_is_within_its_limit_however_well_it_packs),
 		cmocka_unit_test(each_block_gives_back_its_events_and_positions),
 		cmocka_unit_test(a_flipped_bit_or_a_cut_is_seen),
 		cmocka_unit_test(a_checkpoint_and_the_later_blocks_give_the_same_totals),

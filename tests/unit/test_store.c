@@ -192,9 +192,9 @@ TEST(a_trim_takes_the_oldest_and_leaves_readers_their_snapshot)
 
 		store_snapshot(store, 0, SIZE_MAX, &before);
 
-		const uint64_t foretold = store_trim(store, keep, 0, true);
+		const uint64_t foretold = store_trim(store, keep, 0, 0);
 
-		assert_int_equal(store_trim(store, keep, 0, false), foretold);
+		assert_int_equal(store_trim(store, keep, 0, UINT64_MAX), foretold);
 
 		const struct store_totals totals = store_totals(store);
 

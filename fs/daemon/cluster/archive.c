@@ -11,11 +11,17 @@
 #include "fs/daemon/control/control.h"
 #include "fs/daemon/ingest/recorder.h"
 #include "fs/daemon/ingest/stacks/sampler.h"
+#include "fs/daemon/session/access.h"
 #include "fs/daemon/session/alerts.h"
 #include "fs/daemon/session/log.h"
+#include "fs/daemon/session/quota.h"
 #include "fs/daemon/session/settings.h"
 #include "lib/archive/archive.h"
 #include "lib/base/memory.h"
+#include "lib/waits/live_codec.h"
+
+/* Few of the names that rows mention are shown in any one file. */
+#define QUOTING_FACTOR 4
 
 static int send_frame(struct channel *channel, enum archive_file file, const struct buffer *body,
 		      struct failure *why)
@@ -69,7 +75,7 @@ static void encode_nodes(struct nodes *nodes, const struct node_record *self, st
 {
 	SCOPED_BUFFER alerts = {0};
 
-	pthread_mutex_lock(&nodes->lock);
+	nodes_lock_awake(nodes);
 	if (!nodes_are_archived(nodes))
 		*ARRAY_PUSH(list.records, list.count) = *self;
 	for (size_t i = 0; i < nodes->list.count; i++)
@@ -160,6 +166,29 @@ static void take_alerts(struct session *session, struct node_list *list)
 	}
 }
 
+/* Whether the records take no more than their file may, as tables and as the text of those. */
+static bool is_modest(const struct node_list *list)
+{
+	const uint64_t most_bytes = LIMIT_UNPACKED(list->packed_bytes);
+	struct summary *summary = summary_new();
+	struct live_state live = {0};
+	bool fits = true;
+
+	summary->row_limit = LIMIT_MERGED_ROWS;
+	summary->byte_limit = most_bytes;
+	for (const struct node_record *record = list->records;
+	     fits && record < list->records + list->count; record++) {
+		live_merge(&live, record->live.data, record->live.size);
+		fits = summary_merge(summary, record->summary.data, record->summary.size, PARTS_ALL,
+				     0) != -E2BIG &&
+		       summary->names.quoted_bytes + live.names.quoted_bytes <=
+			       QUOTING_FACTOR * most_bytes;
+	}
+	live_free(&live);
+	summary_free(summary);
+	return fits;
+}
+
 static int take_nodes(struct session *session, const struct reader *body, struct failure *why)
 {
 	struct nodes *nodes = session->nodes;
@@ -170,6 +199,12 @@ static int take_nodes(struct session *session, const struct reader *body, struct
 		return FAIL(
 			why, EPROTONOSUPPORT,
 			"the archive's totals are from a newer gputrace than the running daemon");
+	/* For a larger one, the limit on any table of all nodes comes first. */
+	if (error == -E2BIG ||
+	    (LIMIT_UNPACKED(list.packed_bytes) < LIMIT_MERGED_BYTES && !is_modest(&list))) {
+		node_list_free(&list);
+		return archive_refuse_excess("the archive", ARCHIVE_NODES, reader_left(body), why);
+	}
 	if (error || !list.count) {
 		node_list_free(&list);
 		return FAIL(why, EBADMSG, "the archive's totals cannot be read");
@@ -236,8 +271,11 @@ int archive_receive(struct session *session, int socket, struct failure *why)
 	if (is_used)
 		return FAIL(why, EEXIST, "session '%s' exists already", session->name);
 
+	quota_await(access_get(session->access).owner, QUOTA_OPENINGS);
+
 	const int error = take_frames(session, socket, why);
 
+	quota_return(access_get(session->access).owner, QUOTA_OPENINGS, 1);
 	if (!error)
 		control_exit(session);
 	return error;

@@ -285,7 +285,8 @@ int head_serve(struct nodes *nodes, int socket, struct failure *why)
 	if (head->wake_fd < 0)
 		return FAIL(why, errno, "cannot start: %s", strerror(errno));
 	fcntl(socket, F_SETFL, O_NONBLOCK);
-	pthread_mutex_lock(&nodes->lock);
+	nodes_lock_awake(nodes);
+	nodes->are_in_file_alone = false; /* If that failed, the nodes say it all again. */
 
 	const int error = become_head(&serving);
 

@@ -1,17 +1,17 @@
 #include "fs/daemon/cluster/nodes.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 
 #include "fs/daemon/cluster/state.h"
 #include "fs/daemon/ingest/collector.h"
 #include "fs/daemon/ingest/processes.h"
+#include "fs/daemon/ingest/totals.h"
 #include "fs/daemon/session/access.h"
 #include "fs/daemon/session/log.h"
 #include "fs/daemon/session/quota.h"
-#include "lib/base/io.h"
 #include "lib/base/memory.h"
+#include "lib/text/units.h"
 #include "lib/totals/rule_tally.h"
 #include "lib/waits/live_codec.h"
 
@@ -48,13 +48,9 @@ static void find_later_blocks(struct store *store, struct node_list *list)
 /* Returns false if a later release wrote it. */
 static bool load_list(struct nodes *nodes, struct node_list *list)
 {
-	SCOPED char *path = must_format("%s/%s", nodes->session->path, NODE_LIST_FILE);
-	SCOPED_BUFFER bytes = {0};
 	struct failure why;
-	int error = read_file(AT_FDCWD, path, LIMIT_NODE_BYTES, &bytes);
+	int error = nodes_read_file(nodes, list);
 
-	if (!error)
-		error = node_list_decode(bytes.data, bytes.size, list);
 	for (size_t i = 0; !error && i < list->count; i++)
 		error = nodes_charge(nodes, NULL, &list->records[i], &why);
 
@@ -76,6 +72,7 @@ static bool load_list(struct nodes *nodes, struct node_list *list)
 	}
 	if (may_lag && !nodes_are_archived(nodes))
 		find_later_blocks(nodes->session->store, list);
+	nodes_leave_in_file(nodes);
 	return error != -EPROTONOSUPPORT;
 }
 
@@ -157,26 +154,69 @@ static void log_unreadable(struct nodes *nodes, const struct node_record *record
 		 "the report of node %s is damaged, and only part of it is shown", record->host);
 }
 
-struct summary *nodes_summary(struct nodes *nodes, unsigned parts)
+static void merge_other_nodes(struct nodes *nodes, unsigned parts, struct summary *summary)
 {
-	struct summary *summary = collector_summary(nodes->session->collector, parts);
+	int error = 0;
 
-	nodes_refresh(nodes, parts & PARTS_SHARED);
-	summary->row_limit = LIMIT_MERGED_ROWS;
-	pthread_mutex_lock(&nodes->lock);
-	for (size_t i = 0; i < nodes->list.count; i++) {
+	nodes_lock_awake(nodes);
+	for (size_t i = 0; i < nodes->list.count && error != -E2BIG; i++) {
 		const struct node_record *record = &nodes->list.records[i];
 
-		if (record->summary.size &&
-		    summary_merge(summary, record->summary.data, record->summary.size, parts,
-				  record->shift_ns))
+		error = record->summary.size
+				? summary_merge(summary, record->summary.data, record->summary.size,
+						parts, record->shift_ns)
+				: 0;
+		if (error == -E2BIG)
+			log_line(nodes->session->log,
+				 "a table of all nodes may take at most %s, so one lacks node %s "
+				 "and those after it",
+				 exact_size(LIMIT_MERGED_BYTES).text, record->host);
+		else if (error)
 			log_unreadable(nodes, record);
 	}
 	pthread_mutex_unlock(&nodes->lock);
+}
+
+struct summary *nodes_summary_of_rank(struct nodes *nodes, unsigned parts, int32_t rank)
+{
+	struct session *session = nodes->session;
+	const uid_t owner = access_get(session->access).owner;
+	struct summary *summary = summary_new();
+
+	summary->row_limit = LIMIT_MERGED_ROWS;
+	summary->byte_limit = LIMIT_MERGED_BYTES;
+	summary->merged_rank = rank;
+	nodes_refresh(nodes, parts & PARTS_SHARED);
+
+	const bool is_large = parts & ~(unsigned)PART_STEPS &&
+			      (totals_are_large(session->totals) || nodes->are_large);
+
+	/* Readers who come in hundreds take turns. A stuck session's wait before theirs. */
+	if (is_large) {
+		collector_sync(session->collector);
+		quota_await(owner, QUOTA_LARGE_COPIES);
+	}
+	collector_merge_totals(session->collector, parts, summary);
+	merge_other_nodes(nodes, parts, summary);
+	if (is_large)
+		quota_return(owner, QUOTA_LARGE_COPIES, 1);
 	summary_resolve_sends(summary);
 	if (summary->tables[TABLE_KERNELS].count)
 		nodes->has_had_kernels = true;
 	return summary;
+}
+
+struct summary *nodes_summary(struct nodes *nodes, unsigned parts)
+{
+	return nodes_summary_of_rank(nodes, parts, ALL_RANKS);
+}
+
+void nodes_rest(struct nodes *nodes)
+{
+	pthread_mutex_lock(&nodes->lock);
+	if (!nodes->head)
+		nodes_leave_in_file(nodes);
+	pthread_mutex_unlock(&nodes->lock);
 }
 
 bool nodes_have_had_kernels(const struct nodes *nodes)
@@ -192,7 +232,7 @@ void nodes_live(struct nodes *nodes, struct live_state *state)
 
 	nodes_refresh(nodes, PART_LIVE);
 	live_age_ended(state, 0, monotonic_ns() - own_ns);
-	pthread_mutex_lock(&nodes->lock);
+	nodes_lock_awake(nodes);
 	for (size_t i = 0; i < nodes->list.count; i++) {
 		const struct node_record *record = &nodes->list.records[i];
 		const size_t first = state->process_count;

@@ -31,6 +31,12 @@ bool nodes_hold_events(struct nodes *nodes);
 /* A private copy of the totals over all nodes. `parts` are enum summary_part. */
 struct summary *nodes_summary(struct nodes *nodes, unsigned parts);
 
+/* The same, with only that rank's rows in its tables. */
+struct summary *nodes_summary_of_rank(struct nodes *nodes, unsigned parts, int32_t rank);
+
+/* Leaves large records in their file until they are next read. */
+void nodes_rest(struct nodes *nodes);
+
 /* Adds what the processes of all nodes are doing now. */
 void nodes_live(struct nodes *nodes, struct live_state *state);
 

@@ -41,9 +41,8 @@ unsigned self_describe(struct session *session, struct node_record *record, unsi
 	/* While the store is full, the totals change though its end does not. */
 	if (sequence == record->sequence && !record->is_full)
 		parts &= ~held;
-	totals_encode(session->totals, parts & PARTS_SHARED, &record->summary);
 	processes_encode_rules(session->processes, &record->rules);
-	pthread_mutex_unlock(&session->lock);
+	totals_copy_and_unlock(session->totals, parts & PARTS_SHARED, ALL_RANKS, &record->summary);
 	return parts;
 }
 

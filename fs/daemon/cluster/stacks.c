@@ -62,7 +62,7 @@ int nodes_stacks(struct nodes *nodes, const struct caller *caller, const struct 
 
 	int error = stacks_read_here(nodes->session, caller, &wanted, set);
 
-	pthread_mutex_lock(&nodes->lock);
+	nodes_lock_awake(nodes);
 	if (!error && round && generation == nodes->heads_ended &&
 	    !head_await(nodes, ASK_STACKS, round, caller) && generation == nodes->heads_ended)
 		error = -ECANCELED;

@@ -12,6 +12,10 @@
 #include "lib/base/io.h"
 #include "lib/base/memory.h"
 
+/* Of the records' stored forms, which take some eight times as much once they are merged. */
+#define RESTING_BYTES (32 * KIB)
+#define LARGE_BYTES (128 * KIB)
+
 bool nodes_are_archived(const struct nodes *nodes)
 {
 	return nodes->list.count && nodes->list.records->state == NODE_ARCHIVED;
@@ -35,7 +39,69 @@ int nodes_charge(struct nodes *nodes, const struct node_record *old, const struc
 	else if (quota_take(owner, QUOTA_OPEN_BYTES, after - before, why))
 		return -EDQUOT;
 	nodes->charged += after - before;
+	nodes->are_large = nodes->charged >= LARGE_BYTES;
 	return 0;
+}
+
+int nodes_read_file(const struct nodes *nodes, struct node_list *list)
+{
+	SCOPED char *path = must_format("%s/%s", nodes->session->path, NODE_LIST_FILE);
+	SCOPED_BUFFER bytes = {0};
+
+	return read_file(AT_FDCWD, path, LIMIT_NODE_BYTES, &bytes)
+		       ?: node_list_decode(bytes.data, bytes.size, list);
+}
+
+static void exchange_bulk(struct nodes *nodes, struct node_record *record,
+			  struct node_record *other)
+{
+	const struct node_record was = *record;
+
+	record->summary = other->summary;
+	record->live = other->live;
+	record->stacks = other->stacks;
+	other->summary = was.summary;
+	other->live = was.live;
+	other->stacks = was.stacks;
+	quota_change(access_get(nodes->session->access).owner, QUOTA_OPEN_BYTES, bytes_of(&was),
+		     bytes_of(record));
+	nodes->charged += bytes_of(record) - bytes_of(&was);
+}
+
+void nodes_leave_in_file(struct nodes *nodes)
+{
+	if (nodes->charged < RESTING_BYTES || nodes->is_unsaved || nodes->are_in_file_alone)
+		return;
+	for (size_t i = 0; i < nodes->list.count; i++) {
+		struct node_record bulk = {0};
+
+		exchange_bulk(nodes, &nodes->list.records[i], &bulk);
+		node_record_free(&bulk);
+	}
+	nodes->are_in_file_alone = true;
+}
+
+/* Returns 0, or -errno having logged it. The list has only grown since it was saved. */
+static int wake(struct nodes *nodes)
+{
+	struct node_list saved = {0};
+	const int error = nodes->are_in_file_alone ? nodes_read_file(nodes, &saved) : 0;
+
+	if (error)
+		log_line(nodes->session->log,
+			 "the other nodes' totals cannot be read (%s), so the tables lack them",
+			 strerror(-error));
+	for (size_t i = 0; i < saved.count && i < nodes->list.count; i++)
+		exchange_bulk(nodes, &nodes->list.records[i], &saved.records[i]);
+	node_list_free(&saved);
+	nodes->are_in_file_alone = error != 0;
+	return error;
+}
+
+void nodes_lock_awake(struct nodes *nodes)
+{
+	pthread_mutex_lock(&nodes->lock);
+	wake(nodes);
 }
 
 int nodes_save(struct nodes *nodes)
@@ -45,11 +111,14 @@ int nodes_save(struct nodes *nodes)
 	SCOPED char *path = must_format("%s/%s", session->path, NODE_LIST_FILE);
 	SCOPED_BUFFER bytes = {0};
 
+	if (wake(nodes))
+		return -EIO;
 	list->end_sequence = recorder_progress(session->recorder)->sequence;
 	node_list_encode(list, &bytes);
 
 	const int error = replace_file(AT_FDCWD, path, bytes.data, bytes.size);
 
+	nodes->is_unsaved = error != 0;
 	if (error)
 		log_line(session->log, "cannot save the other nodes' totals: %s", strerror(-error));
 	return error;

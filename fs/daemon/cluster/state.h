@@ -73,6 +73,7 @@ struct nodes {
 	_Atomic int64_t
 		member_until_ns;      /* CLOCK_MONOTONIC; until then a head is taken to watch it */
 	_Atomic bool has_had_kernels; /* on any node; spares `status` a copy of their table */
+	_Atomic bool are_large;	      /* a copy of their totals may take megabytes */
 
 	/* Held while what a `launch` sends is applied, so that the next waits for it. Outermost. */
 	pthread_mutex_t launch_lock;
@@ -88,6 +89,8 @@ struct nodes {
 	struct node_list list;
 	struct head *head;
 	unsigned heads_ended;
+	bool are_in_file_alone; /* the records' summaries, live states and stacks */
+	bool is_unsaved;
 	uint64_t charged;	    /* to the owner's quota */
 	uint64_t turns_done;	    /* the commands that have been passed on */
 	struct store_cursor served; /* as another head's node: where its last fetch ended */
@@ -103,7 +106,16 @@ static inline struct node_record *record_of(const struct head *head, const struc
 	return &head->nodes->list.records[relay->index];
 }
 
+/* Takes the nodes' lock, for one who uses the records' summaries, live states or stacks. */
+void nodes_lock_awake(struct nodes *nodes);
+
+/* Reads the saved list into an empty one. Returns 0 or -errno. */
+int nodes_read_file(const struct nodes *nodes, struct node_list *list);
+
 /* These are called with the nodes' lock. */
+
+/* Frees those three, if they are large and saved. There is no head. */
+void nodes_leave_in_file(struct nodes *nodes);
 
 /* An opened archive is all in the list, and has no node of its own. */
 bool nodes_are_archived(const struct nodes *nodes);

@@ -67,7 +67,7 @@ void nodes_render(struct nodes *nodes, struct buffer *out)
 	self_describe(nodes->session, &self, PART_PROCESSES, 0, 0);
 	nodes_refresh(nodes, PART_PROCESSES);
 	table_begin(&table, "HOST STATE RANKS EVENTS OFFSET_NS ERROR_NS");
-	pthread_mutex_lock(&nodes->lock);
+	nodes_lock_awake(nodes);
 
 	const struct node_record *first = nodes_are_archived(nodes) ? nodes->list.records : &self;
 

@@ -1,6 +1,7 @@
 #include "fs/daemon/control/control.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <string.h>
 
 #include "fs/daemon/control/attach.h"
@@ -9,7 +10,9 @@
 #include "fs/daemon/ingest/collector.h"
 #include "fs/daemon/ingest/processes.h"
 #include "fs/daemon/ingest/recorder.h"
+#include "fs/daemon/ingest/rest.h"
 #include "fs/daemon/ingest/stacks/sampler.h"
+#include "fs/daemon/ingest/totals.h"
 #include "fs/daemon/session/access.h"
 #include "fs/daemon/session/log.h"
 #include "fs/daemon/session/pid.h"
@@ -299,7 +302,10 @@ void control_make_final(struct session *session)
 
 	if (!was_final)
 		collector_finish(session->collector);
+	ingest_rest(session);
 	pthread_mutex_unlock(&session->lock);
+	if (totals_are_large(session->totals))
+		malloc_trim(0);
 	if (!was_final && !settings_values(session->settings)->is_removed &&
 	    store_sync(session->store))
 		log_line(session->log, "the store could not be flushed to the disk");

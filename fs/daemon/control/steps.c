@@ -1,5 +1,6 @@
 #include "fs/daemon/control/steps.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "fs/daemon/control/tasks.h"
@@ -58,6 +59,10 @@ static int count_to_end(struct recount *recount, const struct task *task)
 			clamp(reader.header.shift_ns, -EVENT_TIME_LIMIT, EVENT_TIME_LIMIT);
 		if (item == STORE_BLOCK && !block_open(&decoder, &unshifted, reader.payload.data))
 			summary_add_block(recount->summary, &decoder);
+		if (summary_bytes(recount->summary) > recount->summary->byte_limit) {
+			item = -ENOMEM;
+			break;
+		}
 		if (task && (item = task_advance(task, reader.cursor.sequence, end)))
 			break;
 	}
@@ -115,6 +120,7 @@ int steps_recount(struct session *session, const struct caller *caller, struct f
 	recount.summary->pace.pattern = *pattern ? must_strdup(pattern) : NULL;
 	pthread_mutex_unlock(&session->lock);
 	recount.summary->pace.is_told = true;
+	recount.summary->byte_limit = TASK_MEMORY_BYTES;
 
 	int error = task_run(&order, why);
 

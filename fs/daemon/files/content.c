@@ -9,6 +9,7 @@
 #include "fs/daemon/cluster/stacks.h"
 #include "fs/daemon/control/tasks.h"
 #include "fs/daemon/files/lifetime.h"
+#include "fs/daemon/files/sweep/sweeps.h"
 #include "fs/daemon/ingest/stacks/sampler.h"
 #include "fs/daemon/session/access.h"
 #include "fs/daemon/session/log.h"
@@ -84,6 +85,9 @@ static int64_t fill(struct content *content, const struct place *place, const st
 		return read_stacks(content, caller, why) ?: (int64_t)content->text.capacity;
 	if (place_is(place, FILE_EVENTS) || place_is_report(place))
 		sampler_sync(session->sampler);
+	if (place->rank != ALL_RANKS && !place->window.kind &&
+	    sweep_read(session, caller, place->file, place->rank, &content->text))
+		return (int64_t)content->text.capacity;
 	if (place_is_report(place))
 		return open_report(content, place, caller, why);
 	if (place_is(place, FILE_EVENTS)) {

@@ -98,7 +98,8 @@ const struct session_file session_files[] = {
 	{"hang", "none, or who holds the job up and why", .of_session = hang_render},
 	{"stacks", "where every thread is now; equal stacks once", .kind = FILE_STACKS},
 	{"profile", "what `sample` has found, as folded stacks",
-	 .kind = FILE_REPORT, .of_events = profile_report, .is_per_rank = true},
+	 .kind = FILE_REPORT, .of_events = profile_report, .is_per_rank = true,
+	 .of_each_rank = profile_of_each_rank},
 	{"alerts", "what gputrace noticed by itself: hangs, deaths, mistakes",
 	 .of_session = render_alerts, .grows = true, .awaits_watcher = true},
 	{"postmortem", "the latest hang and its stacks, or the first death",
@@ -143,6 +144,16 @@ bool file_is_in_windows(const struct session_file *file)
 		file->kind == FILE_RANK_FOLDER);
 }
 
+void file_render_totals(const struct session_file *file, const struct session *session,
+			struct view view, struct buffer *out)
+{
+	view.session = session->name;
+	/* An opened archive's present is its last event. */
+	view.now_ns = recorder_progress(session->recorder)->is_final ? view.summary->last_ns
+								     : ts_now(&session->epoch);
+	file->of_totals(&view, out);
+}
+
 void file_render(const struct session_file *file, struct session *session, int32_t rank,
 		 const struct gist *gist, struct buffer *out)
 {
@@ -156,14 +167,12 @@ void file_render(const struct session_file *file, struct session *session, int32
 		live_free(&state);
 	} else {
 		const bool adds_up_ranks = file->is_per_rank && rank == ALL_RANKS;
-		struct summary *summary = nodes_summary(
-			session->nodes, file->parts | (adds_up_ranks ? PART_RANKS_TOGETHER : 0));
-		/* An opened archive's present is its last event. */
-		const int64_t now_ns = recorder_progress(session->recorder)->is_final
-					       ? summary->last_ns
-					       : ts_now(&session->epoch);
+		struct summary *summary = nodes_summary_of_rank(
+			session->nodes, file->parts | (adds_up_ranks ? PART_RANKS_TOGETHER : 0),
+			rank);
 
-		file->of_totals(&(struct view){session->name, summary, rank, now_ns, gist}, out);
+		file_render_totals(file, session,
+				   (struct view){.summary = summary, rank, .gist = gist}, out);
 		summary_free(summary);
 	}
 }

@@ -24,6 +24,7 @@ struct session_file {
 	void (*of_live)(const struct live_state *state, struct buffer *out);
 	void (*of_totals)(const struct view *view, struct buffer *out);
 	report_fn *of_events;
+	report_fn *of_each_rank; /* its texts in rank/N/ at once: each a rank, and counted bytes */
 	uint64_t (*most_events)(size_t node_count); /* as in struct report */
 	unsigned parts; /* of the totals: those that it reads, for a report beside TASK_PARTS */
 	enum file_kind kind;
@@ -43,3 +44,7 @@ bool file_is_in_windows(const struct session_file *file);
 /* The content as of now of text that is no report. `rank` may be ALL_RANKS, and `gist` NULL. */
 void file_render(const struct session_file *file, struct session *session, int32_t rank,
 		 const struct gist *gist, struct buffer *out);
+
+/* The same from a copy of the totals. It sets the view's session and time. */
+void file_render_totals(const struct session_file *file, const struct session *session,
+			struct view view, struct buffer *out);

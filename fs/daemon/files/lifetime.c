@@ -13,6 +13,7 @@
 #include "fs/daemon/control/exports.h"
 #include "fs/daemon/files/inodes.h"
 #include "fs/daemon/files/reports.h"
+#include "fs/daemon/files/sweep/sweeps.h"
 #include "fs/daemon/ingest/collector.h"
 #include "fs/daemon/ingest/mistakes.h"
 #include "fs/daemon/ingest/processes.h"
@@ -22,6 +23,7 @@
 #include "fs/daemon/session/access.h"
 #include "fs/daemon/session/alerts.h"
 #include "fs/daemon/session/daemon.h"
+#include "fs/daemon/session/log.h"
 #include "fs/daemon/session/rules.h"
 #include "fs/daemon/session/settings.h"
 #include "fs/daemon/watch/hang.h"
@@ -78,7 +80,7 @@ static int open_parts(struct session *session, struct failure *why)
 {
 	struct store_cursor counted = {0};
 
-	session->totals = totals_open(session->path, session->log, &counted);
+	session->totals = totals_open(session, &counted);
 	if (!session->totals)
 		return refuse_newer(session, why);
 
@@ -87,7 +89,7 @@ static int open_parts(struct session *session, struct failure *why)
 
 	if (error)
 		return error;
-	error = totals_catch_up(session->totals, session->store, counted);
+	error = totals_catch_up(session->totals);
 	if (error)
 		return FAIL(why, -error, "cannot read %s: %s", session->path, strerror(-error));
 	session->processes = processes_new(session);
@@ -100,6 +102,7 @@ static int open_parts(struct session *session, struct failure *why)
 	session->watcher = watcher_new(session);
 	session->inodes = inodes_new();
 	session->reports = reports_new();
+	session->sweeps = sweeps_new();
 	return session->nodes ? 0 : refuse_newer(session, why);
 }
 
@@ -181,9 +184,11 @@ void session_release(struct session *session)
 		watcher_free(session->watcher);
 		collector_free(session->collector);
 		sampler_free(session->sampler);
+		totals_stop_saving(session->totals);
 		culprit_stacks_free(session->culprit_stacks);
 		inodes_free(session->inodes);
 		reports_free(session->reports);
+		sweeps_free(session->sweeps);
 		if (session->nodes)
 			nodes_free(session->nodes);
 		mistakes_free(session->mistakes);

@@ -20,11 +20,35 @@
 #define REMOVAL_PATIENCE_NS (2 * NS_PER_S)
 
 /*
- * Guards `all`, which holds a reference to each. Every user needs it, so only the daemon's start
- * and end wait for a session's lock under it.
+ * Guards these, of which `all` holds a reference to each. Every user needs it, so only the daemon's
+ * start and end wait for a session's lock under it.
  */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct session_list all;
+static pthread_cond_t used = PTHREAD_COND_INITIALIZER;
+static bool was_used = true;
+
+static struct session *hand_out(struct session *session)
+{
+	session->idle_looks = 0;
+	if (!was_used)
+		pthread_cond_signal(&used);
+	was_used = true;
+	return session_hold(session);
+}
+
+bool registry_was_used(bool waits)
+{
+	pthread_mutex_lock(&lock);
+	while (waits && !was_used)
+		pthread_cond_wait(&used, &lock);
+
+	const bool answer = was_used;
+
+	was_used = false;
+	pthread_mutex_unlock(&lock);
+	return answer;
+}
 
 static struct session *find_locked(const char *name)
 {
@@ -77,7 +101,7 @@ void registry_freeze(void)
 		collector_drain(session->collector);
 		if (processes_first(session->processes))
 			settings_save(session->settings);
-		recorder_checkpoint(session->recorder);
+		recorder_checkpoint_now(session->recorder);
 		if (recorder_progress(session->recorder)->holds_block)
 			daemon_say(
 				"session '%s' loses its last events: the disk has no room for them",
@@ -92,7 +116,7 @@ struct session *registry_find_serial(uint32_t serial)
 	pthread_mutex_lock(&lock);
 	for (size_t i = 0; i < all.count && !session; i++)
 		if (all.sessions[i]->serial == serial)
-			session = session_hold(all.sessions[i]);
+			session = hand_out(all.sessions[i]);
 	pthread_mutex_unlock(&lock);
 	return session;
 }
@@ -108,7 +132,7 @@ int registry_open(struct session **session, const char *name, struct failure *wh
 	pthread_mutex_lock(&lock);
 	*session = find_locked(name);
 	if (*session)
-		session_hold(*session);
+		hand_out(*session);
 	pthread_mutex_unlock(&lock);
 	if (*session)
 		return 0;
@@ -136,7 +160,7 @@ static int create(struct session **session, const char *name, const struct calle
 		else
 			*ARRAY_PUSH(all.sessions, all.count) = *session;
 	}
-	*session = error ? NULL : session_hold(*session);
+	*session = error ? NULL : hand_out(*session);
 	pthread_mutex_unlock(&lock);
 	return error;
 }

@@ -20,6 +20,9 @@ int registry_open_or_create(struct session **session, const char *name, const st
 			    struct failure *why);
 int registry_remove(struct session *session, const struct caller *caller, struct failure *why);
 
+/* Whether one of those has given out a session since the last call; or it waits for that. */
+bool registry_was_used(bool waits);
+
 /* Sorted by name. */
 struct session_list {
 	struct session **sessions;

@@ -7,6 +7,8 @@
 #include "fs/daemon/cluster/view.h"
 #include "fs/daemon/control/steps.h"
 #include "fs/daemon/control/tasks.h"
+#include "fs/daemon/session/access.h"
+#include "fs/daemon/session/quota.h"
 #include "fs/daemon/session/settings.h"
 #include "lib/abi/hash.h"
 #include "lib/base/memory.h"
@@ -18,6 +20,8 @@
 #define REPORT_LIMIT_NS (60 * NS_PER_S)
 #define REPORTS_KEPT 16
 #define KEPT_BYTES_MAX MIB
+#define RESTING_BYTES_MAX (4 * KIB)
+#define CHARGED_BYTES_MIN (256 * KIB)
 #define SHARER_POLL_NS (10 * NS_PER_MS)
 /* A job that records gets less of the processor taken from it, and its watchers wait less. */
 #define GIST_LIMIT_NS (3 * NS_PER_S)
@@ -69,6 +73,19 @@ void reports_free(struct reports *reports)
 	buffer_free(&reports->gist);
 	pthread_mutex_destroy(&reports->lock);
 	free(reports);
+}
+
+void reports_rest(struct reports *reports)
+{
+	pthread_mutex_lock(&reports->lock);
+	for (struct kept_report *kept = reports->kept; kept < reports->kept + REPORTS_KEPT;
+	     kept++) {
+		if (kept->text.size > RESTING_BYTES_MAX) {
+			buffer_free(&kept->text);
+			kept->key = (struct report_key){0};
+		}
+	}
+	pthread_mutex_unlock(&reports->lock);
 }
 
 static struct report_key key_now(const struct session *session, const struct report *report,
@@ -131,7 +148,14 @@ struct making {
 	struct buffer *out;
 	int fd; /* of events.zst, which is made if there is no `out` */
 	bool is_partial;
+	uint64_t charge; /* for the totals, which it holds while it waits for its turn */
 };
+
+static void free_totals(const struct making *making)
+{
+	quota_return(access_get(making->session->access).owner, QUOTA_TOTALS_BYTES, making->charge);
+	summary_free(making->totals);
+}
 
 /* Gets the totals, and times that hold the window. The caller frees the totals. */
 static int prepare(struct making *making, const struct caller *caller, struct failure *why)
@@ -150,6 +174,13 @@ static int prepare(struct making *making, const struct caller *caller, struct fa
 		summary_free(making->totals);
 		making->totals = nodes_summary(session->nodes, parts);
 	}
+
+	const uint64_t bytes = summary_bytes(making->totals);
+
+	if (!error && bytes >= CHARGED_BYTES_MIN &&
+	    !(error = quota_take(access_get(session->access).owner, QUOTA_TOTALS_BYTES, bytes,
+				 why)))
+		making->charge = bytes;
 	/* Where all events are read, those that have been fetched once are worth keeping. */
 	if (!error && !report->window_name.kind && !report->most_events &&
 	    nodes_fetch_events(session->nodes, caller))
@@ -248,7 +279,7 @@ int report_read(struct session *session, const struct caller *caller, const stru
 		make,	 &making};
 	const int error = prepare(&making, caller, why) ?: make_or_share(&order, &making, why);
 
-	summary_free(making.totals);
+	free_totals(&making);
 	return error;
 }
 
@@ -260,7 +291,7 @@ int report_events(struct session *session, const struct caller *caller, const st
 					 report->name, .work = make, &making};
 	const int error = prepare(&making, caller, why) ?: task_run(&order, why);
 
-	summary_free(making.totals);
+	free_totals(&making);
 	return error ?: making.fd;
 }
 
@@ -322,7 +353,7 @@ void report_take_gist(struct session *session, const struct caller *caller, stru
 		return;
 	if (!prepare(&making, caller, &why))
 		make_gist(&order, &making);
-	summary_free(making.totals);
+	free_totals(&making);
 }
 
 static struct report_key key_unprepared(struct session *session, const struct report *report)

@@ -33,6 +33,9 @@ struct report {
 struct reports *reports_new(void);
 void reports_free(struct reports *reports);
 
+/* Forgets the long texts. */
+void reports_rest(struct reports *reports);
+
 /*
  * Fills an empty `out` with the report on all nodes' events so far. Readers who come together
  * share one task. Returns 0, or -errno with the reason; a failure is not kept.

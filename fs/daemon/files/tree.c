@@ -6,9 +6,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "fs/daemon/cluster/nodes.h"
 #include "fs/daemon/control/exports.h"
 #include "fs/daemon/files/registry.h"
+#include "fs/daemon/files/sweep/sweeps.h"
 #include "fs/daemon/ingest/recorder.h"
 #include "fs/daemon/session/access.h"
 #include "fs/daemon/session/log.h"
@@ -188,28 +188,32 @@ static const struct exported *find_exported(const struct place *folder, const ch
 	return exists ? inodes_number(session->inodes, &entry) : NULL;
 }
 
+static struct place rank_folder(const struct place *folder, int32_t rank)
+{
+	return (struct place){PLACE_RANK, folder->session, .rank = rank, .window = folder->window};
+}
+
 static void list_ranks(const struct place *folder, place_visitor *visit, void *context)
 {
-	struct summary *summary = nodes_summary(folder->session->nodes, PART_PROCESSES);
-	int32_t *ranks = NULL;
-	size_t count = 0;
+	size_t count;
+	SCOPED int32_t *ranks = sweep_list_ranks(folder->session, &count);
 
-	for (size_t i = 0; i < summary->processes.count; i++)
-		*ARRAY_PUSH(ranks, count) =
-			((const struct process_row *)summary->processes.values[i])->info.rank;
-	summary_free(summary);
-	ARRAY_SORT(ranks, count, compare_int32);
 	for (size_t i = 0; i < count; i++) {
+		const struct place child = rank_folder(folder, ranks[i]);
 		char name[16];
 
-		if (ranks[i] < 0 || (i && ranks[i] == ranks[i - 1]))
-			continue;
 		snprintf(name, sizeof(name), "%d", ranks[i]);
-		visit(context, name,
-		      &(struct place){PLACE_RANK, folder->session, .rank = ranks[i],
-				      .window = folder->window});
+		visit(context, name, &child);
 	}
-	free(ranks);
+}
+
+static int find_rank(const struct place *folder, const char *name, struct place *found)
+{
+	const int32_t rank = (int32_t)clamp(strtoll(name, NULL, 10), 0, LIMIT_RANK);
+	SCOPED char *spelling = must_format("%d", rank);
+
+	*found = rank_folder(folder, rank);
+	return !strcmp(name, spelling) && sweep_has_rank(folder->session, rank) ? 0 : -ENOENT;
 }
 
 static void list_exports(const struct place *folder, place_visitor *visit, void *context)
@@ -328,6 +332,8 @@ int place_descend(struct place *place, const char *name, const struct caller *ca
 		search.found = (struct place){PLACE_EXPORTED, place->session,
 					      .exported = find_exported(place, name)};
 		error = search.found.exported ? 0 : -ENOENT;
+	} else if (place_is(place, FILE_RANK_FOLDER)) {
+		error = find_rank(place, name, &search.found);
 	} else {
 		list_children(place, true, match_name, &search);
 		error = search.found.session ? 0 : -ENOENT;

@@ -67,10 +67,27 @@ static struct process *new_process(struct name_pool *names, const struct caller 
 	return process;
 }
 
+static const struct process_row *row_of(struct session *session, uint64_t key)
+{
+	return map_find(&totals_summary(session->totals)->processes, &key, sizeof(key));
+}
+
+bool admit_knows(struct session *session, const struct applicant *applicant)
+{
+	pthread_mutex_lock(&session->lock);
+
+	/* Totals that rest have no row, and no process that runs. */
+	const struct process_row *row = row_of(session, applicant->hello->key);
+	const bool knows =
+		row && row->state == STATE_RUNNING && row->info.pid == applicant->caller->pid;
+
+	pthread_mutex_unlock(&session->lock);
+	return knows;
+}
+
 static void enter(struct session *session, struct process *process)
 {
-	const struct process_row *known = map_find(&totals_summary(session->totals)->processes,
-						   &process->info.key, sizeof(process->info.key));
+	const struct process_row *known = row_of(session, process->info.key);
 	const bool is_back = known && known->state == STATE_RUNNING;
 
 	for (size_t i = 0; known && i < known->position_count; i++) {
@@ -105,7 +122,11 @@ static int check_admission(struct session *session, const struct caller *caller,
 	if (!(hello->key & 1) ||
 	    (twin && (twin->caller.uid != caller->uid || twin->page_inode != inode)))
 		return FAIL(why, EEXIST, "it claims to be another process");
-
+	/* One that comes back has events in its rings. */
+	if (!hello->is_rejoin &&
+	    quota_take(access_get(session->access).owner, QUOTA_TOTALS_BYTES, 0, why))
+		return -EDQUOT;
+	totals_wake(session->totals);
 	return rules_share(session->rules) < 0 || collector_start(session->collector)
 		       ? FAIL(why, EAGAIN, "the daemon is out of descriptors, threads or memory")
 		       : 0;

@@ -16,6 +16,12 @@ struct applicant {
 };
 
 /*
+ * Without the session's lock. Whether this very process was taken in before and has not left, by
+ * its pid and its random key. It may then come back, though its user could not have it join.
+ */
+bool admit_knows(struct session *session, const struct applicant *applicant);
+
+/*
  * Without the session's lock. On success it has answered, and the process has taken over the
  * socket. Returns 0, or -errno with the reason, which is in `log` too.
  */

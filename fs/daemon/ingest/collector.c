@@ -185,6 +185,8 @@ void collector_listen(struct collector *collector)
  */
 static void drain(struct collector *collector, bool is_whole)
 {
+	struct failure why;
+
 	if (collector->progress->full_error)
 		recorder_flush(collector->recorder);
 	processes_read_clocks(collector->processes);
@@ -196,6 +198,9 @@ static void drain(struct collector *collector, bool is_whole)
 			drain_process(collector->recorder, process, false);
 	}
 	totals_report_folding(collector->totals);
+	if (processes_first(collector->processes) &&
+	    totals_charge(collector->totals, processes_bytes(collector->processes), &why))
+		processes_let_go(collector->processes, why.text);
 	recorder_flush(collector->recorder);
 }
 
@@ -301,18 +306,13 @@ void collector_sync(struct collector *collector)
 	pthread_mutex_unlock(collector->lock);
 }
 
-struct summary *collector_summary(struct collector *collector, unsigned parts)
+void collector_merge_totals(struct collector *collector, unsigned parts, struct summary *summary)
 {
-	struct summary *copy = summary_new();
 	SCOPED_BUFFER encoded = {0};
 
-	/* Only the encoding is under the lock: sorting and rendering never delay the drain. */
 	collector_lock_drained(collector);
-	totals_encode(collector->totals, parts, &encoded);
-	pthread_mutex_unlock(collector->lock);
-	copy->row_limit = SIZE_MAX / 2;
-	summary_merge(copy, encoded.data, encoded.size, parts, 0);
-	return copy;
+	totals_copy_and_unlock(collector->totals, parts, summary->merged_rank, &encoded);
+	summary_merge(summary, encoded.data, encoded.size, parts, 0);
 }
 
 void collector_live(struct collector *collector, struct live_state *state)
@@ -328,7 +328,7 @@ void collector_finish(struct collector *collector)
 	recorder_finish(collector->recorder);
 }
 
-static bool has_work(const struct collector *collector)
+bool collector_has_work(const struct collector *collector)
 {
 	return !collector->is_being_freed &&
 	       (processes_first(collector->processes) || collector->values->stop_at_ns ||
@@ -385,7 +385,7 @@ static void *collect(void *argument)
 
 	pthread_setname_np(pthread_self(), "collector");
 	pthread_mutex_lock(collector->lock);
-	while (has_work(collector)) {
+	while (collector_has_work(collector)) {
 		const int64_t wait_ns =
 			keep_time(collector, &sampled_ns, &drained_ns) - ts_now(collector->epoch);
 		const struct timespec timeout = timespec_of(wait_ns > 0 ? wait_ns : 0);
@@ -402,7 +402,6 @@ static void *collect(void *argument)
 	}
 	close_descriptors(collector);
 	collector->is_running = false;
-	recorder_checkpoint(collector->recorder);
 	return end_thread(collector);
 }
 
@@ -449,7 +448,7 @@ void collector_resume(struct collector *collector)
 		log_line(collector->log, "a new daemon has taken over");
 	if (collector->awaits_rejoins)
 		collector->rejoin_deadline_ns = monotonic_ns() + REJOIN_PATIENCE_NS;
-	if (has_work(collector))
+	if (collector_has_work(collector))
 		collector_start(collector);
 	pthread_mutex_unlock(collector->lock);
 }

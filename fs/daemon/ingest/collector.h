@@ -34,8 +34,8 @@ void collector_sync(struct collector *collector);
 /* For a moment after a restart, it waits for the agents to come back. The two above do that too. */
 void collector_await_rejoins(struct collector *collector);
 
-/* A private copy of this node's totals as of now. `parts` are enum summary_part. */
-struct summary *collector_summary(struct collector *collector, unsigned parts);
+/* Adds this node's totals as of now to a private summary. `parts` are enum summary_part. */
+void collector_merge_totals(struct collector *collector, unsigned parts, struct summary *summary);
 
 /* Adds what this node's processes are doing now. */
 void collector_live(struct collector *collector, struct live_state *state);
@@ -44,6 +44,9 @@ void collector_live(struct collector *collector, struct live_state *state);
 
 /* Starts the thread unless it runs. Returns 0 or -errno. */
 int collector_start(struct collector *collector);
+
+/* Whether the thread has a process, a deadline or a held block to look after. */
+bool collector_has_work(const struct collector *collector);
 
 /* Makes a running thread look again at when its next work is due. */
 void collector_wake(struct collector *collector);

@@ -21,6 +21,7 @@
 #include "lib/base/memory.h"
 #include "lib/mistakes/audit.h"
 #include "lib/totals/rule_tally.h"
+#include "lib/waits/live_codec.h"
 
 #define ENDED_MAX 4096
 /* Long enough for the watcher, also a distant head's, to learn how a job ended. */
@@ -28,9 +29,18 @@
 /* How often a wait looks whether its process has ended or been suspended. */
 #define LOOK_NS (20 * NS_PER_MS)
 
+struct ended_process {
+	uint64_t job;
+	int64_t ts;
+	int32_t world_size;
+	bool has_died;
+	struct buffer described; /* in the stored form, which needs none of the totals' names */
+};
+
 struct processes {
 	struct process *first;
-	struct live_process *ended; /* in which `ended_ns` is the `ts` of the end */
+	struct ended_process *ended; /* oldest first */
+	size_t ended_bytes;
 	size_t ended_count;
 	bool forbids_waiting;
 	struct timebase timebase;
@@ -67,7 +77,7 @@ struct processes *processes_new(const struct session *session)
 void processes_free(struct processes *processes)
 {
 	for (size_t i = 0; i < processes->ended_count; i++)
-		live_process_free(&processes->ended[i]);
+		buffer_free(&processes->ended[i].described);
 	free(processes->ended);
 	symbolizer_free(processes->symbolizer);
 	audit_free(&processes->audit);
@@ -143,7 +153,7 @@ static bool job_runs(const struct processes *processes, uint64_t job)
 static size_t least_needed(const struct processes *processes)
 {
 	for (size_t i = 0; i < processes->ended_count; i++)
-		if (processes->ended[i].state != STATE_DIED)
+		if (!processes->ended[i].has_died)
 			return i;
 	return 0;
 }
@@ -154,19 +164,37 @@ static void forget_ended(struct processes *processes, uint64_t latest_job)
 {
 	const size_t excess =
 		processes->ended_count >= ENDED_MAX ? least_needed(processes) : SIZE_MAX;
+	const int64_t recent_ns = ts_now(processes->epoch) - ENDED_KEPT_NS;
 	size_t kept = 0;
 
 	for (size_t i = 0; i < processes->ended_count; i++) {
-		struct live_process *ended = &processes->ended[i];
+		struct ended_process *ended = &processes->ended[i];
 
-		if (i != excess &&
-		    (ts_now(processes->epoch) - ended->ended_ns < ENDED_KEPT_NS ||
-		     ended->info.job == latest_job || job_runs(processes, ended->info.job)))
+		if (i != excess && (ended->ts > recent_ns || ended->job == latest_job ||
+				    job_runs(processes, ended->job))) {
 			processes->ended[kept++] = *ended;
-		else
-			live_process_free(ended);
+		} else {
+			processes->ended_bytes -= ended->described.capacity;
+			buffer_free(&ended->described);
+		}
 	}
 	processes->ended_count = kept;
+}
+
+static void remember_ended(struct processes *processes, struct process *process,
+			   enum process_state state)
+{
+	struct live_process live = process_describe(process, state);
+	struct ended_process *ended = ARRAY_PUSH(processes->ended, processes->ended_count);
+	struct live_state alone = {0};
+
+	*ended = (struct ended_process){live.info.job, process_now(process), live.world_size,
+					.has_died = state == STATE_DIED};
+	live_add_process(&alone, &live);
+	live_encode(&alone, &ended->described);
+	processes->ended_bytes += ended->described.capacity;
+	live_free(&alone);
+	live_process_free(&live);
 }
 
 void processes_remove(struct processes *processes, struct process *process,
@@ -177,11 +205,7 @@ void processes_remove(struct processes *processes, struct process *process,
 	process_end_audit(process, state == STATE_DIED);
 	forget_ended(processes, process->info.job);
 	process_sample(process, process_now(process));
-
-	struct live_process live = process_describe(process, state);
-
-	live.ended_ns = process_now(process);
-	*ARRAY_PUSH(processes->ended, processes->ended_count) = live;
+	remember_ended(processes, process, state);
 	for (uint32_t slot = 0; slot < process->stream_count; slot++)
 		while (process->streams[slot].rings)
 			process_free_oldest_ring(process, &process->streams[slot]);
@@ -331,6 +355,37 @@ void processes_release(struct processes *processes, process_filter *filter, cons
 			process_release(process);
 }
 
+void processes_let_go(struct processes *processes, const char *reason)
+{
+	for (struct process *process = processes->first; process; process = process->next) {
+		if (process->released_ns)
+			continue;
+
+		SCOPED char *text = must_format("it is let go, and runs on untraced: %s", reason);
+
+		process_raise_blind(process, "memory", text);
+		process_release(process);
+	}
+}
+
+size_t processes_bytes(const struct processes *processes)
+{
+	size_t bytes = processes->ended_bytes + audit_bytes(&processes->audit) +
+		       symbolizer_bytes(processes->symbolizer);
+
+	for (struct process *process = processes->first; process; process = process->next)
+		bytes += sizeof(*process) + process->stream_count * sizeof(*process->streams) +
+			 process->name_count * sizeof(*process->names);
+	return bytes;
+}
+
+void processes_rest(struct processes *processes)
+{
+	symbolizer_free(processes->symbolizer);
+	processes->symbolizer = symbolizer_new(processes->log);
+	audit_forget_names(&processes->audit);
+}
+
 pid_t processes_translate_pid(const struct processes *processes, pid_t number, pid_t observer)
 {
 	pid_t found = 0;
@@ -367,9 +422,13 @@ struct glance processes_glance(const struct processes *processes)
 void processes_describe(struct processes *processes, struct live_state *state)
 {
 	processes_sample(processes);
-	for (size_t i = 0; i < processes->ended_count; i++)
-		live_add_process(state, &processes->ended[i])->ended_ns =
-			ts_now(processes->epoch) - processes->ended[i].ended_ns;
+	for (size_t i = 0; i < processes->ended_count; i++) {
+		const struct ended_process *ended = &processes->ended[i];
+		const size_t first = state->process_count;
+
+		live_merge(state, ended->described.data, ended->described.size);
+		live_age_ended(state, first, ts_now(processes->epoch) - ended->ts);
+	}
 	for (struct process *process = processes->first; process; process = process->next) {
 		struct live_process live = process_describe(process, STATE_RUNNING);
 

@@ -72,6 +72,15 @@ void processes_find_kin(struct processes *processes, struct process *newcomer);
 void processes_remove(struct processes *processes, struct process *process,
 		      enum process_state state);
 
+/* Releases all that run, and tells the user why. */
+void processes_let_go(struct processes *processes, const char *reason);
+
+/* About how much memory they take, with their sites and their audit. */
+size_t processes_bytes(const struct processes *processes);
+
+/* None runs. Frees what was kept for the next job, and all that points to the totals' names. */
+void processes_rest(struct processes *processes);
+
 /* Copies the rank and what else the agent may have changed. */
 void processes_refresh(struct processes *processes, struct process *process);
 void processes_publish_to(const struct processes *processes, struct process *process);

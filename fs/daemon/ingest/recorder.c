@@ -44,6 +44,12 @@ struct recorder {
 	struct log *log;
 };
 
+static void name_self(struct recorder *recorder)
+{
+	recorder->self.host = name_pool_text(&recorder->summary->names, this_daemon.host);
+	recorder->self.command = name_pool_text(&recorder->summary->names, "gputraced");
+}
+
 struct recorder *recorder_new(const struct session *session)
 {
 	struct recorder *recorder = must_calloc(1, sizeof(*recorder));
@@ -55,9 +61,7 @@ struct recorder *recorder_new(const struct session *session)
 		.segment_began_ns = clock_ns(CLOCK_REALTIME),
 		.self = {.key = session->origin & ~UINT64_C(1), /* agents' keys are odd */
 			 .rank = -1,
-			 .pid = getpid(),
-			 .host = name_pool_text(&summary->names, this_daemon.host),
-			 .command = name_pool_text(&summary->names, "gputraced")},
+			 .pid = getpid()},
 		.path = session->path,
 		.origin = session->origin,
 		.epoch = &session->epoch,
@@ -68,6 +72,7 @@ struct recorder *recorder_new(const struct session *session)
 		.settings = session->settings,
 		.log = session->log,
 	};
+	name_self(recorder);
 	return recorder;
 }
 
@@ -96,6 +101,7 @@ void recorder_unfollow(struct recorder *recorder)
 
 static void add(struct recorder *recorder, const struct event *event)
 {
+	totals_wake(recorder->totals);
 	block_add_event(&recorder->encoder, event);
 	summary_add(recorder->summary, event);
 }
@@ -231,12 +237,33 @@ static bool is_flushed(const struct recorder *recorder)
 	return !recorder->block.size && !recorder->encoder.event_count;
 }
 
+static void trim_saved(void *recorder);
+
 void recorder_checkpoint(struct recorder *recorder)
 {
 	if (!is_flushed(recorder))
 		return;
-	totals_save(recorder->totals, store_totals(recorder->store).end);
+	totals_save(recorder->totals, trim_saved, recorder);
 	recorder->bytes_since_checkpoint = 0;
+}
+
+void recorder_checkpoint_now(struct recorder *recorder)
+{
+	if (is_flushed(recorder))
+		totals_save_now(recorder->totals);
+}
+
+bool recorder_rest(struct recorder *recorder)
+{
+	recorder_checkpoint(recorder);
+	if (!is_flushed(recorder) || !totals_may_rest(recorder->totals))
+		return false;
+	processes_rest(recorder->processes);
+	block_encoder_free(&recorder->encoder);
+	buffer_free(&recorder->block);
+	totals_rest(recorder->totals);
+	name_self(recorder);
+	return true;
 }
 
 /* Any segment may come to be the oldest, so each describes the communicators in use. */
@@ -264,10 +291,18 @@ static void trim(struct recorder *recorder)
 				 keep.ns / KEEP_SEGMENTS)
 		end_segment(recorder);
 	/* What goes must first be in the saved totals. */
-	if (store_trim(recorder->store, keep.bytes, since_ns, true) >
+	if (store_trim(recorder->store, keep.bytes, since_ns, 0) >
 	    totals_saved_sequence(recorder->totals))
 		recorder_checkpoint(recorder);
-	store_trim(recorder->store, keep.bytes, since_ns, false);
+	store_trim(recorder->store, keep.bytes, since_ns,
+		   totals_are_being_saved(recorder->totals)
+			   ? totals_saved_sequence(recorder->totals)
+			   : UINT64_MAX);
+}
+
+static void trim_saved(void *recorder)
+{
+	trim(recorder);
 }
 
 void recorder_keep(struct recorder *recorder)
@@ -425,7 +460,8 @@ int recorder_import(struct recorder *recorder, struct buffer *block)
 void recorder_finish(struct recorder *recorder)
 {
 	recorder_flush(recorder);
-	recorder_checkpoint(recorder);
+	recorder_checkpoint_now(recorder);
+	trim(recorder);
 	store_end_segment(recorder->store);
 	recorder->progress.is_final = true;
 	if (recorder->progress.followers)

@@ -50,8 +50,12 @@ bool recorder_flush(struct recorder *recorder);
 /* Appends another node's block, header and all, without counting it. Returns 0 or -errno. */
 int recorder_import(struct recorder *recorder, struct buffer *block);
 
-/* Saves the totals, unless they count events that the store does not have yet. */
+/* Saves the totals, unless they count events that the store does not have yet. See totals_save. */
 void recorder_checkpoint(struct recorder *recorder);
+void recorder_checkpoint_now(struct recorder *recorder);
+
+/* No process runs. Saves the totals and lets them rest; false if it is to be tried again. */
+bool recorder_rest(struct recorder *recorder);
 
 /* Applies a new `keep`. */
 void recorder_keep(struct recorder *recorder);

@@ -121,8 +121,8 @@ void on_read(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offset,
 		return;
 	}
 
-	const uid_t reader = fuse_req_ctx(request)->uid;
-	const int refusal = take_worker(reader);
+	const struct caller reader = {.uid = fuse_req_ctx(request)->uid};
+	const int refusal = take_worker(&reader, content->session);
 
 	if (refusal) {
 		fuse_reply_err(request, -refusal);
@@ -132,7 +132,7 @@ void on_read(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offset,
 	SCOPED char *bytes = must_realloc(NULL, size + 1, 1);
 
 	reply_bytes(request, bytes, content_read(content, bytes, size, (uint64_t)offset));
-	return_worker(reader);
+	return_worker(reader.uid);
 }
 
 /* After EINTR or EAGAIN, a program would write the commands again, or report no failure. */
@@ -150,7 +150,7 @@ void on_write(fuse_req_t request, fuse_ino_t inode, const char *bytes, size_t si
 	(void)inode;
 	learn_caller(&caller, request, opened->session, true);
 
-	int error = take_worker(caller.uid);
+	int error = take_worker(&caller, opened->session);
 
 	if (!error) {
 		inodes_renew_ctl(opened->session->inodes);
@@ -174,7 +174,7 @@ void on_flush(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *file)
 	(void)inode;
 	if (opened->writer && ctl_holds_line_of(opened->writer, file->lock_owner)) {
 		learn_caller(&caller, request, opened->session, true);
-		error = take_worker(caller.uid);
+		error = take_worker(&caller, opened->session);
 		if (!error) {
 			inodes_renew_ctl(opened->session->inodes);
 			error = ctl_flush(opened->writer, &caller);

@@ -3,13 +3,30 @@
 #include <errno.h>
 
 #include "fs/daemon/session/access.h"
+#include "fs/daemon/session/daemon.h"
+#include "fs/daemon/session/log.h"
 #include "fs/daemon/session/quota.h"
 
-int take_worker(uid_t user)
-{
-	struct failure why;
+#define REFUSALS_TOLD_EVERY_NS (10 * NS_PER_S)
+#define TEXT_OF(number) #number
+#define REFUSAL(limit) \
+	"requests to the mount were refused: a user may have at most " TEXT_OF(limit) " at once"
 
-	return quota_take(user, QUOTA_MOUNT_REQUESTS, 1, &why);
+int take_worker(const struct caller *caller, const struct session *session)
+{
+	static _Atomic int64_t silent_until_ns;
+	struct failure why, ignored;
+
+	if (!quota_take(caller->uid, QUOTA_MOUNT_REQUESTS, 1, &why))
+		return 0;
+	/* The requests may be waiting for that very log. */
+	if (session && !access_check(session->access, caller, RIGHT_READ, &ignored))
+		log_later(session->log, REFUSAL(LIMIT_MOUNT_REQUESTS_PER_USER));
+	if (monotonic_ns() >= silent_until_ns) {
+		silent_until_ns = monotonic_ns() + REFUSALS_TOLD_EVERY_NS;
+		daemon_say("uid %u was refused by the mount: %s", caller->uid, why.text);
+	}
+	return -EDQUOT;
 }
 
 void return_worker(uid_t user)
@@ -45,15 +62,12 @@ void learn_caller(struct caller *caller, fuse_req_t request, const struct sessio
 
 int visit_begin(struct visit *visit, fuse_req_t request, fuse_ino_t inode)
 {
-	int error = take_worker(fuse_req_ctx(request)->uid);
+	const int error = place_from_inode(&visit->place, inode);
 
 	visit->request = request;
-	visit->place = (struct place){0};
-	visit->has_worker = !error;
-	if (!error)
-		error = place_from_inode(&visit->place, inode);
 	learn_caller(&visit->caller, request, visit->place.session, false);
-	return error;
+	visit->has_worker = !take_worker(&visit->caller, visit->place.session);
+	return visit->has_worker ? error : -EDQUOT;
 }
 
 void visit_end(struct visit *visit, int error)

@@ -22,9 +22,10 @@ void visit_end(struct visit *visit, int error);
 
 /*
  * Charges the user for a thread, before all that may wait for a session. Returns 0 or -EDQUOT: not
- * EAGAIN, which Python, for one, would take from a read for the end of the file.
+ * EAGAIN, which Python, for one, would take from a read for the end of the file. The session, which
+ * may be NULL, gets the reason in its log.
  */
-int take_worker(uid_t user);
+int take_worker(const struct caller *caller, const struct session *session);
 void return_worker(uid_t user);
 
 /* Its groups cost a trip to /proc, so those of the session's owner are read only on demand. */

@@ -2,7 +2,10 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "lib/abi/clock.h"
@@ -12,13 +15,26 @@
 #include "lib/text/escape.h"
 
 #define LINE_TEXT_BYTES (2 * KIB)
+#define RESTING_BYTES (16 * KIB)
 #define DROPPED_NOTICE "(older lines were dropped)\n"
 
 struct log {
 	char *path;
 	pthread_mutex_t lock; /* guards the text and the file; no other lock is taken under it */
 	struct buffer text;
+	bool is_loaded;
+	_Atomic(const char *) owed; /* see log_later */
 };
+
+static void load(struct log *log)
+{
+	if (log->is_loaded)
+		return;
+	log->is_loaded = true;
+	read_file(AT_FDCWD, log->path, 2 * LIMIT_LOG_BYTES, &log->text);
+	if (log->text.size && log->text.data[log->text.size - 1] != '\n')
+		buffer_putc(&log->text, '\n');
+}
 
 struct log *log_open(const char *folder)
 {
@@ -26,9 +42,6 @@ struct log *log_open(const char *folder)
 
 	log->path = must_format("%s/log", folder);
 	pthread_mutex_init(&log->lock, NULL);
-	read_file(AT_FDCWD, log->path, 2 * LIMIT_LOG_BYTES, &log->text);
-	if (log->text.size && log->text.data[log->text.size - 1] != '\n')
-		buffer_putc(&log->text, '\n');
 	return log;
 }
 
@@ -90,6 +103,7 @@ void log_line(struct log *log, const char *format, ...)
 		buffer_puts(&text, "...");
 	}
 	pthread_mutex_lock(&log->lock);
+	load(log);
 	put_time(&line);
 	escape_plain(&line, buffer_text(&text));
 	buffer_putc(&line, '\n');
@@ -97,9 +111,38 @@ void log_line(struct log *log, const char *format, ...)
 	pthread_mutex_unlock(&log->lock);
 }
 
+void log_later(struct log *log, const char *text)
+{
+	log->owed = text;
+}
+
+static void pay(struct log *log)
+{
+	const char *text = atomic_exchange(&log->owed, NULL);
+
+	if (text)
+		log_line(log, "%s", text);
+}
+
+void log_rest(struct log *log)
+{
+	struct stat file;
+
+	pay(log);
+	pthread_mutex_lock(&log->lock);
+	if (log->text.size > RESTING_BYTES && !stat(log->path, &file) &&
+	    (size_t)file.st_size == log->text.size) {
+		buffer_free(&log->text);
+		log->is_loaded = false;
+	}
+	pthread_mutex_unlock(&log->lock);
+}
+
 void log_read(struct log *log, struct buffer *out)
 {
+	pay(log);
 	pthread_mutex_lock(&log->lock);
+	load(log);
 	buffer_append(out, log->text.data, log->text.size);
 	pthread_mutex_unlock(&log->lock);
 }

@@ -8,7 +8,7 @@
 #include "lib/abi/limits.h"
 #include "lib/base/map.h"
 
-static const struct {
+static struct {
 	uint64_t limit;
 	const char *what, *fix;
 } quotas[QUOTA_COUNT] = {
@@ -19,11 +19,21 @@ static const struct {
 	[QUOTA_RING_BYTES] = {LIMIT_RING_BYTES_PER_USER, "bytes of rings",
 			      "set a smaller `buffer`"},
 	[QUOTA_OPEN_BYTES] = {LIMIT_SNAPSHOT_BYTES_PER_USER, "bytes of open files", "close some"},
+	[QUOTA_TOTALS_BYTES] = {LIMIT_TOTALS_BYTES_PER_USER,
+				"bytes of tables and names in the daemon", "`exit` some sessions"},
+	[QUOTA_LARGE_COPIES] = {LIMIT_LARGE_COPIES_PER_USER, "copies at once", "try again"},
+	[QUOTA_OPENINGS] = {LIMIT_OPENINGS_PER_USER, "archives being opened", "try again"},
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards these two; innermost */
 static struct map users;				 /* by uid: an amount for each quota */
 static uint64_t held_by_all[QUOTA_COUNT];
+static pthread_cond_t returned[QUOTA_COUNT]; /* zeroed is as PTHREAD_COND_INITIALIZER */
+
+void quota_set_limit(enum quota quota, uint64_t limit)
+{
+	quotas[quota].limit = limit;
+}
 
 static uint64_t *held_by(uid_t user, enum quota quota)
 {
@@ -36,7 +46,7 @@ int quota_take(uid_t user, enum quota quota, uint64_t amount, struct failure *wh
 {
 	pthread_mutex_lock(&lock);
 	uint64_t *held = held_by(user, quota);
-	const bool fits = amount <= quotas[quota].limit - *held;
+	const bool fits = *held <= quotas[quota].limit && amount <= quotas[quota].limit - *held;
 	const uint64_t for_all = quota == QUOTA_MAPPINGS ? LIMIT_MAPPINGS : UINT64_MAX;
 	const bool fits_all = amount <= for_all - held_by_all[quota];
 
@@ -53,10 +63,30 @@ int quota_take(uid_t user, enum quota quota, uint64_t amount, struct failure *wh
 			   quotas[quota].limit, quotas[quota].what, quotas[quota].fix);
 }
 
-void quota_return(uid_t user, enum quota quota, uint64_t amount)
+void quota_await(uid_t user, enum quota quota)
 {
 	pthread_mutex_lock(&lock);
-	*held_by(user, quota) -= amount;
-	held_by_all[quota] -= amount;
+
+	uint64_t *held = held_by(user, quota);
+
+	while (*held >= quotas[quota].limit)
+		pthread_cond_wait(&returned[quota], &lock);
+	++*held;
+	held_by_all[quota]++;
 	pthread_mutex_unlock(&lock);
+}
+
+void quota_change(uid_t user, enum quota quota, uint64_t before, uint64_t after)
+{
+	pthread_mutex_lock(&lock);
+	*held_by(user, quota) += after - before;
+	held_by_all[quota] += after - before;
+	if (after < before)
+		pthread_cond_broadcast(&returned[quota]);
+	pthread_mutex_unlock(&lock);
+}
+
+void quota_return(uid_t user, enum quota quota, uint64_t amount)
+{
+	quota_change(user, quota, amount, 0);
 }

@@ -12,10 +12,22 @@ enum quota {
 	QUOTA_MOUNT_REQUESTS, /* being served, each by one of the mount's workers */
 	QUOTA_MAPPINGS,
 	QUOTA_RING_BYTES,
-	QUOTA_OPEN_BYTES, /* of the snapshots and cursors behind open files */
+	QUOTA_OPEN_BYTES,   /* of the snapshots and cursors behind open files */
+	QUOTA_TOTALS_BYTES, /* in memory, of the sessions that the user owns */
+	QUOTA_LARGE_COPIES, /* of those totals, that are being made */
+	QUOTA_OPENINGS,	    /* of archives, each of which may be sending a large frame */
 	QUOTA_COUNT
 };
 
-/* Returns 0, or -EDQUOT with the reason. */
+/* Before any is taken. */
+void quota_set_limit(enum quota quota, uint64_t limit);
+
+/* Returns 0, or -EDQUOT with the reason. An amount of 0 asks whether the user is within it. */
 int quota_take(uid_t user, enum quota quota, uint64_t amount, struct failure *why);
 void quota_return(uid_t user, enum quota quota, uint64_t amount);
+
+/* Takes one, as soon as that fits. */
+void quota_await(uid_t user, enum quota quota);
+
+/* For what cannot be refused: it may put the user past the limit. */
+void quota_change(uid_t user, enum quota quota, uint64_t before, uint64_t after);

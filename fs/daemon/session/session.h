@@ -16,6 +16,7 @@ struct session {
 	uint32_t serial; /* never used again by this daemon */
 	uint64_t origin; /* random: tells it from its namesakes on other nodes */
 	_Atomic unsigned references;
+	_Atomic unsigned idle_looks; /* by the tidier, since it was last looked up */
 	struct epoch epoch;
 
 	/* Any thread may use these at any time. */
@@ -29,6 +30,7 @@ struct session {
 	struct mistakes *mistakes;
 	struct inodes *inodes;
 	struct reports *reports;
+	struct sweeps *sweeps;
 	struct roster_source roster; /* of all nodes; not to be used with the lock */
 
 	pthread_mutex_t lock; /* guards the rest, except where a part's header says otherwise */

@@ -6,6 +6,7 @@
 
 #include "fs/daemon/cluster/commands.h"
 #include "fs/daemon/files/registry.h"
+#include "fs/daemon/ingest/totals.h"
 #include "fs/daemon/mount/mount.h"
 #include "fs/daemon/session/access.h"
 #include "fs/daemon/session/daemon.h"
@@ -59,7 +60,7 @@ static int serve_new(struct request *request)
 /* Readies a session for a job of the caller's, and answers with its owner's uid. */
 static int serve_ensure(struct request *request)
 {
-	const struct session *session = request->session;
+	struct session *session = request->session;
 
 	if (settings_values(session->settings)->state == SESSION_EXITED)
 		return FAIL(
@@ -67,6 +68,10 @@ static int serve_ensure(struct request *request)
 			"session '%s' has exited, which is final: choose another with -s, or remove "
 			"it with `gputrace -s %s rm`",
 			session->name, session->name);
+	/* Or the job's first process would wait for that. */
+	pthread_mutex_lock(&session->lock);
+	totals_wake(session->totals);
+	pthread_mutex_unlock(&session->lock);
 	buffer_printf(&request->answer, "%u\n", access_get(session->access).owner);
 	return 0;
 }

@@ -76,7 +76,8 @@ static bool join(const struct applicant *applicant)
 	int error = hello->is_rejoin ? registry_open(&session, name, &why)
 				     : registry_open_or_create(&session, name, caller, &why);
 
-	if (!error && !attach_invites(session, caller->pid))
+	if (!error && !attach_invites(session, caller->pid) &&
+	    !(hello->is_rejoin && admit_knows(session, applicant)))
 		error = access_check(session->access, caller, RIGHT_CONTROL, &why);
 	/* Not in `log`, or a stranger could push the owner's lines out of it. */
 	if (error)

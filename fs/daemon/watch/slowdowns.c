@@ -182,7 +182,10 @@ static void follow(struct watching *watching, const struct look *look, const str
 /* A head that has the leading rank itself need not ask the others. */
 static struct summary *steps_now(const struct look *look)
 {
-	struct summary *own = collector_summary(look->session->collector, PART_STEPS);
+	struct summary *own = summary_new();
+
+	collector_merge_totals(look->session->collector, PART_STEPS, own);
+
 	const struct pacer *pacer = pace_leader(&own->pace);
 
 	if (!look->is_head || (pacer && !pacer->rank && !pacer->phases->only_sends))

@@ -79,6 +79,7 @@ def test_waiting_requests_leave_workers_for_other_users(session):
         assert "state ready" in theirs.stdout
     assert {read.result() for read in reads} == {"ready", "EDQUOT"}
     assert session.status()["state"] == "ready"
+    assert "a user may have at most 512 at once" in session.read("log")
 
 
 def test_the_daemons_own_log_is_bounded(bare_node):

@@ -195,6 +195,23 @@ def test_a_root_daemon_lends_none_of_its_rights(bare_node, public):
 
 
 @needs_root
+def test_a_process_that_root_attached_rejoins_a_new_daemon(bare_node, public):
+    node = bare_node
+    node.daemon = subprocess.Popen([public / "bin/gputraced", "--foreground"], env=node.env)
+    wait_until(lambda: node.gputrace("ls", check=False).returncode == 0, "the daemon")
+    session = node.new_session("roots")
+    alices = start(node, "importer-lazy", before=as_user(ALICE), folder=public / "attach")
+    session.ctl(f"attach {alices.pid}\nstart")
+    step(alices)
+    node.kill_daemon()
+    step(alices)
+    node.start_daemon()
+    step(alices)
+    wait_until(lambda: session.counts("calls")["clFinish"] == 3, "its events")
+    assert session.status()["running"] == 1 and "rejoined" in session.read("log")
+
+
+@needs_root
 def test_ptrace_scope_is_named(bare_node, public):
     """A file stands in for Yama's setting, and a missing capability brings the denial."""
     node, command = bare_node, public / "bin/gputrace"

@@ -115,6 +115,14 @@ struct symbolizer *symbolizer_rest(struct symbolizer *symbolizer)
 	return next;
 }
 
+size_t symbolizer_bytes(struct symbolizer *symbolizer)
+{
+	pthread_mutex_lock(&symbolizer->lock);
+	const size_t bytes = symbolizer->held_bytes;
+	pthread_mutex_unlock(&symbolizer->lock);
+	return bytes;
+}
+
 void symbolizer_wake_by(struct symbolizer *symbolizer, int wake_fd)
 {
 	pthread_mutex_lock(&symbolizer->lock);

@@ -40,3 +40,6 @@ const struct answer *symbolizer_guess(const struct question *question);
 
 /* Whether a question has been open for so long that no answer is worth waiting for. */
 bool symbolizer_is_late(struct symbolizer *symbolizer);
+
+/* About how much memory its questions and answers take. */
+size_t symbolizer_bytes(struct symbolizer *symbolizer);

@@ -9,6 +9,7 @@
 #include "fs/daemon/ingest/stacks/teams.h"
 #include "fs/daemon/ingest/totals.h"
 #include "fs/daemon/session/daemon.h"
+#include "fs/daemon/session/log.h"
 #include "fs/daemon/session/settings.h"
 #include "lib/base/memory.h"
 
@@ -365,6 +366,13 @@ void sampler_wake(struct sampler *sampler)
 		sampler->asked++;
 		eventfd_write(sampler->wake_fd, 1);
 	}
+}
+
+bool sampler_rest(struct sampler *sampler)
+{
+	if (!sampler->is_running)
+		map_free(&sampler->sampled);
+	return !sampler->is_running;
 }
 
 void sampler_await(struct sampler *sampler)

@@ -20,3 +20,6 @@ void sampler_wake(struct sampler *sampler);
 
 /* That, and waits with the lock open until the inspectors follow and have reported all so far. */
 void sampler_await(struct sampler *sampler);
+
+/* With the lock, once no process runs. Forgets those that did; false if it is still at work. */
+bool sampler_rest(struct sampler *sampler);
