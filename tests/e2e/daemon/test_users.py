@@ -1,17 +1,29 @@
 """Several users on one system daemon, and users with a daemon of their own."""
 
 import os
+import re
 import shutil
+import signal
 import subprocess
 
 import pytest
 
-from harness import BUILD, Session, assert_one_line
+from harness import BUILD, SOURCE, Session, assert_one_line, wait_until
 from numbered import NUMBERED, Numbered, assert_whole
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="acting as other users needs root")
 
 TEAM = 47000
+# Sends requests that only a relay would, and prints the kind and the value of each first answer.
+ASK_AS_A_RELAY = """
+import os, socket, struct, sys
+for verb in sys.argv[2:]:
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as daemon:
+        daemon.connect(os.environ["GPUTRACE_ROOT"] + ".sock")
+        daemon.send(struct.pack("HHi", int(sys.argv[1]), 6, 0) + verb.encode()
+                    + b"\\0s1\\0" + b"0\\0" * 4)
+        print(*struct.unpack_from("HHi", daemon.recv(1 << 17))[1:])
+"""
 
 
 class User:
@@ -29,6 +41,12 @@ class User:
 
     def shell(self, line, check=True, env=None):
         return self.node.run(line, check=check, env=self.env | (env or {}), **self.identity)
+
+    def launch(self, *command, before=()):
+        """`before` runs as root, and must end by running its arguments."""
+        become = ["setpriv", f"--reuid={self.uid}", f"--regid={self.uid}", "--clear-groups"]
+        return self.node.spawn([*before, *become, "gputrace", "-s", "s1", "launch", "--start",
+                                *command], env=self.env)
 
     def can(self, through_mount, through_socket):
         """Whether the user may do a thing; the mount and the socket must agree."""
@@ -75,6 +93,83 @@ def test_a_session_is_private_until_chmod_opens_it(node):
         assert mate.shell(line, check=False).returncode != 0, line
     assert owner.shell("chgrp 47003 $S", check=False).returncode != 0
     owner.shell("rmdir $S")
+
+
+def test_a_second_user_sees_nothing_of_stacks_sites_alerts_or_reports(node):
+    owner, stranger, session = User(node, 47001), User(node, 47002), Session(node, "s1")
+    running, dying = (Numbered(owner.launch("numbered")) for _ in range(2))
+    running.do("push secret", "pop")
+    dying.do("pop")
+    dying.job.say("segv")
+    owner.shell("echo sample > $S/ctl && gputrace -s s1 wait died")
+    wait_until(lambda: "main" in session.read("profile"), "samples")
+    owner.shell("echo stop > $S/ctl && echo export perfetto > $S/ctl")
+    for file, secret in (("stacks", "numbered.c"), ("alerts", "SIGSEGV"), ("ranges", "secret"),
+                         ("postmortem", "SIGSEGV"), ("last/1h/ranges", "secret")):
+        assert secret in owner.shell(f"cat $S/{file}").stdout
+    files = [str(path.relative_to(session.path)) for path in session.path.rglob("*")
+             if not path.is_dir()]
+    assert {"stacks", "sites", "why", "rank/0/profile", "export/trace.pftrace"} <= set(files)
+    files += [".gist", ".costs", ".whatif", "last/1h/why", "time/0s-1h/sites", "step/0/profile"]
+    lines = [line for file in files for line in (f"cat $S/{file}", f"gputrace -s s1 cat {file}")]
+    lines += ["ls $S", "ls $S/rank", "ls $S/export", f"ls {node.store}", "gputrace diff s1 s1",
+              *(f"gputrace -s s1 {words}" for words in (
+                  "ls rank", "wait died", "whatif 'network ideal'", "save theirs/saved",
+                  "ctl export perfetto", "ctl sample", f"attach -p {running.job.pid}"))]
+    (node.dir / "theirs").mkdir()
+    os.chown(node.dir / "theirs", stranger.uid, stranger.uid)
+    relays = ["setup", "relay", "cluster", *(f"node-{word}" for word in (
+        "hello", "report", "blocks", "excerpt", "stacks", "commands"))]
+    version = re.search(r"WIRE_VERSION (\d+)", (SOURCE / "lib/abi/wire.h").read_text())[1]
+
+    def ask(user, *verbs):
+        return node.run(["/usr/bin/python3", "-c", ASK_AS_A_RELAY, version, *verbs],
+                        **user.identity).stdout.splitlines()
+
+    assert ask(owner, "setup") == ["7 0"]
+    log = session.read("log")
+    # Knowing a name is not enough, even where the folder may be entered.
+    session.path.chmod(0o711)
+    done = stranger.shell("".join(f"{line} && echo {line}\n" for line in lines), check=False)
+    assert done.stdout == "" and not re.search("secret|SIGSEGV|numbered.c", done.stderr)
+    assert len(re.findall("Permission denied|belongs to uid", done.stderr)) == len(lines)
+    assert stranger.shell("stat -c %s $S/{alerts,stacks,sites,why}").stdout == "0\n" * 4
+    answers = ask(stranger, *relays)
+    assert len(answers) == len(relays) and set(answers) == {"9 1", "9 13"}
+    assert not os.listdir(node.dir / "theirs")
+    assert session.read("log").count("\n") == log.count("\n") + 1
+
+
+def test_a_root_daemon_reads_no_file_or_memory_that_the_user_could_not(node):
+    user, session = User(node, 47001), Session(node, "s1")
+    program, symbols = node.dir / "prefix/bin/numbered", node.dir / "prefix/bin/numbered.debug"
+    node.run(["objcopy", "--only-keep-debug", program, symbols])
+    node.run(["objcopy", "--strip-all", f"--add-gnu-debuglink={symbols}", program])
+
+    def seen_with(mode):
+        symbols.chmod(mode)
+        # The job has a child that is still root's, as a setuid helper would be.
+        job = Numbered(user.launch("numbered", before=[
+            "bash", "-c", f'(echo pop; sleep 1000) | {NUMBERED} > said & exec "$@"', "-"]))
+        wait_until(lambda: (node.dir / "said").exists() and (node.dir / "said").read_text())
+        job.do("mark here")
+        user.shell("echo sample > $S/ctl")
+        wait_until(lambda: session.events("sample", pid=job.job.pid), "samples")
+        text = user.shell("cat $S/stacks $S/profile; zstdcat $S/events.zst").stdout
+        os.killpg(job.job.pid, signal.SIGKILL)
+        (node.dir / "said").unlink()
+        user.shell("echo exit > $S/ctl && rmdir $S")
+        return text
+
+    hidden, shown = seen_with(0o600), seen_with(0o644)
+    assert "numbered.c" not in hidden and "obey" not in hidden
+    assert '"function":"obey"' in shown and "main (numbered.c" in shown
+    assert "helper process" in hidden
+
+    node.gputrace("new")
+    node.gputrace("save", "roots")
+    (node.dir / "roots").chmod(0o700)
+    assert "Permission denied" in user.shell("gputrace -s s2 open roots", check=False).stderr
 
 
 @pytest.mark.parametrize("verb", ["launch --start", "run"])
