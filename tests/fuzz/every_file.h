@@ -9,6 +9,6 @@ static inline void check_every_file(struct session *session)
 
 	for (size_t i = 0; i < session_file_count; i++)
 		if (session_files[i].kind == FILE_TEXT || session_files[i].kind == FILE_CONTROL)
-			file_render(&session_files[i], session, ALL_RANKS, &text);
+			file_render(&session_files[i], session, ALL_RANKS, NULL, &text);
 	check_text(&text);
 }

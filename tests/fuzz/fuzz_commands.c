@@ -11,6 +11,7 @@ void fuzz_set_up(void)
 		"buffer 16 MiB\noverflow block\nkeep 30m\nkeep 200M\nkeep all\nattach 1\ndetach");
 	add_text_seed("export ctf, rocpd from 1s to 2s ranks 0-3, 8\nexport perfetto last 5us");
 	add_text_seed("delay * 1 5ms count 3\ndelay kernel k* 1ns ranks *\nfail 2 after 1h hang");
+	add_text_seed("sample 200 Hz for 2s ranks 1-3\nsample off\nstep MPI_All*");
 	add_text_seed("\357\273\277STOP\032");
 }
 

@@ -29,6 +29,12 @@ void fuzz_set_up(void)
 {
 	static const char *const requests[] = {"cat|s|rank/0/calls|",
 					       "cat|s|events.zst|",
+					       "cat|s|last/1s/rank/0/sites|",
+					       "cat|s|time/1ms-2s/why|",
+					       "cat|s|step/1-2/profile|",
+					       "cat|s|.whatif|kernel k* 2x|",
+					       "node-excerpt|s|0|0 9 0 9 9|",
+					       "node-stacks|s|0|0-3|",
 					       "list|s|export|",
 					       "ls|",
 					       "info|",

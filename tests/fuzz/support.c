@@ -180,6 +180,7 @@ void check_views(struct summary *summary)
 
 	render_kernels(&view, &text);
 	render_calls(&view, &text);
+	render_sites(&view, &text);
 	render_ranges(&view, &text);
 	render_copies(&view, &text);
 	render_messages(&view, &text);
