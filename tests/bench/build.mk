@@ -7,6 +7,9 @@ TEST_OBJECTS += $(B)/obj/tests/bench/replay_steps.o $(B)/obj/tests/bench/marks.o
 $(B)/tests/bench/replay_steps: $(LIB_ARCHIVE)
 $(B)/tests/bench/replay_steps: LOCAL_LIBS = $(LIB_LIBS)
 
+BENCH_PROGRAMS += $(B)/tests/bench/rows
+TEST_OBJECTS += $(B)/obj/tests/bench/rows.o
+
 BENCH_PROGRAMS += $(B)/tests/bench/why_speed
 TEST_OBJECTS += $(B)/obj/tests/bench/why_speed.o
 $(B)/tests/bench/why_speed: $(LIB_ARCHIVE)
