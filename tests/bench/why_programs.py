@@ -113,13 +113,14 @@ def why_many_nodes(node, rounds):
     """`why` of the last 10 steps on the head of 1,024 simulated nodes of 8 ranks"""
     job = node.spawn([BUILD / "tests/bench/simulated_nodes", NODES, RANKS, 0, STEPS])
     job.expect("session default spans")
-    window = f"step/{STEPS - 11}-{STEPS - 2}"
 
-    def read():
-        why = node.run([GPUTRACE, "cat", f"{window}/why"]).stdout
+    def read(last):
+        why = node.run([GPUTRACE, "cat", f"step/{last - 9}-{last}/why"]).stdout
         assert why.startswith("slowed by: ranks 5\n") and "10 steps" in why, why
 
-    show(f"cat {window}/why", [seconds_of(read) for _ in range(rounds)], "s", at_most=5)
+    # Each round names another window, so that none is kept.
+    show("why of 10 steps", [seconds_of(lambda: read(STEPS - 2 - i % 10)) for i in range(rounds)],
+         "s", at_most=5)
     assert Session(node, "default").status()["unfetched"] > 0
     show("the daemon's memory afterwards", [private_megabytes(node.daemon.pid)], "MB")
     job.finish()
