@@ -18,8 +18,10 @@ $(B)/%: COMMAND = $(LINK) $(if $(filter %.so,$@),-shared) $(inputs) $(LOCAL_LIBS
 $(B)/obj/%: SOURCE = $(patsubst $(B)/obj/%,%.c,$(basename $@))
 $(B)/obj/%.o: COMMAND = $(COMPILE) -MMD -MP -MT '$(@:$(B)/%=$$(B)/%)' -c $(SOURCE) -o $@
 $(B)/obj/%.strict: COMMAND = $(COMPILE) $(STRICT) -fsyntax-only $(SOURCE) && touch $@
-$(B)/obj/%.tidy: COMMAND = clang-tidy --quiet $(SOURCE) -- $(SOURCE_FLAGS) >$@.log 2>&1 && \
-	touch $@ || { cat $@.log; exit 1; }
+# The analyzer's own bound on a function's paths, which WHOLE=1 keeps, takes nine times as long.
+ANALYZER_BOUND := $(if $(WHOLE),,-Xclang -analyzer-config -Xclang max-nodes=20000)
+$(B)/obj/%.tidy: COMMAND = clang-tidy --quiet $(SOURCE) -- $(SOURCE_FLAGS) $(ANALYZER_BOUND) \
+	>$@.log 2>&1 && touch $@ || { cat $@.log; exit 1; }
 # An entry of compile_commands.json.
 $(B)/obj/%.json: COMMAND = printf '{"directory": "%s", "file": "%s", "command": "%s"}\n' \
 	$(call for_json,$(CURDIR)) $(SOURCE) \

@@ -16,6 +16,8 @@ chmod -R a+rX "$folder"
 
 report=log_path=$folder/reports/report:log_exe_name=1
 export ASAN_OPTIONS=$report:suppressions=$folder/address.supp:verify_asan_link_order=0
+# With the default quarantine, each rank that compiles a kernel touches most of a gigabyte.
+ASAN_OPTIONS+=:quarantine_size_mb=16:malloc_context_size=12
 ASAN_OPTIONS+=:detect_leaks=0:include_if_exists=$folder/%b.options
 export UBSAN_OPTIONS=$report:suppressions=$folder/undefined.supp:print_stacktrace=1:halt_on_error=1
 export TSAN_OPTIONS=$report:suppressions=$folder/threads.supp:atexit_sleep_ms=0:die_after_fork=0
