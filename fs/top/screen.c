@@ -75,10 +75,9 @@ static void draw_verdict(struct frame *frame)
 	const struct watch *watch = frame->watch;
 	const char *line = watch->hang.size ? watch->hang.data : "";
 	const bool is_none = !strncmp(line, "none\n", strlen("none\n"));
-	const bool has_no_culprit = is_none && strstr(line, "\nstalled: ");
-	const bool is_well = is_none && !has_no_culprit;
+	const bool is_well = !hang_tells_of_trouble(line);
 
-	if (has_no_culprit)
+	if (is_none && !is_well)
 		line += strlen("none\n");
 	if (*watch->trouble.text) {
 		pen_write(&frame->pen, INK_ALARM, "not updating: %s", watch->trouble.text);

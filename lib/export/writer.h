@@ -2,14 +2,36 @@
 #pragma once
 
 #include "lib/abi/hash.h"
+#include "lib/export/briefing.h"
+#include "lib/reports/analysed.h"
 #include "lib/timeline/timeline.h"
+
+/* One export, which its formats share. Only the timeline's times may be shifted from `ts`. */
+struct exporting {
+	struct task *task;    /* it has totals, which without a briefing are empty */
+	struct window window; /* by its times, and without `last_ns` */
+	struct timeline *timeline;
+	const struct briefing *briefing;
+
+	bool is_analysed;
+	int analysis_error;
+	struct analysed analysed;
+	struct task analysing; /* a copy, so that the memory that it counts goes with it */
+};
+
+/* The window's steps and analysis, over all ranks, made when first asked. Returns 0 or -errno. */
+int exporting_analysed(struct exporting *exporting, const struct analysed **analysed);
+void exporting_drop_analysed(struct exporting *exporting);
 
 struct export_writer {
 	/* Makes its file or folder at `path`. Returns 0 or -errno, perhaps with details in `why`.
 	 */
-	int (*write)(struct timeline *timeline, const char *path, struct failure *why);
+	int (*write)(struct exporting *exporting, const char *path, struct failure *why);
 	unsigned effort;     /* its time, where choosing the events takes 1 */
 	bool pairs_messages; /* so it needs the timeline's history */
+	bool needs_no_timeline;
+	bool is_briefed;	  /* it tells of steps, alerts or the analysis */
+	const char *const *files; /* that its briefing must have, and then NULL; or NULL */
 };
 
 /* As event_corr, but unique in the export: from 2^62 and below 2^63, or 0. */

@@ -41,18 +41,26 @@ static int tell_progress(struct selection *selection)
 	return task_advance(selection->timeline->task, selection->is_history ? total : done, total);
 }
 
-static int choose_window(struct selection *selection, const struct window *window)
+int window_resolve_last(struct task *task, struct window *window)
 {
-	int64_t end_ns = selection->to_ns =
-		clamp(window->to_ns, -EVENT_TIME_LIMIT, EVENT_TIME_LIMIT);
+	int64_t end_ns = clamp(window->to_ns, -EVENT_TIME_LIMIT, EVENT_TIME_LIMIT);
 	int error = 0;
 
-	selection->from_ns = clamp(window->from_ns, -EVENT_TIME_LIMIT, EVENT_TIME_LIMIT);
 	if (!window->last_ns)
 		return 0;
 	if (window->to_ns == INT64_MAX)
-		error = scan_last_activity(selection->timeline->task, selection->ranks, &end_ns);
-	selection->from_ns = end_ns - clamp(window->last_ns, 0, EVENT_TIME_LIMIT);
+		error = scan_last_activity(task, &window->ranks, &end_ns);
+	window->from_ns = end_ns - clamp(window->last_ns, 0, EVENT_TIME_LIMIT);
+	window->last_ns = 0;
+	return error;
+}
+
+static int choose_window(struct selection *selection, struct window window)
+{
+	const int error = window_resolve_last(selection->timeline->task, &window);
+
+	selection->from_ns = clamp(window.from_ns, -EVENT_TIME_LIMIT, EVENT_TIME_LIMIT);
+	selection->to_ns = clamp(window.to_ns, -EVENT_TIME_LIMIT, EVENT_TIME_LIMIT);
 	return error;
 }
 
@@ -177,7 +185,7 @@ int timeline_open(struct timeline *timeline, struct task *task, const struct win
 	store_snapshot(task->store, 0, SIZE_MAX, &snapshot);
 	store_reader_open(&selection.reader, &snapshot, store_snapshot_start(&snapshot));
 
-	int error = choose_window(&selection, window);
+	int error = choose_window(&selection, *window);
 
 	if (!error)
 		error = add_all(&selection);

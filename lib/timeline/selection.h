@@ -11,3 +11,6 @@
  */
 int timeline_open(struct timeline *timeline, struct task *task, const struct window *window,
 		  bool wants_history);
+
+/* Turns a window's `last_ns` into its `from_ns`. Returns 0 or -errno. */
+int window_resolve_last(struct task *task, struct window *window);

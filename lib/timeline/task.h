@@ -22,7 +22,8 @@ struct task {
 	bool (*progress)(const void *context, int thousandths);
 	const void *context;
 	struct roster_source roster;
-	/* Only a report has these: its argument or NULL, and TASK_PARTS of all nodes' totals. */
+	/* A report or an export has these: an argument or NULL, and TASK_PARTS of all nodes'
+	 * totals. */
 	const char *argument;
 	const struct summary *totals;
 	size_t node_count;

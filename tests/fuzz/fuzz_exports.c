@@ -29,7 +29,7 @@ void fuzz_one(struct reader in)
 
 	REQUIRE(!store_append(store, &block));
 	task.store = store;
-	if (export_store(&task, &request, &why)) {
+	if (export_store(&task, &request, &(struct briefing){0}, &why)) {
 		puts(why.text);
 		abort();
 	}

@@ -14,9 +14,16 @@
 /* Keeps two exports' results from being mixed. No other lock is taken under it. */
 static pthread_mutex_t publish_lock = PTHREAD_MUTEX_INITIALIZER;
 
-static int fill_draft(struct task *task, void *request, struct failure *why)
+struct commission {
+	const struct export_request *request;
+	struct briefing briefing;
+};
+
+static int fill_draft(struct task *task, void *context, struct failure *why)
 {
-	return export_store(task, request, why);
+	const struct commission *commission = context;
+
+	return export_store(task, commission->request, &commission->briefing, why);
 }
 
 static int send_to_caller(const void *context, const void *bytes, size_t size)
@@ -48,19 +55,24 @@ int exports_run(struct session *session, const struct caller *caller,
 {
 	SCOPED char *folder = must_format("%s/%s", session->path, EXPORT_FOLDER);
 	SCOPED char *draft = must_format("%s/.draft-XXXXXX", folder);
+	struct commission commission = {.request = request};
 	const struct task_order order = {session,
 					 caller,
 					 TASK_EXPORT,
 					 "the export",
 					 draft,
 					 .work = fill_draft,
-					 .context = (void *)request};
-	int error;
+					 .context = &commission};
+	int error = 0;
 
 	if ((mkdir(folder, 0700) && errno != EEXIST) || !mkdtemp(draft)) {
 		error = FAIL(why, errno, "cannot write in %s: %s", folder, strerror(errno));
 	} else {
-		error = task_run(&order, why);
+		if (export_is_briefed(request->formats))
+			error = session->brief(session, caller, request->formats,
+					       &commission.briefing, why);
+		error = error ?: task_run(&order, why);
+		briefing_free(&commission.briefing);
 		if (!error)
 			error = hand_over(caller, draft, folder, request->formats, why);
 		remove_tree(AT_FDCWD, draft);

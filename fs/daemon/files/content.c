@@ -24,7 +24,6 @@
 #define FOLLOWER_BYTES MIB
 #define EVENTS_BYTES (4 * MIB)
 #define GROWING_BYTES (2 * LIMIT_LOG_BYTES)
-#define WATCHER_PATIENCE_NS (30 * NS_PER_S)
 #define SIZE_STEP_NS (10 * NS_PER_MS)
 /* Each step gets somewhere, so a small file is sized in these however busy the machine is. */
 #define QUICK_STEPS 3

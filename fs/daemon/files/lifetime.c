@@ -11,6 +11,7 @@
 #include "fs/daemon/cluster/commands.h"
 #include "fs/daemon/cluster/nodes.h"
 #include "fs/daemon/control/exports.h"
+#include "fs/daemon/files/briefing.h"
 #include "fs/daemon/files/inodes.h"
 #include "fs/daemon/files/reports.h"
 #include "fs/daemon/files/sweep/sweeps.h"
@@ -47,6 +48,7 @@ static struct session *allocate(const char *name, size_t name_length, uint64_t o
 	session->serial = ++last_serial;
 	session->origin = origin;
 	session->references = 1;
+	session->brief = brief_export;
 	session->epoch.wall_ns = clock_ns(CLOCK_REALTIME);
 	session->epoch.monotonic_ns = monotonic_ns();
 	pthread_mutex_init(&session->lock, NULL);

@@ -10,6 +10,15 @@
 #include "lib/abi/limits.h"
 #include "lib/base/roster.h"
 
+struct briefing;
+struct caller;
+struct failure;
+struct session;
+
+/* Fills a zeroed briefing for these export formats, without any lock. Returns 0 or -errno. */
+typedef int session_brief_fn(struct session *session, const struct caller *caller, uint32_t formats,
+			     struct briefing *briefing, struct failure *why);
+
 struct session {
 	char name[LIMIT_SESSION_NAME + 1];
 	char *path;	 /* its folder in the store */
@@ -32,6 +41,7 @@ struct session {
 	struct reports *reports;
 	struct sweeps *sweeps;
 	struct roster_source roster; /* of all nodes; not to be used with the lock */
+	session_brief_fn *brief;
 
 	pthread_mutex_t lock; /* guards the rest, except where a part's header says otherwise */
 	struct rules *rules;

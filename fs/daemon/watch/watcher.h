@@ -7,6 +7,9 @@
 #include "fs/daemon/session/caller.h"
 #include "fs/daemon/session/session.h"
 
+/* How long a reader of alerts lets it settle. */
+#define WATCHER_PATIENCE_NS (30 * NS_PER_S)
+
 struct watcher *watcher_new(struct session *session);
 
 /* It waits for the threads. */

@@ -229,7 +229,7 @@ static void find_path(struct model *model)
 	     lane++)
 		if (lane->kind != LANE_THREAD &&
 		    model->time[END_OF(lane->end_op - 1)] > model->length_ns) {
-			point = END_OF(lane->end_op - 1);
+			point = model->last_point = END_OF(lane->end_op - 1);
 			model->length_ns = model->time[point];
 		}
 	for (; point != NONE && model->time[point]; point = binding_of(model, point))

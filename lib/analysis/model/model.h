@@ -127,7 +127,8 @@ struct model {
 	uint32_t *alike; /* cells, by activity */
 	uint32_t *order; /* every point after all that it follows, but for those at time 0 */
 	size_t order_count;
-	int64_t length_ns; /* when the last main thread or device is done */
+	int64_t length_ns;   /* when the last main thread or device is done */
+	uint32_t last_point; /* at which that is */
 };
 
 static inline const struct place *place_of_op(const struct model *model, uint32_t op)

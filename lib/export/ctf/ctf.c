@@ -294,8 +294,9 @@ static int write_event(struct ctf *ctf, const struct event *event, uint32_t proc
 	return stream->output.error;
 }
 
-static int ctf_write(struct timeline *timeline, const char *path, struct failure *why)
+static int ctf_write(struct exporting *exporting, const char *path, struct failure *why)
 {
+	struct timeline *timeline = exporting->timeline;
 	struct ctf ctf = {.task = timeline->task, .folder = path};
 	const struct timeline_thread *thread;
 	struct event event;

@@ -177,8 +177,9 @@ static int write_events(struct perfetto *perfetto, struct timeline *timeline)
 	return result;
 }
 
-static int perfetto_write(struct timeline *timeline, const char *path, struct failure *why)
+static int perfetto_write(struct exporting *exporting, const char *path, struct failure *why)
 {
+	struct timeline *timeline = exporting->timeline;
 	struct perfetto perfetto;
 	int error = matcher_open(&perfetto.matcher, timeline);
 

@@ -332,8 +332,9 @@ static int add_event(struct rocpd *rocpd, const struct event *event,
 	return rocpd->database.error;
 }
 
-static int rocpd_write(struct timeline *timeline, const char *path, struct failure *why)
+static int rocpd_write(struct exporting *exporting, const char *path, struct failure *why)
 {
+	struct timeline *timeline = exporting->timeline;
 	struct rocpd rocpd = {
 		.processes = must_calloc(timeline->processes.count, sizeof(*rocpd.processes))};
 	const struct timeline_thread *thread;

@@ -64,7 +64,8 @@ void made_store_export(struct made_store *made, const char *line, struct task ta
 	task.session = "made";
 	task.epoch_ns = MADE_EPOCH_NS;
 
-	const int error = export_store(&task, &list.commands[0].export, &why);
+	const int error =
+		export_store(&task, &list.commands[0].export, &(struct briefing){0}, &why);
 
 	if (error && task_explain(&task, error, "the export", &why))
 		errx(1, "%s", why.text);
