@@ -3,6 +3,7 @@
 #include <curses.h>
 #include <math.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "fs/top/pen.h"
 #include "lib/abi/clock.h"
@@ -22,11 +23,29 @@
 #define LINES_FOR_WHY 12
 #define MOST_ALERT_LINES 3
 #define LINES_FOR_ALERTS 12
+#define LEAST_SHARED_ROWS 4
+
+/* What the time goes to, in the order in which they get room. */
+static const struct topic {
+	enum subject subject;
+	const char *noun;
+} topics[] = {{SUBJECT_KERNELS, "KERNEL"},
+	      {SUBJECT_CALLS, "CALL"},
+	      {SUBJECT_RANGES, "RANGE"},
+	      {SUBJECT_COPIES, "COPY"}};
+
+struct listing {
+	const struct topic *topic;
+	struct item_list list;
+	long rows; /* with its heading */
+};
 
 struct frame {
 	const struct watch *watch;
 	struct pen pen;
-	struct item_list changes, ranks, kernels;
+	struct item_list changes, ranks;
+	struct listing listings[COUNT_OF(topics)];
+	size_t listing_count;
 	double span_ns; /* of the changes, or 0 if they are the totals */
 };
 
@@ -132,33 +151,33 @@ static void draw_alerts(struct frame *frame)
 	}
 }
 
-static void draw_kernels(struct frame *frame, int rows)
+static void draw_listing(struct frame *frame, const struct listing *listing)
 {
-	const struct item_list *kernels = &frame->kernels;
+	const struct item_list *list = &listing->list;
 	struct pen *pen = &frame->pen;
 
 	pen_write(pen, INK_HEADING, "%8s %5s", "TIME", "SHARE");
 	if (COLS >= WIDTH_FOR_RATES)
 		pen_write(pen, INK_HEADING, " %*s%s %8s", frame->span_ns > 0 ? 6 : 8, "CALLS",
 			  flow_unit(frame), "MEAN");
-	pen_write(pen, INK_HEADING, " KERNEL");
+	pen_write(pen, INK_HEADING, " %s", listing->topic->noun);
 	pen_end_line(pen, INK_HEADING);
-	for (size_t i = 0; i < kernels->count && (int)i < rows; i++) {
-		const double *value = kernels->items[i].value;
+	for (size_t i = 0; i < list->count && (long)i < listing->rows - 1; i++) {
+		const double *value = list->items[i].value;
 
 		pen_write(pen, INK_PLAIN, "%8s %4.0f%%",
 			  readable_duration(value[MEASURE_TIME]).text,
 			  percent_of((uint64_t)value[MEASURE_TIME],
-				     (uint64_t)kernels->sum.value[MEASURE_TIME]));
+				     (uint64_t)list->sum.value[MEASURE_TIME]));
 		if (COLS >= WIDTH_FOR_RATES)
 			pen_write(
 				pen, INK_PLAIN, " %8s %8s",
 				readable_count(flow(frame, value[MEASURE_COUNT])).text,
 				readable_duration(value[MEASURE_TIME] / value[MEASURE_COUNT]).text);
-		pen_write(pen, INK_PLAIN, " %s", kernels->items[i].name);
+		pen_write(pen, INK_PLAIN, " %s", list->items[i].name);
 		pen_end_line(pen, INK_PLAIN);
 	}
-	if (!kernels->count && rows > 0) {
+	if (!list->count && listing->rows > 1) {
 		SCOPED char *hint = status_value(frame->watch->status.data, "hint");
 
 		pen_write(pen, INK_PLAIN, "%s", hint ? hint : "no kernel finished");
@@ -228,18 +247,39 @@ static void draw_ranks(struct frame *frame, size_t first, size_t rows)
 		draw_rank(frame, &frame->ranks.items[i]);
 }
 
-/* The two tables share the rows that are left, and each may use what the other does not need. */
+static long rows_wanted(const struct listing *listing)
+{
+	return 1 + MAX((long)listing->list.count, 1);
+}
+
+/* As many listings as can show a few rows each take a row in turn. Returns how many they took. */
+static long share_rows(struct frame *frame, long room)
+{
+	const size_t count = (size_t)clamp(room / LEAST_SHARED_ROWS, 1, (long)frame->listing_count);
+	long taken = 0;
+
+	for (long round = 0; round < room; round++)
+		for (struct listing *at = frame->listings; at < frame->listings + count; at++)
+			if (taken < room && round < rows_wanted(at)) {
+				at->rows++;
+				taken++;
+			}
+	return taken;
+}
+
+/* The ranks and the listings share the rows that are left, and each may use what the other does not
+ * need. */
 static void draw_tables(struct frame *frame, struct choices *choices)
 {
-	const long headings_and_footer = 3, ranks = (long)frame->ranks.count;
-	const long room = clamp(LINES - frame->pen.row - headings_and_footer, 0, LINES);
-	const long kernel_rows =
-		clamp((long)frame->kernels.count, 1, clamp(room - ranks, room / 2, room));
-	const long rank_rows = clamp(ranks, 0, room - kernel_rows);
+	const long heading_and_footer = 2, ranks = (long)frame->ranks.count;
+	const long room = clamp(LINES - frame->pen.row - heading_and_footer, 1, LINES);
+	const long listed = share_rows(frame, MAX(MAX(room - ranks, (room + 1) / 2), 2));
+	const long rank_rows = clamp(ranks, 0, room - listed);
 
 	choices->first_rank_row = clamp(choices->first_rank_row, 0, ranks - rank_rows);
 	draw_ranks(frame, (size_t)choices->first_rank_row, (size_t)rank_rows);
-	draw_kernels(frame, (int)kernel_rows);
+	for (size_t i = 0; i < frame->listing_count && frame->listings[i].rows; i++)
+		draw_listing(frame, &frame->listings[i]);
 	if (frame->pen.row >= LINES)
 		return;
 	frame->pen.row = LINES - 1;
@@ -249,10 +289,32 @@ static void draw_tables(struct frame *frame, struct choices *choices)
 		pen_write(&frame->pen, INK_PLAIN, "  up/down: %ld more ranks", ranks - rank_rows);
 }
 
+/*
+ * Whatever has anything to show. That of the kernels also says why it is empty: in first place if
+ * kernels have merely paused, and in last if the job has never had any.
+ */
+static void find_listings(struct frame *frame, const struct snapshot *now,
+			  const struct snapshot *before)
+{
+	const bool has_had_kernels = now->items[SUBJECT_KERNELS].count;
+
+	for (const struct topic *topic = topics; topic < topics + COUNT_OF(topics); topic++) {
+		const struct item_list list = snapshot_list(now, before, topic->subject);
+
+		if (list.count || (topic == topics && has_had_kernels))
+			frame->listings[frame->listing_count++] =
+				(struct listing){topic, .list = list};
+	}
+	if (!has_had_kernels)
+		frame->listings[frame->listing_count++] = (struct listing){.topic = topics};
+}
+
 void screen_draw(const struct watch *watch, struct choices *choices)
 {
-	const bool is_recent =
-		!choices->shows_totals && watch->look_count > 1 && watch_is_recording(watch);
+	/* Once the job has ended, nothing is recent any more. */
+	const bool is_recent = !choices->shows_totals && watch->look_count > 1 &&
+			       watch_is_recording(watch) &&
+			       status_number(watch->status.data, "running") > 0;
 	const struct look *now = watch->looks,
 			  *then = now + (is_recent ? watch->look_count - 1 : 0);
 	const struct snapshot *before = is_recent ? &then->snapshot : NULL;
@@ -260,10 +322,10 @@ void screen_draw(const struct watch *watch, struct choices *choices)
 		.watch = watch,
 		.changes = snapshot_list(&now->snapshot, before, SUBJECT_SESSION),
 		.ranks = snapshot_list(&now->snapshot, before, SUBJECT_RANKS),
-		.kernels = snapshot_list(&now->snapshot, before, SUBJECT_KERNELS),
 		.span_ns = (double)(now->monotonic_ns - then->monotonic_ns),
 	};
 
+	find_listings(&frame, &now->snapshot, before);
 	erase();
 	draw_overview(&frame);
 	draw_verdict(&frame);
@@ -273,5 +335,6 @@ void screen_draw(const struct watch *watch, struct choices *choices)
 	refresh();
 	free(frame.changes.items);
 	free(frame.ranks.items);
-	free(frame.kernels.items);
+	for (size_t i = 0; i < frame.listing_count; i++)
+		free(frame.listings[i].list.items);
 }

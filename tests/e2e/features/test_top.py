@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from harness import GPUTRACE, mpirun, wait_until
+from harness import APPS, GPUTRACE, mpirun, wait_until
 from numbered import Numbered
 from solver import HEAT, HEAT_ENV, launch_solver
 
@@ -87,6 +87,19 @@ def test_top_follows_a_job(node, session, top):
     top.shows("^not updating: ", " relax$")
     top.press("q")
     top.shows("^status 0$")
+
+
+def test_top_lists_what_a_job_without_kernels_does(session, top):
+    session.record(*mpirun(2, APPS / "why/plant", "chain none none 0 20 100 0 64"))
+    top.shows(r"^s1 recording", r"^in total: [1-9]\d* messages", rf"^ *{TIME} +\d+% +\d+ +{TIME} MPI_Recv$",
+              r"CALL$(?s:.*)KERNEL\nno supported runtime")
+
+
+def test_top_lists_kernels_and_copies_without_calls(session, top):
+    session.ctl("trace -calls -mpi -user")
+    session.record(*mpirun(1, HEAT), env=HEAT_ENV)
+    assert session.table("calls") == []
+    top.shows(rf"^ *{TIME} +\d+% +100 +{TIME} relax$", r"COPY\n.* d2h$", r"^ +0 \S+ +\d+% +0% ")
 
 
 def test_top_refuses_what_it_cannot_show(node, session):
