@@ -34,7 +34,7 @@ static int check_output(const struct invocation *invocation, struct output *outp
 	if (!output->folder && !output->formats)
 		return EXIT_SUCCESS;
 	output->folder = output->folder ? output->folder : DEFAULT_OUTPUT;
-	output->formats = output->formats ? output->formats : DEFAULT_FORMAT;
+	output->formats = output->formats ? output->formats : DEFAULT_FORMAT ",html";
 	return export_check(invocation, output->formats, output->folder);
 }
 

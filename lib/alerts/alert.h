@@ -42,6 +42,7 @@ struct alert {
 	int64_t age_ns;		/* it is dated this long before the present */
 	bool is_local;		/* it rests on a part of a job, of which a head knows better */
 	const char *postmortem; /* for that file, or NULL */
+	const char *graph; /* a hang's, as `waits.dot`; it is kept with the postmortem. Or NULL */
 };
 
 /* Never 0. */

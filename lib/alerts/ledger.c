@@ -111,9 +111,11 @@ static bool take_row(struct ledger *ledger, struct ledger_row row)
 }
 
 /* The latest hang's stands, unless that hang has cleared; else the first death's. */
-static void offer_postmortem(struct ledger *ledger, const struct ledger_row *row, const char *text,
-			     size_t size)
+static void offer_postmortem(struct ledger *ledger, const struct ledger_row *row,
+			     struct reader account, struct reader graph)
 {
+	const char *text = (const char *)account.at;
+	const size_t size = reader_left(&account);
 	const struct ledger_row *held =
 		ledger_find(ledger, ledger->postmortem_kind, ledger->postmortem_key);
 
@@ -122,7 +124,9 @@ static void offer_postmortem(struct ledger *ledger, const struct ledger_row *row
 		return;
 	ledger->postmortem_kind = row->kind;
 	ledger->postmortem_key = row->key;
-	ledger->postmortem.size = 0;
+	ledger->postmortem.size = ledger->postmortem_graph.size = 0;
+	if (reader_left(&graph) <= LEDGER_POSTMORTEM_BYTES)
+		buffer_append(&ledger->postmortem_graph, graph.at, reader_left(&graph));
 	if (size <= LEDGER_POSTMORTEM_BYTES) {
 		buffer_append(&ledger->postmortem, text, size);
 		return;
@@ -156,7 +160,7 @@ static char *list_ranks(const struct alert *alert)
 
 bool ledger_add(struct ledger *ledger, const struct alert *alert, int64_t ts)
 {
-	const char *site = alert->site ?: "";
+	const char *site = alert->site ?: "", *graph = alert->graph ?: "";
 	const struct ledger_row row = {
 		.kind = alert->kind,
 		.key = alert->key,
@@ -172,7 +176,9 @@ bool ledger_add(struct ledger *ledger, const struct alert *alert, int64_t ts)
 	if (!take_row(ledger, row))
 		return false;
 	if (alert->postmortem)
-		offer_postmortem(ledger, &row, alert->postmortem, strlen(alert->postmortem));
+		offer_postmortem(ledger, &row,
+				 reader_of(alert->postmortem, strlen(alert->postmortem)),
+				 reader_of(graph, strlen(graph)));
 	return true;
 }
 
@@ -231,6 +237,9 @@ void ledger_encode(const struct ledger *ledger, enum ledger_rows which, struct b
 		put_bytes(&bytes, row->text, strlen(row->text));
 		put_bytes(&bytes, ledger->postmortem.data,
 			  has_postmortem ? ledger->postmortem.size : 0);
+		if (has_postmortem && ledger->postmortem_graph.size)
+			put_bytes(&bytes, ledger->postmortem_graph.data,
+				  ledger->postmortem_graph.size);
 		put_bytes(out, bytes.data, bytes.size);
 	}
 }
@@ -266,6 +275,7 @@ static int merge_row(struct ledger *ledger, struct reader in, enum ledger_rows w
 	row.text = get_text(&in, LEDGER_TEXT_BYTES);
 
 	const struct reader postmortem = get_bytes(&in);
+	const struct reader graph = reader_left(&in) ? get_bytes(&in) : in;
 
 	if (in.failed) {
 		row_free(&row);
@@ -273,7 +283,7 @@ static int merge_row(struct ledger *ledger, struct reader in, enum ledger_rows w
 	}
 	if (!take_row(ledger, row))
 		return 0;
-	offer_postmortem(ledger, &row, (const char *)postmortem.at, reader_left(&postmortem));
+	offer_postmortem(ledger, &row, postmortem, graph);
 	return 1;
 }
 
@@ -299,5 +309,6 @@ void ledger_free(struct ledger *ledger)
 		row_free(&ledger->rows[i]);
 	free(ledger->rows);
 	buffer_free(&ledger->postmortem);
+	buffer_free(&ledger->postmortem_graph);
 	*ledger = (struct ledger){0};
 }

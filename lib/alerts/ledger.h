@@ -22,7 +22,7 @@ struct ledger_row {
 struct ledger {
 	struct ledger_row *rows; /* oldest first */
 	size_t count;
-	struct buffer postmortem;
+	struct buffer postmortem, postmortem_graph;
 	enum alert_kind postmortem_kind;
 	uint64_t postmortem_key; /* with the kind, of the row that it belongs to */
 };

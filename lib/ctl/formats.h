@@ -12,7 +12,8 @@
 #define EXPORT_FORMATS(ROW)                  \
 	ROW(perfetto, "trace.pftrace", NULL) \
 	ROW(rocpd, "trace.db", NULL)         \
-	ROW(ctf, "ctf", ctf_is_export)
+	ROW(ctf, "ctf", ctf_is_export)       \
+	ROW(html, "report.html", NULL)
 
 struct export_request {
 	uint32_t formats; /* a bit for each row of the table */

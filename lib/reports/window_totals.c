@@ -55,8 +55,7 @@ int window_totals(struct task *task, const struct window *window, struct summary
 	/* Nobody knows when a gap's events were, so every window tells of them. */
 	while (item >= 0 && (item = scan_next(&scan)) > 0) {
 		summary_add_part(summary, &scan.decoder,
-				 item == STORE_BLOCK ? window->from_ns : INT64_MIN,
-				 item == STORE_BLOCK ? window->to_ns : INT64_MAX);
+				 item == STORE_BLOCK ? window : &WHOLE_SESSION);
 		if (summary_bytes(summary) > summary->byte_limit)
 			item = -ENOMEM;
 	}

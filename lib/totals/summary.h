@@ -1,6 +1,7 @@
 /* A session's running totals: all that the tables and graphs show, whatever has been trimmed. */
 #pragma once
 
+#include "lib/ctl/window.h"
 #include "lib/steps/pace.h"
 #include "lib/store/block_decode.h"
 #include "lib/store/name_pool.h"
@@ -133,9 +134,9 @@ void summary_add(struct summary *summary, const struct event *event);
 /* Adds an opened block's events and positions. Returns how many events could not be read. */
 uint64_t summary_add_block(struct summary *summary, struct block_decoder *decoder);
 
-/* Adds only the program's work that begins at from_ns or later, and before to_ns. */
-void summary_add_part(struct summary *summary, struct block_decoder *decoder, int64_t from_ns,
-		      int64_t to_ns);
+/* Adds only the work of the window's ranks that begins at from_ns or later, and before to_ns. */
+void summary_add_part(struct summary *summary, struct block_decoder *decoder,
+		      const struct window *part);
 
 /* Finds or adds. A process's row holds only until the next is added. */
 struct row *summary_row(struct summary *summary, struct row_key key);

@@ -172,16 +172,18 @@ static const struct name *pooled(struct summary *summary, const struct name **co
 	return copies[name->index];
 }
 
-static void add_events(struct summary *summary, struct block_decoder *decoder, bool is_part,
-		       int64_t from_ns, int64_t to_ns)
+static void add_events(struct summary *summary, struct block_decoder *decoder,
+		       const struct window *part)
 {
 	const struct name **names = must_calloc(decoder->description.name_count, sizeof(*names));
 	struct event event;
 
 	while (summary->histogram_bytes <= summary->byte_limit &&
 	       block_next_event(decoder, &event) > 0) {
-		if (is_part && (event.ts < from_ns || event.ts >= to_ns ||
-				!(is_work(&event) || event.type == EVENT_LOST)))
+		if (part && (event.ts < part->from_ns || event.ts >= part->to_ns ||
+			     (event.process->rank >= 0 &&
+			      !rank_set_has(&part->ranks, event.process->rank)) ||
+			     !(is_work(&event) || event.type == EVENT_LOST)))
 			continue;
 
 		struct process_info process = *event.process;
@@ -200,15 +202,15 @@ static void add_events(struct summary *summary, struct block_decoder *decoder, b
 	free(names);
 }
 
-void summary_add_part(struct summary *summary, struct block_decoder *decoder, int64_t from_ns,
-		      int64_t to_ns)
+void summary_add_part(struct summary *summary, struct block_decoder *decoder,
+		      const struct window *part)
 {
-	add_events(summary, decoder, true, from_ns, to_ns);
+	add_events(summary, decoder, part);
 }
 
 uint64_t summary_add_block(struct summary *summary, struct block_decoder *decoder)
 {
-	add_events(summary, decoder, false, 0, 0);
+	add_events(summary, decoder, NULL);
 	for (size_t i = 0; i < decoder->position_count; i++)
 		summary_set_position(summary, decoder->positions[i].process_key,
 				     &decoder->positions[i].position);

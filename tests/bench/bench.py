@@ -11,6 +11,7 @@ import cluster_costs
 import daemon_costs
 import job_costs
 import python_costs
+import report_costs
 import scale_costs
 import site_costs
 import stack_costs
@@ -25,7 +26,7 @@ PARTS = {part.__name__: part for part in (
     job_costs.launch, job_costs.lammps, job_costs.clpeak, job_costs.process_start,
     job_costs.attach, site_costs.sites, python_costs.python,
     daemon_costs.drain, daemon_costs.views, daemon_costs.control,
-    daemon_costs.growth, daemon_costs.exports, cluster_costs.many_nodes,
+    daemon_costs.growth, daemon_costs.exports, report_costs.report, cluster_costs.many_nodes,
     scale_costs.ten_times, scale_costs.large_tables, scale_costs.short_processes,
     stack_costs.stacks_pause, stack_costs.stacks_64_ranks, stack_costs.sampling,
     stack_costs.sampling_bias,

@@ -1,8 +1,9 @@
 # prometheus is for promtool.
 PACKAGES_test += prometheus
 
-TEST_PROGRAMS += $(B)/tests/views/made_up_job
-TEST_OBJECTS += $(B)/obj/tests/views/made_up_job.o
+VIEW_TEST_PROGRAMS := $(B)/tests/views/made_up_job $(B)/tests/views/made_session
+TEST_PROGRAMS += $(VIEW_TEST_PROGRAMS)
+TEST_OBJECTS += $(VIEW_TEST_PROGRAMS:$(B)/%=$(B)/obj/%.o)
 
-$(B)/tests/views/made_up_job: $(LIB_ARCHIVE)
-$(B)/tests/views/made_up_job: LOCAL_LIBS = $(LIB_LIBS)
+$(VIEW_TEST_PROGRAMS): $(LIB_ARCHIVE)
+$(VIEW_TEST_PROGRAMS): LOCAL_LIBS = $(LIB_LIBS)

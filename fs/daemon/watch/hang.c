@@ -10,6 +10,7 @@
 #include "lib/base/memory.h"
 #include "lib/text/units.h"
 #include "lib/waits/diagnose.h"
+#include "lib/waits/render.h"
 #include "lib/waits/render/hang.h"
 
 #define CULPRITS_LIMIT_NS (2 * NS_PER_S)
@@ -138,7 +139,7 @@ void hang_render(struct session *session, struct buffer *out)
 static void raise_hang(struct session *session, struct job *job, struct alert alert,
 		       bool knows_culprits)
 {
-	SCOPED_BUFFER story = {0}, text = {0};
+	SCOPED_BUFFER story = {0}, text = {0}, graph = {0};
 	SCOPED int32_t *ranks = NULL;
 	struct stack_set stacks = {0};
 	struct clues clues = {0};
@@ -160,6 +161,8 @@ static void raise_hang(struct session *session, struct job *job, struct alert al
 	alert.site = telling_site(job, &clues.frames);
 	alert.text = buffer_text(&text);
 	alert.postmortem = buffer_text(&story);
+	render_job_dot(job, &graph);
+	alert.graph = buffer_text(&graph);
 	alerts_raise(session->alerts, &alert);
 	clues_free(&clues);
 	stacks_free(&stacks);

@@ -362,17 +362,29 @@ static void draw_job(struct buffer *out, const struct job *job, size_t number)
 	map_free(&drawing.followed);
 }
 
-void render_waits_dot(const struct live_state *state, struct buffer *out)
+static void begin_graph(struct buffer *out)
 {
-	struct map jobs;
-
-	diagnose(state, &jobs);
 	buffer_puts(out, "digraph waits {\n"
 			 "\tgraph [rankdir=LR, labelloc=t, fontname=Helvetica, fontsize=16, "
 			 "nodesep=0.3];\n"
 			 "\tnode [shape=box, style=\"rounded,filled\", fontname=Helvetica, "
 			 "fontsize=11];\n"
 			 "\tedge [fontname=Helvetica, fontsize=9];\n");
+}
+
+void render_job_dot(const struct job *job, struct buffer *out)
+{
+	begin_graph(out);
+	draw_job(out, job, 0);
+	buffer_puts(out, "}\n");
+}
+
+void render_waits_dot(const struct live_state *state, struct buffer *out)
+{
+	struct map jobs;
+
+	diagnose(state, &jobs);
+	begin_graph(out);
 	for (size_t i = 0; i < jobs.count; i++) {
 		if (jobs.count > 1)
 			buffer_printf(out, "subgraph cluster_%zu {\n", i + 1);

@@ -130,7 +130,7 @@ def test_the_results_are_ordinary_files_until_removed(session):
 
 
 def test_mistakes_are_refused_with_their_cause(session):
-    node, known = session.node, "the formats are perfetto, rocpd, ctf"
+    node, known = session.node, "the formats are perfetto, rocpd, ctf, html"
     assert errno_of(session.ctl, "export ctf,otf2") == errno.EINVAL
     assert known in session.read("log")
     (node.dir / "file").touch()

@@ -1,0 +1,23 @@
+"""What `report.html` costs to make and to open."""
+
+from browser import Browser
+from measure import judge, seconds_of, show
+from reports import DAY, MARKUP, MINUTE, MOST_BYTES, export_report, made_session
+
+# ranks, steps, seconds, and the name of a job that has too much of everything
+JOBS = {"4 ranks, a minute": (4, 50000, MINUTE), "4 ranks, a day": (4, 400000, DAY),
+        "8,192 ranks, a minute": (8192, 30, MINUTE), "8,192 ranks, a day": (8192, 30, DAY),
+        "every part full": (128, 300, MINUTE, MARKUP + "<" * 200)}
+
+
+def report(node, rounds):
+    """`export html` of made-up jobs, and chromium until it has painted every chart"""
+    with Browser() as browser:
+        for name, job in JOBS.items():
+            session = made_session(node, "made", *job)
+            print(f"  {name}: {session.status()['events']:,} events")
+            show("making it", [seconds_of(lambda: export_report(session))], "s")
+            path = export_report(session)
+            judge("its size", path.stat().st_size / 1e6, "MB", at_most=MOST_BYTES / 1e6)
+            show("opening it", [browser.open(path) for _ in range(rounds)], "s", at_most=2)
+            session.path.rmdir()

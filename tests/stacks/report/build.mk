@@ -1,0 +1,2 @@
+PACKAGES_stacks += chromium chromium-driver python3-selenium lammps lammps-examples
+PACKAGES_bench += chromium chromium-driver python3-selenium
