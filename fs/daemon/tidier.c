@@ -20,6 +20,9 @@
 /* Returns whether it will hold no less until it is used again. It passes over one that is stuck. */
 static bool tidy(struct session *session)
 {
+	if (session->idle_looks >= IDLE_LOOKS)
+		return true;
+
 	bool is_at_rest = sweeps_expire(session->sweeps);
 
 	if (pthread_mutex_trylock(&session->lock))
@@ -28,8 +31,6 @@ static bool tidy(struct session *session)
 	pthread_mutex_unlock(&session->lock);
 	if (!is_at_rest || session->references > IDLE_REFERENCES)
 		session->idle_looks = 0;
-	if (session->idle_looks >= IDLE_LOOKS)
-		return true;
 	if (++session->idle_looks < IDLE_LOOKS)
 		return false;
 	nodes_rest(session->nodes);

@@ -3,6 +3,7 @@
  * rows paced S: 2 million counters a second, for S seconds.
  */
 #include <gputrace.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

@@ -153,7 +153,7 @@ struct making {
 
 static void free_totals(const struct making *making)
 {
-	quota_return(access_get(making->session->access).owner, QUOTA_TOTALS_BYTES, making->charge);
+	quota_return(access_get(making->session->access).owner, QUOTA_COPY_BYTES, making->charge);
 	summary_free(making->totals);
 }
 
@@ -178,8 +178,7 @@ static int prepare(struct making *making, const struct caller *caller, struct fa
 	const uint64_t bytes = summary_bytes(making->totals);
 
 	if (!error && bytes >= CHARGED_BYTES_MIN &&
-	    !(error = quota_take(access_get(session->access).owner, QUOTA_TOTALS_BYTES, bytes,
-				 why)))
+	    !(error = quota_take(access_get(session->access).owner, QUOTA_COPY_BYTES, bytes, why)))
 		making->charge = bytes;
 	/* Where all events are read, those that have been fetched once are worth keeping. */
 	if (!error && !report->window_name.kind && !report->most_events &&

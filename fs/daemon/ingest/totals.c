@@ -21,6 +21,8 @@
 /* They rest after this long, and so many times what the last waking took. */
 #define QUIET_NS NS_PER_S
 #define QUIET_FACTOR 100
+/* A session with less than this share of its owner's limit does not suffer for another's greed. */
+#define SPARED_SHARE 256
 
 struct running_totals {
 	struct session *session;
@@ -126,8 +128,10 @@ int totals_charge(struct running_totals *totals, size_t other_bytes, struct fail
 		totals->is_large = own >= LARGE_BYTES;
 	totals->charged = own + other_bytes;
 	quota_change(owner_of(totals), QUOTA_TOTALS_BYTES, before, totals->charged);
-	return totals->charged > before ? quota_take(owner_of(totals), QUOTA_TOTALS_BYTES, 0, why)
-					: 0;
+	if (totals->charged <= before ||
+	    totals->charged < quota_limit(QUOTA_TOTALS_BYTES) / SPARED_SHARE)
+		return 0;
+	return quota_take(owner_of(totals), QUOTA_TOTALS_BYTES, 0, why);
 }
 
 static bool is_own(const void *unused, const struct block_header *header)

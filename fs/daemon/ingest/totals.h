@@ -55,7 +55,7 @@ void totals_replace_steps(struct running_totals *totals, const struct pace *pace
 
 /*
  * Charges the owner for them, and for `other_bytes` that the session holds. Returns 0, or -EDQUOT
- * with the reason if that is more than before and the owner is past the limit.
+ * with the reason if that is much, and more than before, and the owner is past the limit.
  */
 int totals_charge(struct running_totals *totals, size_t other_bytes, struct failure *why);
 

@@ -22,6 +22,7 @@ static struct {
 	[QUOTA_TOTALS_BYTES] = {LIMIT_TOTALS_BYTES_PER_USER,
 				"bytes of tables and names in the daemon", "`exit` some sessions"},
 	[QUOTA_LARGE_COPIES] = {LIMIT_LARGE_COPIES_PER_USER, "copies at once", "try again"},
+	[QUOTA_COPY_BYTES] = {LIMIT_COPY_BYTES_PER_USER, "bytes of copied tables", "try again"},
 	[QUOTA_OPENINGS] = {LIMIT_OPENINGS_PER_USER, "archives being opened", "try again"},
 };
 
@@ -33,6 +34,11 @@ static pthread_cond_t returned[QUOTA_COUNT]; /* zeroed is as PTHREAD_COND_INITIA
 void quota_set_limit(enum quota quota, uint64_t limit)
 {
 	quotas[quota].limit = limit;
+}
+
+uint64_t quota_limit(enum quota quota)
+{
+	return quotas[quota].limit;
 }
 
 static uint64_t *held_by(uid_t user, enum quota quota)

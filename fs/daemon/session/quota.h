@@ -15,12 +15,14 @@ enum quota {
 	QUOTA_OPEN_BYTES,   /* of the snapshots and cursors behind open files */
 	QUOTA_TOTALS_BYTES, /* in memory, of the sessions that the user owns */
 	QUOTA_LARGE_COPIES, /* of those totals, that are being made */
+	QUOTA_COPY_BYTES,   /* of those that reports and sweeps hold */
 	QUOTA_OPENINGS,	    /* of archives, each of which may be sending a large frame */
 	QUOTA_COUNT
 };
 
 /* Before any is taken. */
 void quota_set_limit(enum quota quota, uint64_t limit);
+uint64_t quota_limit(enum quota quota);
 
 /* Returns 0, or -EDQUOT with the reason. An amount of 0 asks whether the user is within it. */
 int quota_take(uid_t user, enum quota quota, uint64_t amount, struct failure *why);

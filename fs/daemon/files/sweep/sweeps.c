@@ -9,6 +9,8 @@
 #include "lib/base/memory.h"
 
 #define LIFE_NS (2 * NS_PER_S)
+/* One that is out of date before so many ranks were read from it was not worth making. */
+#define WORTHWHILE_READS 8
 
 /* While these stay, so do the tables and the reports. */
 struct version {
@@ -19,6 +21,8 @@ struct sweep {
 	struct version version;
 	int32_t first_rank;
 	bool has_begun, has_failed;
+	bool was_in_vain; /* as in a job that runs; it stays so until the reading pauses */
+	unsigned reads;
 	/* Once it has begun, one of these: */
 	struct summary *summary; /* with each table's rows in the order of their ranks */
 	struct buffer texts;
@@ -49,7 +53,7 @@ static void empty(struct sweep *sweep)
 	sweep->summary = NULL;
 	buffer_free(&sweep->texts);
 	map_free(&sweep->text_by_rank);
-	quota_return(sweep->payer, QUOTA_TOTALS_BYTES, sweep->charge);
+	quota_return(sweep->payer, QUOTA_COPY_BYTES, sweep->charge);
 	sweep->charge = 0;
 }
 
@@ -145,7 +149,7 @@ static void begin(struct sweep *sweep, struct session *session, const struct cal
 	sweep->has_begun = true;
 	sweep->payer = access_get(session->access).owner;
 	sweep->has_failed = sweep->has_failed || bytes > LIMIT_MERGED_BYTES ||
-			    quota_take(sweep->payer, QUOTA_TOTALS_BYTES, bytes, &why);
+			    quota_take(sweep->payer, QUOTA_COPY_BYTES, bytes, &why);
 	if (sweep->has_failed)
 		empty(sweep);
 	else
@@ -201,13 +205,17 @@ bool sweep_read(struct session *session, const struct caller *caller,
 
 	if (memcmp(&sweep->version, &version, sizeof(version)) != 0) {
 		empty(sweep);
-		*sweep = (struct sweep){version, .first_rank = rank};
+		*sweep = (struct sweep){
+			version, .first_rank = rank,
+			.was_in_vain = sweep->was_in_vain ||
+				       (sweep->has_begun && sweep->reads < WORTHWHILE_READS)};
 	}
-	if (!sweep->has_begun && rank != sweep->first_rank)
+	if (!sweep->has_begun && !sweep->was_in_vain && rank != sweep->first_rank)
 		begin(sweep, session, caller, file);
 
 	const bool has_it = sweep->has_begun && !sweep->has_failed;
 
+	sweep->reads += has_it;
 	if (has_it)
 		render(sweep, session, file, rank, out);
 	unlock_used(sweeps);
