@@ -48,7 +48,7 @@ static int parse_factor(const char *word, double *factor, struct failure *why)
 	char *end;
 
 	*factor = strtod(word, &end);
-	if (end == word || strcasecmp(end, "x") ||
+	if (end == word || strcasecmp(end, "x") != 0 ||
 	    !(*factor >= LEAST_FACTOR && *factor <= MOST_FACTOR))
 		return FAIL(why, EINVAL,
 			    "'%s' is no speed-up: write 2x for twice as fast, or 0.5x for half",

@@ -87,7 +87,7 @@ static inline void begin_run(int size, int ranks_per_node)
 	task_begin(&run.task, 1);
 }
 
-#define FOR_EACH_RANK(rank) for (int rank = 0; rank < run.size; rank++)
+#define FOR_EACH_RANK(rank) for (int rank = 0; (rank) < run.size; (rank)++) /* NOLINT: a name */
 
 static inline const struct name *made_name(const char *text)
 {

@@ -396,7 +396,7 @@ TEST(a_slow_kernel_is_named_and_a_hidden_one_is_worth_nothing)
 /* The collective is on a stream of its own, which waits for the computing one by an event. */
 static void nccl_step(int step)
 {
-	int64_t ready[4], all_ready = 0;
+	int64_t ready[4] = {0}, all_ready = 0;
 
 	(void)step;
 	FOR_EACH_RANK(rank) {

@@ -52,11 +52,12 @@ static bool read_word(struct walk *walk, uint64_t address, uint64_t *word)
 static bool read_register(struct walk *walk, const struct machine_state *state, uint64_t number,
 			  uint64_t *value)
 {
-	if (state_knows(state, number))
-		*value = state->values[number];
-	else
+	if (!state_knows(state, number)) {
 		walk->lacks_register = true;
-	return state_knows(state, number);
+		return false;
+	}
+	*value = state->values[number];
+	return true;
 }
 
 static bool push_operand(struct walk *walk, const struct machine_state *state, uint64_t cfa,

@@ -156,7 +156,7 @@ struct delays delays_of(const struct model *model, int64_t since_ns)
 		}
 		first[i + 1] = (uint32_t)delays->count;
 	}
-	for (size_t i = 0; i < model->order_count; i++) {
+	for (size_t i = 0; delays->items && i < model->order_count; i++) {
 		const uint32_t point = model->order[i];
 
 		if (point == END_OF(OP_OF(point)) && delay_of[OP_OF(point)])
