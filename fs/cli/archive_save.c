@@ -150,9 +150,16 @@ int verb_save(struct invocation *invocation)
 		remove_files(saving);
 		return cli_fail("%s", saving->why.text);
 	}
-	for (size_t i = 0; i < saving->nodes.count; i++)
-		if (saving->nodes.records[i].state == NODE_STALE)
+	for (size_t i = 0; i < saving->nodes.count; i++) {
+		const struct node_record *record = &saving->nodes.records[i];
+
+		if (record->state == NODE_STALE)
 			cli_say("node %s is stale, so its latest events may not be in the archive",
-				saving->nodes.records[i].host);
+				record->host);
+		else if (record->is_full)
+			cli_say("the store of %s is full, so the archive lacks events; its `lost` "
+				"events count them",
+				record->host);
+	}
 	return EXIT_SUCCESS;
 }

@@ -79,7 +79,7 @@ int read_file(int dir, const char *path, size_t most, struct buffer *out)
 
 int replace_file(int dir, const char *path, const void *bytes, size_t size)
 {
-	SCOPED char *draft = must_format("%s.new", path);
+	SCOPED char *draft = must_format("%s" DRAFT_SUFFIX, path);
 	const int fd =
 		openat(dir, draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
 	int error = fd < 0 ? -errno : write_all(fd, bytes, size);
@@ -90,6 +90,32 @@ int replace_file(int dir, const char *path, const void *bytes, size_t size)
 		error = -errno;
 	if (error)
 		unlinkat(dir, draft, 0);
+	return error;
+}
+
+void keep_room(int fd, uint64_t size)
+{
+	fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, (off_t)size);
+}
+
+int replace_vital_file(const char *path, const void *bytes, size_t size)
+{
+	int error = replace_file(AT_FDCWD, path, bytes, size);
+
+	if (error != -ENOSPC && error != -EDQUOT)
+		return error;
+
+	const int fd = open(path, O_WRONLY | O_NOFOLLOW | O_CLOEXEC);
+	struct stat file;
+
+	if (fd < 0)
+		return error;
+	/* A write that stopped halfway would spoil the old content too. */
+	if (!fstat(fd, &file) && (uint64_t)file.st_blocks * S_BLKSIZE >= size)
+		error = write_all(fd, bytes, size);
+	if (!error && ftruncate(fd, (off_t)size))
+		error = -errno;
+	close(fd);
 	return error;
 }
 

@@ -14,8 +14,19 @@ int read_all_at(int fd, void *bytes, size_t size, uint64_t offset);
 /* Appends a file to `out`; -EFBIG past `most` bytes. `dir` may be AT_FDCWD. */
 int read_file(int dir, const char *path, size_t most, struct buffer *out);
 
+#define DRAFT_SUFFIX ".new"
+
 /* Readers, and a crash, see the old content or the new. The file is private. */
 int replace_file(int dir, const char *path, const void *bytes, size_t size);
+
+/*
+ * The same for a file that must be saved even on a full disk. There it is overwritten in place,
+ * if it fits the disk blocks that it has.
+ */
+int replace_vital_file(const char *path, const void *bytes, size_t size);
+
+/* Sets disk space aside for an open file to grow to `size` bytes, if the filesystem can. */
+void keep_room(int fd, uint64_t size);
 
 /* As mkdir -p; `mode` is for the last folder. */
 int make_folders(const char *path, unsigned mode);

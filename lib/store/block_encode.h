@@ -45,9 +45,15 @@ const struct name *block_passing_name(struct block_encoder *encoder, const char 
 void block_add_position(struct block_encoder *encoder, uint64_t process_key,
 			const struct stream_position *position);
 
+/* Before compression. */
+static inline size_t block_size(const struct block_encoder *encoder)
+{
+	return encoder->rows.size + encoder->times.size + encoder->names.size;
+}
+
 static inline bool block_is_full(const struct block_encoder *encoder)
 {
-	return encoder->rows.size + encoder->times.size + encoder->names.size >= BLOCK_TARGET_BYTES;
+	return block_size(encoder) >= BLOCK_TARGET_BYTES;
 }
 
 /* Replaces `out` with the block, header and all, and empties the encoder. */

@@ -62,13 +62,17 @@ void store_reader_close(struct store_reader *reader)
 
 static int open_segment(struct store_reader *reader, uint64_t name)
 {
+	const struct store *store = reader->snapshot->store;
+
 	if (reader->fd >= 0 && reader->fd_segment == name)
 		return 0;
 	if (reader->fd >= 0)
 		close(reader->fd);
 	reader->fd_segment = name;
-	reader->fd = open(segment_path(reader->snapshot->store, name, SEGMENT_SUFFIX).text,
-			  O_RDONLY | O_CLOEXEC);
+	reader->fd = open(segment_path(store, name, SEGMENT_SUFFIX).text, O_RDONLY | O_CLOEXEC);
+	if (reader->fd < 0 && errno == ENOENT)
+		reader->fd =
+			open(segment_path(store, name, TRIMMED_SUFFIX).text, O_RDONLY | O_CLOEXEC);
 	return reader->fd < 0 ? -errno : 0;
 }
 
@@ -154,7 +158,12 @@ int store_read(struct store_reader *reader, uint64_t *missing)
 
 const char *store_gap_name(enum store_item item)
 {
-	return item == STORE_TRIMMED ? "trimmed" : item == STORE_NEWER ? "newer" : "damaged";
+	static const char *const names[] = {[STORE_DAMAGED] = "damaged",
+					    [STORE_TRIMMED] = "trimmed",
+					    [STORE_NEWER] = "newer",
+					    [STORE_FULL] = "store full"};
+
+	return names[item];
 }
 
 void store_gap_block(enum store_item item, uint64_t missing, int64_t after_ns, uint64_t origin,

@@ -10,7 +10,6 @@
 #include "lib/base/io.h"
 #include "lib/base/memory.h"
 #include "lib/store/segments.h"
-#include "lib/store/times/runs.h"
 
 #define SEQUENCE_DIGITS 16
 #define GAP_REPORTS_MAX 1024 /* lines in the log; the count goes on */
@@ -25,18 +24,17 @@ struct segment_path segment_path(const struct store *store, uint64_t first_seque
 	return path;
 }
 
-static struct segment *add_segment(struct store *store, uint64_t first_sequence)
+struct segment *segment_new(uint64_t first_sequence)
 {
 	struct segment *segment = must_calloc(1, sizeof(*segment));
 
 	segment->first_sequence = segment->end_sequence = first_sequence;
 	segment->references = 1;
 	segment->json = json_cache_new();
-	*ARRAY_PUSH(store->segments, store->count) = segment;
 	return segment;
 }
 
-static void release_segment(struct store *store, struct segment *segment)
+void segment_release(struct store *store, struct segment *segment)
 {
 	pthread_mutex_lock(&store->lock);
 	const bool was_last = --segment->references == 0;
@@ -45,7 +43,7 @@ static void release_segment(struct store *store, struct segment *segment)
 	if (!was_last)
 		return;
 	if (segment->is_trimmed)
-		unlink(segment_path(store, segment->first_sequence, SEGMENT_SUFFIX).text);
+		unlink(segment_path(store, segment->first_sequence, TRIMMED_SUFFIX).text);
 	unlink(segment_path(store, segment->first_sequence, CACHE_SUFFIX).text);
 	json_cache_free(segment->json);
 	free(segment->runs);
@@ -63,15 +61,20 @@ static void load_segment(struct store *store, const char *name)
 	const struct segment_path path =
 		segment_path(store, first_sequence, name + SEQUENCE_DIGITS);
 
-	if (!strcmp(name + SEQUENCE_DIGITS, CACHE_SUFFIX))
+	if (!strcmp(name + SEQUENCE_DIGITS, CACHE_SUFFIX) ||
+	    !strcmp(name + SEQUENCE_DIGITS, TRIMMED_SUFFIX) ||
+	    !strcmp(name + SEQUENCE_DIGITS, SEGMENT_SUFFIX DRAFT_SUFFIX))
 		unlink(path.text);
 	if (strcmp(name + SEQUENCE_DIGITS, SEGMENT_SUFFIX) != 0 || stat(path.text, &file))
 		return;
-	if (store->count)
+
+	struct segment *segment = segment_new(first_sequence);
+
+	if (store->count) {
 		store->segments[store->count - 1]->end_sequence = first_sequence;
-
-	struct segment *segment = add_segment(store, first_sequence);
-
+		segment->began_ns = store->segments[store->count - 1]->written_ns;
+	}
+	*ARRAY_PUSH(store->segments, store->count) = segment;
 	segment->size = (uint64_t)file.st_size;
 	segment->written_ns = file.st_mtim.tv_sec * NS_PER_S + file.st_mtim.tv_nsec;
 }
@@ -130,6 +133,7 @@ int store_open(struct store **opened, const char *path, const struct store_curso
 	store->on_damage = on_damage;
 	store->context = context;
 	store->append_fd = -1;
+	store->wants_new_segment = true;
 	store->end_sequence = known_end->sequence;
 	pthread_mutex_init(&store->lock, NULL);
 	for (size_t i = 0; i < listing.count; i++)
@@ -149,75 +153,15 @@ int store_open(struct store **opened, const char *path, const struct store_curso
 
 void store_close(struct store *store)
 {
-	store_end_segment(store);
+	if (store->append_fd >= 0)
+		close(store->append_fd);
 	for (size_t i = 0; i < store->count; i++)
-		release_segment(store, store->segments[i]);
+		segment_release(store, store->segments[i]);
 	pthread_mutex_destroy(&store->lock);
 	free(store->segments);
 	map_free(&store->gaps);
 	free(store->path);
 	free(store);
-}
-
-void store_end_segment(struct store *store)
-{
-	if (store->append_fd >= 0)
-		close(store->append_fd);
-	store->append_fd = -1;
-}
-
-/* Only the appending thread changes the list, so it reads it without the lock. */
-static int open_last_segment(struct store *store)
-{
-	if (store->count && store->segments[store->count - 1]->size >= SEGMENT_BYTES)
-		store_end_segment(store);
-	if (store->append_fd >= 0)
-		return 0;
-	store->append_fd = open(segment_path(store, store->end_sequence, SEGMENT_SUFFIX).text,
-				O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-	if (store->append_fd < 0)
-		return -errno;
-	pthread_mutex_lock(&store->lock);
-	if (!store->count ||
-	    store->segments[store->count - 1]->first_sequence != store->end_sequence)
-		add_segment(store, store->end_sequence);
-	pthread_mutex_unlock(&store->lock);
-	return 0;
-}
-
-int store_append(struct store *store, struct buffer *block)
-{
-	struct block_header header;
-	int error = block_header_read(block->data, &header);
-
-	if (!error)
-		error = open_last_segment(store);
-	if (error)
-		return error;
-
-	struct segment *last = store->segments[store->count - 1];
-
-	header.sequence = store->end_sequence;
-	block_header_write(block->data, &header);
-	error = write_all_at(store->append_fd, block->data, block->size, last->size);
-	if (error) {
-		/* If the part that was written stays, the next block overwrites it. */
-		(void)!ftruncate(store->append_fd, (off_t)last->size);
-		return error;
-	}
-	pthread_mutex_lock(&store->lock);
-	runs_extend(
-		last,
-		span_of((struct store_cursor){last->first_sequence, last->size, header.sequence},
-			&header),
-		false);
-	last->size += block->size;
-	last->end_sequence = store->end_sequence += header.event_count;
-	last->written_ns = clock_ns(CLOCK_REALTIME);
-	pthread_mutex_unlock(&store->lock);
-	if (block_is_newer(&header))
-		store_report_gap(store, STORE_NEWER, store->end_sequence, header.event_count);
-	return 0;
 }
 
 int store_sync(struct store *store)
@@ -238,35 +182,6 @@ int store_sync(struct store *store)
 	}
 	store_snapshot_free(&all);
 	return error;
-}
-
-uint64_t store_trim(struct store *store, uint64_t keep_bytes, int64_t keep_since_ns,
-		    uint64_t most_sequence)
-{
-	uint64_t left = store_totals(store).bytes;
-	size_t dropped = 0;
-
-	/* The last one stays, so that the store always says where it ends. */
-	for (; dropped + 1 < store->count; dropped++) {
-		const struct segment *oldest = store->segments[dropped];
-
-		if (!(keep_bytes && left > keep_bytes) && oldest->written_ns >= keep_since_ns)
-			break;
-		left -= oldest->size;
-	}
-
-	const uint64_t first = store->count ? store->segments[dropped]->first_sequence : 0;
-
-	while (dropped-- && store->segments[0]->end_sequence <= most_sequence) {
-		struct segment *oldest = store->segments[0];
-
-		pthread_mutex_lock(&store->lock);
-		oldest->is_trimmed = true;
-		memmove(store->segments, store->segments + 1, --store->count * sizeof(oldest));
-		pthread_mutex_unlock(&store->lock);
-		release_segment(store, oldest);
-	}
-	return first;
 }
 
 struct store_totals store_totals(struct store *store)
@@ -308,7 +223,7 @@ void store_snapshot(struct store *store, uint64_t from_sequence, size_t most,
 void store_snapshot_free(struct store_snapshot *snapshot)
 {
 	for (size_t i = 0; i < snapshot->count; i++)
-		release_segment(snapshot->store, snapshot->segments[i].segment);
+		segment_release(snapshot->store, snapshot->segments[i].segment);
 	free(snapshot->segments);
 	*snapshot = (struct store_snapshot){0};
 }

@@ -7,13 +7,17 @@
 #include "lib/store/store.h"
 
 #define SEGMENT_SUFFIX ".blocks"
+#define TRIMMED_SUFFIX ".trimmed"
 #define CACHE_SUFFIX ".cache"
 
 struct store {
 	char *path;
 	store_damage_fn *on_damage;
 	void *context;
-	int append_fd; /* of the last segment; -1 makes the next append start one */
+	int append_fd; /* of the last segment, or -1 */
+	bool wants_new_segment;
+	uint64_t reserve;      /* what store_reserve was last asked for */
+	uint64_t reserved_end; /* the offset up to which the last segment's space is set aside */
 
 	pthread_mutex_t lock; /* guards what follows, and each segment's changing members */
 	struct segment **segments;
@@ -28,6 +32,12 @@ struct segment_path {
 };
 struct segment_path segment_path(const struct store *store, uint64_t first_sequence,
 				 const char *suffix);
+
+/* With one reference, for the store. */
+struct segment *segment_new(uint64_t first_sequence);
+
+/* A trimmed segment's files go with its last reference. */
+void segment_release(struct store *store, struct segment *segment);
 
 /* Counts and logs, once, the damaged or newer events before `end_sequence`. */
 void store_report_gap(struct store *store, enum store_item item, uint64_t end_sequence,

@@ -4,6 +4,15 @@
 
 #include "lib/abi/limits.h"
 
+uint64_t space_total(const char *path)
+{
+	struct statvfs filesystem;
+
+	return statvfs(path, &filesystem) || !filesystem.f_blocks
+		       ? UINT64_MAX
+		       : filesystem.f_blocks * filesystem.f_frsize;
+}
+
 uint64_t space_available(const char *path)
 {
 	struct statvfs filesystem;

@@ -8,3 +8,6 @@
  * at most 1 GiB. UINT64_MAX where the filesystem does not say.
  */
 uint64_t space_available(const char *path);
+
+/* The size of the filesystem, or UINT64_MAX if it does not say. */
+uint64_t space_total(const char *path);

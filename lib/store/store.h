@@ -18,7 +18,7 @@ struct segment {
 	/* The store's lock guards the rest. */
 	uint64_t size;
 	uint64_t end_sequence;
-	int64_t written_ns; /* CLOCK_REALTIME of the last append */
+	int64_t began_ns, written_ns; /* CLOCK_REALTIME of the first and the last append */
 	unsigned references;
 	bool is_trimmed;
 	struct json_cache *json;
@@ -47,19 +47,20 @@ void store_close(struct store *store);
 /* `block` is a header and a payload; its sequence is set here. On failure nothing is added. */
 int store_append(struct store *store, struct buffer *block);
 
-/* Makes the next append start a new segment. */
+/*
+ * Has the filesystem set so many bytes aside for the next appends, which then cannot fail for want
+ * of space, even under another daemon. Returns 0, -ENOSPC, or -ENOENT if the folder is gone.
+ */
+int store_reserve(struct store *store, uint64_t bytes);
+
+/* Makes the next append start a new segment, if the disk has room for one. */
 void store_end_segment(struct store *store);
+
+/* Gives back what was set aside. */
+void store_finish(struct store *store);
 
 /* Waits until the appended blocks are on the disk. */
 int store_sync(struct store *store);
-
-/*
- * Drops the oldest segments while the rest hold `keep_bytes`, or while they were last written
- * before `keep_since_ns`; 0 turns either off. A file goes once no reader has it. Events from
- * `most_sequence` on stay. Returns the sequence at which the store would begin but for that.
- */
-uint64_t store_trim(struct store *store, uint64_t keep_bytes, int64_t keep_since_ns,
-		    uint64_t most_sequence);
 
 struct store_totals {
 	uint64_t bytes;
@@ -96,6 +97,7 @@ enum store_item {
 	STORE_DAMAGED, /* `missing` events cannot be read here */
 	STORE_TRIMMED, /* `missing` events were trimmed before the cursor reached them */
 	STORE_NEWER,   /* `missing` events are a later release's; only from store_decode_next */
+	STORE_FULL,    /* only for store_gap_block: the disk had no room for them */
 };
 
 /* Reads a snapshot's blocks in order. Copy `cursor` to come back to a block, and assign it. */
@@ -131,7 +133,7 @@ void store_reader_close(struct store_reader *reader);
  */
 int store_decode_next(struct store_reader *reader, struct block_decoder *decoder);
 
-/* "damaged", "trimmed" or "newer": the name of a gap's event. */
+/* The name of a gap's event. */
 const char *store_gap_name(enum store_item item);
 
 /* Replaces `out` with a gap, at `after_ns`. Its event takes the last place of those missing. */

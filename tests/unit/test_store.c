@@ -5,7 +5,9 @@
 
 #include "lib/jsonl/json_zst.h"
 #include "lib/store/segments.h"
+#include "lib/store/trim.h"
 #include "tests/unit/chance.h"
+#include "tests/unit/same_event.h"
 #include "tests/unit/scratch.h"
 #include "tests/unit/unit.h"
 
@@ -182,27 +184,62 @@ TEST(a_torn_end_is_cut_off_and_the_store_goes_on)
 	}
 }
 
-TEST(a_trim_takes_the_oldest_and_leaves_readers_their_snapshot)
+#define TRIMMED_EVENTS 4000
+
+/* The store holds the last of `events`, and no gap. Returns how many it lacks. */
+static size_t assert_holds_newest(struct store *store, const struct event *events)
 {
-	for (int round = 0; round < 40; round++) {
-		struct stored_block blocks[BLOCKS], *first = blocks;
-		struct store *store = filled_store(blocks);
-		const uint64_t keep = 1 + below(store_totals(store).bytes);
+	struct block_decoder decoder = {0};
+	struct store_snapshot snapshot;
+	struct store_reader reader;
+	struct event event;
+	const size_t first = store_totals(store).first_sequence;
+	size_t at = first;
+
+	store_snapshot(store, 0, SIZE_MAX, &snapshot);
+	store_reader_open(&reader, &snapshot, store_snapshot_start(&snapshot));
+	while (store_decode_next(&reader, &decoder) == STORE_BLOCK)
+		while (block_next_event(&decoder, &event) > 0)
+			assert_same_content(&event, &events[at++]);
+	assert_int_equal(at, TRIMMED_EVENTS);
+	store_reader_close(&reader);
+	store_snapshot_free(&snapshot);
+	block_decoder_free(&decoder);
+	return first;
+}
+
+TEST(a_trim_leaves_the_newest_seven_eighths_and_readers_their_snapshot)
+{
+	static struct event events[TRIMMED_EVENTS];
+
+	for (int round = 0; round < 10; round++) {
+		struct stored_block blocks[TRIMMED_EVENTS / 500];
+		const size_t count = 1U << below(4), each = TRIMMED_EVENTS / count;
+		struct store *store = new_store();
 		struct store_snapshot before;
 
+		for (size_t i = 0; i < count; i++) {
+			if (!below(3))
+				store_end_segment(store);
+			blocks[i] = append(store, each, events + i * each);
+		}
+
+		const uint64_t total = store_totals(store).bytes;
+		const struct trim_limit limit = {.bytes = total / 3 + below(total / 2)};
+
 		store_snapshot(store, 0, SIZE_MAX, &before);
+		assert_true(store_trim(store, &limit, 0));
+		assert_int_equal(store_totals(store).bytes, total);
+		assert_false(store_trim(store, &limit, TRIMMED_EVENTS));
+		assert_in_range(store_totals(store).bytes, limit.bytes - limit.bytes / 8,
+				limit.bytes);
+		assert_reads(&before, blocks, count);
 
-		const uint64_t foretold = store_trim(store, keep, 0, 0);
+		const size_t trimmed = assert_holds_newest(store, events);
 
-		assert_int_equal(store_trim(store, keep, 0, UINT64_MAX), foretold);
-
-		const struct store_totals totals = store_totals(store);
-
-		assert_true(totals.bytes <= keep || totals.first_sequence == totals.end.segment);
-		assert_reads(&before, blocks, BLOCKS);
-		for (; first->place.sequence < foretold; first++)
-			assert_int_equal(open_segment_of(store, first), -1);
-		assert_holds(store, first, (size_t)(blocks + BLOCKS - first));
+		store_close(store);
+		store = open_scratch_store((struct store_cursor){0}, NULL);
+		assert_int_equal(assert_holds_newest(store, events), trimmed);
 		store_close(store);
 	}
 }
@@ -346,7 +383,7 @@ int main(void)
 		cmocka_unit_test(damage_in_any_number_of_places_is_counted_once),
 		cmocka_unit_test(a_segment_that_has_gone_costs_only_its_blocks),
 		cmocka_unit_test(a_torn_end_is_cut_off_and_the_store_goes_on),
-		cmocka_unit_test(a_trim_takes_the_oldest_and_leaves_readers_their_snapshot),
+		cmocka_unit_test(a_trim_leaves_the_newest_seven_eighths_and_readers_their_snapshot),
 		cmocka_unit_test(a_json_reader_finds_every_value),
 		cmocka_unit_test(events_zst_only_grows_and_reads_alike_at_any_offset),
 	};

@@ -17,6 +17,7 @@
 #include "fs/daemon/session/quota.h"
 #include "fs/daemon/session/settings.h"
 #include "lib/archive/archive.h"
+#include "lib/base/io.h"
 #include "lib/base/memory.h"
 #include "lib/waits/live_codec.h"
 
@@ -55,6 +56,35 @@ static int send_blocks(struct session *session, struct channel *channel, struct 
 	store_snapshot_free(&snapshot);
 	return result < 0 ? FAIL(why, -result, "cannot read the store: %s", strerror(-result))
 			  : error;
+}
+
+/* In the archive, what a full store has left in the rings is lost too. Returns the whole gap. */
+static uint64_t count_unstored(struct session *session, struct node_record *self)
+{
+	struct nodes *nodes = session->nodes;
+
+	pthread_mutex_lock(&session->lock);
+	self->untold_loss += recorder_waiting_events(session->recorder);
+
+	uint64_t count = self->untold_loss + recorder_unstored_loss(session->recorder);
+
+	pthread_mutex_unlock(&session->lock);
+	pthread_mutex_lock(&nodes->lock);
+	for (size_t i = 0; i < nodes->list.count; i++)
+		if (nodes->list.records[i].state == NODE_LINKED)
+			count += nodes->list.records[i].untold_loss;
+	pthread_mutex_unlock(&nodes->lock);
+	return count;
+}
+
+static int send_gap(const struct session *session, uint64_t count, struct channel *channel,
+		    struct node_list *list, struct failure *why)
+{
+	SCOPED_BUFFER block = {0};
+
+	store_gap_block(STORE_FULL, count, ts_now(&session->epoch), random_id(),
+			++list->end_sequence, &block);
+	return send_frame(channel, ARCHIVE_BLOCKS, &block, why);
 }
 
 /* The first record has all of the session's, in that node's own time. */
@@ -116,8 +146,11 @@ int archive_send(struct session *session, int socket, struct failure *why)
 	list.first_sequence = nodes_facts(session->nodes).trimmed;
 	list.epoch_ns = session->epoch.wall_ns;
 
+	const uint64_t unstored = count_unstored(session, &self);
 	int error = send_blocks(session, &channel, &list, why);
 
+	if (!error && unstored)
+		error = send_gap(session, unstored, &channel, &list, why);
 	log_read(session->log, &log);
 	encode_nodes(session->nodes, &self, list, &nodes);
 	if (!error)

@@ -223,9 +223,9 @@ static int change(struct script *script, const struct command *command)
 		rules_reserve(session->rules, -1);
 		script->rules_reserved--;
 	}
+	recorder_commit(session->recorder, command->text);
 	if (command->kind == COMMAND_KEEP)
 		recorder_keep(session->recorder);
-	recorder_commit(session->recorder, command->text);
 	return 0;
 }
 

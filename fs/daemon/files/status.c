@@ -1,8 +1,10 @@
 #include "fs/daemon/files/status.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "fs/daemon/cluster/nodes.h"
 #include "fs/daemon/cluster/view.h"
@@ -137,7 +139,9 @@ void status_render(struct session *session, struct buffer *out)
 	put_count(out, "damaged", store.damaged_events + facts.others.damaged);
 	put_count(out, "newer", store.newer_events);
 	put_count(out, "names_refused", summary->names.refused + summary->rows_refused);
-	if (facts.full_error)
+	if (access(session->path, F_OK) && errno == ENOENT)
+		buffer_puts(out, "store deleted\n");
+	else if (facts.full_error)
 		buffer_printf(out, "store full: %s\n", strerror(facts.full_error));
 	else
 		buffer_puts(out, "store ok\n");

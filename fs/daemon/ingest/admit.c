@@ -104,10 +104,10 @@ static void enter(struct session *session, struct process *process)
 	processes_find_kin(session->processes, process);
 	if (is_back) {
 		process_log(process, "rejoined");
-		return;
+	} else {
+		process_log(process, "joined: %s", process->info.command->text);
+		recorder_add_process(session->recorder, process, PROCESS_JOIN, "", &name_empty);
 	}
-	process_log(process, "joined: %s", process->info.command->text);
-	recorder_add_process(session->recorder, process, PROCESS_JOIN, "", &name_empty);
 	recorder_flush(session->recorder);
 }
 

@@ -106,26 +106,6 @@ static bool drain_stream(struct recorder *recorder, struct process *process, str
 	return true;
 }
 
-/* Steps over the records that a full store leaves in a stream's rings, and counts them. */
-static uint64_t discard_rest(struct stream *stream)
-{
-	uint64_t count = 0;
-
-	for (struct mapped_ring *ring = stream->rings; ring; ring = ring->newer) {
-		const uint64_t head = ring->shared->head, words = ring->capacity / sizeof(uint64_t);
-
-		while (head - ring->taken - 1 < words) {
-			const unsigned form = record_form(ring->shared->words[ring->taken % words]);
-
-			if (!is_agents_type(form_type(form)))
-				break;
-			count += form != EVENT_LOST;
-			ring->taken += record_words(form);
-		}
-	}
-	return count;
-}
-
 static void record_new_loss(struct recorder *recorder, struct process *process,
 			    struct stream *stream, int32_t tid, uint64_t total)
 {
@@ -183,11 +163,12 @@ void drain_process(struct recorder *recorder, struct process *process, bool is_l
 		const uint64_t lost = thread->lost;
 		const int32_t tid = thread->tid;
 		const bool is_drained = drain_stream(recorder, process, stream);
-		const uint64_t discarded = !is_drained && is_last ? discard_rest(stream) : 0;
+		const uint64_t discarded =
+			!is_drained && is_last ? stream_waiting_events(stream) : 0;
 
 		if (discarded)
 			record_loss(recorder, process, tid, process_now(process), discarded,
-				    "store full");
+				    store_gap_name(STORE_FULL));
 		if (is_last || !progress->full_error)
 			record_new_loss(recorder, process, stream, tid, lost);
 	}

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "fs/daemon/ingest/process/comms.h"
@@ -15,10 +16,12 @@
 #include "lib/mistakes/audit.h"
 #include "lib/store/block_encode.h"
 #include "lib/store/space.h"
+#include "lib/store/times/runs.h"
+#include "lib/store/trim.h"
 
 #define CHECKPOINT_EVERY_BYTES (64 * MIB)
-/* Under `keep` the store is about this many segments, and a trim drops one of them. */
-#define KEEP_SEGMENTS 8
+/* Set aside, beyond one block, for what the daemon must record while the disk is full. */
+#define OWN_RESERVE_BYTES (128 * KIB)
 /* A full store resumes only with this much room, so that it does not flap. */
 #define RESUME_BYTES (256 * KIB)
 
@@ -26,12 +29,14 @@ struct recorder {
 	struct recorder_progress progress;
 	void (*wake)(void);
 	struct block_encoder encoder;
-	struct buffer block;  /* not empty between flushes only if the disk refused it */
-	bool has_traced;      /* the encoder holds a program's events */
-	uint64_t own_dropped; /* the daemon's own events that a full store had no room for */
+	struct buffer block;	/* not empty between flushes only if the disk refused it */
+	size_t block_bytes;	/* a block ends soon after this many */
+	bool has_reserve;	/* the store has room set aside for the next */
+	uint64_t own_dropped;	/* the daemon's own events that a full store had no room for */
+	uint64_t unstored_loss; /* that the block and the encoder tell of */
 	uint64_t bytes_since_checkpoint;
-	int64_t segment_began_ns; /* this and the next are CLOCK_REALTIME */
-	int64_t last_traced_ns;
+	int64_t segment_began_ns; /* CLOCK_REALTIME */
+	int64_t last_imported_ns; /* the `ts` of other nodes' latest event */
 	struct process_info self; /* the source of the daemon's own events */
 	const char *path;
 	uint64_t origin;
@@ -48,6 +53,16 @@ static void name_self(struct recorder *recorder)
 {
 	recorder->self.host = name_pool_text(&recorder->summary->names, this_daemon.host);
 	recorder->self.command = name_pool_text(&recorder->summary->names, "gputraced");
+}
+
+/* A block is a small part of what `keep` allows, and of the disk. */
+static void choose_block_bytes(struct recorder *recorder)
+{
+	const uint64_t most = MIN(settings_values(recorder->settings)->keep.bytes ?: UINT64_MAX,
+				  space_total(recorder->path) / 2);
+
+	recorder->block_bytes = MIN(BLOCK_TARGET_BYTES, most / TRIM_PARTS / 2);
+	recorder->has_reserve = false;
 }
 
 struct recorder *recorder_new(const struct session *session)
@@ -73,6 +88,7 @@ struct recorder *recorder_new(const struct session *session)
 		.log = session->log,
 	};
 	name_self(recorder);
+	choose_block_bytes(recorder);
 	return recorder;
 }
 
@@ -104,11 +120,12 @@ static void add(struct recorder *recorder, const struct event *event)
 	totals_wake(recorder->totals);
 	block_add_event(&recorder->encoder, event);
 	summary_add(recorder->summary, event);
+	if (event->type == EVENT_LOST)
+		recorder->unstored_loss += (uint64_t)event->field[LOST_COUNT].integer;
 }
 
 void recorder_add(struct recorder *recorder, const struct event *event)
 {
-	recorder->has_traced = true;
 	audit_add(processes_audit(recorder->processes), event, 0);
 	add(recorder, event);
 }
@@ -116,13 +133,12 @@ void recorder_add(struct recorder *recorder, const struct event *event)
 bool recorder_take(struct recorder *recorder, struct process *process, struct mapped_ring *ring,
 		   uint64_t head)
 {
-	recorder->has_traced = true;
 	return records_take(process, ring, head, &recorder->encoder, recorder->summary);
 }
 
 void recorder_make_room(struct recorder *recorder)
 {
-	if (block_is_full(&recorder->encoder))
+	if (block_size(&recorder->encoder) >= recorder->block_bytes)
 		recorder_flush(recorder);
 }
 
@@ -232,6 +248,22 @@ uint64_t recorder_unrecorded_loss(const struct recorder *recorder)
 	return count;
 }
 
+uint64_t recorder_waiting_events(const struct recorder *recorder)
+{
+	uint64_t count = 0;
+
+	for (struct process *process = processes_first(recorder->processes);
+	     process && recorder->progress.full_error; process = process->next)
+		for (uint32_t slot = 0; slot < process->stream_count; slot++)
+			count += stream_waiting_events(&process->streams[slot]);
+	return count;
+}
+
+uint64_t recorder_unstored_loss(const struct recorder *recorder)
+{
+	return recorder->unstored_loss;
+}
+
 static bool is_flushed(const struct recorder *recorder)
 {
 	return !recorder->block.size && !recorder->encoder.event_count;
@@ -277,27 +309,36 @@ static void end_segment(struct recorder *recorder)
 }
 
 /* Age counts back from the last traced event, so a job's last seconds outlive it. */
+static struct trim_limit limit_of(const struct recorder *recorder, struct keep_limit keep)
+{
+	const int64_t since_ts =
+		MAX(recorder->summary->pace.active_ns, recorder->last_imported_ns) - keep.ns;
+
+	return (struct trim_limit){keep.bytes, keep.ns, since_ts,
+				   clock_ns(CLOCK_REALTIME) - ts_now(recorder->epoch) + since_ts};
+}
+
 static void trim(struct recorder *recorder)
 {
 	const struct keep_limit keep = settings_values(recorder->settings)->keep;
-	const int64_t since_ns = keep.ns && recorder->last_traced_ns > keep.ns
-					 ? recorder->last_traced_ns - keep.ns
-					 : 0;
 
 	if (!keep.bytes && !keep.ns)
 		return;
-	if (keep.bytes ? store_totals(recorder->store).end.offset >= keep.bytes / KEEP_SEGMENTS
-		       : clock_ns(CLOCK_REALTIME) - recorder->segment_began_ns >=
-				 keep.ns / KEEP_SEGMENTS)
+
+	const struct trim_limit limit = limit_of(recorder, keep);
+
+	if (keep.bytes ? store_totals(recorder->store).end.offset >= keep.bytes / TRIM_PARTS
+		       : clock_ns(CLOCK_REALTIME) - recorder->segment_began_ns >= keep.ns / 8)
 		end_segment(recorder);
-	/* What goes must first be in the saved totals. */
-	if (store_trim(recorder->store, keep.bytes, since_ns, 0) >
-	    totals_saved_sequence(recorder->totals))
+	/* What goes must first be in the saved totals, unless a full disk has no room for them. */
+	if (!store_trim(recorder->store, &limit, totals_saved_sequence(recorder->totals)))
+		return;
+	recorder_checkpoint(recorder);
+	if (store_trim(recorder->store, &limit, totals_saved_sequence(recorder->totals)) &&
+	    (recorder->progress.full_error || !space_available(recorder->path))) {
+		store_trim(recorder->store, &limit, UINT64_MAX);
 		recorder_checkpoint(recorder);
-	store_trim(recorder->store, keep.bytes, since_ns,
-		   totals_are_being_saved(recorder->totals)
-			   ? totals_saved_sequence(recorder->totals)
-			   : UINT64_MAX);
+	}
 }
 
 static void trim_saved(void *recorder)
@@ -307,6 +348,7 @@ static void trim_saved(void *recorder)
 
 void recorder_keep(struct recorder *recorder)
 {
+	choose_block_bytes(recorder);
 	end_segment(recorder);
 	trim(recorder);
 }
@@ -328,13 +370,9 @@ static int store_held_block(struct recorder *recorder)
 {
 	const int error = recorder->block.size ? append(recorder, &recorder->block) : 0;
 
-	if (error)
-		return error;
-	recorder->block.size = 0;
-	if (recorder->has_traced)
-		recorder->last_traced_ns = clock_ns(CLOCK_REALTIME);
-	recorder->has_traced = false;
-	return 0;
+	if (!error)
+		recorder->block.size = 0;
+	return error;
 }
 
 typedef void stream_visitor(struct recorder *recorder, uint64_t key, struct stream *stream,
@@ -400,9 +438,11 @@ static int store_added(struct recorder *recorder)
 			     &recorder->block);
 		error = store_held_block(recorder);
 	}
-	if (!error)
-		visit_moved_streams(recorder, hand_back_words);
-	return error;
+	if (error)
+		return error;
+	visit_moved_streams(recorder, hand_back_words);
+	recorder->unstored_loss = 0;
+	return 0;
 }
 
 static void set_full(struct recorder *recorder, int error)
@@ -412,7 +452,13 @@ static void set_full(struct recorder *recorder, int error)
 	recorder->progress.full_error = error;
 	if (was_full == (error != 0))
 		return;
-	if (error)
+	if (error == ENOENT)
+		log_line(
+			recorder->log,
+			"the store has been deleted (%s): its events are gone, and new ones count as "
+			"lost; remove the session, and make another",
+			recorder->path);
+	else if (error)
 		log_line(recorder->log,
 			 "the store is full (%s: %s): it has stopped growing, and events that do "
 			 "not fit in the rings count as lost; free some space, or set `keep`",
@@ -422,9 +468,24 @@ static void set_full(struct recorder *recorder, int error)
 	processes_forbid_waiting(recorder->processes, error != 0);
 }
 
+/* No record leaves a ring unless the disk is sure to take it, so none is ever lost uncounted. */
+static int reserve_room(struct recorder *recorder)
+{
+	if (space_available(recorder->path) <= (recorder->progress.full_error ? RESUME_BYTES : 0))
+		return -ENOSPC;
+	if (!processes_first(recorder->processes))
+		return access(recorder->path, F_OK) ? -errno : 0;
+
+	const int error = store_reserve(recorder->store, recorder->block_bytes + OWN_RESERVE_BYTES);
+
+	recorder->has_reserve = !error;
+	return error;
+}
+
 bool recorder_flush(struct recorder *recorder)
 {
-	const bool has_work = !is_flushed(recorder) || recorder->progress.full_error;
+	const bool has_work = !is_flushed(recorder) || recorder->progress.full_error ||
+			      (!recorder->has_reserve && processes_first(recorder->processes));
 	int error = store_added(recorder);
 
 	recorder->progress.last_ns = recorder->summary->last_ns;
@@ -434,9 +495,7 @@ bool recorder_flush(struct recorder *recorder)
 	trim(recorder);
 	if (recorder->bytes_since_checkpoint >= CHECKPOINT_EVERY_BYTES)
 		recorder_checkpoint(recorder);
-	if (!error &&
-	    space_available(recorder->path) <= (recorder->progress.full_error ? RESUME_BYTES : 0))
-		error = -ENOSPC;
+	error = error ?: reserve_room(recorder);
 	set_full(recorder, -error);
 	return !error;
 }
@@ -449,9 +508,13 @@ int recorder_import(struct recorder *recorder, struct buffer *block)
 		return -ENOSPC;
 
 	const int error = append(recorder, block);
+	struct block_header header;
 
-	if (!error) {
-		recorder->last_traced_ns = clock_ns(CLOCK_REALTIME);
+	if (!error && !block_header_read(block->data, &header)) {
+		const int64_t last_ns = span_of((struct store_cursor){0}, &header).last_ns;
+
+		recorder->last_imported_ns =
+			clamp(last_ns, recorder->last_imported_ns, ts_now(recorder->epoch));
 		trim(recorder);
 	}
 	return error;
@@ -460,9 +523,9 @@ int recorder_import(struct recorder *recorder, struct buffer *block)
 void recorder_finish(struct recorder *recorder)
 {
 	recorder_flush(recorder);
+	store_finish(recorder->store);
 	recorder_checkpoint_now(recorder);
 	trim(recorder);
-	store_end_segment(recorder->store);
 	recorder->progress.is_final = true;
 	if (recorder->progress.followers)
 		recorder->wake();

@@ -66,6 +66,12 @@ void recorder_finish(struct recorder *recorder);
 /* Events that were lost, and that a full store has had no room to record as such. */
 uint64_t recorder_unrecorded_loss(const struct recorder *recorder);
 
+/* Events that a full store leaves in the rings. */
+uint64_t recorder_waiting_events(const struct recorder *recorder);
+
+/* Lost events that the totals count, though their `lost` events are not in the store yet. */
+uint64_t recorder_unstored_loss(const struct recorder *recorder);
+
 /* How far it has come. The atomic ones may be read without the lock. */
 struct recorder_progress {
 	_Atomic uint64_t sequence; /* the store's end */

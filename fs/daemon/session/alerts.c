@@ -48,7 +48,7 @@ static void save(struct alerts *alerts)
 	ledger_encode(&alerts->ledger, ROWS_ALL, &raw);
 	sealed_pack(ALERTS_MAGIC, &raw, &sealed);
 
-	const int error = replace_file(AT_FDCWD, alerts->path, sealed.data, sealed.size);
+	const int error = replace_vital_file(alerts->path, sealed.data, sealed.size);
 
 	if (error && !alerts->is_unsaved)
 		log_line(alerts->log, "the latest alerts are only in memory so far: %s",

@@ -16,6 +16,7 @@
 
 #define LINE_TEXT_BYTES (2 * KIB)
 #define RESTING_BYTES (16 * KIB)
+#define SPARE_BYTES (8 * KIB)
 #define DROPPED_NOTICE "(older lines were dropped)\n"
 
 struct log {
@@ -85,6 +86,8 @@ static void add_line(struct log *log, const struct buffer *line)
 
 		if (fd >= 0) {
 			write_all(fd, line->data, line->size);
+			/* So that the lines about a full disk fit on it. */
+			keep_room(fd, (log->text.size / SPARE_BYTES + 2) * SPARE_BYTES);
 			close(fd);
 		}
 	}

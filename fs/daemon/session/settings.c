@@ -194,7 +194,7 @@ int settings_save(struct settings *settings)
 	}
 	buffer_printf(&text, CHECKSUM_KEY "%016" PRIx64 "\n", hash_bytes(text.data, text.size, 0));
 
-	const int error = replace_file(AT_FDCWD, settings->path, text.data, text.size);
+	const int error = replace_vital_file(settings->path, text.data, text.size);
 
 	if (error)
 		log_line(settings->log,

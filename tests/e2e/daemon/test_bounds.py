@@ -2,11 +2,12 @@
 
 import errno
 import os
+import shutil
 import subprocess
 
 import pytest
 
-from harness import Node, errno_of, proc_status, wait_until
+from harness import Node, Session, errno_of, proc_status, wait_until
 from numbered import NUMBERED, Numbered, assert_balanced, sequences
 
 
@@ -63,6 +64,60 @@ def test_a_full_disk(small_disk, leaving):
     assert sequences(session)["main"][-1000:] == list(range(101000, 102000))
 
 
+def test_counts_and_state_outlast_a_full_disk_and_its_daemon(small_disk):
+    session = small_disk.new_session("s1")
+    session.ctl("buffer 16K")
+    ending, running = Numbered.launch(session), Numbered.launch(session)
+    filler = fill(small_disk, 0)
+    ending.do("count 1")
+    assert session.status()["store"].startswith("full")
+    ending.do("count 4999")
+    ending.job.finish()
+    running.do("count 3000 1")
+
+    saved = small_disk.gputrace("-s", "s1", "save", "archive")
+    assert "is full" in saved.stderr
+    small_disk.kill_daemon()
+    small_disk.start_daemon()
+    running.do("count 1000 1")
+    session.ctl("exit")
+    before = session.status()
+    small_disk.kill_daemon()
+    filler.unlink()
+    small_disk.start_daemon()
+    assert session.status() == before | {"store": "ok"} and before["state"] == "exited"
+    assert assert_balanced(session, 9000) > 7000 and "the store is full" in session.read("log")
+
+    small_disk.gputrace("-s", "old", "open", "archive")
+    old = Session(small_disk, "old")
+    lost = sum(event["count"] for event in old.events("lost"))
+    assert len(old.events("counter")) + lost == 8000 and old.status()["lost"] == lost
+
+
+def test_keep_makes_room_on_a_full_disk(small_disk):
+    session = small_disk.new_session("s1")
+    session.ctl("overflow block")
+    program = Numbered.launch(session)
+    program.do("count 400000")
+    size = session.status()["bytes"]
+    fill(small_disk, 0)
+    session.ctl(f"keep {size // 3}")
+    assert size // 3 * 7 / 8 <= session.status()["bytes"] <= size // 3
+    assert sequences(session)["main"][-1] == 399999 and free_bytes(small_disk) > size // 2
+
+
+def test_a_deleted_store_is_reported(session):
+    program = Numbered.launch(session)
+    program.do("count 100")
+    session.status()
+    shutil.rmtree(session.node.store)
+    assert session.status()["store"] == "deleted"
+    program.do("count 100")
+    program.job.finish()
+    assert session.status()["store"] == "deleted" and "has been deleted" in session.read("log")
+    session.path.rmdir()
+
+
 def test_a_session_can_be_removed_from_a_full_disk(small_disk):
     session = small_disk.new_session("s1")
     Numbered.launch(session).do("count 1000")
@@ -101,6 +156,31 @@ def test_keep_size(session):
     session.node.kill_daemon()
     session.node.start_daemon()
     assert session.status() == status and session.table("ranks")[0]["EVENTS"] == emitted + 1
+
+
+def test_a_late_keep_size_leaves_the_newest_seven_eighths(session):
+    session.ctl("overflow block")
+    session.record(NUMBERED, input="count 300000\n")
+    for limit in (session.status()["bytes"] * 9 // 10, 200 << 10, 64 << 10):
+        session.ctl(f"keep {limit}")
+        assert limit * 7 / 8 <= session.status()["bytes"] <= limit
+    kept = sequences(session)["main"]
+    assert kept == list(range(kept[0], 300000))
+    session.record(NUMBERED, input="count 100000\n")
+    assert 56 << 10 <= session.status()["bytes"] <= 64 << 10
+
+
+def test_a_late_keep_duration_leaves_just_that(session):
+    program = Numbered.launch(session)
+    program.do("spin 1")
+
+    def times():
+        return [event["ts"] for event in session.events("counter")]
+    wait_until(lambda: (seen := times()) and seen[-1] - seen[0] > 400e6, "a recording")
+    program.halt()
+    before = times()
+    session.ctl("keep 100ms")
+    assert times() == [ts for ts in before if ts >= before[-1] - 100e6]
 
 
 def test_keep_duration(session):

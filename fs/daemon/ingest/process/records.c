@@ -132,6 +132,25 @@ bool record_read(struct process *process, struct mapped_ring *ring, uint64_t hea
 	return true;
 }
 
+uint64_t stream_waiting_events(const struct stream *stream)
+{
+	uint64_t count = 0;
+
+	for (const struct mapped_ring *ring = stream->rings; ring; ring = ring->newer) {
+		const uint64_t head = ring->shared->head, words = ring->capacity / sizeof(uint64_t);
+
+		for (uint64_t at = ring->taken; head - at - 1 < words;) {
+			const unsigned form = record_form(ring->shared->words[at % words]);
+
+			if (!is_agents_type(form_type(form)))
+				break;
+			count += form != EVENT_LOST;
+			at += record_words(form);
+		}
+	}
+	return count;
+}
+
 struct run {
 	struct process *process;
 	struct stretch stretch;

@@ -22,3 +22,6 @@ bool record_read(struct process *process, struct mapped_ring *ring, uint64_t hea
  */
 bool records_take(struct process *process, struct mapped_ring *ring, uint64_t head,
 		  struct block_encoder *encoder, struct summary *summary);
+
+/* How many events its rings hold that have not been taken. */
+uint64_t stream_waiting_events(const struct stream *stream);
