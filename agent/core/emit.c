@@ -16,6 +16,7 @@ enum put_result {
 struct record {
 	uint64_t header, start, end;
 	const int64_t *fields;
+	const char *spelling; /* of its label, with room for whole words; or NULL */
 };
 
 /* A call that began under an earlier session, or in the parent of a fork, belongs to none. */
@@ -23,6 +24,17 @@ static bool is_current(const struct agent_thread *thread)
 {
 	return thread->is_traced &&
 	       thread->epoch == atomic_load_explicit(&agent_epoch, memory_order_relaxed);
+}
+
+/* The record that follows publishes it. */
+static void put_spelling(struct agent_ring *ring, const char *text, uint32_t length)
+{
+	uint64_t *words = ring->shared->words;
+
+	words[ring->head++ & ring->mask] =
+		record_header((enum event_type)RECORD_SPELLING, API_NONE, 0, length, 0);
+	for (uint32_t at = 0; at < length; at += sizeof(*words))
+		memcpy(&words[ring->head++ & ring->mask], text + at, sizeof(*words));
 }
 
 /* Under the read lock. A loss goes in first, so that it shows where it happened. */
@@ -37,8 +49,11 @@ static enum put_result try_put(struct agent_thread *thread, struct agent_ring *r
 	/* Acquire: the daemon has finished reading the words before the tail. */
 	const uint64_t tail = atomic_load_explicit(&ring->shared->tail, memory_order_acquire);
 	const unsigned loss_words = thread->has_untold_loss ? record_words(EVENT_LOST) : 0;
+	const uint32_t length =
+		record->spelling ? (uint32_t)strnlen(record->spelling, SPELLING_BYTES - 1) : 0;
+	const unsigned words = (length ? spelling_words(length) : 0) + record_words(type);
 
-	if (ring->head - tail + loss_words + record_words(type) > capacity) {
+	if (ring->head - tail + loss_words + words > capacity) {
 		ring->limit = 0;
 		return PUT_FULL;
 	}
@@ -52,13 +67,16 @@ static enum put_result try_put(struct agent_thread *thread, struct agent_ring *r
 			       (const int64_t[LOST_FIELDS]){(int64_t)thread->shared->lost});
 		thread->has_untold_loss = false;
 	}
+	if (length)
+		put_spelling(ring, record->spelling, length);
 	agent_ring_put(ring, type, record->header, record->start, record->end, record->fields);
 
 	/* Come back here each eighth of a ring, to wake the daemon in good time. */
 	const uint64_t stride = capacity / 8, room = tail + capacity - ring->head;
+	const bool is_due = !length || (ring->head - words) / stride != ring->head / stride;
 
 	ring->limit = ring->head + (stride < room ? stride : room);
-	return ring->head - tail >= stride ? PUT_DONE_FILLING : PUT_DONE;
+	return is_due && ring->head - tail >= stride ? PUT_DONE_FILLING : PUT_DONE;
 }
 
 static void put(struct agent_thread *thread, const struct record *record)
@@ -98,7 +116,7 @@ static void put_folds(struct agent_thread *thread)
 
 		put(thread, &(struct record){record_header(EVENT_CALL, (enum api)fold.api, 0,
 							   fold.name, thread->tid),
-					     fold.first, fold.last, fields});
+					     fold.first, fold.last, fields, NULL});
 		shared->folds[i].repeat = 0;
 	}
 	shared->fold_count = 0;
@@ -118,13 +136,19 @@ static void put_with_folds(struct agent_thread *thread, const struct record *rec
 	errno = saved;
 }
 
-void agent_emit_slow(struct agent_thread *thread, uint64_t header, uint64_t start, uint64_t end,
-		     const int64_t *fields)
+void agent_emit_spelled(struct agent_thread *thread, uint64_t header, uint64_t start, uint64_t end,
+			const int64_t *fields, const char *spelling)
 {
 	if (thread->writing || thread->has_no_slot)
 		agent_count_lost(1);
 	else
-		put_with_folds(thread, &(struct record){header, start, end, fields});
+		put_with_folds(thread, &(struct record){header, start, end, fields, spelling});
+}
+
+void agent_emit_slow(struct agent_thread *thread, uint64_t header, uint64_t start, uint64_t end,
+		     const int64_t *fields)
+{
+	agent_emit_spelled(thread, header, start, end, fields, NULL);
 }
 
 void emit_folds(struct agent_thread *thread)

@@ -42,6 +42,10 @@ AGENT_INLINE void agent_ring_put(struct agent_ring *ring, enum event_type type, 
 void agent_emit_slow(struct agent_thread *thread, uint64_t header, uint64_t start, uint64_t end,
 		     const int64_t *fields);
 
+/* The same with the text of its label, which is one of the page's spellings. */
+void agent_emit_spelled(struct agent_thread *thread, uint64_t header, uint64_t start, uint64_t end,
+			const int64_t *fields, const char *spelling);
+
 /* False if the event must take the slow path. With `is_now`, `start` is the cycle counter's. */
 AGENT_INLINE bool agent_put(struct agent_thread *thread, enum event_type type, uint64_t header,
 			    bool is_now, uint64_t start, uint64_t end, const int64_t *fields)

@@ -34,6 +34,16 @@ static uint32_t write_run(char **at, const int32_t *members, uint32_t size)
 	return count;
 }
 
+static uint32_t comm_text(const char *text)
+{
+	const uint32_t id = agent_name_within(BUDGET_COMMS, text);
+
+	if (!id)
+		agent_log("its communicators have reached the limit on names and lists of members; "
+			  "further ones go without");
+	return id;
+}
+
 static uint32_t name_members(const int32_t *members, uint32_t size)
 {
 	char *text = members && size ? malloc((size_t)size * RANK_DIGITS + 1) : NULL, *end = text;
@@ -44,10 +54,10 @@ static uint32_t name_members(const int32_t *members, uint32_t size)
 		done += write_run(&end, members + done, size - done);
 
 	const uint32_t name =
-		(size_t)(end - text) <= LIMIT_NAME_BYTES ? agent_name(text + 1) : NAME_NONE;
+		(size_t)(end - text) <= LIMIT_NAME_BYTES ? comm_text(text + 1) : NAME_NONE;
 
 	free(text);
-	return name == NAME_OVERFLOW ? NAME_NONE : name;
+	return name;
 }
 
 static bool take(uint32_t at)
@@ -101,7 +111,7 @@ struct shared_comm *agent_comm_open(const struct comm_facts *facts)
 void agent_comm_rename(struct shared_comm *comm, const char *name)
 {
 	if (comm != &unread)
-		details_of(comm)->name = name && *name ? agent_name(name) : NAME_NONE;
+		details_of(comm)->name = name && *name ? comm_text(name) : NAME_NONE;
 }
 
 void agent_comm_set_maker(struct shared_comm *comm, uint32_t made_by)

@@ -11,7 +11,7 @@ static __attribute__((noinline)) void any_mark(const char *name)
 	struct agent_thread *thread = agent_annotator(API_USER);
 
 	if (thread)
-		agent_mark(thread, API_USER, agent_name_cached(name));
+		agent_mark(thread, API_USER, agent_label(name));
 }
 
 /*
@@ -51,8 +51,8 @@ AGENT_EXPORT void gputrace_agent_counter(const char *name, double value)
 	if (!thread)
 		return;
 	memcpy(&fields[COUNTER_VALUE], &value, sizeof(value));
-	agent_emit(thread, EVENT_COUNTER, API_USER, 0, agent_sited(agent_name_cached(name)),
-		   agent_ticks(), 0, fields);
+	agent_emit_label(thread, thread->tid, EVENT_COUNTER, API_USER, 0,
+			 agent_sited_label(agent_label(name)), agent_ticks(), 0, fields);
 }
 
 AGENT_EXPORT void gputrace_agent_range_push(const char *name)
@@ -62,7 +62,7 @@ AGENT_EXPORT void gputrace_agent_range_push(const char *name)
 
 	if (thread)
 		agent_range_push(thread, API_USER, 0, recorded,
-				 recorded ? agent_sited(agent_name_cached(name)) : NAME_NONE);
+				 recorded ? agent_sited_label(agent_label(name)) : NAME_NONE);
 }
 
 AGENT_EXPORT void gputrace_agent_range_pop(void)

@@ -39,6 +39,7 @@ void agent_range_push(struct agent_thread *thread, enum api api, uint16_t domain
 
 	if (depth >= LIMIT_RANGE_DEPTH || thread->has_no_slot) {
 		thread->excess_ranges++;
+		agent_drop_label(name);
 		if (recorded)
 			agent_count_lost(1);
 		return;
@@ -62,25 +63,29 @@ static void close_range_at(struct agent_thread *thread, uint32_t at, unsigned fl
 		shared->ranges[at] = shared->ranges[at + 1];
 	shared->range_depth = depth - 1;
 	if (range.since)
-		agent_emit(thread, EVENT_RANGE, (enum api)range.api, flags, range.name, range.since,
-			   end, NULL);
+		agent_emit_label(thread, thread->tid, EVENT_RANGE, (enum api)range.api, flags,
+				 range.name, range.since, end, NULL);
+	else
+		agent_drop_label(range.name);
 }
 
 void agent_range_pop_as(struct agent_thread *thread, enum api api, uint16_t domain, uint32_t name)
 {
 	if (thread->excess_ranges) {
 		thread->excess_ranges--;
+		agent_drop_label(name);
 		return;
 	}
 	for (uint32_t at = thread->shared->range_depth; at--;) {
 		if (belongs_to(&thread->shared->ranges[at], api, domain)) {
 			if (name)
 				thread->shared->ranges[at].name =
-					agent_sited_as(name, thread->shared->ranges[at].name);
+					agent_relabel(thread->shared->ranges[at].name, name);
 			close_range_at(thread, at, 0);
 			return;
 		}
 	}
+	agent_drop_label(name);
 }
 
 int agent_range_depth(const struct agent_thread *thread, enum api api, uint16_t domain)
@@ -123,8 +128,8 @@ static void end_claimed(struct agent_thread *thread, struct started_range *range
 {
 	/* One from before a fork or a detach belongs to another process or session. */
 	if (thread && thread->epoch == range->epoch) {
-		agent_emit_as(thread, range->tid, EVENT_RANGE, range->api, flags, range->name,
-			      range->start, agent_ticks(), NULL);
+		agent_emit_label(thread, range->tid, EVENT_RANGE, range->api, flags, range->name,
+				 range->start, agent_ticks(), NULL);
 		agent_expect_events(thread, -1);
 	}
 	atomic_store_explicit(&range->key, 0, memory_order_release);
@@ -175,6 +180,7 @@ void agent_range_start(struct agent_thread *thread, enum api api, uint64_t id, u
 	uint32_t probes = 0;
 
 	if (started_count >= STARTED_MAX || !has_table()) {
+		agent_drop_label(name);
 		agent_count_lost(1);
 		agent_log("no room for more than %u open start/end ranges; those beyond are lost",
 			  table ? STARTED_MAX : 0);
@@ -202,9 +208,10 @@ void agent_range_end_as(enum api api, uint64_t id, uint32_t name)
 		struct started_range *range = probe(key, number);
 
 		if (claim(range, key)) {
-			range->name = name ? agent_sited_as(name, range->name) : range->name;
+			range->name = name ? agent_relabel(range->name, name) : range->name;
 			end_claimed(agent_thread(), range, 0);
 			return;
 		}
 	}
+	agent_drop_label(name);
 }

@@ -1,7 +1,7 @@
-/* The marks and ranges of every annotation API: gputrace.h, NVTX and ROCTx. */
+/* The marks and ranges of every annotation API: gputrace.h, NVTX and ROCTx. Names are labels. */
 #pragma once
 
-#include "agent/core/agent.h"
+#include "agent/markers/labels.h"
 
 /* The calling thread, if the API's annotations are being recorded. */
 AGENT_INLINE struct agent_thread *agent_annotator(enum api api)
@@ -11,9 +11,10 @@ AGENT_INLINE struct agent_thread *agent_annotator(enum api api)
 	return thread && agent_records(api) ? thread : NULL;
 }
 
-AGENT_INLINE void agent_mark(struct agent_thread *thread, enum api api, uint32_t name)
+AGENT_INLINE void agent_mark(struct agent_thread *thread, enum api api, uint32_t label)
 {
-	agent_emit(thread, EVENT_MARK, api, 0, agent_sited(name), agent_ticks(), 0, NULL);
+	agent_emit_label(thread, thread->tid, EVENT_MARK, api, 0, agent_sited_label(label),
+			 agent_ticks(), 0, NULL);
 }
 
 /*

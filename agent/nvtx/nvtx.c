@@ -48,8 +48,11 @@ static int put_pop(uint16_t domain, uint32_t name)
 {
 	struct agent_thread *thread = agent_thread();
 
-	if (!thread)
+	if (!thread) {
+		agent_drop_label(name);
 		return NVTX_NO_PUSH_POP_TRACKING;
+	}
+
 	const int level = agent_range_depth(thread, API_NVTX, domain) - 1;
 
 	agent_range_pop_as(thread, API_NVTX, domain, name);
@@ -67,24 +70,25 @@ static int pop(void)
 }
 
 /* A mark, a push and a start for one way of naming them. The name is made only if it is needed. */
-#define DEFINE_HOOKS(suffix, domain, naming, ...)                                             \
-	static void mark_##suffix(__VA_ARGS__)                                                \
-	{                                                                                     \
-		struct agent_thread *thread = agent_annotator(API_NVTX);                      \
-		if (thread)                                                                   \
-			agent_mark(thread, API_NVTX, naming(domain, message));                \
-	}                                                                                     \
-	static int push_##suffix(__VA_ARGS__)                                                 \
-	{                                                                                     \
-		const bool recorded = agent_annotator(API_NVTX);                              \
-		return put_push(domain, recorded,                                             \
-				recorded ? agent_sited(naming(domain, message)) : NAME_NONE); \
-	}                                                                                     \
-	static nvtxRangeId_t start_##suffix(__VA_ARGS__)                                      \
-	{                                                                                     \
-		struct agent_thread *thread = agent_annotator(API_NVTX);                      \
-		return put_start(thread,                                                      \
-				 thread ? agent_sited(naming(domain, message)) : NAME_NONE);  \
+#define DEFINE_HOOKS(suffix, domain, naming, ...)                                                  \
+	static void mark_##suffix(__VA_ARGS__)                                                     \
+	{                                                                                          \
+		struct agent_thread *thread = agent_annotator(API_NVTX);                           \
+		if (thread)                                                                        \
+			agent_mark(thread, API_NVTX, naming(domain, message));                     \
+	}                                                                                          \
+	static int push_##suffix(__VA_ARGS__)                                                      \
+	{                                                                                          \
+		const bool recorded = agent_annotator(API_NVTX);                                   \
+		return put_push(domain, recorded,                                                  \
+				recorded ? agent_sited_label(naming(domain, message))              \
+					 : NAME_NONE);                                             \
+	}                                                                                          \
+	static nvtxRangeId_t start_##suffix(__VA_ARGS__)                                           \
+	{                                                                                          \
+		struct agent_thread *thread = agent_annotator(API_NVTX);                           \
+		return put_start(thread,                                                           \
+				 thread ? agent_sited_label(naming(domain, message)) : NAME_NONE); \
 	}
 
 DEFINE_HOOKS(ascii, 0, nvtx_name, const char *message)
@@ -126,12 +130,14 @@ static void end_in_domain(nvtxDomainHandle_t handle, nvtxRangeId_t id)
 
 static nvtxStringHandle_t register_ascii(nvtxDomainHandle_t handle, const char *text)
 {
-	return (nvtxStringHandle_t)(uintptr_t)nvtx_name(nvtx_domain_of(handle), text);
+	return (nvtxStringHandle_t)(uintptr_t)agent_make_lasting(
+		nvtx_name(nvtx_domain_of(handle), text));
 }
 
 static nvtxStringHandle_t register_wide(nvtxDomainHandle_t handle, const wchar_t *text)
 {
-	return (nvtxStringHandle_t)(uintptr_t)nvtx_wide_name(nvtx_domain_of(handle), text);
+	return (nvtxStringHandle_t)(uintptr_t)agent_make_lasting(
+		nvtx_wide_name(nvtx_domain_of(handle), text));
 }
 
 static nvtxDomainHandle_t create_ascii(const char *text)

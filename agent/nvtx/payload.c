@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 #include "agent/core/base/map.h"
-#include "agent/core/base/names.h"
+#include "agent/markers/labels.h"
 
 #define PAYLOAD_TYPE_EXTENDED ((int32_t)0xdfbd0009)
 #define FIRST_DYNAMIC_SCHEMA (UINT64_C(1) << 32)
@@ -151,7 +151,7 @@ uint64_t nvtx_register_schema(nvtxDomainHandle_t handle, const struct nvtx_schem
 
 	if (known) {
 		known->name = schema->fields & HAS_NAME && schema->name
-				      ? nvtx_name(domain, schema->name)
+				      ? agent_make_lasting(nvtx_name(domain, schema->name))
 				      : NAME_NONE;
 		find_message(known, schema);
 		if (agent_map_get(&schemas, key_of(domain, id)) ||

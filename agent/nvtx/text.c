@@ -6,7 +6,7 @@
 #include <string.h>
 #include <wchar.h>
 
-#include "agent/core/base/names.h"
+#include "agent/markers/labels.h"
 
 #define UTF8_MAX 4
 #define REPLACEMENT_CHARACTER 0xfffdU
@@ -19,8 +19,10 @@ struct scratch {
 
 static _Atomic uint32_t domain_names[NVTX_DOMAINS];
 
-uint16_t nvtx_domain_named(uint32_t name)
+uint16_t nvtx_domain_named(uint32_t label)
 {
+	const uint32_t name = agent_make_lasting(label);
+
 	if (name == NAME_NONE)
 		return 0;
 	for (uint16_t domain = 1; domain < NVTX_DOMAINS; domain++) {
@@ -53,7 +55,7 @@ static uint32_t end_name(struct scratch *scratch, char *end)
 {
 	*end = '\0';
 	agent_wrote(scratch->text, (size_t)(end + 1 - scratch->text));
-	const uint32_t name = agent_name(scratch->text);
+	const uint32_t name = agent_label_anew(scratch->text);
 
 	if (scratch->text != scratch->small)
 		free(scratch->text);
@@ -72,7 +74,7 @@ uint32_t nvtx_bounded_name(uint16_t domain, const char *text, size_t room)
 
 uint32_t nvtx_name(uint16_t domain, const char *text)
 {
-	return domain ? nvtx_bounded_name(domain, text, SIZE_MAX) : agent_name_cached(text);
+	return domain ? nvtx_bounded_name(domain, text, SIZE_MAX) : agent_label(text);
 }
 
 /* wcstombs would depend on the program's locale. */

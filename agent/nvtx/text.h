@@ -1,4 +1,4 @@
-/* NVTX's domains and three kinds of string, as names. In a domain a name is DOMAIN:MESSAGE. */
+/* NVTX's domains and three kinds of string, as labels. In a domain a name is DOMAIN:MESSAGE. */
 #pragma once
 
 #include <nvtx3/nvToolsExt.h>
@@ -7,7 +7,7 @@
 #define NVTX_DOMAINS 4096U /* 0 is the default domain */
 
 /* The number of the domain with this name, which is made if need be. */
-uint16_t nvtx_domain_named(uint32_t name);
+uint16_t nvtx_domain_named(uint32_t label);
 
 /* A domain's handle is its number, and a registered string's is its name's id. */
 static inline uint16_t nvtx_domain_of(nvtxDomainHandle_t handle)

@@ -29,7 +29,7 @@ static void mark(const char *text)
 	BEGIN(mark);
 
 	if (thread && agent_records(API_ROCTX))
-		agent_mark(thread, API_ROCTX, agent_name_cached(text));
+		agent_mark(thread, API_ROCTX, agent_label(text));
 	real(text);
 	gpu_muted = outer_muted;
 }
@@ -42,7 +42,7 @@ static int push(const char *text)
 
 	if (thread)
 		agent_range_push(thread, API_ROCTX, 0, recorded,
-				 recorded ? agent_sited(agent_name_cached(text)) : NAME_NONE);
+				 recorded ? agent_sited_label(agent_label(text)) : NAME_NONE);
 	gpu_muted = outer_muted;
 	return level;
 }
@@ -66,7 +66,7 @@ static uint64_t start(const char *text)
 	const uint64_t id = real(text);
 
 	if (thread && agent_records(API_ROCTX))
-		agent_range_start(thread, API_ROCTX, id, agent_sited(agent_name_cached(text)));
+		agent_range_start(thread, API_ROCTX, id, agent_sited_label(agent_label(text)));
 	gpu_muted = outer_muted;
 	return id;
 }

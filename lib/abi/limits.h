@@ -35,6 +35,8 @@
 
 #define LIMIT_NAME_BYTES (64 * KIB)
 #define LIMIT_NAMES 1048576
+#define LIMIT_MADE_UP_NAMES 131072 /* of each kind, that a session keeps whole */
+#define LIMIT_MADE_UP_BYTES (16 * MIB)
 #define LIMIT_NAME_LOG_BYTES (32 * MIB)
 #define LIMIT_SESSION_NAME_BYTES (96 * MIB)
 #define LIMIT_SITE_BYTES (8 * MIB) /* of what an agent knows of return addresses */

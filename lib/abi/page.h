@@ -7,6 +7,7 @@
 #pragma once
 
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -266,6 +267,30 @@ static inline uint32_t name_entry_bytes(uint32_t length)
 	return (uint32_t)sizeof(struct name_entry) + ((length + 3) & ~3U);
 }
 
+/* Programs and compilers number the names that they make up. A runtime's own have few digits. */
+static inline bool name_is_numbered(const char *text, size_t length)
+{
+	size_t digits = 0;
+
+	for (size_t i = 0; i < length && digits < 3; i++)
+		digits += text[i] >= '0' && text[i] <= '9';
+	return digits == 3;
+}
+
+/*
+ * A program may make up labels, the names of its marks, ranges and counters, for ever. So only the
+ * first get ids. A later one is spelled out: its text is here until its event is written, and then
+ * goes before that in the ring. Its id is NAME_OVERFLOW with a site, and 1 + its place above that.
+ */
+#define SPELLINGS 64
+#define SPELLING_BYTES 256
+#define SPELLING_SHIFT 24
+#define LABEL_ID_MASK ((1U << SPELLING_SHIFT) - 1)
+struct page_spellings {
+	_Atomic uint64_t taken; /* a bit for each; whoever sets one owns that text */
+	char texts[SPELLINGS][SPELLING_BYTES];
+};
+
 #define PLACE_ANSWERS 8192
 
 struct page {
@@ -279,6 +304,7 @@ struct page {
 	struct shared_comm_details comm_details[LIMIT_COMMUNICATORS];
 	_Atomic uint32_t
 		place_answers[PLACE_ANSWERS]; /* written by the daemon; each stands alone */
+	struct page_spellings spellings;
 };
 
 /* The size of the page that agents of WIRE_VERSION 2 make. */

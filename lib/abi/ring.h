@@ -40,6 +40,17 @@ static inline size_t ring_mapping_bytes(uint64_t capacity)
  */
 #define RECORD_LONG 32U
 
+/*
+ * The form of a label's text, which is published together with the record that follows it. The
+ * header's name is its length. Its words wrap at the ring's end, and never use the slack.
+ */
+#define RECORD_SPELLING 63U
+
+static inline unsigned spelling_words(uint32_t length)
+{
+	return 1 + (length + 7) / 8;
+}
+
 /* Stands in for the type where an event is emitted with all of its fields. */
 static inline enum event_type long_form(enum event_type type)
 {
@@ -67,7 +78,7 @@ static inline unsigned record_words(unsigned form)
 	return 2 + event_is_span(form_type(form)) + record_field_count(form);
 }
 
-_Static_assert(EVENT_TYPE_COUNT <= RECORD_LONG && API_COUNT <= 64 &&
+_Static_assert(EVENT_TYPE_COUNT < RECORD_LONG && API_COUNT <= 64 &&
 		       EVENT_FLAG_MASK < RECORD_IN_NS && LIMIT_NAMES <= 1 << 24,
 	       "each part of a record's header must fit its bits");
 _Static_assert(RECORD_MAX_WORDS == 15, "older agents' rings have this much slack");

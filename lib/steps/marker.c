@@ -15,7 +15,7 @@ uint64_t name_sign(const struct name *name, bool without_digits)
 	if (!without_digits)
 		return hash_bytes(name->text, name->length, 0);
 	for (size_t i = 0; i < MIN(name->length, sizeof(letters)); i++)
-		if (name->text[i] < '0' || name->text[i] > '9')
+		if (!strchr("#0123456789", name->text[i])) /* `#` is a folded name's number */
 			letters[length++] = name->text[i];
 	return hash_bytes(length ? letters : "", length, 0);
 }

@@ -172,6 +172,14 @@ static const struct name *pooled(struct summary *summary, const struct name **co
 	return copies[name->index];
 }
 
+static const struct name *pooled_made_up(struct summary *summary, const struct name **copies,
+					 enum made_up kind, const struct name *name)
+{
+	if (!copies[name->index])
+		copies[name->index] = name_pool_made_up(&summary->names, kind, name->text);
+	return copies[name->index];
+}
+
 static void add_events(struct summary *summary, struct block_decoder *decoder,
 		       const struct window *part)
 {
@@ -189,9 +197,11 @@ static void add_events(struct summary *summary, struct block_decoder *decoder,
 		struct process_info process = *event.process;
 
 		process.host = pooled(summary, names, process.host);
-		process.command = pooled(summary, names, process.command);
+		process.command = pooled_made_up(summary, names, MADE_UP_COMMAND, process.command);
 		event.process = &process;
-		event.name = pooled(summary, names, event.name);
+		event.name = has_label(event.type)
+				     ? pooled_made_up(summary, names, MADE_UP_LABEL, event.name)
+				     : pooled(summary, names, event.name);
 		event.site = pooled(summary, names, event.site);
 		event.function = pooled(summary, names, event.function);
 		if (event.type == EVENT_COMM)

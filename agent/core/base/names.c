@@ -44,7 +44,17 @@ static uint32_t name_count = NAME_FIRST;
 static const struct known_name *notes[NOTES_MAX];
 static _Atomic uint32_t note_count; /* publishes them */
 static uint32_t inherited_notes;
-static _Atomic bool is_full, is_half_full;
+static _Atomic bool is_full, is_nearly_full, is_half_full;
+static struct budget {
+	const uint32_t most_names, room_divisor;
+	uint32_t names;
+	size_t bytes;
+	_Atomic bool is_spent;
+} budgets[] = {
+	[BUDGET_LABELS] = {.most_names = LIMIT_NAMES_AT_SITE / 2, .room_divisor = 32},
+	[BUDGET_LASTING_LABELS] = {.most_names = LIMIT_NAMES / 4, .room_divisor = 4},
+	[BUDGET_COMMS] = {.most_names = LIMIT_NAMES / 16, .room_divisor = 8},
+};
 static size_t log_bytes; /* that all of them take in a page */
 
 /* The part of the page's file that is mapped for its log. It moves as it grows. */
@@ -229,8 +239,15 @@ static uint32_t find(const struct spelling *name)
 	return id;
 }
 
-/* NAME_NONE if there is no room. */
-static uint32_t define(const struct spelling *name)
+static void charge(struct budget *budget, size_t length, size_t room)
+{
+	budget->bytes += name_entry_bytes((uint32_t)length + 1);
+	budget->is_spent = ++budget->names >= budget->most_names ||
+			   budget->bytes >= room / budget->room_divisor;
+}
+
+/* NAME_NONE if there is no room. `budget` may be NULL. */
+static uint32_t define(const struct spelling *name, struct budget *budget)
 {
 	const size_t room = page_log_bytes(page_slots()) - ROOM_FOR_NOTES - 2 * DIGEST_BYTES;
 	const int saved = errno;
@@ -245,19 +262,20 @@ static uint32_t define(const struct spelling *name)
 			id = name_count++;
 			enter(table, added);
 		}
+		if (added && budget)
+			charge(budget, name->length, room);
 	}
 	is_full = name_count == LIMIT_NAMES || log_bytes + KIB > room;
+	is_nearly_full = name_count > LIMIT_NAMES / 16 * 15 || log_bytes > room / 16 * 15;
 	is_half_full = name_count > LIMIT_NAMES / 2 || log_bytes > room / 2;
 	agent_unlock(&names_lock);
 	errno = saved;
 	return id;
 }
 
-uint32_t agent_name(const char *text)
+/* NAME_NONE if it is new, and there is no room. The last is kept for the runtimes' functions. */
+static uint32_t intern(const char *text, struct budget *budget)
 {
-	if (!text || !*text)
-		return NAME_NONE;
-
 	struct spelling name = {.text = text, .length = strlen(text)};
 
 	if (name.length >= LIMIT_NAME_BYTES) {
@@ -267,13 +285,35 @@ uint32_t agent_name(const char *text)
 	}
 	agent_wrote(name.digest, sizeof(name.digest));
 
-	uint32_t id = find(&name);
+	const uint32_t id = find(&name);
 
-	if (id || (!is_full && (id = define(&name))))
+	if (id || is_full || (budget && budget->is_spent) ||
+	    (is_nearly_full && (budget || name_is_numbered(text, name.length))))
 		return id;
-	if (agent_state == AGENT_TRACED)
-		agent_page->status.names_refused++;
+	return define(&name, budget);
+}
+
+uint32_t agent_name_refuse(void)
+{
+	static _Atomic bool is_told;
+
+	if (agent_state != AGENT_TRACED)
+		return NAME_OVERFLOW;
+	agent_page->status.names_refused++;
+	if (!is_told && !atomic_exchange(&is_told, true))
+		agent_log("it has reached a limit on names; further ones of that kind show as %s",
+			  NAME_OVERFLOW_TEXT);
 	return NAME_OVERFLOW;
+}
+
+uint32_t agent_name(const char *text)
+{
+	return !text || !*text ? NAME_NONE : intern(text, NULL) ?: agent_name_refuse();
+}
+
+uint32_t agent_name_within(enum name_budget budget, const char *text)
+{
+	return intern(text, &budgets[budget]);
 }
 
 uint32_t agent_name_of_kind(enum name_kind kind, const char *text)
@@ -281,13 +321,11 @@ uint32_t agent_name_of_kind(enum name_kind kind, const char *text)
 	const struct spelling name = {text, strlen(text), "", kind};
 
 	agent_wrote(name.digest, sizeof(name.digest));
-	return find(&name) ?: is_half_full ? NAME_NONE : define(&name);
+	return find(&name) ?: is_half_full ? NAME_NONE : define(&name, NULL);
 }
 
-uint32_t agent_name_remember(const char *text)
+uint32_t agent_name_remember(const char *text, uint32_t id)
 {
-	const uint32_t id = agent_name(text);
-
 	if (id >= NAME_FIRST)
 		atomic_store_explicit(recent_name_slot(text), table->by_id[id],
 				      memory_order_release);

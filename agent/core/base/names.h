@@ -8,6 +8,19 @@
 /* Hashes the text. NULL is NAME_NONE; past the limits every new name is NAME_OVERFLOW. */
 uint32_t agent_name(const char *text);
 
+/* Names that a program can make up without end have budgets, so that they crowd out no others. */
+enum name_budget {
+	BUDGET_LABELS,
+	BUDGET_LASTING_LABELS, /* those that cannot be spelled out instead */
+	BUDGET_COMMS,
+};
+
+/* For text that is not empty. NAME_NONE if it is new, and the budget is spent. */
+uint32_t agent_name_within(enum name_budget budget, const char *text);
+
+/* Counts and logs that a name had no room. Returns NAME_OVERFLOW. */
+uint32_t agent_name_refuse(void);
+
 struct known_name {
 	uint32_t id : 24;
 	uint32_t kind : 8; /* enum name_kind */
@@ -34,14 +47,15 @@ AGENT_INLINE uint32_t agent_name_if_recent(const char *text)
 	return caa_likely(guess && text && !strcmp(text, guess->text)) ? guess->id : NAME_NONE;
 }
 
-uint32_t agent_name_remember(const char *text);
+/* Makes the text's id a recent one, and returns it. */
+uint32_t agent_name_remember(const char *text, uint32_t id);
 
 /* As agent_name, but fast for recent text. */
 AGENT_INLINE uint32_t agent_name_cached(const char *text)
 {
 	const uint32_t id = agent_name_if_recent(text);
 
-	return caa_likely(id) ? id : agent_name_remember(text);
+	return caa_likely(id) ? id : agent_name_remember(text, agent_name(text));
 }
 
 /* An entry of lib/abi/sites.h. These take at most half of the room; then it gives NAME_NONE. */

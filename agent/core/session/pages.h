@@ -15,6 +15,13 @@ static inline const _Atomic uint32_t *pages_answers(void)
 	return (const _Atomic uint32_t *)(agent_comm_details + LIMIT_COMMUNICATORS);
 }
 
+/* And for agent_page->spellings. */
+static inline struct page_spellings *pages_spellings(void)
+{
+	return (void *)((char *)agent_comm_details + offsetof(struct page, spellings) -
+			offsetof(struct page, comm_details));
+}
+
 /* On the link thread, while the joining thread holds state_lock. Returns 0 or -errno. */
 int pages_share(int page_fd);
 void pages_share_rules(int rules_fd);

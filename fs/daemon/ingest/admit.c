@@ -45,12 +45,13 @@ static struct process *new_process(struct name_pool *names, const struct caller 
 {
 	struct process *process = must_calloc(1, sizeof(*process));
 	struct page_control *control = &page->control;
+	SCOPED char *command = must_format("%.*s", (int)sizeof(hello->command), hello->command);
 
 	process->info = (struct process_info){
 		.key = hello->key,
 		.pid = caller->pid ? caller->pid : hello->pid,
 		.host = name_pool_add(names, hello->host, sizeof(hello->host)),
-		.command = name_pool_add(names, hello->command, sizeof(hello->command)),
+		.command = name_pool_made_up(names, MADE_UP_COMMAND, command),
 	};
 	process->caller = *caller;
 	process->socket = -1;

@@ -51,12 +51,15 @@ static bool take_rare_record(struct recorder *recorder, struct process *process,
 {
 	struct event event;
 	int64_t *lost = &event.field[LOST_COUNT].integer;
+	SCOPED_BUFFER spelling = {0};
 
-	if (!record_read(process, stream->rings, head, &event))
+	if (!record_read(process, stream->rings, head, &event, &spelling))
 		return false;
 	if (event.type == EVENT_LOST)
 		*lost = (int64_t)take_new_loss(stream, (uint64_t)*lost);
-	if (event.type != EVENT_LOST || *lost)
+	if (spelling.size)
+		recorder_add_spelled(recorder, &event, buffer_text(&spelling));
+	else if (event.type != EVENT_LOST || *lost)
 		recorder_add(recorder, &event);
 	return true;
 }

@@ -15,14 +15,15 @@ struct open_span {
 	uint64_t since;
 };
 
-/* False if the span was not being recorded, or makes no sense. */
+/* False if the span was not being recorded, or makes no sense. Only a range has `spelling`. */
 static bool make_unfinished(struct process *process, int32_t tid, struct open_span span,
-			    struct event *event)
+			    struct event *event, struct buffer *spelling)
 {
 	struct sited_name sited;
 
 	if (!span.since || span.api >= API_COUNT ||
-	    !process_sited_name(process, span.name, false, &sited))
+	    !(spelling ? process_label(process, span.name, &sited, spelling)
+		       : process_sited_name(process, span.name, false, &sited)))
 		return false;
 
 	const int64_t ts = process_ts(process, span.since, false), now = process_now(process);
@@ -46,7 +47,7 @@ static void record_fold(struct recorder *recorder, struct process *process, int3
 	if (!fold.repeat || fold.repeat > INT64_MAX ||
 	    !make_unfinished(process, tid,
 			     (struct open_span){EVENT_CALL, fold.api, fold.name, fold.first},
-			     &event))
+			     &event, NULL))
 		return;
 
 	const int64_t end = process_ts(process, fold.last, false);
@@ -58,6 +59,23 @@ static void record_fold(struct recorder *recorder, struct process *process, int3
 		event.field[CALL_BUSY].integer = process_duration(process, fold.busy);
 	}
 	recorder_add_own(recorder, &event);
+}
+
+static void record_range(struct recorder *recorder, struct process *process, int32_t tid,
+			 struct open_range range)
+{
+	SCOPED_BUFFER spelling = {0};
+	struct event event;
+
+	if (!make_unfinished(process, tid,
+			     (struct open_span){EVENT_RANGE, range.api, range.name, range.since},
+			     &event, &spelling))
+		return;
+	recorder_make_room(recorder);
+	if (spelling.size && !recorder_progress(recorder)->holds_block)
+		recorder_add_spelled(recorder, &event, buffer_text(&spelling));
+	else
+		recorder_add_own(recorder, &event);
 }
 
 /* Returns the call that the thread was in, or NULL. */
@@ -75,17 +93,10 @@ static const struct name *close_thread(struct recorder *recorder, struct process
 		return NULL;
 	for (uint32_t i = 0; i < folds && i < OPEN_FOLDS; i++)
 		record_fold(recorder, process, tid, thread->folds[i]);
-	if (is_in_call && make_unfinished(process, tid, call, &event))
+	if (is_in_call && make_unfinished(process, tid, call, &event, NULL))
 		recorder_add_own(recorder, &event);
-	for (uint32_t i = depth < LIMIT_RANGE_DEPTH ? depth : LIMIT_RANGE_DEPTH; i--;) {
-		const struct open_range range = thread->ranges[i];
-
-		if (make_unfinished(
-			    process, tid,
-			    (struct open_span){EVENT_RANGE, range.api, range.name, range.since},
-			    &event))
-			recorder_add_own(recorder, &event);
-	}
+	for (uint32_t i = depth < LIMIT_RANGE_DEPTH ? depth : LIMIT_RANGE_DEPTH; i--;)
+		record_range(recorder, process, tid, thread->ranges[i]);
 	return is_in_call ? process_name(process, call.name, false) : NULL;
 }
 

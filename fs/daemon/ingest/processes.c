@@ -213,6 +213,7 @@ void processes_remove(struct processes *processes, struct process *process,
 	quota_return(process->caller.uid, QUOTA_MAPPINGS, process->page_mappings);
 	free(process->streams);
 	free(process->names);
+	name_pool_free(&process->described_labels);
 	free(process->open_places);
 	subject_release(process->subject);
 	free(process);

@@ -130,6 +130,19 @@ void recorder_add(struct recorder *recorder, const struct event *event)
 	add(recorder, event);
 }
 
+void recorder_add_spelled(struct recorder *recorder, struct event *event, const char *label)
+{
+	totals_wake(recorder->totals);
+
+	struct name_pool *names = &recorder->summary->names;
+	const struct name *whole = name_pool_within(names, MADE_UP_LABEL, label);
+
+	event->name = whole ?: block_passing_name(&recorder->encoder, label);
+	block_add_event(&recorder->encoder, event);
+	event->name = whole ?: name_pool_folded(names, MADE_UP_LABEL, label);
+	summary_add(recorder->summary, event);
+}
+
 bool recorder_take(struct recorder *recorder, struct process *process, struct mapped_ring *ring,
 		   uint64_t head)
 {
@@ -154,6 +167,14 @@ void recorder_add_own(struct recorder *recorder, const struct event *event)
 		recorder->own_dropped++;
 }
 
+/* If not, it counts the event as lost. */
+static bool has_room_for_own(struct recorder *recorder)
+{
+	recorder_make_room(recorder);
+	recorder->own_dropped += block_is_full(&recorder->encoder);
+	return !block_is_full(&recorder->encoder);
+}
+
 static struct event process_event(struct recorder *recorder, const struct process_info *info,
 				  enum process_action action, const char *how)
 {
@@ -171,11 +192,8 @@ static struct event process_event(struct recorder *recorder, const struct proces
 
 void recorder_add_sample(struct recorder *recorder, struct event *event, const char *stack)
 {
-	recorder_make_room(recorder);
-	if (block_is_full(&recorder->encoder)) {
-		recorder->own_dropped++;
+	if (!has_room_for_own(recorder))
 		return;
-	}
 	event->field[SAMPLE_STACK].text = block_passing_name(&recorder->encoder, stack);
 	recorder_add(recorder, event);
 }
@@ -201,26 +219,30 @@ void recorder_add_absent(struct recorder *recorder, const struct process_info *i
 	recorder_add_own(recorder, &event);
 }
 
-static void note(struct recorder *recorder, enum event_type type, const char *text, int64_t age_ns)
+static struct event own_event(struct recorder *recorder, enum event_type type, const char *name)
 {
-	recorder_add_own(recorder, &(struct event){
-					   .type = type,
-					   .ts = ts_now(recorder->epoch) - age_ns,
-					   .name = name_pool_text(&recorder->summary->names, text),
-					   .process = &recorder->self,
-				   });
+	return (struct event){.type = type,
+			      .ts = ts_now(recorder->epoch),
+			      .name = name_pool_text(&recorder->summary->names, name),
+			      .process = &recorder->self};
 }
 
 void recorder_mark(struct recorder *recorder, const char *text, int64_t age_ns)
 {
-	note(recorder, EVENT_MARK, text, age_ns);
+	struct event event = own_event(recorder, EVENT_MARK, "");
+
+	event.ts -= age_ns;
+	if (has_room_for_own(recorder))
+		recorder_add_spelled(recorder, &event, text);
 	recorder_flush(recorder);
 }
 
 /* The event is stored before the settings, so a new daemon finds no state without its cause. */
 void recorder_commit(struct recorder *recorder, const char *command)
 {
-	note(recorder, EVENT_CONTROL, command, 0);
+	const struct event event = own_event(recorder, EVENT_CONTROL, command);
+
+	recorder_add_own(recorder, &event);
 	processes_publish(recorder->processes);
 	recorder_flush(recorder);
 	settings_save(recorder->settings);

@@ -10,6 +10,9 @@ void recorder_free(struct recorder *recorder);
 /* A program's event, whose names belong to the totals. */
 void recorder_add(struct recorder *recorder, const struct event *event);
 
+/* The same, with its label as text. The store gets that whole, and the totals may fold it. */
+void recorder_add_spelled(struct recorder *recorder, struct event *event, const char *label);
+
 /* A `sample` event. Its stack comes as text, since there are too many to keep among the names. */
 void recorder_add_sample(struct recorder *recorder, struct event *event, const char *stack);
 

@@ -74,13 +74,19 @@ static const struct name *intern(const struct process *process, const struct log
 	return name_pool_program_text(process->name_pool, demangled ? demangled : text);
 }
 
-const struct name *process_name(struct process *process, uint32_t id, bool is_kernel)
+static uint32_t plain_id(struct process *process, uint32_t id)
 {
 	if (id >= NAME_FIRST + process->name_count)
 		process_read_names(process);
 
 	const struct logged_name *sited = process_logged(process, id, NAME_SITED);
-	const uint32_t plain = sited ? sited->name : id;
+
+	return sited ? sited->name : id;
+}
+
+const struct name *process_name(struct process *process, uint32_t id, bool is_kernel)
+{
+	const uint32_t plain = plain_id(process, id);
 	struct logged_name *logged = process_logged(process, plain, NAME_DEFINITION);
 
 	if (!logged)
@@ -95,22 +101,47 @@ const struct name *process_name(struct process *process, uint32_t id, bool is_ke
 	return *name;
 }
 
+static void add_site(struct process *process, uint32_t id, struct sited_name *sited)
+{
+	struct logged_name *logged = process_logged(process, id, NAME_SITED);
+
+	if (logged && logged->site) {
+		sited->site = logged->site;
+		sited->function = logged->function;
+	} else if (logged && process_find_site(process, logged->place, sited)) {
+		logged->site = sited->site;
+		logged->function = sited->function;
+	}
+}
+
 bool process_sited_name(struct process *process, uint32_t id, bool is_kernel,
 			struct sited_name *sited)
 {
 	*sited =
 		(struct sited_name){process_name(process, id, is_kernel), &name_empty, &name_empty};
+	if (sited->name)
+		add_site(process, id, sited);
+	return sited->name;
+}
 
-	struct logged_name *logged = process_logged(process, id, NAME_SITED);
+bool process_label(struct process *process, uint32_t label, struct sited_name *sited,
+		   struct buffer *spelling)
+{
+	const uint32_t id = label & LABEL_ID_MASK, place = (label >> SPELLING_SHIFT) - 1;
+	struct logged_name *logged =
+		process_logged(process, plain_id(process, id), NAME_DEFINITION);
 
-	if (!sited->name || !logged)
-		return sited->name;
-	if (logged->site) {
-		sited->site = logged->site;
-		sited->function = logged->function;
-	} else if (process_find_site(process, logged->place, sited)) {
-		logged->site = sited->site;
-		logged->function = sited->function;
-	}
+	if (place < SPELLINGS)
+		buffer_append(spelling, process->page->spellings.texts[place], SPELLING_BYTES);
+	if (!logged || logged->plain)
+		return process_sited_name(process, id, false, sited);
+
+	SCOPED char *text = process_logged_text(process, logged);
+
+	logged->plain = name_pool_within(process->name_pool, MADE_UP_LABEL, text);
+	if (!logged->plain)
+		buffer_append(spelling, text, logged->length);
+	*sited = (struct sited_name){logged->plain ?: &name_overflow, &name_empty, &name_empty};
+	add_site(process, id, sited);
 	return true;
 }

@@ -13,6 +13,10 @@ const struct name *process_name(struct process *process, uint32_t id, bool is_ke
 bool process_sited_name(struct process *process, uint32_t id, bool is_kernel,
 			struct sited_name *sited);
 
+/* The same for a label. If the session's names do not hold its text, that is put in `spelling`. */
+bool process_label(struct process *process, uint32_t label, struct sited_name *sited,
+		   struct buffer *spelling);
+
 static inline void event_set_name(struct event *event, const struct sited_name *sited)
 {
 	event->name = sited->name;

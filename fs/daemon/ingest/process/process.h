@@ -115,6 +115,7 @@ struct process {
 	size_t name_count;
 	uint32_t name_log_read, notes_seen;
 	uint64_t names_refused;
+	struct name_pool described_labels; /* spelled ones, of its latest description */
 	struct subject *subject;
 	uint32_t *open_places; /* whose answers the agent has not been given */
 	size_t open_place_count;

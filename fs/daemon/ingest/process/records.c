@@ -12,7 +12,8 @@
 #define RECORD_MIN_WORDS 2
 #define PREFETCH_BYTES 2048
 
-static bool read_header(struct process *process, uint64_t header, struct known_header *known)
+static bool read_header(struct process *process, uint64_t header, struct known_header *known,
+			struct buffer *spelling)
 {
 	const enum event_type type = record_type(header);
 
@@ -22,6 +23,8 @@ static bool read_header(struct process *process, uint64_t header, struct known_h
 				       .head = {type, (enum api)record_api(header),
 						record_flags(header) & EVENT_FLAG_MASK,
 						record_tid(header)}};
+	if (has_label(type))
+		return process_label(process, record_name(header), &known->sited, spelling);
 	return process_sited_name(process, record_name(header), type == EVENT_KERNEL,
 				  &known->sited);
 }
@@ -30,8 +33,9 @@ static __attribute__((noinline)) bool learn_header(struct process *process, uint
 						   struct known_header *known)
 {
 	struct known_header read;
+	SCOPED_BUFFER spelling = {0};
 
-	if (!read_header(process, header, &read) ||
+	if (!read_header(process, header, &read, &spelling) || spelling.size ||
 	    read.sited.name->length + read.sited.site->length + read.sited.function->length >
 		    RUN_NAME_BYTES)
 		return false;
@@ -111,24 +115,43 @@ ALWAYS_INLINE unsigned take_hints(enum event_type type, struct event *event)
 	return (uint8_t)(word >> HINT_SHIFT);
 }
 
+/* Returns how many words at ring->taken spell a label. */
+static uint64_t read_spelling(const struct mapped_ring *ring, struct buffer *spelling)
+{
+	const uint64_t capacity = ring->capacity / sizeof(uint64_t);
+	const volatile uint64_t *words = ring->shared->words;
+	const uint64_t header = words[ring->taken % capacity];
+	const uint32_t length = record_name(header);
+
+	if (record_form(header) != RECORD_SPELLING || length >= SPELLING_BYTES)
+		return 0;
+	for (unsigned i = 1; i < spelling_words(length); i++)
+		buffer_append(spelling, &(uint64_t){words[(ring->taken + i) % capacity]},
+			      sizeof(*words));
+	spelling->size = length;
+	return spelling_words(length);
+}
+
 bool record_read(struct process *process, struct mapped_ring *ring, uint64_t head,
-		 struct event *event)
+		 struct event *event, struct buffer *spelling)
 {
 	const uint64_t capacity = ring->capacity / sizeof(uint64_t), written = head - ring->taken;
-	const volatile uint64_t *word = &ring->shared->words[ring->taken % capacity];
+	const uint64_t spelled = read_spelling(ring, spelling);
+	const volatile uint64_t *word = &ring->shared->words[(ring->taken + spelled) % capacity];
 	const uint64_t header = *word;
 	struct stretch stretch = latest_stretch(process);
 	struct known_header known;
 
-	if (written > capacity || !read_header(process, header, &known) ||
-	    record_words(record_form(header)) > written ||
+	if (written > capacity || !read_header(process, header, &known, spelling) ||
+	    spelled + record_words(record_form(header)) > written ||
+	    (spelled && !has_label(record_type(header))) ||
 	    !read_body(process, &stretch, record_form(header), record_flags(header) & RECORD_IN_NS,
 		       word + 1, event))
 		return false;
 	event->head = known.head;
 	event_set_name(event, &known.sited);
 	take_hints(event->type, event); /* such a record is too rare for them to be missed */
-	ring->taken += record_words(record_form(header));
+	ring->taken += spelled + record_words(record_form(header));
 	return true;
 }
 
@@ -140,8 +163,13 @@ uint64_t stream_waiting_events(const struct stream *stream)
 		const uint64_t head = ring->shared->head, words = ring->capacity / sizeof(uint64_t);
 
 		for (uint64_t at = ring->taken; head - at - 1 < words;) {
-			const unsigned form = record_form(ring->shared->words[at % words]);
+			const uint64_t header = ring->shared->words[at % words];
+			const unsigned form = record_form(header);
 
+			if (form == RECORD_SPELLING) {
+				at += spelling_words(record_name(header));
+				continue;
+			}
 			if (!is_agents_type(form_type(form)))
 				break;
 			count += form != EVENT_LOST;

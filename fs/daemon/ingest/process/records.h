@@ -12,9 +12,12 @@ static inline bool is_agents_type(unsigned type)
 	       type != EVENT_SAMPLE && type != EVENT_DEVICE && type != EVENT_RUNQUEUE;
 }
 
-/* Copies and checks the record at ring->taken, and moves that past it. False if it is none. */
+/*
+ * Copies and checks the record at ring->taken, and moves that past it. False if it is none.
+ * `spelling` is empty, and gets a label's text as by process_label.
+ */
 bool record_read(struct process *process, struct mapped_ring *ring, uint64_t head,
-		 struct event *event);
+		 struct event *event, struct buffer *spelling);
 
 /*
  * Does the same for a run of records of the frequent types, and adds each to the block and the

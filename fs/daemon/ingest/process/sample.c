@@ -106,10 +106,14 @@ static const struct name *innermost_range(struct process *process,
 					  const struct shared_thread *shared)
 {
 	const uint32_t depth = __atomic_load_n(&shared->range_depth, __ATOMIC_ACQUIRE);
+	SCOPED_BUFFER spelling = {0};
+	struct sited_name range;
 
-	if (!depth || depth > LIMIT_RANGE_DEPTH)
+	if (!depth || depth > LIMIT_RANGE_DEPTH ||
+	    !process_label(process, shared->ranges[depth - 1].name, &range, &spelling))
 		return &name_empty;
-	return known_name(process, shared->ranges[depth - 1].name, false);
+	return spelling.size ? name_pool_text(&process->described_labels, buffer_text(&spelling))
+			     : range.name;
 }
 
 static void describe_thread(struct process *process, uint32_t slot, struct live_process *live)
@@ -211,6 +215,7 @@ struct live_process process_describe(struct process *process, enum process_state
 		.local_size = process->page->life.local_size % LIMIT_RANK,
 	};
 
+	name_pool_free(&process->described_labels);
 	for (uint32_t slot = 0; slot < process->stream_count; slot++)
 		describe_thread(process, slot, &live);
 	for (uint32_t i = 0; i < comms && i < LIMIT_COMMUNICATORS; i++)
