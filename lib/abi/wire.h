@@ -6,6 +6,11 @@
  * One that cannot make a page sends HELLO with an errno for its value, and goes.
  * After the WELCOME it only sends; the daemon speaks to it through the page.
  * A command sends REQUEST, a list of words, and gets any number of DATA and PROGRESS, then DONE.
+ *
+ * The keeper listens at the same path plus KEEPER_SUFFIX. An agent that has been welcomed sends it
+ * its HELLO and its RINGs too, and STOP if a later daemon refuses it. The daemon begins with
+ * REQUEST, which DONE answers. A FETCH gets DONE, after these if the keeper has the process: DATA
+ * with the agent's connection and the CLOCK_MONOTONIC of its end, the HELLO, and the RINGs.
  */
 #pragma once
 
@@ -20,6 +25,7 @@
 /* A job may outlive an upgrade, so the daemon serves agents back to this version. */
 #define WIRE_OLDEST_AGENT 2
 #define WIRE_PAYLOAD_MAX (64 * KIB)
+#define KEEPER_SUFFIX ".keep"
 
 enum wire_kind {
 	WIRE_HELLO,
@@ -33,6 +39,9 @@ enum wire_kind {
 	WIRE_DATA,     /* either way */
 	WIRE_PROGRESS, /* the value is in thousandths */
 	WIRE_DONE,     /* the value is 0 or an errno, and the payload says why */
+	/* From the daemon to the keeper, with a struct wire_process. */
+	WIRE_FETCH, /* a value of 0 asks for it only if its connection has ended */
+	WIRE_FORGET,
 };
 
 struct wire_header {
@@ -55,6 +64,11 @@ struct wire_ring {
 	uint32_t thread;     /* the index of its slot in the page */
 	uint32_t generation; /* from 1, in the order in which the slot's rings are written */
 	uint64_t capacity;
+};
+
+struct wire_process {
+	uint64_t key;
+	int64_t pid; /* as the daemon sees it */
 };
 
 /* Returns a descriptor or -errno; -EPERM if the listener is neither root nor this user. */

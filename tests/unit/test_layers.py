@@ -22,6 +22,7 @@ PARTS = """
     fs/daemon/ingest/process fs/daemon/ingest fs/daemon/control fs/daemon/cluster
     fs/daemon/watch fs/daemon/files fs/daemon/mount fs/daemon/socket fs/daemon
 
+    fs/keeper
     fs/inspect fs/attach/borrow fs/attach fs/relay fs/top fs/cli/common fs/cli/job fs/cli/doctor
     fs/cli
 

@@ -30,7 +30,7 @@ _Atomic uint32_t link_waits_for_room;
 static struct link {
 	void (*leave)(void);
 	struct wire_hello hello;
-	struct descriptor socket, page;
+	struct descriptor socket, keeper, page;
 	bool is_welcomed;
 	int error;
 } self;
@@ -79,7 +79,7 @@ void link_set_recording(bool records)
 void link_flush(void)
 {
 	if (is_link_thread) {
-		rings_announce();
+		rings_announce(HOLDER_DAEMON);
 		return;
 	}
 
@@ -98,7 +98,7 @@ static void disconnect(int error)
 	self.is_welcomed = false;
 	is_connected = false;
 	self.error = error;
-	rings_announce_to(NULL);
+	rings_announce_to(HOLDER_DAEMON, NULL);
 }
 
 static void connect_to_daemon(void)
@@ -115,14 +115,42 @@ static void connect_to_daemon(void)
 	if (error)
 		disconnect(error);
 	else
-		rings_announce_to(&self.socket);
+		rings_announce_to(HOLDER_DAEMON, &self.socket);
 	/* Ahead of the welcome, since the process may be killed before that comes. */
-	rings_announce();
+	rings_announce(HOLDER_DAEMON);
+}
+
+static void leave_keeper(void)
+{
+	descriptor_close(&self.keeper);
+	rings_announce_to(HOLDER_KEEPER, NULL);
+}
+
+/* The keeper holds the page and the rings for the case that the process ends with no daemon. */
+static void stay_with_keeper(void)
+{
+	char path[sizeof(agent_target.socket) + sizeof(KEEPER_SUFFIX)];
+	struct wire_header none;
+
+	if (self.keeper.fd >= 0 &&
+	    wire_receive(descriptor_use(&self.keeper), &none, NULL, 0, NULL) != -EAGAIN)
+		leave_keeper();
+	if (self.keeper.fd < 0 && agent_control->membership == MEMBERSHIP_JOINED) {
+		memcpy(stpcpy(path, agent_target.socket), KEEPER_SUFFIX, sizeof(KEEPER_SUFFIX));
+		if (descriptor_keep(&self.keeper, wire_connect(path, false)) ||
+		    wire_send(self.keeper.fd, WIRE_HELLO, 0, &self.hello, sizeof(self.hello),
+			      descriptor_use(&self.page)))
+			leave_keeper();
+		else
+			rings_announce_to(HOLDER_KEEPER, &self.keeper);
+	}
+	rings_announce(HOLDER_KEEPER);
 }
 
 static void take_welcome(int refusal, int rules_fd)
 {
 	if (refusal) {
+		wire_send(descriptor_use(&self.keeper), WIRE_STOP, 0, NULL, 0, -1);
 		self.error = -refusal;
 		agent_control->membership = MEMBERSHIP_RELEASED;
 		return;
@@ -132,6 +160,7 @@ static void take_welcome(int refusal, int rules_fd)
 	self.hello.is_rejoin = true;
 	self.is_welcomed = true;
 	is_connected = true;
+	stay_with_keeper();
 }
 
 static void listen_to_daemon(void)
@@ -156,7 +185,7 @@ static bool speak_to_daemon(void)
 {
 	const int fd = self.socket.fd;
 
-	if (rings_announce())
+	if (rings_announce(HOLDER_DAEMON))
 		return false;
 	if (atomic_exchange(&wants_nudge, false)) {
 		/* Unread nudges would fill the socket, and leave a new ring no room. */
@@ -213,6 +242,8 @@ static int64_t serve(bool is_check_due)
 		listen_to_daemon();
 	if (self.socket.fd < 0 && (is_check_due || flushes != flushes_done))
 		connect_to_daemon();
+	if (is_check_due)
+		stay_with_keeper();
 	rings_serve(is_check_due);
 
 	const bool is_behind = self.is_welcomed ? !speak_to_daemon() : self.socket.fd >= 0;
@@ -266,6 +297,7 @@ static void *run_link(void *unused)
 		tick_listeners();
 	}
 	disconnect(self.error);
+	leave_keeper();
 	descriptor_close(&self.page);
 	answer(&flushes_done, flushes_asked);
 	return unused;
@@ -288,7 +320,7 @@ int link_start(void (*leave)(void))
 	/* The link thread of an earlier session is ending, and needs state_lock no more. */
 	if (has_thread)
 		pthread_join(thread, NULL);
-	self = (struct link){.leave = leave, .socket.fd = -1, .page.fd = -1};
+	self = (struct link){.leave = leave, .socket.fd = -1, .keeper.fd = -1, .page.fd = -1};
 	copy_text(self.hello.session, sizeof(self.hello.session), agent_target.session);
 	identity_describe(&self.hello);
 	outcome = OUTCOME_OPEN;
@@ -320,8 +352,10 @@ void link_forked(void)
 {
 	if (has_thread) {
 		descriptor_close_inherited(&self.socket);
+		descriptor_close_inherited(&self.keeper);
 		descriptor_close_inherited(&self.page);
 	}
+	rings_announce_to(HOLDER_KEEPER, NULL);
 	has_thread = false;
 	is_connected = false;
 	wants_nudge = false;

@@ -34,7 +34,7 @@ struct owned_ring {
 	_Alignas(128) struct owned_ring *next;
 	struct wire_ring description;
 	struct descriptor memory;
-	bool is_announced;
+	bool is_announced[HOLDERS];
 	uint64_t populated; /* the bytes of its mapping that need no page fault */
 };
 
@@ -45,7 +45,7 @@ static struct stream streams[LIMIT_THREADS];
 static _Atomic uint32_t stream_count;
 static _Atomic bool has_requests;
 static struct owned_ring *rings; /* oldest first */
-static const struct descriptor *daemon_socket;
+static const struct descriptor *sockets[HOLDERS];
 static uint64_t capacity_wanted; /* by `buffer` */
 
 struct agent_ring **rings_of_slot(uint32_t slot)
@@ -168,8 +168,9 @@ static bool give_ring(uint32_t slot)
 		end = &(*end)->next;
 	*end = ring;
 	pthread_mutex_unlock(&rings_lock);
-	/* The daemon is sent a ring before it is written, so that a SIGKILL cannot lose it. */
-	rings_announce();
+	/* A ring is sent before it is written, so that a SIGKILL cannot lose it. */
+	rings_announce(HOLDER_KEEPER);
+	rings_announce(HOLDER_DAEMON);
 	agent_page->threads[slot].ring_generation = ring->description.generation;
 	rcu_assign_pointer(streams[slot].ring, &ring->writer);
 	return true;
@@ -250,29 +251,29 @@ void rings_populate(void)
 	}
 }
 
-int rings_announce(void)
+int rings_announce(enum ring_holder holder)
 {
-	for (struct owned_ring *ring = rings; ring && daemon_socket; ring = ring->next) {
-		if (ring->is_announced)
+	for (struct owned_ring *ring = rings; ring && sockets[holder]; ring = ring->next) {
+		if (ring->is_announced[holder])
 			continue;
 
 		/* If the program has closed its descriptor, the daemon may still have it mapped. */
 		const int error =
-			wire_send(descriptor_use(daemon_socket), WIRE_RING, 0, &ring->description,
+			wire_send(descriptor_use(sockets[holder]), WIRE_RING, 0, &ring->description,
 				  sizeof(ring->description), descriptor_use(&ring->memory));
 
 		if (error)
 			return error;
-		ring->is_announced = true;
+		ring->is_announced[holder] = true;
 	}
 	return 0;
 }
 
-void rings_announce_to(const struct descriptor *socket)
+void rings_announce_to(enum ring_holder holder, const struct descriptor *socket)
 {
-	daemon_socket = socket;
+	sockets[holder] = socket;
 	for (struct owned_ring *ring = rings; ring; ring = ring->next)
-		ring->is_announced = false;
+		ring->is_announced[holder] = false;
 }
 
 static void clear_streams(void)

@@ -26,11 +26,17 @@ void rings_request(struct agent_ring **published);
 
 /* The rest is for the link thread. */
 
-/* Sends the daemon the rings that it has not had. Returns 0 or -errno. */
-int rings_announce(void);
+enum ring_holder {
+	HOLDER_DAEMON,
+	HOLDER_KEEPER,
+	HOLDERS
+};
+
+/* Sends the rings that it has not had. Returns 0 or -errno. */
+int rings_announce(enum ring_holder holder);
 
 /* From now on they go through this socket, all of them anew. NULL is none. */
-void rings_announce_to(const struct descriptor *socket);
+void rings_announce_to(enum ring_holder holder, const struct descriptor *socket);
 
 /* Follows `buffer` and answers requests. With `is_check_due` it also retries and tidies. */
 void rings_serve(bool is_check_due);

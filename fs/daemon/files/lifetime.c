@@ -15,6 +15,7 @@
 #include "fs/daemon/files/inodes.h"
 #include "fs/daemon/files/reports.h"
 #include "fs/daemon/files/sweep/sweeps.h"
+#include "fs/daemon/ingest/admit.h"
 #include "fs/daemon/ingest/collector.h"
 #include "fs/daemon/ingest/mistakes.h"
 #include "fs/daemon/ingest/processes.h"
@@ -70,6 +71,16 @@ static void run_agent_command(void *session, const struct caller *caller, const 
 	struct failure why;
 
 	commands_run(session, caller, command, strlen(command), &why);
+}
+
+static bool finish_departed(void *context, const struct process_info *info, bool is_gone)
+{
+	struct session *session = context;
+
+	if (!admit_departed(session, info, is_gone))
+		return false;
+	watcher_wake(session->watcher);
+	return true;
 }
 
 static int refuse_newer(const struct session *session, struct failure *why)
@@ -165,7 +176,7 @@ int session_load(struct session **loaded, const char *folder, struct failure *wh
 		return error;
 	}
 	exports_remove_drafts(session);
-	collector_resume(session->collector);
+	collector_resume(session->collector, finish_departed);
 	*loaded = session;
 	return 0;
 }

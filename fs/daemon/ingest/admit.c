@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "fs/daemon/ingest/collector.h"
+#include "fs/daemon/ingest/ending.h"
 #include "fs/daemon/ingest/process/comms.h"
 #include "fs/daemon/ingest/process/socket.h"
 #include "fs/daemon/ingest/processes.h"
@@ -104,7 +105,10 @@ static void enter(struct session *session, struct process *process)
 	processes_refresh(session->processes, process);
 	processes_find_kin(session->processes, process);
 	if (is_back) {
-		process_log(process, "rejoined");
+		process_log(process,
+			    process->ended_ns
+				    ? "it ended out of the daemon's sight, and its rings were kept"
+				    : "rejoined");
 	} else {
 		process_log(process, "joined: %s", process->info.command->text);
 		recorder_add_process(session->recorder, process, PROCESS_JOIN, "", &name_empty);
@@ -161,6 +165,7 @@ static int admit(struct session *session, const struct applicant *applicant, str
 
 	struct subject *subject = subject_new(caller);
 
+	keeper_start();
 	pthread_mutex_lock(&session->lock);
 	/* An earlier process with this key may have ended, unnoticed so far. */
 	collector_listen(session->collector);
@@ -187,6 +192,49 @@ static int admit(struct session *session, const struct applicant *applicant, str
 	pthread_mutex_unlock(&session->lock);
 	subject_release(subject);
 	return error;
+}
+
+static bool finish_kept(struct session *session, const struct kept *kept)
+{
+	struct caller caller;
+	struct failure why;
+	unsigned mappings;
+	struct page *page = map_page(kept->page, NULL, &mappings);
+
+	if (!page)
+		return false;
+	if (caller_from_socket(&caller, kept->socket) ||
+	    quota_take(caller.uid, QUOTA_MAPPINGS, mappings, &why)) {
+		munmap(page, sizeof(*page));
+		return false;
+	}
+
+	struct process *process =
+		new_process(&totals_summary(session->totals)->names, &caller, &kept->hello, page);
+
+	process->subject = subject_new(&caller);
+	process->page_mappings = mappings;
+	process->ended_ns = kept->ended_ns ?: monotonic_ns();
+	process_renew_comms(process);
+	enter(session, process);
+	process_take_kept_rings(process, kept);
+	process_ask_ending(process, kept->socket);
+	processes_read_clocks(session->processes);
+	end_process(session->processes, session->recorder, process);
+	return true;
+}
+
+bool admit_departed(struct session *session, const struct process_info *info, bool is_gone)
+{
+	struct kept kept;
+
+	if (!keeper_fetch((struct wire_process){info->key, info->pid}, is_gone, &kept))
+		return false;
+
+	const bool is_finished = finish_kept(session, &kept);
+
+	kept_free(&kept);
+	return is_finished;
 }
 
 static void raise_untraced(struct session *session, const struct applicant *applicant,

@@ -3,6 +3,7 @@
 
 #include "fs/daemon/session/caller.h"
 #include "fs/daemon/session/session.h"
+#include "lib/abi/event.h"
 #include "lib/abi/wire.h"
 #include "lib/base/failure.h"
 
@@ -26,3 +27,9 @@ bool admit_knows(struct session *session, const struct applicant *applicant);
  * socket. Returns 0, or -errno with the reason, which is in `log` too.
  */
 int admit_process(struct session *session, const struct applicant *applicant, struct failure *why);
+
+/*
+ * With the lock. If an earlier daemon's process has ended, this takes its page and rings from the
+ * keeper, and records the rest of its life. `is_gone` is as for keeper_fetch.
+ */
+bool admit_departed(struct session *session, const struct process_info *info, bool is_gone);

@@ -38,6 +38,7 @@ struct collector {
 	bool awaits_rejoins; /* the totals have running processes from an earlier daemon */
 	_Atomic int64_t rejoin_deadline_ns; /* CLOCK_MONOTONIC; until then readers wait for them */
 	agent_command_fn *run_command;
+	departed_fn *finish_departed;
 	void *context;
 	pthread_mutex_t *lock;
 	const struct epoch *epoch;
@@ -250,7 +251,12 @@ static void drop_absent(struct collector *collector, bool drops_all)
 
 		if (row->state != STATE_RUNNING || processes_find(collector->processes, info.key))
 			continue;
-		if (!drops_all && !pid_is_gone(info.pid)) {
+
+		const bool is_gone = pid_is_gone(info.pid);
+
+		if (collector->finish_departed(collector->context, &info, is_gone))
+			continue;
+		if (!drops_all && !is_gone) {
 			collector->awaits_rejoins = true;
 			continue;
 		}
@@ -434,12 +440,13 @@ void collector_wake(struct collector *collector)
 		eventfd_write(collector->wake_fd, 1);
 }
 
-void collector_resume(struct collector *collector)
+void collector_resume(struct collector *collector, departed_fn *finish_departed)
 {
 	const bool has_exited = collector->values->state == SESSION_EXITED;
 
 	pthread_mutex_lock(collector->lock);
 	collector->awaits_rejoins = true;
+	collector->finish_departed = finish_departed;
 	/* After a reboot, a process with the same pid is a stranger. */
 	drop_absent(collector, has_exited || collector->epoch->predates_boot);
 	if (has_exited)

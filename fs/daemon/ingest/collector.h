@@ -14,6 +14,9 @@ struct process;
 /* Carries out a program's gputrace_start or gputrace_stop, on a thread that holds no lock. */
 typedef void agent_command_fn(void *context, const struct caller *caller, const char *command);
 
+/* As admit_departed. It has the same context. */
+typedef bool departed_fn(void *context, const struct process_info *info, bool is_gone);
+
 /* These are called without the session's lock. */
 
 struct collector *collector_new(struct session *session, agent_command_fn *run_command,
@@ -23,7 +26,7 @@ struct collector *collector_new(struct session *session, agent_command_fn *run_c
 void collector_free(struct collector *collector);
 
 /* Takes up a session where an earlier daemon left it. */
-void collector_resume(struct collector *collector);
+void collector_resume(struct collector *collector, departed_fn *finish_departed);
 
 /* Returns with the session's lock, once the store and the totals hold every event so far. */
 void collector_lock_drained(struct collector *collector);

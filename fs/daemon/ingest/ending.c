@@ -109,6 +109,18 @@ static bool has_unseen_ring(const struct process *process)
 	return false;
 }
 
+/* It may have been killed before this daemon had read of all its rings. */
+static void fetch_unseen_rings(struct process *process)
+{
+	struct kept kept;
+
+	if (!has_unseen_ring(process) ||
+	    !keeper_fetch((struct wire_process){process->info.key, process->info.pid}, true, &kept))
+		return;
+	process_take_kept_rings(process, &kept);
+	kept_free(&kept);
+}
+
 /* Adds the agent's word to the kernel's. ENDING_NONE if it died, or was let go. */
 static enum page_ending learn_ending(struct process *process, bool is_in_call)
 {
@@ -166,6 +178,7 @@ void end_process(struct processes *processes, struct recorder *recorder, struct 
 
 	process_close_socket(process);
 	processes_refresh(processes, process);
+	fetch_unseen_rings(process);
 	drain_process(recorder, process, true);
 	for (uint32_t slot = 0; slot < process->stream_count; slot++) {
 		const struct name *its =

@@ -10,6 +10,7 @@
 #include "fs/daemon/ingest/processes.h"
 #include "fs/daemon/ingest/totals.h"
 #include "fs/daemon/session/daemon.h"
+#include "fs/daemon/session/keeper.h"
 #include "fs/daemon/session/settings.h"
 #include "lib/abi/clock.h"
 #include "lib/base/memory.h"
@@ -34,6 +35,8 @@ struct recorder {
 	bool has_reserve;	/* the store has room set aside for the next */
 	uint64_t own_dropped;	/* the daemon's own events that a full store had no room for */
 	uint64_t unstored_loss; /* that the block and the encoder tell of */
+	struct wire_process *leavers; /* whose ends are not in the store yet */
+	size_t leaver_count;
 	uint64_t bytes_since_checkpoint;
 	int64_t segment_began_ns; /* CLOCK_REALTIME */
 	int64_t last_imported_ns; /* the `ts` of other nodes' latest event */
@@ -92,8 +95,18 @@ struct recorder *recorder_new(const struct session *session)
 	return recorder;
 }
 
+/* Until then a new daemon could take their rings from the keeper, and go through their ends again.
+ */
+static void forget_leavers(struct recorder *recorder)
+{
+	while (recorder->leaver_count)
+		keeper_forget(recorder->leavers[--recorder->leaver_count]);
+}
+
 void recorder_free(struct recorder *recorder)
 {
+	forget_leavers(recorder);
+	free(recorder->leavers);
 	block_encoder_free(&recorder->encoder);
 	buffer_free(&recorder->block);
 	free(recorder);
@@ -159,6 +172,9 @@ void recorder_add_own(struct recorder *recorder, const struct event *event)
 {
 	audit_add(processes_audit(recorder->processes), event, 0);
 	recorder_make_room(recorder);
+	if (event->type == EVENT_PROCESS && event->field[PROCESS_ACTION].integer != PROCESS_JOIN)
+		*ARRAY_PUSH(recorder->leavers, recorder->leaver_count) =
+			(struct wire_process){event->process->key, event->process->pid};
 	if (!block_is_full(&recorder->encoder))
 		add(recorder, event);
 	else if (event->type == EVENT_LOST)
@@ -203,6 +219,7 @@ void recorder_add_process(struct recorder *recorder, const struct process *proce
 {
 	struct event event = process_event(recorder, &process->info, action, how);
 
+	event.ts = process_now(process);
 	event.field[PROCESS_CALL].text = call;
 	event.field[PROCESS_STATUS].integer =
 		process->ending.has_status ? 1 + process->ending.status : 0;
@@ -464,6 +481,7 @@ static int store_added(struct recorder *recorder)
 		return error;
 	visit_moved_streams(recorder, hand_back_words);
 	recorder->unstored_loss = 0;
+	forget_leavers(recorder);
 	return 0;
 }
 

@@ -5,6 +5,7 @@ import os
 import random
 import signal
 import struct
+from pathlib import Path
 
 import pytest
 
@@ -96,11 +97,41 @@ def test_a_block_that_was_stored_but_not_acknowledged_is_not_doubled(session):
     assert_whole(session, {"main": 150})
 
 
-def test_a_process_that_ends_with_no_daemon_is_reported(session):
-    program = Numbered.launch(session)
-    program.do("count 10")
+def keeper_of(node):
+    wanted = f"gputrace-keeper\0{node.root}.sock.keep\0".encode()
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with contextlib.suppress(OSError):
+            if path.read_bytes().endswith(wanted):
+                return int(path.parent.name)
+    raise AssertionError("no keeper runs")
+
+
+def test_processes_that_end_with_no_daemon_leave_their_events(session):
+    node = session.node
+    programs = {way: Numbered.launch(session) for way in ("", "kill", "exec")}
     session.status()
+    node.kill_daemon()
+    for way, program in programs.items():
+        program.do("push open", "count 10", "count 5 1")
+        if way:
+            program.job.say(way)
+        program.job.finish(-signal.SIGKILL if way == "kill" else 0)
+    node.start_daemon()
+    assert sequences(session) == {"main": [*range(10)] * 3, "t0": [*range(5)] * 3}
+    ends = [(event["action"], event.get("name")) for event in session.events("process")[3:]]
+    assert ends == [("leave", None), ("died", None), ("leave", "exec")]
+    assert len(session.events("range", name="open")) == 3 and session.status()["lost"] == 0
+
+    keeper = keeper_of(node)
+    node.gputrace("shutdown")
+    wait_until(lambda: not Path(f"/proc/{keeper}/exe").exists(), "the keeper to end")
+    assert not Path(f"{node.root}.sock.keep").exists()
+
+
+def test_without_the_keeper_such_an_end_is_reported(session):
+    program = Numbered.launch(session)
     session.node.kill_daemon()
+    os.kill(keeper_of(session.node), signal.SIGKILL)
     program.do("count 10")
     program.job.finish()
     session.node.start_daemon()
@@ -108,17 +139,20 @@ def test_a_process_that_ends_with_no_daemon_is_reported(session):
     assert session.events("process")[-1]["name"] == "unseen"
 
 
-def test_a_ring_that_never_reached_the_daemon_is_reported(session):
+@pytest.mark.parametrize("has_keeper", [True, False])
+def test_rings_that_never_reached_the_daemon(session, has_keeper):
     program = Numbered.launch(session)
+    if not has_keeper:
+        os.kill(keeper_of(session.node), signal.SIGKILL)
     session.node.daemon.send_signal(signal.SIGSTOP)
     # Each thread's ring is a message, and a socket that nobody reads takes only so many.
     program.do("crowd 1000")
     program.job.kill()
     program.job.wait()
     session.node.daemon.send_signal(signal.SIGCONT)
-    assert 0 < len(session.events("mark")) < 1000
-    assert "never reached the daemon" in session.read("log")
-    assert len(session.events("process", action="died", name="unseen")) == 1
+    assert (len(session.events("mark")) == 1000) == has_keeper
+    assert ("never reached the daemon" in session.read("log")) != has_keeper
+    assert len(session.events("process", action="died", name=None if has_keeper else "unseen")) == 1
 
 
 def test_after_a_reboot_a_pid_is_a_strangers(session):

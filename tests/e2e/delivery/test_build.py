@@ -22,6 +22,7 @@ exec cc "$@"
 """
 AGENT = "lib/libgputrace-agent.so"
 LINKED = {AGENT, "bin/gputrace", "bin/gputraced", "libexec/gputrace-attach",
+          "libexec/gputrace-keeper",
           "libexec/gputrace-inspect", "libexec/gputrace-relay", "libexec/gputrace-top"}
 
 

@@ -101,6 +101,7 @@ struct process {
 	uint32_t last_sources;	 /* likewise, but kept after a `stop` */
 	uint32_t generation;
 	int64_t released_ns;  /* CLOCK_MONOTONIC when it was told to leave, or 0 */
+	int64_t ended_ns;     /* CLOCK_MONOTONIC, if that was before this daemon met it; or 0 */
 	struct ending ending; /* once it has ended */
 	bool is_helper;	      /* a child of its rank's own process */
 	bool is_commanding;   /* its gputrace_start or gputrace_stop is under way */
@@ -189,8 +190,8 @@ static inline int64_t process_ts(const struct process *process, uint64_t time, b
 
 int64_t process_duration(const struct process *process, uint64_t ticks);
 
-/* The present, as a `ts`. */
+/* The present, or its end if that is long past, as a `ts`. */
 static inline int64_t process_now(const struct process *process)
 {
-	return monotonic_ns() - process->epoch_ns;
+	return (process->ended_ns ?: monotonic_ns()) - process->epoch_ns;
 }

@@ -56,6 +56,21 @@ static bool ends_with_socket(struct process *process)
 	       status->ending != ENDING_NONE || pid_is_gone(process->caller.pid);
 }
 
+void process_ask_ending(struct process *process, int socket)
+{
+	if (!process_is_released(process) && process->page->status.ending != ENDING_EXEC &&
+	    !process->page->life.exit_status)
+		process->ending = ending_by_kernel(socket, process->caller.pid);
+}
+
+void process_take_kept_rings(struct process *process, const struct kept *kept)
+{
+	struct failure why;
+
+	for (size_t i = 0; i < kept->ring_count; i++)
+		process_add_ring(process, &kept->rings[i].description, kept->rings[i].fd, &why);
+}
+
 struct agent_news process_listen(struct process *process)
 {
 	struct agent_news news = {0};
@@ -71,11 +86,8 @@ struct agent_news process_listen(struct process *process)
 			break;
 		if (size < 0 && size != -EPROTO) {
 			news.has_ended = ends_with_socket(process);
-			if (size == -EPIPE && news.has_ended && !process->released_ns &&
-			    process->page->status.ending != ENDING_EXEC &&
-			    !process->page->life.exit_status)
-				process->ending =
-					ending_by_kernel(process->socket, process->caller.pid);
+			if (size == -EPIPE && news.has_ended)
+				process_ask_ending(process, process->socket);
 			process_close_socket(process);
 			break;
 		}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fs/daemon/ingest/process/process.h"
+#include "fs/daemon/session/keeper.h"
 
 /* The process takes over the socket, and that connection's place in the user's quota. */
 void process_watch_socket(struct process *process, int socket, int epoll_fd);
@@ -14,3 +15,9 @@ struct agent_news {
 
 /* Takes the messages that wait, and maps the rings among them. */
 struct agent_news process_listen(struct process *process);
+
+/* Asks the kernel how it ended, unless its agent has said. `socket` is one that it had. */
+void process_ask_ending(struct process *process, int socket);
+
+/* Adds those that it lacks. One that cannot be had shows as unseen when the process ends. */
+void process_take_kept_rings(struct process *process, const struct kept *kept);
