@@ -14,9 +14,9 @@ struct comm_member *comms_member(struct comms *comms, struct member_key key, siz
 	struct comm_member *found = map_find(&comms->members, &key, sizeof(key));
 
 	if (!found && (key.comm == FOLDED_COMMS || comms->member_counts[key.api] >= limit)) {
+		comms->has_folded |= key.comm != FOLDED_COMMS;
 		key = (struct member_key){.api = key.api, .comm = FOLDED_COMMS, .rank = -1};
 		found = map_find(&comms->members, &key, sizeof(key));
-		comms->has_folded = true;
 	}
 	if (found)
 		return found;

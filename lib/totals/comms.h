@@ -9,8 +9,13 @@
 struct name_reader;
 struct name_writer;
 
-/* The id of an API's one member that stands for all those past the limit. */
+/* The id of an API's one member that stands for all those that were freed, or are past the limit.
+ */
 #define FOLDED_COMMS UINT64_MAX
+
+struct comm_id {
+	uint64_t api, comm;
+};
 
 struct member_key {
 	uint64_t job, api, comm;
@@ -43,7 +48,8 @@ struct comms {
 	struct map members, sends;
 	struct roster roster;
 	size_t member_counts[API_COUNT];
-	bool has_folded;
+	size_t unfolded; /* the members that summary_fold_comms last left */
+	bool has_folded; /* for want of room */
 };
 
 void comms_free(struct comms *comms);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "lib/base/memory.h"
+#include "lib/base/runtime.h"
 
 struct summary *summary_new(void)
 {
@@ -77,12 +78,28 @@ size_t summary_bytes(const struct summary *summary)
 	return bytes;
 }
 
+/* In a full table, what comes without end is folded first, so that the rest still get rows. */
+static struct row_key folded_key(struct summary *summary, struct row_key key)
+{
+	if (key.table == TABLE_COLLECTIVES && !comm_is_world(key.api, (uint64_t)key.detail)) {
+		key.detail = (int64_t)FOLDED_COMMS;
+		summary->comms.has_folded = true;
+	}
+	if (key.table == TABLE_RANGES || key.table == TABLE_KERNELS)
+		key.name = name_pool_folded(&summary->names, MADE_UP_LABEL, key.name->text);
+	return key;
+}
+
 struct row *summary_row(struct summary *summary, struct row_key key)
 {
 	struct map *table = &summary->tables[key.table];
 	struct row *row = map_find(table, &key, sizeof(key));
 
 	if (!row && table->count >= summary->row_limit) {
+		key = folded_key(summary, key);
+		row = map_find(table, &key, sizeof(key));
+	}
+	if (!row && table->count >= summary->row_limit + summary->row_limit / 8) {
 		summary->rows_refused++;
 		key.name = &name_overflow;
 		if (key.table != TABLE_COPIES)

@@ -33,6 +33,8 @@ static void put_heading(struct buffer *out, const struct map *rows,
 	ARRAY_SORT(ranks, count, compare_int32);
 	if (comm_is_world(communicator->api, (uint64_t)communicator->detail))
 		buffer_puts(out, WORLD_NAME);
+	else if ((uint64_t)communicator->detail == FOLDED_COMMS)
+		buffer_printf(out, "other %s communicators", api_names[communicator->api]);
 	else
 		buffer_printf(out, "%s comm %" PRId64, api_names[communicator->api],
 			      communicator->detail);

@@ -110,10 +110,11 @@ static void gather_crowd(long count)
 
 static void make_names(long count)
 {
+	static long next;
 	char name[32];
 
 	for (long i = 0; i < count; i++) {
-		snprintf(name, sizeof(name), "name %ld", i);
+		snprintf(name, sizeof(name), "name %ld", next++);
 		gputrace_range_push(name);
 		gputrace_range_pop();
 	}

@@ -3,6 +3,7 @@
 
 #include "lib/jsonl/json_zst.h"
 #include "lib/store/block_encode.h"
+#include "lib/totals/fold.h"
 #include "lib/views/views.h"
 #include "tests/unit/scratch.h"
 #include "tests/unit/unit.h"
@@ -188,6 +189,39 @@ TEST(totals_without_members_give_those_who_took_part)
 		     COMMS "9 mpi - 2 40 0,3 -\n");
 }
 
+TEST(freed_communicators_make_way_for_open_busy_and_late_ones)
+{
+	const int64_t open_id = 1, busy_id = 2, last_id = 40000;
+	const struct map *members = &nodes[0]->comms.members;
+	struct map open = {0};
+	uint64_t bytes = 0, count = 0;
+	size_t kept = 0;
+
+	map_add(&open, &(struct comm_id){API_MPI, (uint64_t)open_id}, sizeof(struct comm_id), 1);
+	for (int64_t id = 1; id <= last_id; id++) {
+		const struct holder mpi = {0, JOB, 0, API_MPI, id, 1};
+
+		reduce(mpi, id == busy_id ? 5 : 1);
+		if (summary_is_due_to_fold(nodes[0]))
+			assert_true(summary_fold_comms(nodes[0], &open));
+		assert_true(members->count < 11 * FREED_COMMS_KEPT);
+	}
+	for (size_t i = 0; i < members->count; i++) {
+		const struct comm_member *member = members->values[i];
+		const int64_t id = (int64_t)member->key.comm;
+
+		bytes += member->bytes;
+		kept += id == open_id || id == busy_id || id > last_id - FREED_COMMS_KEPT;
+	}
+	for (size_t i = 0; i < nodes[0]->tables[TABLE_COLLECTIVES].count; i++)
+		count += ((struct row *)nodes[0]->tables[TABLE_COLLECTIVES].values[i])->count;
+	assert_int_equal(nodes[0]->tables[TABLE_COLLECTIVES].count, members->count);
+	assert_int_equal(kept, 2 + FREED_COMMS_KEPT);
+	assert_int_equal(count, last_id + 4);
+	assert_int_equal(bytes, 10 * count);
+	map_free(&open);
+}
+
 TEST(endless_communicators_are_folded_and_lose_no_bytes)
 {
 	nodes[0]->row_limit = 2;
@@ -294,6 +328,7 @@ int main(void)
 		ON_TWO_NODES(splits_and_jobs_that_share_an_id_have_rows_of_their_own),
 		ON_TWO_NODES(a_process_with_several_devices_counts_a_collective_once),
 		ON_TWO_NODES(totals_without_members_give_those_who_took_part),
+		ON_TWO_NODES(freed_communicators_make_way_for_open_busy_and_late_ones),
 		ON_TWO_NODES(endless_communicators_are_folded_and_lose_no_bytes),
 		cmocka_unit_test(a_follower_reloads_only_for_a_vacant_place_that_is_new_to_it),
 		cmocka_unit_test(cached_events_follow_the_roster_of_each_reader),

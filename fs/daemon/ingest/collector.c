@@ -9,6 +9,7 @@
 
 #include "fs/daemon/ingest/drain.h"
 #include "fs/daemon/ingest/ending.h"
+#include "fs/daemon/ingest/folding.h"
 #include "fs/daemon/ingest/process/places.h"
 #include "fs/daemon/ingest/process/socket.h"
 #include "fs/daemon/ingest/totals.h"
@@ -35,6 +36,7 @@ struct collector {
 	unsigned threads; /* its own, and those of agents' commands */
 	pthread_cond_t thread_ended;
 	bool is_being_freed;
+	unsigned foldings_told;
 	bool awaits_rejoins; /* the totals have running processes from an earlier daemon */
 	_Atomic int64_t rejoin_deadline_ns; /* CLOCK_MONOTONIC; until then readers wait for them */
 	agent_command_fn *run_command;
@@ -198,7 +200,9 @@ static void drain(struct collector *collector, bool is_whole)
 		if (is_whole || !process_awaits_answers(process))
 			drain_process(collector->recorder, process, false);
 	}
-	totals_report_folding(collector->totals);
+	fold_totals(totals_summary(collector->totals),
+		    collector->awaits_rejoins ? NULL : collector->processes, collector->log,
+		    &collector->foldings_told);
 	if (processes_first(collector->processes) &&
 	    totals_charge(collector->totals, processes_bytes(collector->processes), &why))
 		processes_let_go(collector->processes, why.text);
@@ -453,6 +457,8 @@ void collector_resume(struct collector *collector, departed_fn *finish_departed)
 		recorder_finish(collector->recorder);
 	else
 		log_line(collector->log, "a new daemon has taken over");
+	/* Or each of a run of daemons would count more of the store again than the one before. */
+	recorder_checkpoint(collector->recorder);
 	if (collector->awaits_rejoins)
 		collector->rejoin_deadline_ns = monotonic_ns() + REJOIN_PATIENCE_NS;
 	if (collector_has_work(collector))

@@ -369,15 +369,11 @@ static void trim(struct recorder *recorder)
 	if (keep.bytes ? store_totals(recorder->store).end.offset >= keep.bytes / TRIM_PARTS
 		       : clock_ns(CLOCK_REALTIME) - recorder->segment_began_ns >= keep.ns / 8)
 		end_segment(recorder);
-	/* What goes must first be in the saved totals, unless a full disk has no room for them. */
+	/* What goes must first be in the saved totals. */
 	if (!store_trim(recorder->store, &limit, totals_saved_sequence(recorder->totals)))
 		return;
 	recorder_checkpoint(recorder);
-	if (store_trim(recorder->store, &limit, totals_saved_sequence(recorder->totals)) &&
-	    (recorder->progress.full_error || !space_available(recorder->path))) {
-		store_trim(recorder->store, &limit, UINT64_MAX);
-		recorder_checkpoint(recorder);
-	}
+	store_trim(recorder->store, &limit, totals_saved_sequence(recorder->totals));
 }
 
 static void trim_saved(void *recorder)
@@ -387,8 +383,17 @@ static void trim_saved(void *recorder)
 
 void recorder_keep(struct recorder *recorder)
 {
+	const struct keep_limit keep = settings_values(recorder->settings)->keep;
+
 	choose_block_bytes(recorder);
 	end_segment(recorder);
+	/* On a full disk there is no room for the totals until something has gone. */
+	if (recorder->progress.full_error && (keep.bytes || keep.ns)) {
+		const struct trim_limit limit = limit_of(recorder, keep);
+
+		store_trim(recorder->store, &limit, UINT64_MAX);
+		recorder_checkpoint(recorder);
+	}
 	trim(recorder);
 }
 

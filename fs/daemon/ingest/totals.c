@@ -30,7 +30,6 @@ struct running_totals {
 	char *path;
 	struct store_cursor saved;
 	bool has_new_steps;
-	bool has_reported_folding;
 
 	bool is_in_file_alone, has_rested;
 	int64_t changed_ns; /* CLOCK_MONOTONIC */
@@ -40,7 +39,7 @@ struct running_totals {
 
 	uint64_t saves_begun;
 	unsigned savers; /* a thread may start the next as it ends */
-	bool is_being_saved, is_saver_busy, is_closing;
+	bool is_saver_busy, is_closing;
 	pthread_cond_t changed;
 
 	pthread_mutex_t file_lock; /* guards the file and the next; no other is taken under it */
@@ -311,13 +310,12 @@ static void *save_apart(void *argument)
 	pthread_mutex_lock(lock);
 	end_save(save, error);
 	/* After a failure, nobody should wait for the next to do better. */
-	totals->is_being_saved = !error;
 	if (!totals->is_closing)
 		save->saved(save->context);
 	while (!totals->is_closing &&
 	       !pthread_cond_clockwait(&totals->changed, lock, CLOCK_MONOTONIC, &until))
 		continue;
-	totals->is_being_saved = totals->is_saver_busy = false;
+	totals->is_saver_busy = false;
 	if (!totals->is_closing && !error)
 		save->saved(save->context);
 	totals->savers--;
@@ -338,16 +336,11 @@ void totals_save(struct running_totals *totals, void (*saved)(void *context), vo
 	save->context = context;
 	if (summary_bytes(totals->summary) >= LARGE_BYTES && !daemon_spawn(save_apart, save)) {
 		totals->savers++;
-		totals->is_being_saved = totals->is_saver_busy = true;
+		totals->is_saver_busy = true;
 		return;
 	}
 	finish_save(save);
 	free(save);
-}
-
-bool totals_are_being_saved(const struct running_totals *totals)
-{
-	return totals->is_being_saved;
 }
 
 bool totals_have_rested(const struct running_totals *totals)
@@ -403,18 +396,6 @@ void totals_replace_steps(struct running_totals *totals, const struct pace *pace
 uint64_t totals_saved_sequence(const struct running_totals *totals)
 {
 	return totals->saved.sequence;
-}
-
-void totals_report_folding(struct running_totals *totals)
-{
-	if (!totals->summary->comms.has_folded || totals->has_reported_folding)
-		return;
-	totals->has_reported_folding = true;
-	log_line(
-		totals->session->log,
-		"this node's ranks have been members of communicators over %d times: `comms` folds "
-		"further ones into one row, and NCCL's peers and roots in those may be -1",
-		LIMIT_TABLE_ROWS);
 }
 
 struct summary *totals_summary(struct running_totals *totals)

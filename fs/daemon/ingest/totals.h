@@ -44,7 +44,6 @@ void totals_copy_and_unlock(struct running_totals *totals, unsigned parts, int32
  * `saved`, with the lock, when the file is written and again when it would take another.
  */
 void totals_save(struct running_totals *totals, void (*saved)(void *context), void *context);
-bool totals_are_being_saved(const struct running_totals *totals);
 uint64_t totals_saved_sequence(const struct running_totals *totals);
 
 /* The same, however long that takes. */
@@ -68,6 +67,3 @@ bool totals_may_rest(const struct running_totals *totals);
 
 /* If they are large it frees their rows and their names, to which nothing may point any more. */
 void totals_rest(struct running_totals *totals);
-
-/* Says in the log, once, that communicators have passed their limit. */
-void totals_report_folding(struct running_totals *totals);

@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -195,18 +196,32 @@ def test_keep_duration(session):
     assert session.table("ranks")[0]["EVENTS"] == emitted
 
 
-def test_ten_million_distinct_names(session):
+def test_names_without_end_take_no_more_memory(session):
     session.ctl("overflow block")
     program = Numbered.launch(session)
-    program.do("names 10000000")
+
+    def memory_after(names):
+        program.do(f"names {names}")
+        session.status()
+        return resident_bytes(program.job.pid), resident_bytes(session.node.daemon.pid)
+    before, after = memory_after(200_000), memory_after(500_000)
+    assert after[0] - before[0] < 1 << 20
+    assert after[1] - before[1] < 4 << 20 or "libasan" in Path(
+        f"/proc/{session.node.daemon.pid}/maps").read_text()
+    program.do("push checkpoint", "pop", "push name 700000", f"mark {'x' * 300}")
+    program.job.kill()
+    program.job.wait()
     counts = session.counts("ranges")
-    assert sum(counts.values()) == 10_000_000 and counts["name 100000"] == 1
-    assert session.status()["names_refused"] >= counts["(too many names)"] > 0
-    assert resident_bytes(program.job.pid) < 200 << 20
-    assert resident_bytes(session.node.daemon.pid) < 500 << 20
-    with open(session.path / "follow") as follower:
-        session.ctl("exit")
-        assert '"name":"exit"' in follower.read()
+    assert sum(counts.values()) == 700_002 and counts["name 100000"] == counts["checkpoint"] == 1
+    assert counts["name #"] > 500_000 and session.status()["names_refused"] == 0
+    assert "with # for each number" in session.read("log")
+
+    session.ctl("keep 64K")
+    wait_until(lambda: session.status()["trimmed"], "the trim")
+    *_, numbered, plain, unfinished = session.events("range")
+    assert [event["name"] for event in (numbered, plain, unfinished)] == [
+        "name 699999", "checkpoint", "name 700000"]
+    assert "numbered.c" in numbered["site"] and session.events("mark")[0]["name"] == "x" * 300
 
 
 def test_a_name_beyond_the_limit_is_cut(session):

@@ -92,11 +92,10 @@ def test_a_job_is_traced_whole_under_a_limit(session, limits, named):
     assert not named or named in session.read("log")
 
 
-def test_names_beyond_a_small_page_are_counted(session):
+def test_names_beyond_a_small_page_are_spelled_out(session):
     session.ctl("overflow block")
     session.record(*limited("-f 1024", CRAMPED, "names", 20000))
-    refused = len(session.events("mark", name="(too many names)"))
-    assert marks(session) == 20000 and 0 < refused == session.status()["names_refused"]
+    assert len({mark["name"] for mark in session.events("mark")}) == 20000
 
 
 @pytest.mark.parametrize("limits", ["-n 16", "-f 1024"])

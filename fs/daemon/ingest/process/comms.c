@@ -1,6 +1,7 @@
 #include "fs/daemon/ingest/process/comms.h"
 
 #include "fs/daemon/ingest/process/names.h"
+#include "lib/totals/comms.h"
 
 /* In `recorded`, for one that was recorded and is due again. No comm_stamp is even. */
 #define RECORDED_EARLIER 2
@@ -64,4 +65,13 @@ void process_renew_comms(struct process *process)
 	for (uint32_t slot = slots_used(process); slot--;)
 		if (process->page->comm_details[slot].recorded)
 			process->page->comm_details[slot].recorded = RECORDED_EARLIER;
+}
+
+void process_list_comms(const struct process *process, struct map *open)
+{
+	for (uint32_t slot = slots_used(process); slot--;) {
+		const struct shared_comm *comm = &process->page->comms[slot];
+
+		map_get(open, &(struct comm_id){comm->api, comm->id}, sizeof(struct comm_id), 1);
+	}
 }

@@ -15,3 +15,6 @@ bool process_next_new_comm(struct process *process, bool repeats, uint32_t *slot
 
 /* Makes those that were recorded due again. */
 void process_renew_comms(struct process *process);
+
+/* Adds those that it has open, with a struct comm_id for the key. */
+void process_list_comms(const struct process *process, struct map *open);
