@@ -15,9 +15,9 @@ class Life:
     pid: int
     done: dict = dataclasses.field(default_factory=dict)  # events by stream
     begun: dict = dataclasses.field(default_factory=dict)  # one more, if it was killed in one
-    surely_stored: int = 0  # as a reader has seen
     action: str = "leave"
-    is_unseen: bool | None = None  # None where its end raced with the daemon's
+    may_lose: bool = False  # if it counts them
+    had_daemon: bool = True  # at its end
 
 
 @dataclasses.dataclass
@@ -42,7 +42,7 @@ def read_session(session):
                 by_pid[event["pid"]].last = event
             process = by_pid[event["pid"]]
             process.lost += event["count"] if kind == "lost" else 0
-            process.events += kind not in ("lost", "process")
+            process.events += kind not in ("lost", "process", "comm", "request", "runqueue")
             if kind == "counter":
                 process.numbers[event["name"]].append(event["value"])
             elif kind in ("send", "recv"):
@@ -51,32 +51,31 @@ def read_session(session):
     return found, count
 
 
-def check_life(life, found, log, may_lose):
-    """Returns how many of its events are missing without a count."""
-    is_unseen = found.last.get("name") == "unseen"
-    assert life.is_unseen in (None, is_unseen), found.last
-    assert set(found.numbers) <= set(life.begun) and (may_lose or not found.lost)
+def check_life(life, found):
+    assert found.last["action"] == life.action and found.last.get("name") != "unseen", found.last
+    assert set(found.numbers) <= set(life.begun) and (life.may_lose or not found.lost)
     for stream, numbers in found.numbers.items():
-        assert numbers == (sorted(set(numbers)) if may_lose else list(range(len(numbers)))), stream
+        whole = list(range(len(numbers)))
+        assert numbers == (sorted(set(numbers)) if life.may_lose else whole), stream
         assert numbers[-1] < life.begun[stream], stream
     accounted = sum(map(len, found.numbers.values())) + found.lost
-    assert life.surely_stored <= accounted <= sum(life.begun.values()), accounted
-    if is_unseen:
-        assert any(f"(pid {life.pid}): " in line and "number is unknown" in line for line in log)
-        return max(0, sum(life.done.values()) - accounted)
-    assert found.last["action"] == life.action, found.last
-    assert accounted >= sum(life.done.values()), accounted
-    return 0
+    assert sum(life.done.values()) <= accounted <= sum(life.begun.values()), accounted
 
 
-def balance(session, lives, may_lose):
+def report(session, lives, status):
+    orphans = sum(not life.had_daemon for life in lives)
+    print(f"{session.name}: {len(lives)} processes balance, of which {orphans} ended with no "
+          f"daemon; {status['events']} events, {status['trimmed']} trimmed, {status['lost']} "
+          "counted as lost")
+
+
+def balance(session, lives):
     found, count = read_session(session)
     log, status, rows = session.read("log").splitlines(), session.status(), session.table("ranks")
     assert set(found) == {(life.label, life.rank) for life in lives}
-    missing = 0
     for life in lives:
         try:
-            missing += check_life(life, found[life.label, life.rank], log, may_lose)
+            check_life(life, found[life.label, life.rank])
         except AssertionError as error:
             story = "\n".join(line for line in log if f"(pid {life.pid})" in line)
             raise AssertionError(f"{life} does not balance:\n{story}") from error
@@ -84,6 +83,18 @@ def balance(session, lives, may_lose):
     assert (status["events"], status["lost"], status["damaged"]) == (count, lost, 0)
     assert (sorted((row["EVENTS"], row["LOST"]) for row in rows)
             == sorted((process.events, process.lost) for process in found.values()))
-    unseen = sum(process.last.get("name") == "unseen" for process in found.values())
-    print(f"{session.name}: {len(lives)} processes balance, with {count} events and {lost} counted "
-          f"as lost; {unseen} are reported as unseen, and lack {missing}")
+    report(session, lives, status)
+
+
+def balance_trimmed(session, lives):
+    """Under `keep` the tables must count everything, and the events that are left have no gap."""
+    rows = {row["COMMAND"].split()[-1]: row for row in session.table("ranks")}
+    assert set(rows) == {life.label for life in lives}
+    for life in lives:
+        row = rows[life.label]
+        assert row["EVENTS"] + row["LOST"] == sum(life.done.values()), (life, row)
+        assert life.may_lose or not row["LOST"], (life, row)
+        assert row["STATE"] == {"leave": "exited", "died": "died"}[life.action], (life, row)
+    count, status = len(session.events()), session.status()
+    assert (status["events"], status["damaged"]) == (status["trimmed"] + count, 0)
+    report(session, lives, status)

@@ -1,6 +1,8 @@
 """Drives tests/apps/numbered.c, and balances what it emitted against what a session holds."""
 
 import collections
+import contextlib
+from pathlib import Path
 
 from harness import APPS
 
@@ -29,6 +31,15 @@ class Numbered:
         counts = [int(word) for word in self.job.expect("emitted").split()[1:]]
         self.job.expect("done")
         return {f"t{index}": count for index, count in enumerate(counts)}
+
+
+def keeper_of(node):
+    wanted = f"gputrace-keeper\0{node.root}.sock.keep\0".encode()
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with contextlib.suppress(OSError):
+            if path.read_bytes().endswith(wanted):
+                return int(path.parent.name)
+    raise AssertionError("no keeper runs")
 
 
 def sequences(session):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import GPUTRACED, wait_until
-from numbered import NUMBERED, Numbered, assert_whole, sequences
+from numbered import NUMBERED, Numbered, assert_whole, keeper_of, sequences
 
 BLOCK_HEADER_BYTES = 88
 
@@ -95,15 +95,6 @@ def test_a_block_that_was_stored_but_not_acknowledged_is_not_doubled(session):
     program.do("count 50")
     session.node.start_daemon()
     assert_whole(session, {"main": 150})
-
-
-def keeper_of(node):
-    wanted = f"gputrace-keeper\0{node.root}.sock.keep\0".encode()
-    for path in Path("/proc").glob("[0-9]*/cmdline"):
-        with contextlib.suppress(OSError):
-            if path.read_bytes().endswith(wanted):
-                return int(path.parent.name)
-    raise AssertionError("no keeper runs")
 
 
 def test_processes_that_end_with_no_daemon_leave_their_events(session):
