@@ -102,7 +102,7 @@ def test_keep_makes_room_on_a_full_disk(small_disk):
     program.do("count 400000")
     size = session.status()["bytes"]
     fill(small_disk, 0)
-    session.ctl(f"keep {size // 3}")
+    session.ctl(f"keep {size // 3}B")
     assert size // 3 * 7 / 8 <= session.status()["bytes"] <= size // 3
     assert sequences(session)["main"][-1] == 399999 and free_bytes(small_disk) > size // 2
 
@@ -163,7 +163,7 @@ def test_a_late_keep_size_leaves_the_newest_seven_eighths(session):
     session.ctl("overflow block")
     session.record(NUMBERED, input="count 300000\n")
     for limit in (session.status()["bytes"] * 9 // 10, 200 << 10, 64 << 10):
-        session.ctl(f"keep {limit}")
+        session.ctl(f"keep {limit}B")
         assert limit * 7 / 8 <= session.status()["bytes"] <= limit
     kept = sequences(session)["main"]
     assert kept == list(range(kept[0], 300000))
