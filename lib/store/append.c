@@ -108,7 +108,8 @@ static int open_last_segment(struct store *store, uint64_t reserve)
 	if (last && !store->wants_new_segment && last->size < SEGMENT_BYTES)
 		return 0;
 
-	const int error = begin_segment(store, reserve);
+	const int error =
+		last && !space_available(store->path) ? -ENOSPC : begin_segment(store, reserve);
 
 	if (!error || !last)
 		return error;

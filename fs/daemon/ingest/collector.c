@@ -258,7 +258,9 @@ static void drop_absent(struct collector *collector, bool drops_all)
 
 		const bool is_gone = pid_is_gone(info.pid);
 
-		if (collector->finish_departed(collector->context, &info, is_gone))
+		/* One that has called exec has ended too, but those are few enough to wait. */
+		if ((is_gone || drops_all || monotonic_ns() >= collector->rejoin_deadline_ns) &&
+		    collector->finish_departed(collector->context, &info, is_gone))
 			continue;
 		if (!drops_all && !is_gone) {
 			collector->awaits_rejoins = true;
