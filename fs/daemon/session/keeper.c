@@ -41,7 +41,7 @@ static ssize_t receive(struct wire_header *header, void *payload, size_t capacit
 	return wire_receive(keeper, header, payload, capacity, fd);
 }
 
-/* It leaves for the background at once, and takes the listener along. */
+/* It leaves for the background at once. Our connection comes first, or it would see no need. */
 static int spawn_keeper(char *path)
 {
 	SCOPED char *program = installed_path(KEEPER_PROGRAM);
@@ -57,6 +57,7 @@ static int spawn_keeper(char *path)
 	if (listener < 0)
 		return listener;
 	chmod(path, geteuid() ? 0600 : 0666);
+	keeper = wire_connect(path, false);
 	posix_spawn_file_actions_init(&files);
 	posix_spawn_file_actions_adddup2(&files, listener, STDIN_FILENO);
 
@@ -70,11 +71,10 @@ static int spawn_keeper(char *path)
 	return -error;
 }
 
-static int greet(const char *path)
+static int greet(void)
 {
 	struct wire_header header;
 
-	keeper = wire_connect(path, false);
 	return keeper < 0 ? keeper
 			  : wire_send(keeper, WIRE_REQUEST, 0, NULL, 0, -1)
 				    ?: (int)receive(&header, NULL, 0, NULL);
@@ -89,12 +89,13 @@ static bool reach(bool may_start)
 		hang_up(-EPIPE);
 	if (keeper >= 0 || monotonic_ns() < retry_at_ns)
 		return keeper >= 0;
+	keeper = wire_connect(path, false);
 
-	int error = greet(path);
+	int error = greet();
 
 	if (error && error != -EAGAIN && may_start) {
 		hang_up(-EPIPE);
-		error = spawn_keeper(path) ?: greet(path);
+		error = spawn_keeper(path) ?: greet();
 	}
 	if (error)
 		hang_up(error);

@@ -87,7 +87,8 @@ static void add_line(struct log *log, const struct buffer *line)
 		if (fd >= 0) {
 			write_all(fd, line->data, line->size);
 			/* So that the lines about a full disk fit on it. */
-			keep_room(fd, (log->text.size / SPARE_BYTES + 2) * SPARE_BYTES);
+			if (log->text.size % SPARE_BYTES <= line->size)
+				keep_room(fd, log->text.size + 2 * SPARE_BYTES);
 			close(fd);
 		}
 	}
