@@ -197,14 +197,16 @@ int deposits_hand_over(int daemon, const struct wire_process *process, bool even
 {
 	const struct deposit *deposit = find(process);
 
-	if (!deposit || (!deposit->ended_ns && !even_if_running))
+	if (!deposit)
 		return 0;
 
 	int error = wire_send(daemon, WIRE_DATA, 0, &deposit->ended_ns, sizeof(deposit->ended_ns),
-			      deposit->socket)
-			    ?: wire_send(daemon, WIRE_HELLO, 0, &deposit->hello,
-					 sizeof(deposit->hello), deposit->page);
+			      deposit->socket);
 
+	if (error || (!deposit->ended_ns && !even_if_running))
+		return error;
+	error = wire_send(daemon, WIRE_HELLO, 0, &deposit->hello, sizeof(deposit->hello),
+			  deposit->page);
 	for (size_t i = 0; i < deposit->ring_count && !error; i++)
 		error = wire_send(daemon, WIRE_RING, 0, &deposit->rings[i].description,
 				  sizeof(struct wire_ring), deposit->rings[i].fd);

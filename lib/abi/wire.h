@@ -10,7 +10,7 @@
  * The keeper listens at the same path plus KEEPER_SUFFIX. An agent that has been welcomed sends it
  * its HELLO and its RINGs too, and STOP if a later daemon refuses it. The daemon begins with
  * REQUEST, which DONE answers. A FETCH gets DONE, after these if the keeper has the process: DATA
- * with the agent's connection and the CLOCK_MONOTONIC of its end, the HELLO, and the RINGs.
+ * with the agent's connection and the CLOCK_MONOTONIC of its end or 0, the HELLO, and the RINGs.
  */
 #pragma once
 
@@ -40,7 +40,7 @@ enum wire_kind {
 	WIRE_PROGRESS, /* the value is in thousandths */
 	WIRE_DONE,     /* the value is 0 or an errno, and the payload says why */
 	/* From the daemon to the keeper, with a struct wire_process. */
-	WIRE_FETCH, /* a value of 0 asks for it only if its connection has ended */
+	WIRE_FETCH, /* with a value of 0, one that is still connected gives only the DATA */
 	WIRE_FORGET,
 };
 

@@ -73,14 +73,14 @@ static void run_agent_command(void *session, const struct caller *caller, const 
 	commands_run(session, caller, command, strlen(command), &why);
 }
 
-static bool finish_departed(void *context, const struct process_info *info, bool is_gone)
+static enum keeping finish_departed(void *context, const struct process_info *info)
 {
 	struct session *session = context;
+	const enum keeping keeping = admit_departed(session, info);
 
-	if (!admit_departed(session, info, is_gone))
-		return false;
-	watcher_wake(session->watcher);
-	return true;
+	if (keeping == KEPT_WHOLE)
+		watcher_wake(session->watcher);
+	return keeping;
 }
 
 static int refuse_newer(const struct session *session, struct failure *why)

@@ -194,19 +194,23 @@ static int admit(struct session *session, const struct applicant *applicant, str
 	return error;
 }
 
-static bool finish_kept(struct session *session, const struct kept *kept)
+static enum keeping finish_kept(struct session *session, const struct kept *kept)
 {
 	struct caller caller;
 	struct failure why;
 	unsigned mappings;
-	struct page *page = map_page(kept->page, NULL, &mappings);
+	struct page *page = caller_from_socket(&caller, kept->socket)
+				    ? NULL
+				    : map_page(kept->page, NULL, &mappings);
 
 	if (!page)
-		return false;
-	if (caller_from_socket(&caller, kept->socket) ||
-	    quota_take(caller.uid, QUOTA_MAPPINGS, mappings, &why)) {
+		return KEPT_NOTHING;
+
+	const bool runs_on = !ends_with_socket(page, caller.pid);
+
+	if (runs_on || quota_take(caller.uid, QUOTA_MAPPINGS, mappings, &why)) {
 		munmap(page, sizeof(*page));
-		return false;
+		return runs_on ? KEPT_RUNNING : KEPT_NOTHING;
 	}
 
 	struct process *process =
@@ -214,27 +218,27 @@ static bool finish_kept(struct session *session, const struct kept *kept)
 
 	process->subject = subject_new(&caller);
 	process->page_mappings = mappings;
-	process->ended_ns = kept->ended_ns ?: monotonic_ns();
+	process->ended_ns = kept->ended_ns;
 	process_renew_comms(process);
 	enter(session, process);
 	process_take_kept_rings(process, kept);
 	process_ask_ending(process, kept->socket);
 	processes_read_clocks(session->processes);
 	end_process(session->processes, session->recorder, process);
-	return true;
+	return KEPT_WHOLE;
 }
 
-bool admit_departed(struct session *session, const struct process_info *info, bool is_gone)
+enum keeping admit_departed(struct session *session, const struct process_info *info)
 {
 	struct kept kept;
+	enum keeping keeping =
+		keeper_fetch((struct wire_process){info->key, info->pid}, false, &kept);
 
-	if (!keeper_fetch((struct wire_process){info->key, info->pid}, is_gone, &kept))
-		return false;
-
-	const bool is_finished = finish_kept(session, &kept);
-
+	if (keeping != KEPT_WHOLE)
+		return keeping;
+	keeping = finish_kept(session, &kept);
 	kept_free(&kept);
-	return is_finished;
+	return keeping;
 }
 
 static void raise_untraced(struct session *session, const struct applicant *applicant,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fs/daemon/session/caller.h"
+#include "fs/daemon/session/keeper.h"
 #include "fs/daemon/session/session.h"
 #include "lib/abi/event.h"
 #include "lib/abi/wire.h"
@@ -30,6 +31,6 @@ int admit_process(struct session *session, const struct applicant *applicant, st
 
 /*
  * With the lock. If an earlier daemon's process has ended, this takes its page and rings from the
- * keeper, and records the rest of its life. `is_gone` is as for keeper_fetch.
+ * keeper, and records the rest of its life. Then it returns KEPT_WHOLE.
  */
-bool admit_departed(struct session *session, const struct process_info *info, bool is_gone);
+enum keeping admit_departed(struct session *session, const struct process_info *info);

@@ -257,12 +257,15 @@ static void drop_absent(struct collector *collector, bool drops_all)
 			continue;
 
 		const bool is_gone = pid_is_gone(info.pid);
-
 		/* One that has called exec has ended too, but those are few enough to wait. */
-		if ((is_gone || drops_all || monotonic_ns() >= collector->rejoin_deadline_ns) &&
-		    collector->finish_departed(collector->context, &info, is_gone))
+		const enum keeping keeping =
+			is_gone || drops_all || monotonic_ns() >= collector->rejoin_deadline_ns
+				? collector->finish_departed(collector->context, &info)
+				: KEPT_RUNNING;
+
+		if (keeping == KEPT_WHOLE)
 			continue;
-		if (!drops_all && !is_gone) {
+		if (!drops_all && (!is_gone || keeping == KEPT_RUNNING)) {
 			collector->awaits_rejoins = true;
 			continue;
 		}

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "fs/daemon/session/caller.h"
+#include "fs/daemon/session/keeper.h"
 #include "fs/daemon/session/session.h"
 #include "lib/totals/summary.h"
 #include "lib/waits/live.h"
@@ -15,7 +16,7 @@ struct process;
 typedef void agent_command_fn(void *context, const struct caller *caller, const char *command);
 
 /* As admit_departed. It has the same context. */
-typedef bool departed_fn(void *context, const struct process_info *info, bool is_gone);
+typedef enum keeping departed_fn(void *context, const struct process_info *info);
 
 /* These are called without the session's lock. */
 

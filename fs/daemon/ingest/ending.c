@@ -115,7 +115,8 @@ static void fetch_unseen_rings(struct process *process)
 	struct kept kept;
 
 	if (!has_unseen_ring(process) ||
-	    !keeper_fetch((struct wire_process){process->info.key, process->info.pid}, true, &kept))
+	    keeper_fetch((struct wire_process){process->info.key, process->info.pid}, true,
+			 &kept) != KEPT_WHOLE)
 		return;
 	process_take_kept_rings(process, &kept);
 	kept_free(&kept);

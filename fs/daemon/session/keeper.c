@@ -135,23 +135,25 @@ static int take_part(struct kept *kept)
 	return 1;
 }
 
-bool keeper_fetch(struct wire_process process, bool is_gone, struct kept *kept)
+enum keeping keeper_fetch(struct wire_process process, bool even_if_running, struct kept *kept)
 {
 	int result = 0;
 
 	*kept = (struct kept){.socket = -1, .page = -1};
 	pthread_mutex_lock(&lock);
 	if (reach(false))
-		result = wire_send(keeper, WIRE_FETCH, is_gone, &process, sizeof(process), -1) ?: 1;
+		result = wire_send(keeper, WIRE_FETCH, even_if_running, &process, sizeof(process),
+				   -1)
+				 ?: 1;
 	while (result > 0)
 		result = take_part(kept);
 	if (result)
 		hang_up(result);
 	pthread_mutex_unlock(&lock);
 	if (!result && kept->page >= 0)
-		return true;
+		return KEPT_WHOLE;
 	kept_free(kept);
-	return false;
+	return !result && kept->socket >= 0 ? KEPT_RUNNING : KEPT_NOTHING;
 }
 
 void kept_free(struct kept *kept)

@@ -17,9 +17,12 @@ struct kept {
 	size_t ring_count;
 };
 
-/* False if it has nothing. Unless `is_gone`, also if the process has not ended as far as it knows.
- */
-bool keeper_fetch(struct wire_process process, bool is_gone, struct kept *kept);
+enum keeping {
+	KEPT_NOTHING,
+	KEPT_RUNNING, /* only unless `even_if_running` */
+	KEPT_WHOLE,   /* and the caller frees `kept` */
+};
+enum keeping keeper_fetch(struct wire_process process, bool even_if_running, struct kept *kept);
 void kept_free(struct kept *kept);
 
 /* Once the process's end is in the store. */

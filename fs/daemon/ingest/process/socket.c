@@ -47,13 +47,10 @@ static void take_ring(struct process *process, const struct wire_ring *descripti
 	process_release(process);
 }
 
-/* A program that shares its descriptors with the agent can close the socket, and run on. */
-static bool ends_with_socket(struct process *process)
+bool ends_with_socket(const struct page *page, pid_t pid)
 {
-	const struct page_status *status = &process->page->status;
-
-	return process_is_released(process) || (status->flags & STATUS_OWN_FILES) ||
-	       status->ending != ENDING_NONE || pid_is_gone(process->caller.pid);
+	return (page->status.flags & STATUS_OWN_FILES) || page->status.ending != ENDING_NONE ||
+	       pid_is_gone(pid);
 }
 
 void process_ask_ending(struct process *process, int socket)
@@ -85,7 +82,8 @@ struct agent_news process_listen(struct process *process)
 		if (size == -EAGAIN)
 			break;
 		if (size < 0 && size != -EPROTO) {
-			news.has_ended = ends_with_socket(process);
+			news.has_ended = process_is_released(process) ||
+					 ends_with_socket(process->page, process->caller.pid);
 			if (size == -EPIPE && news.has_ended)
 				process_ask_ending(process, process->socket);
 			process_close_socket(process);

@@ -16,6 +16,9 @@ struct agent_news {
 /* Takes the messages that wait, and maps the rings among them. */
 struct agent_news process_listen(struct process *process);
 
+/* A program that shares its descriptors with the agent can close the socket, and run on. */
+bool ends_with_socket(const struct page *page, pid_t pid);
+
 /* Asks the kernel how it ended, unless its agent has said. `socket` is one that it had. */
 void process_ask_ending(struct process *process, int socket);
 
