@@ -116,6 +116,7 @@ def test_a_deleted_store_is_reported(session):
     program.do("count 100")
     program.job.finish()
     assert session.status()["store"] == "deleted" and "has been deleted" in session.read("log")
+    session.ctl("stop")
     session.path.rmdir()
 
 
