@@ -5,7 +5,7 @@
 
 #include "lib/jsonl/json_zst.h"
 #include "lib/store/segments.h"
-#include "lib/store/trim.h"
+#include "lib/store/writing/trim.h"
 #include "tests/unit/chance.h"
 #include "tests/unit/same_event.h"
 #include "tests/unit/scratch.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fs/daemon/session/caller.h"
-#include "fs/daemon/session/keeper.h"
+#include "fs/daemon/session/keeper/keeper.h"
 #include "fs/daemon/session/session.h"
 #include "lib/abi/event.h"
 #include "lib/abi/wire.h"

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "fs/daemon/session/caller.h"
-#include "fs/daemon/session/keeper.h"
+#include "fs/daemon/session/keeper/keeper.h"
 #include "fs/daemon/session/session.h"
 #include "lib/totals/summary.h"
 #include "lib/waits/live.h"

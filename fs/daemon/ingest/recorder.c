@@ -10,7 +10,7 @@
 #include "fs/daemon/ingest/processes.h"
 #include "fs/daemon/ingest/totals.h"
 #include "fs/daemon/session/daemon.h"
-#include "fs/daemon/session/keeper.h"
+#include "fs/daemon/session/keeper/keeper.h"
 #include "fs/daemon/session/settings.h"
 #include "lib/abi/clock.h"
 #include "lib/base/memory.h"
@@ -18,7 +18,7 @@
 #include "lib/store/block_encode.h"
 #include "lib/store/space.h"
 #include "lib/store/times/runs.h"
-#include "lib/store/trim.h"
+#include "lib/store/writing/trim.h"
 
 #define CHECKPOINT_EVERY_BYTES (64 * MIB)
 /* Set aside, beyond one block, for what the daemon must record while the disk is full. */

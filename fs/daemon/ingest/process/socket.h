@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fs/daemon/ingest/process/process.h"
-#include "fs/daemon/session/keeper.h"
+#include "fs/daemon/session/keeper/keeper.h"
 
 /* The process takes over the socket, and that connection's place in the user's quota. */
 void process_watch_socket(struct process *process, int socket, int epoll_fd);

@@ -1,4 +1,4 @@
-#include "lib/store/trim.h"
+#include "lib/store/writing/trim.h"
 
 #include <fcntl.h>
 #include <stdio.h>

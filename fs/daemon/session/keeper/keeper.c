@@ -1,4 +1,4 @@
-#include "fs/daemon/session/keeper.h"
+#include "fs/daemon/session/keeper/keeper.h"
 
 #include <errno.h>
 #include <poll.h>
