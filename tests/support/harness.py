@@ -213,9 +213,10 @@ class Session:
     def events(self, *types, **wanted):
         """The events of `events.zst`, read by zstdcat, that have one of `types` and these keys."""
         lines = self.node.run(["zstdcat", self.path / "events.zst"], text=False).stdout
-        events = map(json.loads, lines.splitlines())
-        return [event for event in events if (not types or event["type"] in types)
-                and all(event.get(key) == value for key, value in wanted.items())]
+        starts = tuple(f'{{"type":"{name}",'.encode() for name in types) or b""
+        events = (json.loads(line) for line in lines.splitlines() if line.startswith(starts))
+        return [event for event in events
+                if all(event.get(key) == value for key, value in wanted.items())]
 
     def launch(self, *command, start=False, **options):
         """Starts a traced job in the background."""
