@@ -9,12 +9,11 @@ stage=debian/gputrace
 umask 022
 cd "$1"
 
-# Only `gputrace cluster` links to MPI, and a site brings its own, so that is a suggestion.
 required=()
 while IFS= read -r -d '' file; do
-	needs=$(readelf -d "$file" 2>/dev/null | grep NEEDED) || continue
+	readelf -d "$file" 2>/dev/null | grep NEEDED >/dev/null || continue
 	strip --strip-debug "$file"
-	[[ $needs == *libmpi* ]] || required+=("$file")
+	required+=("$file")
 done < <(find "$stage/usr" -path "$stage/usr/share" -prune -o -type f -print0)
 
 install -D -m 644 "$here/control" debian/control

@@ -1,4 +1,4 @@
-/* `gputrace cluster`: it runs the relays' mpirun, and reports what the daemon makes of them. */
+/* `gputrace cluster`: it runs the head's relay, and reports what the daemon makes of the nodes. */
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -9,78 +9,60 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "fs/cli/cluster_hosts.h"
 #include "fs/cli/verbs.h"
 #include "lib/base/memory.h"
 #include "lib/client/channel.h"
 #include "lib/client/relay.h"
-#include "lib/client/remote.h"
+#include "lib/nodes/hosts.h"
 
-#define MPIRUN_PATIENCE_MS 4000
+#define RELAY_PATIENCE_MS 5000
 
 struct cluster {
 	const struct invocation *invocation;
 	char *relay_path;
-	struct buffer hosts;
+	struct hosts hosts;
+	char **mpirun_arguments;
+	size_t mpirun_argument_count;
 	struct channel daemon;
 	int signal_fd;
 	sigset_t old_mask;
-	pid_t mpirun; /* 0 while none runs */
-	bool is_finishing, has_mpirun_ended;
+	pid_t relay; /* 0 while none runs; its launchers are in its process group */
+	bool is_finishing;
 };
 
-static const char *mpirun_name(void)
+static const char **make_arguments(const struct cluster *cluster)
 {
-	return environment_value("GPUTRACE_MPIRUN") ?: "mpirun";
-}
-
-static const char **make_arguments(struct cluster *cluster, const char *origin, const char *word)
-{
-	/* With recovery, one relay's death does not end the others. */
-	const char *const first[] = {mpirun_name(),
-				     "--map-by",
-				     "ppr:1:node",
-				     "--bind-to",
-				     "none",
-				     "--oversubscribe",
-				     "--enable-recovery",
-				     "-x",
-				     "GPUTRACE_DISABLE=1",
-				     "--host",
-				     buffer_text(&cluster->hosts)};
-	const struct invocation *invocation = cluster->invocation;
-	const char *const last[] = {cluster->relay_path, invocation->session, origin, word, NULL};
 	const char **arguments = NULL;
 	size_t count = 0;
 
-	for (size_t i = 0; i < COUNT_OF(first) - (cluster->hosts.size ? 0 : 2); i++)
-		*ARRAY_PUSH(arguments, count) = first[i];
-	for (int i = 0; i < invocation->argc; i++)
-		*ARRAY_PUSH(arguments, count) = invocation->argv[i];
-	for (size_t i = 0; i < COUNT_OF(last); i++)
-		*ARRAY_PUSH(arguments, count) = last[i];
+	*ARRAY_PUSH(arguments, count) = cluster->relay_path;
+	*ARRAY_PUSH(arguments, count) = "head";
+	*ARRAY_PUSH(arguments, count) = cluster->invocation->session;
+	for (size_t i = 0; i < cluster->hosts.count; i++)
+		if (!host_names_this_one(cluster->hosts.names[i]))
+			*ARRAY_PUSH(arguments, count) = cluster->hosts.names[i];
+	*ARRAY_PUSH(arguments, count) = "--";
+	for (size_t i = 0; i < cluster->mpirun_argument_count; i++)
+		*ARRAY_PUSH(arguments, count) = cluster->mpirun_arguments[i];
+	*ARRAY_PUSH(arguments, count) = NULL;
 	return arguments;
 }
 
 /* In a session of its own, so that Ctrl-C leaves it running while the rest is fetched. */
-static int start_mpirun(struct cluster *cluster, const struct reader *origin_text)
+static int start_relay(struct cluster *cluster)
 {
-	SCOPED char *origin = must_format("%.*s", (int)reader_left(origin_text), origin_text->at);
-	SCOPED char *word = remote_word(&cluster->invocation->place, "");
-	const char **arguments = make_arguments(cluster, origin, word);
+	const char **arguments = make_arguments(cluster);
 	posix_spawn_file_actions_t actions;
 	posix_spawnattr_t attributes;
 
-	/* Slurm otherwise keeps one job step waiting for another's processors. */
-	setenv("SLURM_OVERLAP", "1", 0);
 	posix_spawn_file_actions_init(&actions);
 	posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
 	posix_spawnattr_init(&attributes);
 	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
 	posix_spawnattr_setsigmask(&attributes, &cluster->old_mask);
 
-	const int error = posix_spawnp(&cluster->mpirun, arguments[0], &actions, &attributes,
-				       (char *const *)arguments, environ);
+	const int error = posix_spawn(&cluster->relay, arguments[0], &actions, &attributes,
+				      (char *const *)arguments, environ);
 
 	posix_spawnattr_destroy(&attributes);
 	posix_spawn_file_actions_destroy(&actions);
@@ -102,16 +84,16 @@ static void take_signal(struct cluster *cluster)
 	if (read(cluster->signal_fd, &received, sizeof(received)) != sizeof(received))
 		return;
 	if (received.ssi_signo == SIGCHLD) {
-		if (cluster->mpirun && waitpid(cluster->mpirun, NULL, WNOHANG) > 0) {
-			cluster->mpirun = 0;
-			cluster->has_mpirun_ended = !cluster->is_finishing;
+		if (cluster->relay && waitpid(cluster->relay, NULL, WNOHANG) > 0) {
+			kill(-cluster->relay, SIGTERM); /* if it was killed, its launchers remain */
+			cluster->relay = 0;
 			finish(cluster);
 		}
 	} else if (!cluster->is_finishing) {
 		cli_say("fetching the remaining events; interrupt again to leave them on their nodes");
 		finish(cluster);
-	} else if (cluster->mpirun) {
-		kill(cluster->mpirun, SIGTERM);
+	} else if (cluster->relay) {
+		kill(cluster->relay, SIGTERM);
 	}
 }
 
@@ -127,33 +109,24 @@ static int watch(struct cluster *cluster, struct failure *why)
 			take_signal(cluster);
 		} else if (frame.kind == CLUSTER_NOTICE) {
 			cli_say("%.*s", (int)reader_left(&frame.body), frame.body.at);
-		} else if ((errno = start_mpirun(cluster, &frame.body))) {
-			cluster->mpirun = 0;
-			return FAIL(
-				why, errno,
-				"cannot run %s (%s): put Open MPI's in PATH, or set GPUTRACE_MPIRUN",
-				mpirun_name(), strerror(errno));
+		} else if ((errno = start_relay(cluster))) {
+			cluster->relay = 0;
+			return FAIL(why, errno, "cannot run %s: %s", cluster->relay_path,
+				    strerror(errno));
 		}
 	}
-
-	const int error = channel_result(&cluster->daemon, why);
-
-	if (error == -ECANCELED && cluster->has_mpirun_ended)
-		failure_set(why, "%s ended before the nodes had joined: its reason is above",
-			    mpirun_name());
-	return error;
+	return channel_result(&cluster->daemon, why);
 }
 
-/* mpirun can wait for ever for a node that has died. */
-static void end_mpirun(struct cluster *cluster, bool all_is_well)
+static void end_relay(struct cluster *cluster)
 {
 	static const int signals[] = {0, SIGTERM, SIGKILL};
 	struct pollfd watched = {cluster->signal_fd, POLLIN, 0};
 
 	cluster->is_finishing = true;
-	for (size_t i = !all_is_well; i < COUNT_OF(signals) && cluster->mpirun; i++) {
-		kill(signals[i] == SIGKILL ? -cluster->mpirun : cluster->mpirun, signals[i]);
-		while (cluster->mpirun && poll(&watched, 1, MPIRUN_PATIENCE_MS) > 0)
+	for (size_t i = 0; i < COUNT_OF(signals) && cluster->relay; i++) {
+		kill(-cluster->relay, signals[i]);
+		while (cluster->relay && poll(&watched, 1, RELAY_PATIENCE_MS) > 0)
 			take_signal(cluster);
 	}
 }
@@ -180,10 +153,6 @@ static int run(struct cluster *cluster, struct failure *why)
 {
 	const struct invocation *invocation = cluster->invocation;
 
-	if (access(cluster->relay_path, X_OK))
-		return FAIL(why, ENOENT, "%s is missing: build gputrace with Open MPI's headers",
-			    cluster->relay_path);
-
 	int error = client_ensure_daemon(&invocation->place, why);
 
 	if (!error)
@@ -198,15 +167,44 @@ static int run(struct cluster *cluster, struct failure *why)
 	error = watch(cluster, why);
 	close(cluster->daemon.fd);
 	cluster->daemon.fd = -1;
-	end_mpirun(cluster, !error);
+	end_relay(cluster);
 	return error;
 }
 
-static int read_options(struct invocation *invocation, struct buffer *hosts)
+static bool is_option(const char *word, const char *const *names)
+{
+	for (; *names; names++)
+		if (word[0] == '-' && !strcmp(word + strspn(word, "-"), *names))
+			return true;
+	return false;
+}
+
+/* Each mpirun is given one host, so the hosts among the user's arguments join the others. */
+static int read_mpirun_arguments(struct cluster *cluster, struct failure *why)
+{
+	char **const words = cluster->invocation->argv;
+	const int count = cluster->invocation->argc;
+	int error = 0;
+
+	for (int i = 0; i < count && !error; i++) {
+		if (i + 1 < count && is_option(words[i], WORDS("H", "host", "hosts")))
+			error = hosts_add_list(&cluster->hosts, words[++i], why);
+		else if (i + 1 < count &&
+			 is_option(words[i], WORDS("f", "hostfile", "machinefile")))
+			error = hosts_add_file(&cluster->hosts, words[++i], why);
+		else
+			*ARRAY_PUSH(cluster->mpirun_arguments, cluster->mpirun_argument_count) =
+				words[i];
+	}
+	return error;
+}
+
+static int read_options(struct invocation *invocation, struct cluster *cluster)
 {
 	static const struct option options[] = {{"hosts", required_argument, NULL, 'H'},
 						{"hostfile", required_argument, NULL, 'f'},
 						{0}};
+	struct hosts *hosts = &cluster->hosts;
 	struct failure why;
 
 	for (int option; (option = cli_option(invocation, "+", options)) != -1;) {
@@ -218,7 +216,10 @@ static int read_options(struct invocation *invocation, struct buffer *hosts)
 	if (invocation->argc && invocation->argv[0][0] != '-')
 		return cli_usage(invocation, "'%s' is not an option: put commas between hosts",
 				 invocation->argv[0]);
-	if (!hosts->size && !invocation->argc && !hosts_are_allocated())
+	if (read_mpirun_arguments(cluster, &why) ||
+	    (!hosts->count && hosts_add_allocation(hosts, &why)))
+		return cli_fail("%s", why.text);
+	if (!hosts->count)
 		return cli_usage(invocation,
 				 "outside a batch allocation, give --hosts or --hostfile");
 	return EXIT_SUCCESS;
@@ -229,12 +230,13 @@ int verb_cluster(struct invocation *invocation)
 	struct cluster cluster = {.invocation = invocation,
 				  .relay_path = installed_path(RELAY_PROGRAM)};
 	struct failure why;
-	int status = read_options(invocation, &cluster.hosts);
+	int status = read_options(invocation, &cluster);
 
 	if (!status && run(&cluster, &why))
 		status = cli_fail("%s", why.text);
 	free(cluster.relay_path);
-	buffer_free(&cluster.hosts);
+	hosts_free(&cluster.hosts);
+	free(cluster.mpirun_arguments);
 	channel_free(&cluster.daemon);
 	return status;
 }

@@ -1,101 +1,175 @@
 #include "fs/relay/mail.h"
 
-#include <mpi.h>
-#include <sched.h>
-#include <sys/param.h>
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
 
+#include "lib/abi/hash.h"
 #include "lib/base/memory.h"
+#include "lib/client/channel.h"
+#include "lib/nodes/piped.h"
 
-/* Waking to poll MPI takes up to 150 us, and an idle relay must stay under 1% of a core. */
-#define LONGEST_PAUSE_NS (20 * NS_PER_MS)
-/* A sleep would be most of a round trip, and so of a clock's error. */
-#define CLOCK_SPIN_NS (200 * NS_PER_US)
+/* A line is the mark, the node's number, one of the two signs, and escaped bytes. */
+#define MARK "@gputrace:"
+#define MORE_FOLLOWS '+'
+#define LAST_LINE '.'
+#define ESCAPE '='
+#define ESCAPE_SHIFT 64
+/* With every byte escaped, a line is still within the 1,024 that srun keeps whole. */
+#define BYTES_PER_LINE 480
 
-struct transfer {
-	MPI_Request request;
-	bool is_incoming;
-	struct letter letter;
+/* It follows the body. The nodes of a cluster have one byte order. */
+struct seal {
+	uint32_t kind, checksum;
 };
 
-static struct transfer *transfers;
-static size_t transfer_count;
-static int64_t active_ns, spin_until_ns;
-
-static void note_activity(enum relay_message kind)
+static struct seal seal_of(uint32_t kind, const void *body, size_t size)
 {
-	active_ns = monotonic_ns();
-	if (kind == RELAY_PING || kind == RELAY_PONG)
-		spin_until_ns = active_ns + CLOCK_SPIN_NS;
+	return (struct seal){kind, (uint32_t)hash_bytes(body, size, kind)};
 }
 
-void mail_send(int peer, enum relay_message kind, const void *body, size_t size)
+static void put_line(struct buffer *out, unsigned peer, char sign, const char *bytes, size_t size)
 {
-	struct transfer *transfer = ARRAY_PUSH(transfers, transfer_count);
+	buffer_printf(out, MARK "%u%c", peer, sign);
 
-	*transfer = (struct transfer){.request = MPI_REQUEST_NULL};
-	buffer_append(&transfer->letter.body, body, size);
-	/* A failure is a dead node, which the daemon notices by its silence. */
-	MPI_Isend(transfer->letter.body.data, (int)size, MPI_BYTE, peer, (int)kind, MPI_COMM_WORLD,
-		  &transfer->request);
-	note_activity(kind);
+	char *at = buffer_reserve(out, 2 * size + 1);
+
+	for (const char *byte = bytes; byte < bytes + size; byte++) {
+		const bool is_special = !*byte || *byte == '\n' || *byte == '\r' || *byte == ESCAPE;
+
+		*at = ESCAPE;
+		at += is_special;
+		*at++ = (char)(*byte + is_special * ESCAPE_SHIFT);
+	}
+	*at++ = '\n';
+	out->size = (size_t)(at - out->data);
 }
 
-static bool begin_receiving(void)
+static void append_unescaped(struct buffer *out, const char *text, const char *end)
 {
-	MPI_Message message;
-	MPI_Status status;
-	int is_there = 0, size;
+	char *at = buffer_reserve(out, (size_t)(end - text));
 
-	if (MPI_Improbe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &is_there, &message,
-			&status) ||
-	    !is_there)
+	for (; text < end && *text != '\r'; text++) {
+		if (*text == ESCAPE && text + 1 < end)
+			*at++ = (char)(*++text - ESCAPE_SHIFT);
+		else
+			*at++ = *text;
+	}
+	out->size = (size_t)(at - out->data);
+}
+
+static void flush(struct mail *mail)
+{
+	const ssize_t size =
+		write(mail->to, mail->out.data + mail->out_sent, mail->out.size - mail->out_sent);
+
+	if (size > 0)
+		mail->out_sent += (size_t)size;
+	else if (errno != EAGAIN && errno != EINTR)
+		piped_close(&mail->to);
+	if (mail->out_sent == mail->out.size || mail->to < 0)
+		mail->out.size = mail->out_sent = 0;
+}
+
+void mail_send(struct mail *mail, unsigned peer, enum relay_message kind, const void *body,
+	       size_t size)
+{
+	const struct seal seal = seal_of(kind, body, size);
+	char last[BYTES_PER_LINE + sizeof(seal)];
+	const char *rest = body;
+
+	for (; size > BYTES_PER_LINE; rest += BYTES_PER_LINE, size -= BYTES_PER_LINE)
+		put_line(&mail->out, peer, MORE_FOLLOWS, rest, BYTES_PER_LINE);
+	memcpy(mempcpy(last, rest, size), &seal, sizeof(seal));
+	put_line(&mail->out, peer, LAST_LINE, last, size + sizeof(seal));
+	flush(mail);
+}
+
+void mail_watch(const struct mail *mail, struct pollfd watched[2])
+{
+	watched[0] = (struct pollfd){mail->from, POLLIN, 0};
+	watched[1] = (struct pollfd){mail->out.size ? mail->to : -1, POLLOUT, 0};
+}
+
+void mail_exchange(struct mail *mail, const struct pollfd watched[2])
+{
+	if (watched[1].revents && mail->out.size)
+		flush(mail);
+	if (!watched[0].revents)
+		return;
+	if (mail->in_taken) {
+		mail->in.size -= mail->in_taken;
+		memmove(mail->in.data, mail->in.data + mail->in_taken, mail->in.size);
+		mail->in_taken = 0;
+	}
+	piped_read(&mail->from, &mail->in);
+}
+
+/* A damaged letter is never answered, and so its node is shown as stale. */
+static bool open_letter(struct buffer *whole, unsigned peer, struct letter *letter)
+{
+	struct seal seal = {0};
+	const bool has_seal = whole->size >= sizeof(seal);
+
+	if (has_seal) {
+		whole->size -= sizeof(seal);
+		memcpy(&seal, whole->data + whole->size, sizeof(seal));
+	}
+	if (!has_seal || seal.checksum != seal_of(seal.kind, whole->data, whole->size).checksum) {
+		fputs("gputrace-relay: the launcher has changed a message on its way\n", stderr);
+		whole->size = 0;
 		return false;
-	MPI_Get_count(&status, MPI_BYTE, &size);
-
-	struct transfer *transfer = ARRAY_PUSH(transfers, transfer_count);
-	struct letter *letter = &transfer->letter;
-
-	*transfer =
-		(struct transfer){MPI_REQUEST_NULL, true, {status.MPI_TAG, status.MPI_SOURCE, {0}}};
-	MPI_Imrecv(buffer_reserve(&letter->body, (size_t)size), size, MPI_BYTE, &message,
-		   &transfer->request);
-	letter->body.size = (size_t)size;
-	note_activity(letter->kind);
+	}
+	*letter = (struct letter){(enum relay_message)seal.kind, peer, *whole};
+	*whole = (struct buffer){0};
 	return true;
 }
 
-bool mail_receive(struct letter *letter)
+/* The line has a NUL at `end`. Returns whether it completes a letter. */
+static bool take_line(struct mail *mail, const char *line, const char *end, struct letter *letter)
 {
-	/* A probe that finds nothing polls the network, and only another sees what that brought. */
-	if (!begin_receiving())
-		begin_receiving();
-	for (size_t i = transfer_count; i--;) {
-		int is_done = 0;
-		const int error = MPI_Test(&transfers[i].request, &is_done, MPI_STATUS_IGNORE);
+	const char *mark = strstr(line, MARK);
+	char *sign = NULL;
+	const unsigned long peer = mark ? strtoul(mark + strlen(MARK), &sign, 10) : 0;
 
-		if (!is_done && !error)
-			continue;
+	if (!sign || (*sign != MORE_FOLLOWS && *sign != LAST_LINE)) {
+		fprintf(stderr, "%s\n", line);
+		return false;
+	}
+	if (peer - mail->first_peer >= mail->peer_count)
+		return false;
+	if (!mail->unfinished)
+		mail->unfinished = must_calloc(mail->peer_count, sizeof(*mail->unfinished));
 
-		struct transfer done = transfers[i];
+	struct buffer *whole = &mail->unfinished[peer - mail->first_peer];
 
-		transfers[i] = transfers[--transfer_count];
-		if (done.is_incoming && !error) {
-			*letter = done.letter;
+	if (whole->size < FRAME_MAX_BYTES)
+		append_unescaped(whole, sign + 1, end);
+	return *sign == LAST_LINE && open_letter(whole, (unsigned)peer, letter);
+}
+
+bool mail_receive(struct mail *mail, struct letter *letter)
+{
+	while (mail->in_taken < mail->in.size) {
+		char *line = mail->in.data + mail->in_taken;
+		char *end = memchr(line, '\n', mail->in.size - mail->in_taken);
+
+		if (!end)
+			break;
+		*end = '\0';
+		mail->in_taken += (size_t)(end - line) + 1;
+		if (take_line(mail, line, end, letter))
 			return true;
-		}
-		buffer_free(&done.letter.body);
 	}
 	return false;
 }
 
-void mail_pause(struct pollfd *fds, size_t count)
+void mail_free(struct mail *mail)
 {
-	const int64_t now = monotonic_ns();
-	const bool spins = now < spin_until_ns;
-	const struct timespec timeout =
-		timespec_of(spins ? 0 : MIN((now - active_ns) / 4, LONGEST_PAUSE_NS));
-
-	if (spins)
-		sched_yield();
-	ppoll(fds, count, &timeout, NULL);
+	for (unsigned i = 0; mail->unfinished && i < mail->peer_count; i++)
+		buffer_free(&mail->unfinished[i]);
+	free(mail->unfinished);
+	buffer_free(&mail->in);
+	buffer_free(&mail->out);
 }

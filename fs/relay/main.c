@@ -1,16 +1,19 @@
-/* One node's link to the rest of a session. `gputrace cluster` starts these with mpirun. */
-#include <mpi.h>
+/*
+ * One node's link to the rest of a session. `gputrace cluster` starts the head's, and that starts
+ * the others with srun or mpirun:
+ *   gputrace-relay head SESSION HOST... -- MPIRUN-ARGUMENT...
+ *   gputrace-relay node SESSION HEAD'S-ORIGIN PEER[+] WORD
+ */
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "fs/relay/relay.h"
 #include "lib/archive/node_record.h"
 #include "lib/client/client.h"
 #include "lib/client/remote.h"
-
-#define FINALIZE_PATIENCE_S 3
 
 /* Prepares the hello, and returns the session's origin here, or 0. */
 static uint64_t meet_daemon(struct relay *relay)
@@ -47,47 +50,52 @@ static uint64_t meet_daemon(struct relay *relay)
 	return origin;
 }
 
-static void leave(int number)
+static void be_head(struct relay *relay, char *const *words)
 {
-	(void)number;
-	_exit(EXIT_SUCCESS);
+	unsigned count = 0;
+
+	while (words[count] && strcmp(words[count], "--") != 0)
+		count++;
+
+	const struct launcher launcher = launcher_choose(words[count] ? words + count + 1 : NULL);
+
+	relay->origin = meet_daemon(relay);
+	relay_head(relay, &launcher, words, count);
+}
+
+static void be_node(struct relay *relay, const char *head_origin, const char *number,
+		    const char *word)
+{
+	SCOPED_BUFFER setup = {0}; /* a relay's is empty */
+	unsigned long peer = strtoul(number, NULL, 10);
+
+	/* One of several that a single srun has started. */
+	if (strchr(number, '+'))
+		peer += strtoul(environment_value("SLURM_PROCID") ?: "0", NULL, 10);
+	closefrom(STDERR_FILENO + 1); /* a launcher may leave its own sockets open */
+	remote_arrive(word, &setup);
+	relay->origin = meet_daemon(relay);
+	/* Slurm warns every step of the job's end, and the head may still have questions. */
+	if (environment_value("SLURM_STEP_ID"))
+		signal(SIGTERM, SIG_IGN);
+	relay_node(relay, (unsigned)peer,
+		   relay->origin && relay->origin == strtoull(head_origin, NULL, 10));
 }
 
 int main(int argc, char **argv)
 {
 	static struct relay relay;
-	struct buffer setup = {0}; /* a relay's is empty */
+	const bool is_head = argc >= 3 && !strcmp(argv[1], "head");
 
-	if (argc != 4) {
+	if (!is_head && (argc != 6 || strcmp(argv[1], "node") != 0)) {
 		fputs("gputrace-relay: this is started by `gputrace cluster`\n", stderr);
 		return 2;
 	}
-	relay.session = argv[1];
-	remote_arrive(argv[3], &setup);
-	buffer_free(&setup);
-
-	/* Before MPI_Init, since it may fork. */
-	const bool is_head = meet_daemon(&relay) == strtoull(argv[2], NULL, 10);
-
-	MPI_Init(NULL, NULL);
-	MPI_Comm_rank(MPI_COMM_WORLD, &relay.rank);
-	MPI_Comm_size(MPI_COMM_WORLD, &relay.size);
-
-	const int candidate = is_head ? relay.rank : relay.size;
-
-	MPI_Allreduce(&candidate, &relay.head, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
-	MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-	if (relay.head == relay.rank)
-		relay_head(&relay);
-	else if (relay.head < relay.size)
-		relay_node(&relay);
-	else if (!relay.rank)
-		fputs("gputrace-relay: mpirun put no relay on the node where `cluster` runs: run it "
-		      "on a node of the allocation\n",
-		      stderr);
-	/* MPI_Finalize waits for every relay, and some may be dead. */
-	signal(SIGALRM, leave);
-	alarm(FINALIZE_PATIENCE_S);
-	MPI_Finalize();
+	signal(SIGPIPE, SIG_IGN);
+	relay.session = argv[2];
+	if (is_head)
+		be_head(&relay, argv + 3);
+	else
+		be_node(&relay, argv[3], argv[4], argv[5]);
 	return EXIT_SUCCESS;
 }

@@ -1,16 +1,26 @@
 /* Any other node's relay: it puts the head's questions to the local daemon. */
+#include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "fs/relay/mail.h"
 #include "fs/relay/relay.h"
+#include "lib/base/memory.h"
 #include "lib/base/varint.h"
 #include "lib/client/client.h"
 
 static const char *const requests[ASK_COUNT] = {"node-report", "node-blocks", "node-commands",
 						"node-stacks", "node-excerpt"};
 
-static void send_answer(const struct relay *relay, enum ask ask, int error,
-			const struct failure *why, const struct buffer *data)
+static struct mail mail = {STDIN_FILENO, STDOUT_FILENO, .peer_count = 1};
+
+static void tell_head(enum relay_message kind, const void *body, size_t size)
+{
+	mail_send(&mail, mail.first_peer, kind, body, size);
+}
+
+static void send_answer(enum ask ask, int error, const struct failure *why,
+			const struct buffer *data)
 {
 	SCOPED_BUFFER body = {0};
 
@@ -20,7 +30,7 @@ static void send_answer(const struct relay *relay, enum ask ask, int error,
 		buffer_puts(&body, why->text);
 	else
 		buffer_append(&body, data->data, data->size);
-	mail_send(relay->head, RELAY_ANSWER, body.data, body.size);
+	tell_head(RELAY_ANSWER, body.data, body.size);
 }
 
 /* The head has at most one question of each kind out, so a slow one holds up no other. */
@@ -40,16 +50,16 @@ static void begin_asking(const struct relay *relay, struct buffer *body, struct 
 	}
 	waiting[ask].fd = client_begin(&relay->place, words, &why);
 	if (waiting[ask].fd < 0)
-		send_answer(relay, ask, waiting[ask].fd, &why, NULL);
+		send_answer(ask, waiting[ask].fd, &why, NULL);
 }
 
-static void finish_asking(const struct relay *relay, enum ask ask, struct pollfd *waiting)
+static void finish_asking(enum ask ask, struct pollfd *waiting)
 {
 	SCOPED_BUFFER data = {0};
 	struct failure why;
 	const int error = client_collect(waiting->fd, &data, &why);
 
-	send_answer(relay, ask, error, &why, &data);
+	send_answer(ask, error, &why, &data);
 	waiting->fd = -1;
 }
 
@@ -58,23 +68,29 @@ static void send_pong(const struct relay *relay)
 	uint8_t body[VARINT_MAX_BYTES];
 	const uint8_t *end = varint_write(body, zigzag((uint64_t)relay_now(relay)));
 
-	mail_send(relay->head, RELAY_PONG, body, (size_t)(end - body));
+	tell_head(RELAY_PONG, body, (size_t)(end - body));
 }
 
-void relay_node(const struct relay *relay)
+void relay_node(const struct relay *relay, unsigned peer, bool is_on_head)
 {
-	struct pollfd waiting[ASK_COUNT];
+	struct pollfd waiting[ASK_COUNT + 2], *const pipes = waiting + ASK_COUNT;
 	bool has_quit = false;
 
+	mail.first_peer = peer;
+	tell_head(is_on_head ? RELAY_ON_HEAD : RELAY_HELLO, relay->hello.data, relay->hello.size);
+	fcntl(mail.to, F_SETFL, O_NONBLOCK);
 	for (enum ask ask = 0; ask < ASK_COUNT; ask++)
 		waiting[ask] = (struct pollfd){.fd = -1, .events = POLLIN};
-	mail_send(relay->head, RELAY_HELLO, relay->hello.data, relay->hello.size);
-	while (!has_quit) {
-		mail_pause(waiting, ASK_COUNT);
+	while (!has_quit && mail.from >= 0 && mail.to >= 0) {
+		mail_watch(&mail, pipes);
+		if (poll(waiting, COUNT_OF(waiting), -1) < 0)
+			continue;
+		mail_exchange(&mail, pipes);
 		for (enum ask ask = 0; ask < ASK_COUNT; ask++)
-			if (waiting[ask].fd >= 0 && waiting[ask].revents)
-				finish_asking(relay, ask, &waiting[ask]);
-		for (struct letter letter; mail_receive(&letter); buffer_free(&letter.body)) {
+			if (waiting[ask].revents)
+				finish_asking(ask, &waiting[ask]);
+		for (struct letter letter; mail_receive(&mail, &letter);
+		     buffer_free(&letter.body)) {
 			if (letter.kind == RELAY_PING)
 				send_pong(relay);
 			else if (letter.kind == RELAY_ASK)
@@ -82,4 +98,5 @@ void relay_node(const struct relay *relay)
 			has_quit |= letter.kind == RELAY_QUIT;
 		}
 	}
+	mail_free(&mail);
 }

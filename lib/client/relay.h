@@ -1,6 +1,6 @@
 /*
- * What the head's daemon and the relays say to each other. The head's relay turns a frame into an
- * MPI message, whose tag is its kind, and back. docs/cluster.md describes the whole.
+ * What the head's daemon and the relays say to each other. The head's relay turns a frame into a
+ * letter to another relay, and back. docs/cluster.md describes the whole.
  */
 #pragma once
 
@@ -19,6 +19,7 @@ enum relay_message {
 	RELAY_PING,   /* this and the rest pass only between relays */
 	RELAY_PONG,   /* the node's present ts */
 	RELAY_QUIT,
+	RELAY_ON_HEAD, /* in place of a hello, from a relay that has met the head's own daemon */
 };
 
 /* What a relay may ask of its own daemon. Each request's first argument is the origin expected. */

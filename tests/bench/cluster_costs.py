@@ -49,6 +49,8 @@ def three_nodes(node, rounds):
         shares = idle_shares(hosts)
         judge("an idle relay", shares["gputrace-relay"], "% of a core", at_most=1)
         show("an idle daemon", [shares["gputraced"]], "% of a core")
+        show("a node's mpirun on the head",
+             [private_megabytes(pid) for pid in hosts.pids("a", "orterun")], "MB")
         session.ctl("overflow block\nstart")
         show("cat kernels", [1e3 * seconds_of(lambda: session.read("kernels"))
                              for _ in range(rounds)], "ms")

@@ -37,7 +37,11 @@ class Hosts(Node):
         self.env.update(OMPI_MCA_btl="self,tcp", OMPI_MCA_oob_tcp_if_include=f"{SUBNET}.0/24",
                         OMPI_MCA_btl_tcp_if_include=f"{SUBNET}.0/24",
                         OMPI_MCA_plm_rsh_agent=str(self.dir / "rsh"),
-                        OMPI_MCA_plm_rsh_no_tree_spawn="1")
+                        OMPI_MCA_plm_rsh_no_tree_spawn="1",
+                        PRTE_MCA_plm_ssh_agent=str(self.dir / "rsh"),
+                        HYDRA_LAUNCHER="rsh", HYDRA_LAUNCHER_EXEC=str(self.dir / "rsh"),
+                        HYDRA_IFACE="eth0", I_MPI_HYDRA_IFACE="eth0", I_MPI_HYDRA_BOOTSTRAP="rsh",
+                        I_MPI_HYDRA_BOOTSTRAP_EXEC=str(self.dir / "rsh"))
 
     def __enter__(self):
         if namespaces_problem():
@@ -79,10 +83,10 @@ class Hosts(Node):
     def _write_rsh(self):
         """Like ssh, it passes on none of the caller's environment."""
         kept = " ".join(shlex.quote(f"{key}={self.env[key]}")
-                        for key in ("PATH", "HWLOC_COMPONENTS", "POCL_CACHE_DIR", "ASAN_OPTIONS",
-                                    "UBSAN_OPTIONS") if key in self.env)
-        cases = "".join(f'{host}) enter="{" ".join(entry)}";;\n'
-                        for host, entry in self.entries.items())
+                        for key in ("PATH", "HOME", "HWLOC_COMPONENTS", "POCL_CACHE_DIR",
+                                    "ASAN_OPTIONS", "UBSAN_OPTIONS") if key in self.env)
+        cases = "".join(f'{host}|{SUBNET}.{number}) enter="{" ".join(entry)}";;\n'
+                        for number, (host, entry) in enumerate(self.entries.items(), 1))
         script = (f'#!/bin/sh\ncase $1 in\n{cases}*) echo "no host $1" >&2; exit 255;;\nesac\n'
                   f'shift\nexec env -i {kept} $enter sh -c "$*"\n')
         # Open MPI wants to find it on every host.
@@ -135,5 +139,8 @@ class Hosts(Node):
         """Starts `gputrace cluster`, and returns it and the session once every node has joined."""
         job = self.spawn([GPUTRACE, "-s", "s1", "cluster", *options], stderr=subprocess.STDOUT,
                          **spawn_options)
-        job.expect("gputrace: session s1 spans")
+        said = []
+        while not (line := job.stdout.readline()).startswith("gputrace: session s1 spans"):
+            said.append(line)
+            assert line, "".join(said)
         return job, Session(self, "s1")

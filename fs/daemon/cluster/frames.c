@@ -26,11 +26,14 @@ static int admit(struct head *head, struct relay *relay, const struct node_recor
 	struct node_list *list = &head->nodes->list;
 	struct node_record *record = node_list_find(list, hello->origin);
 
-	if (hello->origin == head->session->origin || (record && is_joined(head, record))) {
-		head_say(head, "two relays reach the daemon of %s, so one is not used",
-			 hello->host);
+	if (hello->origin == head->session->origin)
 		return 0;
-	}
+	if (record && is_joined(head, record))
+		return FAIL(
+			why, EEXIST,
+			"two of the relays are on %s, so there are fewer nodes than were named: "
+			"name each host once",
+			hello->host);
 	if (!record && list->count + 1 >= LIMIT_NODES)
 		return FAIL(why, E2BIG, "a session takes at most %d nodes", LIMIT_NODES);
 	if (!record && hello->session_state == SESSION_EXITED &&

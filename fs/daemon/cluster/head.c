@@ -16,7 +16,7 @@
 #include "fs/daemon/session/settings.h"
 #include "lib/base/memory.h"
 
-#define START_PATIENCE_S 120
+#define START_PATIENCE_S 600 /* the relay gives up sooner, unless nodes keep coming */
 #define TICK_MS 50
 #define FOLLOW_MS 20
 #define PERIODS_PER_SAVE 5
@@ -83,7 +83,7 @@ static int start(struct serving *serving)
 	if (monotonic_ns() - serving->began_ns > START_PATIENCE_S * NS_PER_S)
 		return FAIL(
 			serving->why, ETIMEDOUT,
-			"the relays did not all join within %d s: check that mpirun reaches every host",
+			"the relays did not all join within %d s: check that the launcher reaches every host",
 			START_PATIENCE_S);
 	return GO_ON;
 }

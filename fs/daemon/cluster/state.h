@@ -25,7 +25,7 @@ struct exchange {
 /* The head's dealings with one node's relay. */
 struct relay {
 	bool has_greeted;
-	bool is_member; /* it has the record at `index`; the head and duplicates have none */
+	bool is_member; /* it has the record at `index`; one on the head has none */
 	bool has_clock;
 	size_t index;
 	struct exchange exchanges[ASK_COUNT];
@@ -59,7 +59,7 @@ struct head {
 	int wake_fd;
 	struct channel command; /* to the `cluster` command */
 	struct channel mail;	/* to this node's relay; its fd is -1 until that has come */
-	struct relay *relays;	/* by MPI rank */
+	struct relay *relays;	/* by peer */
 	size_t relay_count;
 	uint64_t round;
 	struct paging *pagings; /* the excerpts that readers wait for, oldest first */

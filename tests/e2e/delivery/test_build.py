@@ -92,9 +92,9 @@ def test_a_runtime_that_comes_or_goes_changes_the_agent(checkout):
 
 def test_the_program_of_a_part_that_is_left_out_is_removed(checkout):
     (checkout.path / "build/libexec/not-ours").touch()
-    checkout.make("OPENMPI_FLAGS=")
+    checkout.make("TOP_LIBS=")
     assert {file.name for file in (checkout.path / "build/libexec").glob("[!.]*")} == {
-        "gputrace-attach", "gputrace-inspect", "gputrace-keeper", "gputrace-top", "not-ours"}
+        "gputrace-attach", "gputrace-inspect", "gputrace-keeper", "gputrace-relay", "not-ours"}
 
 
 @pytest.mark.parametrize("setting", ["CFLAGS=-O1", "CPPFLAGS=-DTEXT='\"a, #b\"'", "VERSION=9",
@@ -108,12 +108,11 @@ def test_a_compiler_setting_rebuilds_the_objects(checkout, setting):
         some, set(), some]
 
 
-@pytest.mark.parametrize("setting, least", [("LDFLAGS=-Wl,-O1", LINKED),
-                                            ("PORTABLE=1", LINKED - {"libexec/gputrace-relay"})])
-def test_a_linker_setting_links_again(checkout, setting, least):
+@pytest.mark.parametrize("setting", ["LDFLAGS=-Wl,-O1", "PORTABLE=1"])
+def test_a_linker_setting_links_again(checkout, setting):
     for words in ([setting], []):
         remade = checkout.remade(*words)
-        assert remade >= least and len(objects_among(remade)) <= 1
+        assert remade >= LINKED and len(objects_among(remade)) <= 1
         assert checkout.remade(*words) == set()
 
 
@@ -158,7 +157,7 @@ def test_compile_commands(checkout):
     assert {entry["directory"] for entry in entries} == {str(checkout.path.resolve())}
     assert set(commands) > {str(file.relative_to(SOURCE)) for folder in ("lib", "fs/daemon")
                             for file in (SOURCE / folder).rglob("*.c")}
-    for file in ("fs/daemon/main.c", "fs/relay/main.c"):  # each needs flags of its own
+    for file in ("fs/daemon/main.c", "fs/top/main.c"):  # each needs flags of its own
         subprocess.run([*shlex.split(commands[file]), "-fsyntax-only"], cwd=checkout.path,
                        check=True)
 

@@ -12,7 +12,7 @@ import pytest
 
 from archive_format import move_wall_clock
 from export_readers import query
-from harness import APPS, BUILD, GPUTRACE, PATIENCE, SOURCE, Session, errno_of, wait_until
+from harness import APPS, BUILD, GPUTRACE, PATIENCE, Session, errno_of, wait_until
 from hosts import CLOCKS, Hosts
 from numbered import NUMBERED, Numbered
 
@@ -296,25 +296,6 @@ def test_archives_are_merged_without_a_relay(hosts):
     overlap = Session(hosts, "overlap")
     assert overlap.counts("kernels") == {"tick": 90} and len(overlap.events("kernel")) == 90
     check_clocks(overlap)
-
-
-def test_the_slurm_example_needs_no_host_list(hosts):
-    """Open MPI's own support for Slurm, given its variables and a stand-in for srun."""
-    steps = "".join(f'SLURM_NODEID={number} SLURMD_NODENAME={host} '
-                    f'{" ".join(hosts.entries[host])} "$@" &\n' for number, host in enumerate("bc"))
-    srun = hosts.dir / "srun"
-    srun.write_text('#!/bin/bash\n[ "$1" != --version ] || exec echo slurm 22.05\n'
-                    f'while [[ $1 == -* ]]; do shift; done\n{steps}wait\n')
-    srun.chmod(0o755)
-    del hosts.env["OMPI_MCA_plm_rsh_agent"]
-    allocation = {"SLURM_JOB_ID": "7", "SLURM_JOBID": "7", "SLURM_NODELIST": "a,b,c",
-                  "SLURM_TASKS_PER_NODE": "1(x3)", "OMPI_MCA_plm": "slurm",
-                  "PATH": f"{hosts.dir}:{GPUTRACE.parent}:{hosts.env['PATH']}"}
-    hosts.run([SOURCE / "contrib/slurm/trace.sbatch", LAPS], env=allocation, input="4\n")
-    hosts.gputrace("open", "gputrace-7")
-    assert [(row["CALLS"], row["RANKS"]) for row in Session(hosts, "default").table("kernels")] == [
-        (12, 3)]
-    assert (hosts.dir / "gputrace-7/trace.pftrace").stat().st_size > 0
 
 
 def test_events_that_a_node_has_trimmed_count_as_lost(hosts):
