@@ -21,7 +21,9 @@
 
 struct plan {
 	struct invocation *invocation;
-	int64_t pid;
+	pid_t *pids;
+	size_t pid_count;
+	struct buffer label; /* "process 7", or "processes 7,9" */
 	int64_t duration_ns; /* 0 for no limit */
 	const char *folder, *formats;
 	bool was_recording;
@@ -55,6 +57,27 @@ static void catch_signals(void)
 	signal(SIGTTIN, SIG_IGN); /* in the background, a read fails and does not suspend us */
 }
 
+/* A list may be separated by commas, as from `pgrep -d,`, or by spaces, as from `pidof`. */
+static int add_pids(struct plan *plan, const char *list, struct failure *why)
+{
+	SCOPED char *copy = must_strdup(list);
+	char *rest = copy;
+
+	for (const char *word; (word = strsep(&rest, ", \n"));) {
+		int64_t pid;
+		size_t at = 0;
+		const int error = parse_integer(word, "the PID", 1, INT32_MAX, &pid, why);
+
+		if (error)
+			return error;
+		while (at < plan->pid_count && plan->pids[at] != pid)
+			at++;
+		if (at == plan->pid_count)
+			*ARRAY_PUSH(plan->pids, plan->pid_count) = (pid_t)pid;
+	}
+	return 0;
+}
+
 static int parse_options(struct plan *plan)
 {
 	static const struct option options[] = {{"pid", required_argument, NULL, 'p'},
@@ -68,7 +91,7 @@ static int parse_options(struct plan *plan)
 
 	for (int option; !error && (option = cli_option(invocation, "p:o:F:", options)) != -1;) {
 		if (option == 'p')
-			error = parse_integer(optarg, "the PID", 1, INT32_MAX, &plan->pid, &why);
+			error = add_pids(plan, optarg, &why);
 		else if (option == 'o')
 			plan->folder = optarg;
 		else if (option == 'F')
@@ -82,7 +105,10 @@ static int parse_options(struct plan *plan)
 	if (invocation->argc)
 		return cli_usage(invocation, "unexpected '%s'; give the process as -p PID",
 				 invocation->argv[0]);
-	return plan->pid ? 0 : cli_usage(invocation, "give the process as -p PID");
+	buffer_puts(&plan->label, plan->pid_count > 1 ? "processes" : "process");
+	for (size_t i = 0; i < plan->pid_count; i++)
+		buffer_printf(&plan->label, "%c%d", i ? ',' : ' ', plan->pids[i]);
+	return plan->pid_count ? 0 : cli_usage(invocation, "give the process as -p PID");
 }
 
 /* The caller frees it. Empty if it cannot be had. */
@@ -107,7 +133,7 @@ static int make_own_session(struct plan *plan, struct failure *why)
 
 	plan->invocation->session = name;
 	for (unsigned copy = 1; error == -EEXIST; copy++) {
-		const int length = snprintf(name, sizeof(name), "attach-%d-%s", (int)plan->pid,
+		const int length = snprintf(name, sizeof(name), "attach-%d-%s", plan->pids[0],
 					    time_for_name().text);
 
 		if (copy > 1)
@@ -132,14 +158,16 @@ static int open_given_session(struct plan *plan, struct failure *why)
 static int attach(const struct plan *plan, struct failure *why)
 {
 	const struct invocation *invocation = plan->invocation;
-	const bool is_timed = plan->duration_ns && !plan->was_recording;
-	SCOPED char *commands = must_format("attach %d\n%s%s", (int)plan->pid,
-					    is_timed		  ? "start for "
-					    : plan->was_recording ? ""
-								  : "start",
-					    is_timed ? exact_duration(plan->duration_ns).text : "");
-	const int fd =
-		client_begin(&invocation->place, WORDS("ctl", invocation->session, commands), why);
+	SCOPED_BUFFER commands = {0};
+
+	for (size_t i = 0; i < plan->pid_count; i++)
+		buffer_printf(&commands, "attach %d\n", plan->pids[i]);
+	if (!plan->was_recording)
+		buffer_printf(&commands, "start%s%s", plan->duration_ns ? " for " : "",
+			      plan->duration_ns ? exact_duration(plan->duration_ns).text : "");
+
+	const int fd = client_begin(&invocation->place,
+				    WORDS("ctl", invocation->session, buffer_text(&commands)), why);
 
 	if (fd < 0)
 		return fd;
@@ -177,7 +205,10 @@ static bool job_is_traced(const struct plan *plan)
 		is_running |=
 			sscanf(row, "%*s %*s %*s %15s", state) == 1 && !strcmp(state, "running");
 	free(ranks);
-	return is_running && !(kill((pid_t)plan->pid, 0) && errno == ESRCH);
+	for (size_t i = 0; is_running && i < plan->pid_count; i++)
+		if (!kill(plan->pids[i], 0) || errno != ESRCH)
+			return true;
+	return false;
 }
 
 /* Waits up to `ms` for a line. Without a time limit, the end of the input counts as one. */
@@ -201,7 +232,7 @@ static void record(const struct plan *plan, bool has_input)
 	const int64_t began = monotonic_ns();
 	struct pollfd input = {.fd = has_input ? STDIN_FILENO : -1, .events = POLLIN};
 
-	cli_say("recording process %d in session %s%s%s; ENTER or Ctrl-C detaches", (int)plan->pid,
+	cli_say("recording %s in session %s%s%s; ENTER or Ctrl-C detaches", plan->label.data,
 		plan->invocation->session, plan->duration_ns ? " for " : "",
 		plan->duration_ns ? exact_duration(plan->duration_ns).text : "");
 	while (!is_interrupted && (has_input || plan->duration_ns)) {
@@ -215,7 +246,9 @@ static void record(const struct plan *plan, bool has_input)
 		    user_ends_it(plan, &input, left_ms < LOOK_MS ? (int)left_ms : LOOK_MS))
 			return;
 		if (!job_is_traced(plan)) {
-			cli_say("process %d has ended, or was detached", (int)plan->pid);
+			cli_say("%s %s", plan->label.data,
+				plan->pid_count > 1 ? "have ended, or were detached"
+						    : "has ended, or was detached");
 			return;
 		}
 	}
@@ -227,11 +260,13 @@ static int detach(const struct plan *plan, struct failure *why)
 	if (!plan->invocation->session_is_given)
 		return control(plan, "exit", why);
 
-	SCOPED char *command = must_format("detach %d", (int)plan->pid);
 	int error = plan->was_recording ? 0 : control(plan, "stop", why);
 
-	if (!error && job_is_traced(plan))
-		error = control(plan, command, why);
+	for (size_t i = 0; i < plan->pid_count && (!error || error == -ESRCH); i++) {
+		SCOPED char *command = must_format("detach %d", plan->pids[i]);
+
+		error = job_is_traced(plan) ? control(plan, command, why) : 0;
+	}
 	return error == -ESRCH ? 0 : error;
 }
 
@@ -279,10 +314,9 @@ int verb_attach(struct invocation *invocation)
 
 	if (!status)
 		status = export_check(invocation, plan.formats, plan.folder);
-	if (status)
-		return status;
-	status = attach_and_export(&plan);
-	if (status && folder_is_new)
+	if (!status && (status = attach_and_export(&plan)) && folder_is_new)
 		rmdir(plan.folder);
+	free(plan.pids);
+	buffer_free(&plan.label);
 	return status;
 }

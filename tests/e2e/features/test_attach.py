@@ -272,6 +272,24 @@ def test_lammps_shows_its_messages_and_computes_the_same(node):
     assert (node.dir / "gputrace-output/ctf/metadata").exists()
 
 
+def test_several_processes_at_once(node, session):
+    jobs = [start(node, "workload") for _ in range(3)]
+    first, second, third = pids = [job.pid for job in jobs]
+    refused = node.gputrace("-s", "s1", "attach", "-p", first, "-p", 2**31 - 1, check=False)
+    assert refused.returncode == 1 and not session.table("ranks")
+    command = node.spawn([GPUTRACE, "-s", "s1", "attach", "-p", first, "-p", f"{second},{third}",
+                          "-p", first], stderr=subprocess.PIPE)
+    assert f"recording processes {first},{second},{third} " in command.stderr.readline()
+    for job in jobs:
+        step(job, "seen")
+    jobs[0].finish()
+    step(jobs[1], "seen")
+    command.finish()
+    assert [mark["pid"] for mark in session.events("mark")] == [*pids, second]
+    assert {row["PID"]: row["STATE"] for row in session.table("ranks")} == {
+        first: "exited", second: "detached", third: "detached"}
+
+
 def test_the_command_ends_in_each_way_and_never_reuses_a_session(bare_node):
     node = bare_node
     job = start(node, "workload")
