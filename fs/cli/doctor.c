@@ -1,4 +1,4 @@
-/* What works on this machine, and how to fix the rest. */
+/* What works on this machine and on a job's nodes, and how to fix the rest. */
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
@@ -12,12 +12,14 @@
 
 #include "fs/cli/common/apart.h"
 #include "fs/cli/doctor/libraries.h"
+#include "fs/cli/doctor/nodes.h"
 #include "fs/cli/job/program.h"
 #include "fs/cli/verbs.h"
 #include "lib/abi/clock.h"
 #include "lib/abi/limits.h"
 #include "lib/base/memory.h"
 #include "lib/base/proc.h"
+#include "lib/client/remote.h"
 #include "lib/store/space.h"
 #include "lib/text/units.h"
 
@@ -104,16 +106,6 @@ static void check_fuse(const char *info)
 		doctor_report(HEALTH_LIMITED, "mount",
 			      "remove the cause, then `gputrace shutdown; gputraced`" OR_NO_MOUNT,
 			      "there is none: %s", mount);
-}
-
-/* The daemon makes what is missing of the path, so the nearest folder that exists decides. */
-static char *nearest_existing(const char *path)
-{
-	char *nearest = must_format("%s%s", *path == '/' ? "/" : "./", path);
-
-	while (access(nearest, F_OK) && errno == ENOENT && strrchr(nearest, '/') != nearest)
-		*strrchr(nearest, '/') = '\0';
-	return nearest;
 }
 
 static enum health check_store_at(const char *store, bool is_in_use)
@@ -210,14 +202,10 @@ static void check_stacks(void)
 		close(fd);
 }
 
-int verb_doctor(struct invocation *invocation)
+/* Returns whether anything is broken. */
+static bool check_this_machine(const struct invocation *invocation)
 {
-	struct buffer info = {0};
-
-	cli_option(invocation, "", NULL);
-	if (invocation->argc)
-		return cli_usage(invocation, "doctor takes no operand");
-
+	SCOPED_BUFFER info = {0};
 	bool is_broken = doctor_check_agent() == HEALTH_BROKEN;
 
 	is_broken |= check_daemon(&invocation->place, &info) == HEALTH_BROKEN;
@@ -226,6 +214,67 @@ int verb_doctor(struct invocation *invocation)
 	check_ptrace();
 	check_stacks();
 	doctor_check_runtimes();
-	buffer_free(&info);
-	return is_broken ? EXIT_FAILURE : EXIT_SUCCESS;
+	return is_broken;
+}
+
+/* As one of the nodes, with the head's variables. */
+static bool check_as_node(struct invocation *invocation, const char *word)
+{
+	SCOPED_BUFFER token = {0};
+	struct failure why;
+
+	remote_arrive(word, &token);
+	if (client_find_place(&invocation->place, &why))
+		return cli_fail("%s", why.text);
+
+	const bool is_broken = check_this_machine(invocation);
+
+	return doctor_check_sharing(buffer_text(&token)) == HEALTH_BROKEN || is_broken;
+}
+
+static int check_all(struct invocation *invocation, struct hosts *hosts)
+{
+	static const struct option options[] = {{"job", required_argument, NULL, 'j'},
+						{"hosts", required_argument, NULL, 'H'},
+						{"hostfile", required_argument, NULL, 'f'},
+						{"here", no_argument, NULL, 'l'},
+						{DOCTOR_NODE_OPTION, required_argument, NULL, 'n'},
+						{0}};
+	struct failure why;
+	bool is_only_here = false;
+
+	for (int option; (option = cli_option(invocation, "", options)) != -1;) {
+		if (option == 'n')
+			return check_as_node(invocation, optarg);
+		if (option == 'j')
+			setenv("SLURM_JOB_ID", optarg, true);
+		if (option == 'H' && hosts_add_list(hosts, optarg, &why))
+			return cli_usage(invocation, "%s", why.text);
+		if (option == 'f' && hosts_add_file(hosts, optarg, &why))
+			return cli_fail("%s", why.text);
+		is_only_here |= option == 'l';
+	}
+	if (invocation->argc)
+		return cli_usage(invocation, "doctor takes no operand");
+
+	bool is_broken = check_this_machine(invocation);
+
+	if (is_only_here)
+		return is_broken;
+	if (!hosts->count && hosts_add_allocation(hosts, &why))
+		return doctor_report(
+			       HEALTH_BROKEN, "nodes",
+			       "name a running job with --job, or check only this machine with --here",
+			       "%s", why.text) == HEALTH_BROKEN;
+	return (hosts->count && doctor_check_nodes(invocation, hosts) == HEALTH_BROKEN) ||
+	       is_broken;
+}
+
+int verb_doctor(struct invocation *invocation)
+{
+	struct hosts hosts = {0};
+	const int status = check_all(invocation, &hosts);
+
+	hosts_free(&hosts);
+	return status;
 }

@@ -67,6 +67,7 @@ static const char *examine_cuda(void *library)
 static const struct runtime runtimes[] = {
 	{"openmpi", {"libmpi.so.40"}, .build_fix = "install libopenmpi-dev" REBUILD},
 	{"mpich", {"libmpich.so.12", "libmpi.so.12"}, .build_fix = "install libmpich-dev" REBUILD},
+	{"mpi-abi", .libraries = {"libmpi_abi.so.1"}},
 	{"opencl",
 	 {"libOpenCL.so.1"},
 	 NULL,
