@@ -79,7 +79,7 @@ static void set_recording(bool records)
 
 	if (thread) {
 		emit_folds(thread);
-		link_set_recording(records);
+		link_set_recording(records, SCOPE_SESSION);
 	}
 }
 

@@ -14,12 +14,15 @@ _Thread_local struct mpi_thread mpi_self;
 
 extern const struct mpi_backend openmpi_backend __attribute__((weak, visibility("hidden")));
 extern const struct mpi_backend mpich_backend __attribute__((weak, visibility("hidden")));
+extern const struct mpi_backend standard_backend AGENT_LOCAL;
 
 static const struct family {
 	const char *name;
 	const char *marker; /* a symbol that belongs to the ABI, so that derivatives have it too */
 	const struct mpi_backend *backend;
 } families[] = {
+	/* Only a library with the name that the standard gives. Drafts of it lack this function. */
+	{"the standard ABI", "PMPI_Abi_get_fortran_info", &standard_backend},
 	{"Open MPI", "ompi_mpi_comm_world", &openmpi_backend},
 	{"MPICH", "MPIR_Dup_fn", &mpich_backend},
 };
@@ -109,7 +112,11 @@ static int raise_in_mpich(void *object, const char *function, int code)
 	if (mpi_self.is_hushed)
 		return code;
 	before_handler(function, code);
-	return after_handler(real(object, function, code));
+
+	const int result = after_handler(real(object, function, code));
+
+	mpi_self.raised = code;
+	return result;
 }
 HOOK_FUNCTION(&mpi_hooks, MPIR_Err_return_comm, raise_in_mpich);
 HOOK_FUNCTION(&mpi_hooks, MPIR_Err_return_win, raise_in_mpich);
@@ -134,12 +141,14 @@ static enum mpi_function_id id_of(const struct hook *row)
 
 static const struct family *family_of(const struct hook_library *library)
 {
-	/* A build for the MPI 5 standard ABI has its family's symbols, but not its handles. */
-	if (strstr(hook_library_path(library), "libmpi_abi") ||
-	    !hook_library_find(library, mpi_hooks.marker))
+	/* A library's two builds have the same functions, but not the same handles. */
+	const bool is_standard = strstr(basename(hook_library_path(library)), "libmpi_abi");
+
+	if (!hook_library_find(library, mpi_hooks.marker))
 		return NULL;
 	for (size_t i = 0; i < sizeof(families) / sizeof(families[0]); i++)
-		if (hook_library_find(library, families[i].marker))
+		if (is_standard == (families[i].backend == &standard_backend) &&
+		    hook_library_find(library, families[i].marker))
 			return &families[i];
 	return NULL;
 }
@@ -149,7 +158,8 @@ static enum hook_verdict judge(const struct hook_library *library)
 	const struct family *family = family_of(library);
 
 	if (!family)
-		agent_unseen(API_MPI, "%s is not a known MPI library (Open MPI or MPICH ABI)",
+		agent_unseen(API_MPI,
+			     "%s is not a known MPI library (Open MPI's, MPICH's or MPI 5's ABI)",
 			     hook_library_path(library));
 	else if (!family->backend)
 		agent_unseen(API_MPI,

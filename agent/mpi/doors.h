@@ -39,6 +39,7 @@ struct mpi_thread {
 	uintptr_t comm_handle;
 	uint64_t comms_version;
 	struct scratch scratch;
+	int raised; /* by MPICH, since the latest call that takes several requests began */
 	uint32_t empty_testalls; /* since the last one that succeeded */
 };
 

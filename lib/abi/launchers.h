@@ -1,7 +1,12 @@
-/* The variables by which launchers tell a process its rank. */
+/* What is known of launchers: above all, the variables by which they tell a process its rank. */
 #pragma once
 
 #include <stddef.h>
+
+#include "lib/abi/clock.h"
+
+/* One command to kill reaches all its processes within this. */
+#define KILLED_TOGETHER_NS (500 * NS_PER_MS)
 
 struct launcher {
 	const char *only_if;	 /* a variable that must be set, or NULL */

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "lib/abi/hash.h"
+#include "lib/abi/pause.h"
 
 struct rank_state {
 	uint64_t era;	      /* changes wherever this rank may have missed events */
@@ -146,7 +147,8 @@ static void add_receive(struct matcher *matcher, const struct event *recv,
 static bool may_pause_recording(const char *command)
 {
 	return !strncmp(command, "start", 5) || !strncmp(command, "stop", 4) ||
-	       !strncmp(command, "trace", 5);
+	       !strncmp(command, "trace", 5) ||
+	       !strncmp(command, CONTROL_RESUME, strlen(CONTROL_RESUME));
 }
 
 static void add_loss(struct matcher *matcher, const struct event *event, struct rank_state *rank)

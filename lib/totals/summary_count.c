@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "lib/abi/pause.h"
 #include "lib/base/memory.h"
 
 struct row *summary_cached_row(struct summary *summary, enum summary_table table,
@@ -79,11 +80,31 @@ static void set_recorded(struct process_row *row, bool is_recorded, int64_t ts)
 	row->recorded_since = is_recorded && row->state == STATE_RUNNING ? ts : NOT_RECORDING;
 }
 
+static void follow_pause(struct summary *summary, const struct event *event, const char *kind,
+			 bool is_recorded)
+{
+	if (strncmp(event->name->text, kind, strlen(kind)) != 0)
+		return;
+
+	const long rank = strtol(event->name->text + strlen(kind), NULL, 10);
+
+	for (size_t i = 0; i < summary->processes.count; i++) {
+		struct process_row *row = summary->processes.values[i];
+
+		if (row->info.rank == rank)
+			set_recorded(row, is_recorded, event->ts);
+	}
+	if (is_recorded)
+		pace_break(&summary->pace);
+}
+
 static void add_control(struct summary *summary, const struct event *event)
 {
 	const char *command = event->name->text;
 	const bool starts = !strncmp(command, "start", strlen("start"));
 
+	follow_pause(summary, event, CONTROL_PAUSE, false);
+	follow_pause(summary, event, CONTROL_RESUME, true);
 	if (!starts && strcmp(command, "stop") != 0 && strcmp(command, "exit") != 0)
 		return;
 	if (starts && !summary->is_recording)

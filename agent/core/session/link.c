@@ -37,6 +37,7 @@ static struct link {
 
 /* The program's threads ask through these, and then ring the bell. */
 static _Atomic uint32_t outcome, flushes_asked, flushes_done, command_asked;
+static _Atomic enum wire_scope command_scope;
 static _Atomic bool has_page, is_connected, wants_nudge;
 static pthread_mutex_t command_lock = PTHREAD_MUTEX_INITIALIZER; /* one command at a time */
 static pthread_t thread;
@@ -60,12 +61,13 @@ void link_nudge(void)
 		agent_ring_bell();
 }
 
-void link_set_recording(bool records)
+void link_set_recording(bool records, enum wire_scope scope)
 {
 	pthread_mutex_lock(&command_lock);
 
 	const uint32_t done = agent_control->commands_done, epoch = agent_epoch;
 
+	command_scope = scope;
 	command_asked = records ? WIRE_START : WIRE_STOP;
 	agent_ring_bell();
 	for (int64_t waited = 0; waited < COMMAND_PATIENCE_NS; waited += CHECK_NS)
@@ -197,7 +199,8 @@ static bool speak_to_daemon(void)
 
 	const uint32_t command = atomic_exchange(&command_asked, 0);
 
-	if (command && wire_send(fd, (enum wire_kind)command, 0, NULL, 0, -1)) {
+	if (command &&
+	    wire_send(fd, (enum wire_kind)command, (int32_t)command_scope, NULL, 0, -1)) {
 		command_asked = command;
 		return false;
 	}

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "agent/core/base/state.h"
+#include "lib/abi/pause.h"
 
 /* Grows while `overflow block` holds a thread. */
 extern AGENT_LOCAL _Atomic uint32_t link_waits_for_room;
@@ -25,7 +26,7 @@ bool link_await_room(void);
 /* Returns once a live daemon has been sent every ring. */
 void link_flush(void);
 
-/* Starts or stops the whole session, and returns once that is done or the daemon is silent. */
-void link_set_recording(bool records);
+/* Starts or stops the recording, and returns once that is done or the daemon is silent. */
+void link_set_recording(bool records, enum wire_scope scope);
 
 void link_forked(void);

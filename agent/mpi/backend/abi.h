@@ -1,10 +1,14 @@
 /*
- * All that differs between the ABIs. This folder is compiled once for each, and links to neither:
+ * All that differs between the ABIs. This folder is compiled once for each, and links to none:
  * it reaches the library through `pmpi`.
  */
 #pragma once
 
+#ifdef STANDARD_ABI
+#include "agent/mpi/backend/standard.h"
+#else
 #include <mpi.h>
+#endif
 
 #include "agent/mpi/doors.h"
 #include "lib/abi/hints.h"
@@ -34,11 +38,20 @@ typedef struct ompi_instance_t *MPI_Session; /* Open MPI 4's header lacks it */
 #define ERROR_CLASS_MASK 0x7f
 typedef int MPI_Session; /* MPICH 3's header lacks it */
 #define ABI_OBJECTS(X)
+#elif defined(STANDARD_ABI)
+#define ABI_PREFIX "standard_"
+#define ERROR_CLASS_MASK 0x7f /* MPICH keeps details above these, and the classes are all below */
+#define ABI_OBJECTS(X)
+#define STATUS_FUNCTIONS(X) X(Get_count_c) X(Test_cancelled)
 #else
 #error "mpi.h is neither Open MPI's nor MPICH's"
 #endif
 
-/* Ends each external declaration, so that both builds can be linked into one agent. */
+#ifndef STATUS_FUNCTIONS
+#define STATUS_FUNCTIONS(X)
+#endif
+
+/* Ends each external declaration, so that all builds can be linked into one agent. */
 #define PER_ABI(name) __asm__(ABI_PREFIX #name) AGENT_LOCAL
 
 /* clang-format off */
@@ -49,7 +62,8 @@ typedef int MPI_Session; /* MPICH 3's header lacks it */
 	X(Topo_test) X(Cartdim_get) X(Graph_neighbors_count) X(Dist_graph_neighbors_count) \
 	X(Type_size_x) X(Pack) X(Pack_size) X(Isend) X(Issend) X(Test) X(Iprobe) \
 	X(Request_get_status) X(Request_free) X(Grequest_start) X(Grequest_complete) \
-	X(Status_set_cancelled) X(Group_rank) X(Comm_set_errhandler) X(Comm_get_parent)
+	X(Status_set_cancelled) X(Group_rank) X(Comm_set_errhandler) X(Comm_get_parent) \
+	STATUS_FUNCTIONS(X)
 /* clang-format on */
 
 /* The common predefined datatypes, by a hash of their handles. At least half are empty. */
@@ -68,8 +82,9 @@ struct pmpi {
 	int (*Group_from_session_pset)(MPI_Session session, const char *name, MPI_Group *group);
 	struct known_datatype datatypes[1 << DATATYPE_SLOT_BITS];
 	bool sizes_are_in_place;
-	bool raises_through_door;  /* MPICH calls RAISE_ERROR_NAME by its symbol */
-	bool peek_ends_persistent; /* MPI_Request_get_status takes such a request's status away */
+	bool statuses_change_errors; /* of MPI_Waitall, as against MPI_STATUSES_IGNORE */
+	bool raises_through_door;    /* MPICH calls RAISE_ERROR_NAME by its symbol */
+	bool peek_ends_persistent;   /* MPI_Request_get_status takes such a request's status away */
 };
 
 extern struct pmpi pmpi PER_ABI(pmpi);
@@ -103,6 +118,48 @@ AGENT_INLINE bool status_cancelled(const MPI_Status *status)
 AGENT_INLINE bool request_is_trivial(MPI_Request request)
 {
 	return request == MPI_REQUEST_NULL || request == pmpi.ompi_request_empty;
+}
+
+#elif defined(STANDARD_ABI)
+
+/* Of the common predefined types, or else 0. Fortran's sizes depend on its compiler. */
+AGENT_INLINE int64_t size_in_place(MPI_Datatype type)
+{
+#define SIZED(name, c_type) type == MPI_##name ? (int64_t)sizeof(c_type):
+	/* clang-format off */
+	return SIZED(DOUBLE, double) SIZED(INT, int) SIZED(BYTE, char) SIZED(CHAR, char)
+		SIZED(FLOAT, float) SIZED(LONG, long) SIZED(LONG_LONG, long long) SIZED(SHORT, short)
+		SIZED(UNSIGNED, int) SIZED(UNSIGNED_LONG, long) SIZED(INT32_T, int32_t)
+		SIZED(INT64_T, int64_t) SIZED(UINT64_T, int64_t) SIZED(PACKED, char) 0;
+	/* clang-format on */
+#undef SIZED
+}
+
+AGENT_INLINE bool has_size_in_place(MPI_Datatype type)
+{
+	return size_in_place(type);
+}
+
+AGENT_INLINE int64_t status_bytes(const MPI_Status *status)
+{
+	MPI_Count bytes = 0;
+
+	pmpi.Get_count_c(status, MPI_BYTE, &bytes);
+	return bytes;
+}
+
+AGENT_INLINE bool status_cancelled(const MPI_Status *status)
+{
+	int flag = 0;
+
+	pmpi.Test_cancelled(status, &flag);
+	return flag;
+}
+
+/* A handle that sends share cannot be told from the others, so the table holds it many times. */
+AGENT_INLINE bool request_is_trivial(MPI_Request request)
+{
+	return request == MPI_REQUEST_NULL;
 }
 
 #else

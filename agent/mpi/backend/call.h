@@ -39,6 +39,7 @@ struct call {
 		request; /* in a send, the outbox's, for the program to get in place of its own */
 	MPI_Status *status; /* room for one; apart, so that the rest can stay in registers */
 	bool has_status;
+	bool lacks_statuses; /* the program gave a Waitall none, and the library minds */
 };
 
 /* For a thread of our own, none of whose calls is the program's. */

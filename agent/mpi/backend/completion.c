@@ -186,12 +186,22 @@ void forget_failed(const struct call *call, const MPI_Request *requests)
 			complete_request(call, call->requests[i], NULL);
 }
 
+/* MPICH 5 returns success once the program's own handler has had the error. */
+AGENT_INLINE int error_of(const struct call *call)
+{
+#ifdef OPEN_MPI
+	return call->result;
+#else
+	return call->result ?: mpi_self.raised;
+#endif
+}
+
 /* Whether the statuses say which requests succeeded, though the call as a whole did not. */
 static __attribute__((cold)) bool error_is_in_statuses(const struct call *call)
 {
 	int class = MPI_ERR_UNKNOWN;
 
-	pmpi.Error_class(call->result, &class);
+	pmpi.Error_class(error_of(call), &class);
 	return class == MPI_ERR_IN_STATUS;
 }
 
@@ -209,7 +219,7 @@ static __attribute__((cold)) void complete_despite_error(const struct call *call
 AGENT_INLINE void complete_several(struct call *call, const MPI_Request *requests, const int *count,
 				   const int *indices, const MPI_Status *statuses)
 {
-	const bool succeeded = call->result == MPI_SUCCESS;
+	const bool succeeded = error_of(call) == MPI_SUCCESS;
 
 	call_wait_end();
 	if (!succeeded && !error_is_in_statuses(call)) {
@@ -234,7 +244,8 @@ void some_end(struct call *call, const MPI_Request *requests, const int *count, 
 	complete_several(call, requests, count, indices, statuses);
 }
 
-void all_end(struct call *call, const MPI_Request *requests, const MPI_Status *statuses)
+AGENT_INLINE void all_end(struct call *call, const MPI_Request *requests,
+			  const MPI_Status *statuses)
 {
 	complete_several(call, requests, &call->request_count, NULL, statuses);
 }
@@ -321,7 +332,79 @@ static int await_all_but_one(const struct call *call, MPI_Request *open, int lef
 	return left;
 }
 
-void waitall_begin(struct call *call, int count, const MPI_Request *requests)
+#ifdef OPEN_MPI
+
+/*
+ * Open MPI 5 passes over a truncation unless it is given statuses. So it gets none, and they are
+ * read beforehand, which means waiting for the last request here too.
+ */
+static MPI_Status *statuses_to_pass(const struct call *call, MPI_Status *ours, bool can_poll)
+{
+	for (int i = 0; can_poll && i < call->request_count; i++)
+		while (!request_is_trivial(call->requests[i]) &&
+		       request_progress(call->requests[i], &ours[i]) == STILL_OPEN)
+			if (world.threaded)
+				sched_yield();
+	return can_poll ? MPI_STATUSES_IGNORE : ours;
+}
+
+/* A request that is left over has failed, whatever the call returned. */
+static void end_without_statuses(struct call *call, MPI_Request *requests, MPI_Status *passed)
+{
+	const MPI_Status *statuses = call_statuses(call, MPI_STATUSES_IGNORE);
+
+	if (passed != MPI_STATUSES_IGNORE) {
+		all_end(call, requests, passed);
+		return;
+	}
+	call_wait_end();
+	if (call->result != MPI_SUCCESS)
+		forget_failed(call, requests);
+	for (int i = 0; call->result == MPI_SUCCESS && i < call->request_count; i++)
+		if (requests[i] == MPI_REQUEST_NULL || any_is_persistent(&requests[i], 1))
+			complete_request(call, call->requests[i], &statuses[i]);
+	if (call->start)
+		emit_call(call, 0);
+}
+
+#else
+
+static MPI_Status *statuses_to_pass(const struct call *call, MPI_Status *ours, bool can_poll)
+{
+	(void)call, (void)can_poll;
+	return ours;
+}
+
+/* With statuses, MPICH stops at the first request that failed. Without, it completes the rest. */
+static void end_without_statuses(struct call *call, MPI_Request *requests, MPI_Status *statuses)
+{
+	if (error_of(call) != MPI_SUCCESS && error_is_in_statuses(call)) {
+		const struct hush hush = hush_begin();
+
+		for (int i = 0; hush.holds && i < call->request_count; i++) {
+			int is_done = statuses[i].MPI_ERROR != MPI_ERR_PENDING, error = MPI_SUCCESS;
+
+			while (!is_done && error == MPI_SUCCESS)
+				statuses[i].MPI_ERROR = error =
+					pmpi.Test(&requests[i], &is_done, &statuses[i]);
+		}
+		hush_end(hush);
+	}
+	all_end(call, requests, statuses);
+}
+
+#endif
+
+void waitall_end(struct call *call, MPI_Request *requests, MPI_Status *statuses)
+{
+	if (call->lacks_statuses)
+		end_without_statuses(call, requests, statuses);
+	else
+		all_end(call, requests, statuses);
+}
+
+MPI_Status *waitall_begin(struct call *call, int count, const MPI_Request *requests,
+			  MPI_Status *statuses)
 {
 	remember_requests(call, count, requests);
 	MPI_Request *open = call->requests + call->request_count;
@@ -333,6 +416,11 @@ void waitall_begin(struct call *call, int count, const MPI_Request *requests)
 		left = await_all_but_one(call, open, left);
 	if (caa_unlikely(call->obeys_faults) && left == 1)
 		life_await_any(open, 1);
+
+	MPI_Status *ours = call_statuses(call, statuses);
+
+	call->lacks_statuses = ours != statuses && pmpi.statuses_change_errors;
+	return call->lacks_statuses ? statuses_to_pass(call, ours, left >= 0) : ours;
 }
 
 static void mark_complete(const struct call *call)

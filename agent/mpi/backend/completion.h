@@ -108,6 +108,9 @@ AGENT_INLINE void remember_requests(struct call *call, int count, const MPI_Requ
 		count > 0 && requests &&
 		(caa_likely(bytes <= mpi_self.scratch.bytes) || mpi_grow_scratch(bytes));
 
+#ifndef OPEN_MPI
+	mpi_self.raised = MPI_SUCCESS;
+#endif
 	call->horizon = table_horizon(&world.requests);
 	call->requests = mpi_self.scratch.memory;
 	call->request_count = usable ? count : 0;
@@ -171,10 +174,11 @@ AGENT_INLINE void testsome_end(struct call *call, const MPI_Request *requests, c
 		some_end(call, requests, count, indices, statuses);
 }
 
-void waitall_begin(struct call *call, int count, const MPI_Request *requests)
-	PER_ABI(waitall_begin);
-void all_end(struct call *call, const MPI_Request *requests, const MPI_Status *statuses)
-	PER_ABI(all_end);
+/* Returns the statuses to pass on. */
+MPI_Status *waitall_begin(struct call *call, int count, const MPI_Request *requests,
+			  MPI_Status *statuses) PER_ABI(waitall_begin);
+void waitall_end(struct call *call, MPI_Request *requests, MPI_Status *statuses)
+	PER_ABI(waitall_end);
 void testall_end(struct call *call, const MPI_Request *requests, const int *flag,
 		 const MPI_Status *statuses) PER_ABI(testall_end);
 

@@ -235,7 +235,7 @@ int life_init_thread(uintptr_t frame, int *argc, char ***argv, int required, int
 
 int life_query_thread(uintptr_t frame, int *provided)
 {
-	const int result = ((__typeof__(MPI_Query_thread) *)hook_door(API_MPI)->real)(provided);
+	const int result = ((__typeof__(PMPI_Query_thread) *)hook_door(API_MPI)->real)(provided);
 
 	if (result == MPI_SUCCESS && shown_level != NOT_RAISED && !call_is_nested(frame))
 		*provided = shown_level;

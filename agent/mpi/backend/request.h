@@ -152,7 +152,7 @@ bool any_is_persistent(const MPI_Request *handles, int count) PER_ABI(any_is_per
  * after. */
 AGENT_INLINE struct hush hush_for(const MPI_Request *handles, int count)
 {
-#ifdef MPICH
+#ifndef OPEN_MPI
 	if (pmpi.peek_ends_persistent && any_is_persistent(handles, count))
 		return (struct hush){0};
 #endif

@@ -58,7 +58,7 @@ struct hush hush_by_handler(void) PER_ABI(hush_by_handler);
 
 AGENT_INLINE struct hush hush_begin(void)
 {
-#ifdef MPICH
+#ifndef OPEN_MPI
 	if (!pmpi.raises_through_door)
 		return hush_by_handler();
 	mpi_self.is_hushed = true;
@@ -69,7 +69,7 @@ AGENT_INLINE struct hush hush_begin(void)
 
 AGENT_INLINE void hush_end(struct hush hush)
 {
-#ifdef MPICH
+#ifndef OPEN_MPI
 	mpi_self.is_hushed = false;
 #endif
 	if (hush.has_displaced) {

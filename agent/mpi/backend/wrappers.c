@@ -56,11 +56,15 @@ struct large ARGUMENT_TYPES(MPI_Count, MPI_Aint);
  * lacks it. The exception is the large-count forms, which would double Open MPI's backend for no
  * release of it. Where mpi.h has the function, it checks the row's arguments.
  */
+#ifdef STANDARD_ABI
+#define DECLARED_IN_3(...)
+#else
 #define DECLARED_IN_3(...) __VA_ARGS__
+#endif
 #define DECLARED_IN_LATER(...)
 #define BUILT_IF_small(...) __VA_ARGS__
 #if MPI_VERSION >= 4
-#define DECLARED_IN_4(...) __VA_ARGS__
+#define DECLARED_IN_4(...) DECLARED_IN_3(__VA_ARGS__)
 #define BUILT_IF_large(...) __VA_ARGS__
 #else
 #define DECLARED_IN_4(...)
@@ -93,13 +97,16 @@ struct large ARGUMENT_TYPES(MPI_Count, MPI_Aint);
 	after;                                  \
 	return call_leave(call)
 
-#define USUAL_WRAPPER(wrapper, is_recorded, width, args, before, after)            \
-	static __attribute__((noinline)) int wrapper(EACH(PARAMETER, width, args)) \
-	{                                                                          \
-		DECLARE_CALL;                                                      \
-		call_prepare(call);                                                \
-		call_open(call, FRAME, is_recorded);                               \
-		RUN(width, args, before, after);                                   \
+/* `inline` only lets a build without optimization drop the copies that no row uses. */
+#pragma GCC diagnostic ignored "-Wattributes"
+
+#define USUAL_WRAPPER(wrapper, is_recorded, width, args, before, after)                   \
+	static inline __attribute__((noinline)) int wrapper(EACH(PARAMETER, width, args)) \
+	{                                                                                 \
+		DECLARE_CALL;                                                             \
+		call_prepare(call);                                                       \
+		call_open(call, FRAME, is_recorded);                                      \
+		RUN(width, args, before, after);                                          \
 	}
 
 #define WRAPPER(name, version, width, args, before, after)                                        \
@@ -114,7 +121,7 @@ struct large ARGUMENT_TYPES(MPI_Count, MPI_Aint);
 	}                                                                                         \
 	USUAL_WRAPPER(recorded_##name, true, width, args, before, after)                          \
 	USUAL_WRAPPER(idle_##name, false, width, args, before, after)                             \
-	static int hot_##name(EACH(PARAMETER, width, args))                                       \
+	static inline int hot_##name(EACH(PARAMETER, width, args))                                \
 	{                                                                                         \
 		if (!call_is_usual()) {                                                           \
 			NOTE_CALLER;                                                              \
@@ -209,11 +216,14 @@ static bool abi_bind(const struct hook_library *library)
 	ABI_FUNCTIONS(BIND_FUNCTION)
 	ABI_OBJECTS(BIND_OBJECT)
 	pmpi.Group_from_session_pset = hook_library_find(library, "PMPI_Group_from_session_pset");
-#ifdef MPICH
+#ifndef OPEN_MPI
 	pmpi.raises_through_door = mpi_library_imports(library, RAISE_ERROR_NAME);
 	/* MPICH 5 does. The versions that lack this function of MPI 4.1 are taken to be like 4.0.
 	 */
 	pmpi.peek_ends_persistent = hook_library_find(library, "PMPI_Request_get_status_all");
+	pmpi.statuses_change_errors = pmpi.peek_ends_persistent;
+#else
+	pmpi.statuses_change_errors = pmpi.Group_from_session_pset; /* which came with version 5 */
 #endif
 	pmpi.sizes_are_in_place = complete && size_in_place(MPI_DOUBLE) == sizeof(double) &&
 				  size_in_place(MPI_PACKED) == 1;

@@ -8,6 +8,7 @@
 #include "fs/daemon/control/exports.h"
 #include "fs/daemon/control/steps.h"
 #include "fs/daemon/ingest/collector.h"
+#include "fs/daemon/ingest/process/process.h"
 #include "fs/daemon/ingest/processes.h"
 #include "fs/daemon/ingest/recorder.h"
 #include "fs/daemon/ingest/rest.h"
@@ -161,13 +162,28 @@ int control_end(struct script *script, int error)
 	return error;
 }
 
-static int start(struct session *session, const struct command *command, struct failure *why)
+/* Returns whether any rank had paused itself. */
+static bool end_pauses(const struct processes *processes)
 {
+	bool was_any = false;
+
+	for (struct process *process = processes_first(processes); process;
+	     process = process->next) {
+		was_any |= process->is_paused;
+		process->is_paused = false;
+	}
+	return was_any;
+}
+
+static int start(const struct script *script, const struct command *command, struct failure *why)
+{
+	struct session *session = script->session;
+	const bool resumes = !script->keeps_pauses && end_pauses(session->processes);
 	const struct setting_values *values = settings_values(session->settings);
 	const int64_t duration_ns = command->duration_ns;
 
 	settings_pause_sampling(session->settings, false);
-	if (values->state == SESSION_RECORDING && !values->stop_at_ns && !duration_ns)
+	if (values->state == SESSION_RECORDING && !values->stop_at_ns && !duration_ns && !resumes)
 		return 0;
 
 	const int error = duration_ns ? collector_start(session->collector) : 0;
@@ -193,7 +209,7 @@ static int change(struct script *script, const struct command *command)
 		return refuse_after_exit(command, script->why);
 	switch (command->kind) {
 	case COMMAND_START:
-		return start(session, command, script->why);
+		return start(script, command, script->why);
 	case COMMAND_STOP:
 		recorder_stop(session->recorder);
 		return 0;

@@ -15,6 +15,7 @@ struct script {
 	struct failure *why; /* the reason, whenever a step returns -errno */
 	struct command_list list;
 	size_t rules_reserved;
+	bool keeps_pauses; /* its `start` is one rank's, and does not speak for the others */
 };
 
 /* Parses and checks the commands. The caller has the right to control the session. */

@@ -11,6 +11,7 @@
 #include "fs/daemon/cluster/commands.h"
 #include "fs/daemon/cluster/nodes.h"
 #include "fs/daemon/control/exports.h"
+#include "fs/daemon/control/pause.h"
 #include "fs/daemon/files/briefing.h"
 #include "fs/daemon/files/inodes.h"
 #include "fs/daemon/files/reports.h"
@@ -30,6 +31,7 @@
 #include "fs/daemon/session/settings.h"
 #include "fs/daemon/watch/hang.h"
 #include "fs/daemon/watch/watcher.h"
+#include "lib/abi/pause.h"
 #include "lib/base/io.h"
 #include "lib/base/memory.h"
 
@@ -66,11 +68,16 @@ static void log_damage(void *log, const char *text)
 	log_line(log, "%s", text);
 }
 
-static void run_agent_command(void *session, const struct caller *caller, const char *command)
+static void run_agent_command(void *session, const struct caller *caller, uint64_t key,
+			      struct wire_header command)
 {
+	const char *text = command.kind == WIRE_START ? "start" : "stop";
 	struct failure why;
 
-	commands_run(session, caller, command, strlen(command), &why);
+	if (command.value == SCOPE_PROCESS)
+		pause_set(session, caller, key, command.kind == WIRE_STOP);
+	else
+		commands_run(session, caller, text, strlen(text), &why);
 }
 
 static enum keeping finish_departed(void *context, const struct process_info *info)

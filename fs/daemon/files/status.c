@@ -68,6 +68,8 @@ static const char *why_no_kernels(const struct summary *summary, const struct fa
 	if (!was_ever_recorded(summary))
 		return "nothing was started while a process ran: `gputrace launch --start` records "
 		       "from the first call";
+	if (!(facts->apis_seen & DEVICE_SOURCES) && facts->apis_seen & SOURCE_OF(WORLD_API))
+		return "the job has called MPI, which is traced, and no GPU runtime";
 	if (!(facts->apis_seen & DEVICE_SOURCES))
 		return "no supported runtime was seen launching kernels: see `log`, and `gputrace "
 		       "doctor`";

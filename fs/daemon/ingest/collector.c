@@ -102,7 +102,7 @@ struct agent_command {
 	struct collector *collector;
 	struct caller caller;
 	uint64_t key;
-	const char *text;
+	struct wire_header header;
 };
 
 static void answer_command(struct process *process)
@@ -116,7 +116,7 @@ static void *run_agent_command(void *argument)
 	struct agent_command *command = argument;
 	struct collector *collector = command->collector;
 
-	collector->run_command(collector->context, &command->caller, command->text);
+	collector->run_command(collector->context, &command->caller, command->key, command->header);
 	pthread_mutex_lock(collector->lock);
 
 	struct process *process = processes_find(collector->processes, command->key);
@@ -129,17 +129,17 @@ static void *run_agent_command(void *argument)
 
 /* It gets a thread of its own, since a command waits for agents while the drain must go on. */
 static void begin_agent_command(struct collector *collector, struct process *process,
-				const char *text)
+				struct wire_header header)
 {
 	struct agent_command *command = must_calloc(1, sizeof(*command));
 
-	*command = (struct agent_command){collector, process->caller, process->info.key, text};
+	*command = (struct agent_command){collector, process->caller, process->info.key, header};
 	process->is_commanding = true;
 	if (!daemon_spawn(run_agent_command, command)) {
 		collector->threads++;
 		return;
 	}
-	process_log(process, "its `%s` was refused: the daemon is out of threads", text);
+	process_log(process, "its `start` or `stop` was refused: the daemon is out of threads");
 	answer_command(process);
 	free(command);
 }
@@ -153,7 +153,7 @@ static void listen_to(struct collector *collector, struct process *process)
 {
 	const struct agent_news news = process_listen(process);
 
-	if (news.command && !process->is_commanding)
+	if (news.command.kind && !process->is_commanding)
 		begin_agent_command(collector, process, news.command);
 	if (news.has_ended)
 		end_process(collector->processes, collector->recorder, process);

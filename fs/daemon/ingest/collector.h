@@ -7,13 +7,15 @@
 #include "fs/daemon/session/caller.h"
 #include "fs/daemon/session/keeper/keeper.h"
 #include "fs/daemon/session/session.h"
+#include "lib/abi/wire.h"
 #include "lib/totals/summary.h"
 #include "lib/waits/live.h"
 
 struct process;
 
-/* Carries out a program's gputrace_start or gputrace_stop, on a thread that holds no lock. */
-typedef void agent_command_fn(void *context, const struct caller *caller, const char *command);
+/* Carries out the WIRE_START or WIRE_STOP of the process with that key. It holds no lock. */
+typedef void agent_command_fn(void *context, const struct caller *caller, uint64_t key,
+			      struct wire_header command);
 
 /* As admit_departed. It has the same context. */
 typedef enum keeping departed_fn(void *context, const struct process_info *info);

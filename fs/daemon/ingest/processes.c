@@ -255,8 +255,9 @@ void processes_publish_to(const struct processes *processes, struct process *pro
 	const struct setting_values *values = settings_values(processes->settings);
 	struct page_control *control = &process->page->control;
 	const bool is_released = process_is_released(process);
-	const uint32_t sources =
-		values->state == SESSION_RECORDING && !is_released ? values->sources : 0;
+	const bool records =
+		values->state == SESSION_RECORDING && !is_released && !process->is_paused;
+	const uint32_t sources = records ? values->sources : 0;
 	const bool has_rules = process->caller.uid == processes->owner && !is_released;
 
 	if (sources & ~process->sources)

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <sys/param.h>
 
+#include "lib/abi/pause.h"
 #include "lib/base/memory.h"
 #include "lib/timeline/scan.h"
 
@@ -249,10 +250,12 @@ static void add_loss(struct reading *reading, const struct event *event)
 static void add_command(struct reading *reading, const struct event *event)
 {
 	struct capture *capture = reading->capture;
+	const char *text = event->name->text;
 
-	if (!strcmp(event->name->text, "stop")) {
+	if (!strcmp(text, "stop") || !strncmp(text, CONTROL_PAUSE, strlen(CONTROL_PAUSE))) {
 		reading->is_stopped = true;
-	} else if (!strncmp(event->name->text, "start", strlen("start")) && reading->is_stopped) {
+	} else if ((!strncmp(text, "start", strlen("start")) && reading->is_stopped) ||
+		   !strncmp(text, CONTROL_RESUME, strlen(CONTROL_RESUME))) {
 		reading->is_stopped = false;
 		*ARRAY_PUSH(capture->restarts, capture->restart_count) = event->ts;
 	}

@@ -2,6 +2,7 @@
 
 #include <signal.h>
 
+#include "lib/abi/launchers.h"
 #include "lib/base/memory.h"
 #include "lib/base/runtime.h"
 #include "lib/text/units.h"
@@ -10,8 +11,6 @@
 
 /* Ends that are this close may have been noticed in either order. */
 #define TIE_NS (250 * NS_PER_MS)
-/* One command to kill reaches all its processes within this. */
-#define TOGETHER_NS (500 * NS_PER_MS)
 #define TIMEOUT_LEAST_NS (5 * NS_PER_S)
 #define SHELL_SIGNAL_BASE 128
 #define FATES_SHOWN 256
@@ -145,7 +144,7 @@ static size_t gather_killed(const struct company *company, struct death *death)
 	for (size_t i = 0; i < company->count; i++) {
 		const struct live_process *other = company->processes[i];
 		const bool has_ended = other->state != STATE_RUNNING;
-		const bool is_soon = has_ended && delay_of(first, other) <= TOGETHER_NS;
+		const bool is_soon = has_ended && delay_of(first, other) <= KILLED_TOGETHER_NS;
 		const int its_signal = signal_behind(&other->ending);
 
 		if (other->is_helper || other->state == STATE_DETACHED ||

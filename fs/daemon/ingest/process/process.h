@@ -105,6 +105,7 @@ struct process {
 	struct ending ending; /* once it has ended */
 	bool is_helper;	      /* a child of its rank's own process */
 	bool is_commanding;   /* its gputrace_start or gputrace_stop is under way */
+	bool is_paused;	      /* by its own MPI_Pcontrol */
 	bool has_new_events;  /* since its communicators were last looked at */
 	bool is_garbled;      /* one of its rings has been overwritten */
 

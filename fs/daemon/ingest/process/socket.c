@@ -91,9 +91,9 @@ struct agent_news process_listen(struct process *process)
 		}
 		if (size == sizeof(ring) && header.kind == WIRE_RING)
 			take_ring(process, &ring, fd);
-		else if (!size && !news.command &&
+		else if (!size && !news.command.kind &&
 			 (header.kind == WIRE_START || header.kind == WIRE_STOP))
-			news.command = header.kind == WIRE_START ? "start" : "stop";
+			news.command = header;
 		daemon_close_foreign(fd);
 	}
 	return news;

@@ -3,13 +3,14 @@
 
 #include "fs/daemon/ingest/process/process.h"
 #include "fs/daemon/session/keeper/keeper.h"
+#include "lib/abi/wire.h"
 
 /* The process takes over the socket, and that connection's place in the user's quota. */
 void process_watch_socket(struct process *process, int socket, int epoll_fd);
 void process_close_socket(struct process *process);
 
 struct agent_news {
-	const char *command; /* from gputrace_start or gputrace_stop, or NULL */
+	struct wire_header command; /* a WIRE_START or WIRE_STOP, or else zeros */
 	bool has_ended;
 };
 
