@@ -25,3 +25,4 @@ test-stacks:
 	+@$(AGAIN) -s stack-programs
 	GPUTRACE_BUILD=$(abspath $(B)) GPUTRACE_WHOLE_SUITES=$(WHOLE) \
 		$(PYTHON) -m pytest -c tests/pytest.ini tests/stacks $(T)
+	+@$(if $(T),,$(MAKE) --no-print-directory test-mpis)

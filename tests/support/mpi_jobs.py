@@ -1,5 +1,7 @@
 """What the MPI and fault tests share."""
 
+import os
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -15,8 +17,19 @@ def needs(library):
     return pytest.mark.skipif(not (MPI_APPS / library).is_dir(), reason=f"built without {library}")
 
 
-each_library = pytest.mark.parametrize("library", [pytest.param(name, marks=needs(name))
-                                                   for name in ("openmpi", "mpich")])
+def for_libraries(names):
+    """Runs a test with each. `make test-mpis` names other libraries, and picks these tests."""
+    each = pytest.mark.parametrize("library", [pytest.param(name, marks=needs(name))
+                                               for name in names])
+    return (lambda test: pytest.mark.each_library(each(test))) if names else each
+
+
+LIBRARIES = os.environ.get("GPUTRACE_MPIS", "openmpi mpich").split()
+each_library = for_libraries(LIBRARIES)
+# Those on the library path, those with a compiler for Fortran, and those with MPI 4's sessions.
+each_installed = for_libraries([name for name in LIBRARIES if name in ("openmpi", "mpich")])
+each_fortran = for_libraries([name for name in LIBRARIES if re.fullmatch("mpich|openmpi5?", name)])
+each_with_sessions = for_libraries([name for name in LIBRARIES if name != "openmpi"])
 
 
 def job(library, ranks, program, *arguments):

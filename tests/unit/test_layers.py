@@ -14,8 +14,8 @@ SOURCE = Path(__file__).resolve().parents[2]
 # Lowest first: a part may include only itself and those before it. A folder that is not named
 # belongs to the part that holds it.
 PARTS = """
-    lib/abi lib/base lib/text lib/ctl lib/client lib/nodes lib/store lib/jsonl lib/archive
-    lib/steps lib/totals lib/alerts lib/waits lib/mistakes lib/timeline lib/stacks lib/analysis lib/views
+    lib/abi lib/base lib/text lib/ctl lib/client lib/nodes lib/store lib/jsonl lib/archive lib/steps
+    lib/totals lib/alerts lib/waits lib/mistakes lib/timeline lib/stacks lib/analysis lib/views
     lib/reports lib/export
 
     fs/daemon/session fs/daemon/ingest/sites

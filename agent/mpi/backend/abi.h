@@ -5,7 +5,7 @@
 #pragma once
 
 #ifdef STANDARD_ABI
-#include "agent/mpi/backend/standard.h"
+#include "agent/mpi/standard_abi.h"
 #else
 #include <mpi.h>
 #endif

@@ -5,6 +5,11 @@
  */
 #include "tests/apps/mpi/support.h"
 
+#ifdef MPI_ABI
+#define MPI_Comm_f2c MPI_Comm_fromint
+#define MPI_Group_f2c MPI_Group_fromint
+#endif
+
 enum way {
 	WAIT,
 	WAITALL,
@@ -76,7 +81,7 @@ static void overflow_among_three(bool polls)
 
 static void make_mistake(const char *mistake)
 {
-	const MPI_Fint no_handle = 12345;
+	const int no_handle = 12345;
 	MPI_Comm made;
 
 	if (!strcmp(mistake, "comm"))

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from harness import AGENT, BUILD, SOURCE, mpirun
-from mpi_jobs import MPI_APPS, each_library
+from mpi_jobs import MPI_APPS, each_installed
 
 PRELOAD = BUILD / "lib/libgputrace-preload.so"
 # A library that has only this function is followed if it is HIP's, HSA's or CNRT's.
@@ -187,7 +187,7 @@ def test_a_gap_is_named_by_the_summary_and_survives_in_an_archive(session):
     assert "libone.so is not a known MPI" in row and row.split(None, 4)[4] in done.stderr
 
 
-@each_library
+@each_installed
 @pytest.mark.parametrize("mode", ["RTLD_LOCAL", "RTLD_GLOBAL"])
 def test_mpi_through_ctypes(session, library, mode):
     soname = {"openmpi": "libmpi.so.40", "mpich": "libmpich.so.12"}[library]

@@ -1,11 +1,14 @@
 """Rarer uses of MPI: callbacks, sessions, extensions, spawning, short reads, fatal errors."""
 
+import os
 import re
+import signal
 
 import pytest
 
 from harness import wait_until
-from mpi_jobs import each_library, job, needs, sent_and_received, traffic, waits_of
+from mpi_jobs import (each_fortran, each_library, each_with_sessions, job, needs, sent_and_received,
+                      traffic, waits_of)
 
 
 def check_whole(session):
@@ -28,16 +31,16 @@ def test_calls_from_callbacks(session, library):
     check_whole(session)
 
 
-@each_library
+@each_fortran
 def test_calls_from_fortran_callbacks(session, library):
     session.record(*job(library, 2, "callbacks-fortran"))
     assert messages(session) == [(0, 1, 1), (0, 1, 2)]
 
 
-@needs("mpich")
+@each_with_sessions
 @pytest.mark.parametrize("steps", ["(12)", "(1I2F3)", "I(1)(2)F"])
-def test_sessions(session, steps):
-    session.record(*job("mpich", 2, "sessions", steps))
+def test_sessions(session, library, steps):
+    session.record(*job(library, 2, "sessions", steps))
     assert messages(session) == [(rank, 1 - rank, int(tag))
                                  for rank in (0, 1) for tag in re.findall(r"\d", steps)]
     assert session.counts("calls")["MPI_Session_finalize"] == 2 * steps.count(")")
@@ -78,6 +81,31 @@ def test_short_reads_count_what_was_read(session, library):
     assert {e["name"] for e in session.events("call", "coll") if "File" not in e["name"]} == {
         "MPI_Init", "MPI_Wait", "MPI_Finalize"}
     check_whole(session)
+
+
+@each_library
+def test_pcontrol_speaks_for_its_own_rank(session, library):
+    program = session.launch(*job(library, 2, "pcontrol"))
+    program.expect("paused")
+    assert session.status()["state"] == "stopped"
+    session.ctl("start")
+    (session.node.dir / "again").touch()
+    program.finish()
+    assert messages(session) == [(0, 1, tag) for tag in (1, 3, 5) for _ in range(3)]
+    assert [e["name"] for e in session.events("control")] == [
+        "start", "pause rank 0", "resume rank 0", "pause rank 0", "pause rank 1", "stop", "start",
+        "pause rank 1", "stop", "start", "pause rank 1", "stop", "start"]
+    assert session.table("alerts") == []
+
+
+@each_library
+def test_one_killed_rank_is_told_from_those_that_the_launcher_then_kills(session, library):
+    program = session.launch(*job(library, 3, "stuck"))
+    wait_until(lambda: len(session.table("ranks")) == 3 and waits_of(session, 0) == [
+        ("MPI_Waitall", "2")])
+    os.kill(session.table("ranks")[1]["PID"], signal.SIGKILL)
+    program.wait()
+    assert session.node.gputrace("-s", "s1", "wait", "died").stdout.split()[1:3] == ["died", "1"]
 
 
 def ending(done):

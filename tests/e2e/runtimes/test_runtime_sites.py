@@ -8,7 +8,7 @@ import pytest
 
 from gpu_check import rig_on_double
 from harness import APPS, SOURCE, Session, mpirun, parse_table, wait_until
-from mpi_jobs import each_library, job, needs
+from mpi_jobs import each_fortran, job, needs
 from scripted import ON_DOUBLE, built
 from sites import (SITES, assert_lines_make_calls, assert_work_has_its_launch, lines_of, marked,
                    sites_of)
@@ -17,7 +17,7 @@ MPI_TYPES = ("call", "send", "recv", "coll", "request")
 each_level = pytest.mark.parametrize("flags", ["-O0-g", "-O2-g"])
 
 
-@each_library
+@each_fortran
 @pytest.mark.parametrize("binding", ["mpif", "use_mpi", "use_f08"])
 def test_fortran(session, library, binding):
     session.record(*job(library, 2, f"basic-{binding}"))
