@@ -9,12 +9,13 @@
 #include "lib/text/escape.h"
 #include "lib/text/units.h"
 #include "lib/views/collectives.h"
-#include "lib/views/layout.h"
+#include "lib/views/labels.h"
 #include "lib/views/traffic.h"
 
 #define MOST_BOXES 16
 #define MOST_LABELLED_ARROWS 32
 #define MOST_ARROWS 4096
+#define MOST_WIDENINGS 6
 #define NAME_CHARACTERS 28
 #define FONT_SIZE 11
 #define LINE_HEIGHT 13
@@ -29,7 +30,9 @@ struct drawing {
 	struct traffic traffic;
 	struct layout layout;
 	bool has_boxes, has_arrow_labels;
-	size_t arrow_count;
+	size_t arrow_count, unlabelled_count;
+	struct arrow *arrows; /* these two are by flow */
+	struct label *labels;
 };
 
 static void put_id(struct buffer *out, const struct traffic *traffic, size_t index)
@@ -144,22 +147,34 @@ static void put_party(struct buffer *out, const struct drawing *drawing, size_t 
 	buffer_printf(out, ", pos=\"%ld,%ld\"];\n", lround(place.x), lround(place.y));
 }
 
-static void put_flow(struct buffer *out, const struct drawing *drawing, const struct flow *flow,
+static void put_amounts(struct buffer *out, const struct flow *flow)
+{
+	buffer_printf(out, "%s\\n%s msg%s", readable_size((double)flow->bytes).text,
+		      readable_count((double)flow->messages).text, flow->messages == 1 ? "" : "s");
+	if (flow->delayed)
+		buffer_printf(out, "\\n%s delayed", readable_count((double)flow->delayed).text);
+}
+
+static void put_point(struct buffer *out, const char *before, struct point point)
+{
+	buffer_printf(out, "%s%ld,%ld", before, lround(point.x), lround(point.y));
+}
+
+static void put_flow(struct buffer *out, const struct drawing *drawing, size_t index,
 		     uint64_t most_bytes)
 {
+	const struct flow *flow = &drawing->traffic.flows[index];
+	const struct arrow *arrow = &drawing->arrows[index];
+	const struct label *label = &drawing->labels[index];
 	const double share = percent_of(flow->bytes, most_bytes) / 100;
 	const double width = 0.6 + (drawing->has_arrow_labels ? 2.4 : 1.4) * sqrt(share);
-	const struct point label = {56, LINE_HEIGHT * (flow->delayed ? 3 : 2)};
 
 	buffer_putc(out, '\t');
 	put_id(out, &drawing->traffic, flow->from);
 	buffer_puts(out, " -> ");
 	put_id(out, &drawing->traffic, flow->to);
-	buffer_printf(out, " [%s=\"%s\\n%s msg%s", drawing->has_arrow_labels ? "label" : "tooltip",
-		      readable_size((double)flow->bytes).text,
-		      readable_count((double)flow->messages).text, flow->messages == 1 ? "" : "s");
-	if (flow->delayed)
-		buffer_printf(out, "\\n%s delayed", readable_count((double)flow->delayed).text);
+	buffer_printf(out, " [%s=\"", label->is_placed ? "label" : "tooltip");
+	put_amounts(out, flow);
 	buffer_printf(out,
 		      "\", messages=%" PRIu64 ", bytes=%" PRIu64 ", weight=%ld, penwidth=%.1f, ",
 		      flow->messages, flow->bytes, 1 + lround(99 * share),
@@ -167,13 +182,12 @@ static void put_flow(struct buffer *out, const struct drawing *drawing, const st
 	if (flow->delayed)
 		buffer_puts(out, "class=\"slowed\", style=dashed, color=\"" ORANGE
 				 "\", fontcolor=\"" ORANGE "\", ");
-
-	const struct point middle = layout_arrow(out, &drawing->layout, flow->from, flow->to,
-						 drawing->has_boxes ? 9 : 5, label);
-
-	if (drawing->has_arrow_labels)
-		buffer_printf(out, ", lp=\"%ld,%ld\"", lround(middle.x), lround(middle.y));
-	buffer_puts(out, "];\n");
+	put_point(out, "pos=\"e,", arrow->tip);
+	for (size_t i = 0; i < COUNT_OF(arrow->points); i++)
+		put_point(out, " ", arrow->points[i]);
+	if (label->is_placed)
+		put_point(out, "\", lp=\"", label->centre);
+	buffer_puts(out, "\"];\n");
 }
 
 static void put_flows(struct buffer *out, const struct drawing *drawing)
@@ -185,7 +199,24 @@ static void put_flows(struct buffer *out, const struct drawing *drawing)
 		most_bytes = flows[i].bytes > most_bytes ? flows[i].bytes : most_bytes;
 	/* The ones that matter most are drawn last, on top. */
 	for (size_t i = drawing->arrow_count; i-- > 0;)
-		put_flow(out, drawing, &flows[i], most_bytes);
+		put_flow(out, drawing, i, most_bytes);
+}
+
+/* Of a label's text, whose lines end in \n. */
+static struct point measure(const char *text)
+{
+	struct point size = {0, LINE_HEIGHT};
+	double characters = 0;
+
+	for (const char *at = text; *at; at++) {
+		if (*at == '\\' && *++at == 'n') {
+			size.y += LINE_HEIGHT;
+			characters = 0;
+		} else {
+			size.x = fmax(size.x, CHARACTER_WIDTH * ++characters);
+		}
+	}
+	return size;
 }
 
 /* Room for the longest line and the most lines of any box. */
@@ -195,18 +226,12 @@ static struct point measure_boxes(const struct traffic *traffic)
 	struct point size = {0};
 
 	for (size_t i = 0; i < traffic->party_count; i++) {
-		double characters = 0, lines = 1;
-
 		text.size = 0;
 		put_description(&text, traffic, &traffic->parties[i]);
-		for (const char *at = buffer_text(&text); *at; at++) {
-			if (*at == '\\' && *++at == 'n') {
-				lines++;
-				characters = 0;
-			}
-			size.x = fmax(size.x, 16 + CHARACTER_WIDTH * ++characters);
-		}
-		size.y = fmax(size.y, 12 + LINE_HEIGHT * lines);
+
+		const struct point own = measure(buffer_text(&text));
+
+		size = (struct point){fmax(size.x, 22 + own.x), fmax(size.y, 12 + own.y)};
 	}
 	return size;
 }
@@ -230,20 +255,6 @@ static size_t choose_columns(const struct traffic *traffic)
 		if (steps[step] > traffic->party_count / 2 && steps[step] > 2 * steps[best])
 			best = step;
 	return best;
-}
-
-/* Labels need room, and those of crossing arrows need a large ring. */
-static struct point choose_gap(const struct drawing *drawing)
-{
-	const struct traffic *traffic = &drawing->traffic;
-
-	if (!drawing->has_arrow_labels)
-		return (struct point){36, 30};
-	for (size_t i = 0; i < traffic->flow_count && traffic->party_count <= MOST_BOXES / 2; i++)
-		if (layout_is_chord(traffic->party_count, traffic->flows[i].from,
-				    traffic->flows[i].to))
-			return (struct point){200, 200};
-	return (struct point){76, 56};
 }
 
 /* Of too many flows, each sender keeps its first few, so that none looks silent. */
@@ -282,20 +293,55 @@ static unsigned arrow_opacity(const struct drawing *drawing)
 	return drawing->arrow_count > 8 * drawing->traffic.party_count ? 0x38 : 0x98;
 }
 
+static void route(struct drawing *drawing, struct layout layout)
+{
+	const struct flow *flows = drawing->traffic.flows;
+
+	drawing->layout = layout;
+	for (size_t i = 0; i < drawing->arrow_count; i++)
+		drawing->arrows[i] = layout_arrow(&layout, flows[i].from, flows[i].to,
+						  drawing->has_boxes ? 9 : 5);
+}
+
+/* The ring grows until every label has a place, as far as it can still be taken in at a glance. */
+static void plan_labelled(struct drawing *drawing)
+{
+	const struct traffic *traffic = &drawing->traffic;
+	const struct point box = measure_boxes(traffic);
+	const int widenings = traffic->party_count <= MOST_BOXES / 2 ? MOST_WIDENINGS : 1;
+	SCOPED_BUFFER text = {0};
+
+	for (size_t i = 0; i < drawing->arrow_count; i++) {
+		text.size = 0;
+		put_amounts(&text, &traffic->flows[i]);
+		drawing->labels[i].size = measure(buffer_text(&text));
+	}
+	for (int i = 0; i <= widenings && drawing->unlabelled_count; i++) {
+		route(drawing, layout_ellipse(traffic->party_count, box,
+					      (struct point){76 + 40 * i, 56 + 40 * i}));
+		drawing->unlabelled_count = labels_place(&drawing->layout, drawing->arrows,
+							 drawing->labels, drawing->arrow_count);
+	}
+}
+
 static void plan(struct drawing *drawing)
 {
 	const struct traffic *traffic = &drawing->traffic;
 
-	drawing->arrow_count = thin_out(&drawing->traffic);
+	drawing->unlabelled_count = drawing->arrow_count = thin_out(&drawing->traffic);
+	drawing->arrows = must_calloc(drawing->arrow_count + 1, sizeof(*drawing->arrows));
+	drawing->labels = must_calloc(drawing->arrow_count + 1, sizeof(*drawing->labels));
 	drawing->has_boxes = traffic->party_count <= MOST_BOXES;
-	drawing->has_arrow_labels =
-		drawing->has_boxes && drawing->arrow_count <= MOST_LABELLED_ARROWS;
-	if (drawing->has_boxes)
-		drawing->layout = layout_ellipse(traffic->party_count, measure_boxes(traffic),
-						 choose_gap(drawing));
+	drawing->has_arrow_labels = drawing->has_boxes && drawing->arrow_count &&
+				    drawing->arrow_count <= MOST_LABELLED_ARROWS;
+	if (drawing->has_arrow_labels)
+		plan_labelled(drawing);
+	else if (drawing->has_boxes)
+		route(drawing, layout_ellipse(traffic->party_count, measure_boxes(traffic),
+					      (struct point){36, 30}));
 	else
-		drawing->layout = layout_rows(traffic->party_count, choose_columns(traffic),
-					      measure_tiles(traffic), (struct point){26, 24});
+		route(drawing, layout_rows(traffic->party_count, choose_columns(traffic),
+					   measure_tiles(traffic), (struct point){26, 24}));
 }
 
 static void put_title(struct buffer *out, const struct drawing *drawing)
@@ -311,10 +357,24 @@ static void put_title(struct buffer *out, const struct drawing *drawing)
 		buffer_printf(out, "; %" PRIu64 " events were lost", drawing->view->summary->lost);
 	if (!drawing->has_boxes)
 		buffer_puts(out, "\\nTiles show the share of time in MPI. Point at one for more.");
+	else if (drawing->unlabelled_count)
+		buffer_puts(out,
+			    "\\nThicker arrows carry more bytes. Point at one for its figures.");
 	if (drawing->arrow_count < traffic->flow_count)
 		buffer_printf(out, "\\nOnly each sender's heaviest arrows are drawn: %zu of %zu.",
 			      drawing->arrow_count, traffic->flow_count);
 	buffer_puts(out, "\";\n");
+}
+
+static double bottom_of(const struct drawing *drawing)
+{
+	double bottom = layout_bottom(&drawing->layout);
+
+	for (const struct label *at = drawing->labels; at < drawing->labels + drawing->arrow_count;
+	     at++)
+		if (at->is_placed)
+			bottom = fmin(bottom, at->centre.y - at->size.y / 2 - LINE_HEIGHT);
+	return bottom;
 }
 
 static void put_collectives(struct buffer *out, const struct drawing *drawing)
@@ -328,8 +388,7 @@ static void put_collectives(struct buffer *out, const struct drawing *drawing)
 			      "\tcollectives [label=\"%s\", shape=note, style=filled, "
 			      "fillcolor=\"#fffde7\", width=0, height=0, margin=\"0.12,0.06\", "
 			      "pos=\"0,%ld\"];\n",
-			      buffer_text(&label),
-			      lround(layout_bottom(&drawing->layout) - height / 2));
+			      buffer_text(&label), lround(bottom_of(drawing) - height / 2));
 }
 
 static void count_culprits(struct traffic *traffic, const struct gist *gist)
@@ -363,5 +422,7 @@ void render_graph(const struct view *view, struct buffer *out)
 	put_flows(out, &drawing);
 	put_collectives(out, &drawing);
 	buffer_puts(out, "}\n");
+	free(drawing.arrows);
+	free(drawing.labels);
 	traffic_free(&drawing.traffic);
 }

@@ -64,11 +64,6 @@ struct layout layout_rows(size_t count, size_t columns, struct point box, struct
 	return (struct layout){box, {box.x + gap.x, box.y + gap.y}, count, columns};
 }
 
-bool layout_is_chord(size_t count, size_t from, size_t to)
-{
-	return from != to && (from + 1) % count != to && (to + 1) % count != from;
-}
-
 double layout_bottom(const struct layout *layout)
 {
 	double lowest = 0;
@@ -106,24 +101,25 @@ static double leaves_box(const struct curve *curve, double end, struct point box
 	return outside;
 }
 
-static void put_spline(struct buffer *out, struct point tip, const struct point points[4])
+struct point arrow_point(const struct arrow *arrow, double share)
 {
-	buffer_printf(out, "pos=\"e,%ld,%ld", lround(tip.x), lround(tip.y));
-	for (size_t i = 0; i < 4; i++)
-		buffer_printf(out, " %ld,%ld", lround(points[i].x), lround(points[i].y));
-	buffer_putc(out, '"');
+	const struct point *points = arrow->points;
+	const struct curve inner = {between(points[0], points[1], share),
+				    between(points[1], points[2], share),
+				    between(points[2], points[3], share)};
+
+	return blossom(&inner, share, share);
 }
 
 /* An arrow that leaves and arrives upright, by the top (side 1) or the bottom (-1) of each box. */
-static void put_hook(struct buffer *out, struct point start, double start_side, struct point tip,
-		     double tip_side, double reach, double head_length)
+static struct arrow hook(struct point start, double start_side, struct point tip, double tip_side,
+			 double reach, double head_length)
 {
-	const struct point points[4] = {start,
-					{start.x, start.y + start_side * reach},
-					{tip.x, tip.y + tip_side * reach},
-					{tip.x, tip.y + tip_side * head_length}};
-
-	put_spline(out, tip, points);
+	return (struct arrow){{start,
+			       {start.x, start.y + start_side * reach},
+			       {tip.x, tip.y + tip_side * reach},
+			       {tip.x, tip.y + tip_side * head_length}},
+			      tip};
 }
 
 static struct point port(const struct layout *layout, struct point centre, double side,
@@ -133,43 +129,38 @@ static struct point port(const struct layout *layout, struct point centre, doubl
 }
 
 /* It faces outwards, away from the other arrows. */
-static struct point put_loop(struct buffer *out, const struct layout *layout, struct point centre,
-			     double head_length, struct point label)
+static struct arrow loop(const struct layout *layout, struct point centre, double head_length)
 {
 	const double side = centre.y < -1 ? -1 : 1,
 		     shift = layout->box.x / 4 * (centre.x < 0 ? -1 : 1);
-	const struct point tip = port(layout, centre, side, shift + 6);
 
-	put_hook(out, port(layout, centre, side, shift - 6), side, tip, side,
-		 layout->columns ? LOOP_REACH / 2.0 : LOOP_REACH, head_length);
-	return (struct point){tip.x + 6 + label.x / 2, tip.y + side * (2 + label.y / 2)};
+	return hook(port(layout, centre, side, shift - 6), side,
+		    port(layout, centre, side, shift + 6), side,
+		    layout->columns ? LOOP_REACH / 2.0 : LOOP_REACH, head_length);
 }
 
 /* One that would hide behind a row of boxes runs in the gutter beside it. */
-static void put_in_gutter(struct buffer *out, const struct layout *layout, struct point start,
-			  struct point end, double head_length)
+static struct arrow in_gutter(const struct layout *layout, struct point start, struct point end,
+			      double head_length)
 {
 	const bool is_level = fabs(end.y - start.y) < 1;
 	const double side = (is_level ? end.x > start.x : end.y > start.y) ? 1 : -1;
 	const double tip_side = is_level ? side : -side, aside = side * layout->box.x / 4;
 
-	put_hook(out, port(layout, start, side, aside), side, port(layout, end, tip_side, aside),
-		 tip_side, (layout->step.y - layout->box.y) / 2, head_length);
+	return hook(port(layout, start, side, aside), side, port(layout, end, tip_side, aside),
+		    tip_side, (layout->step.y - layout->box.y) / 2, head_length);
 }
 
-struct point layout_arrow(struct buffer *out, const struct layout *layout, size_t from, size_t to,
-			  double head_length, struct point label)
+struct arrow layout_arrow(const struct layout *layout, size_t from, size_t to, double head_length)
 {
 	struct curve curve = {.start = layout_place(layout, from), .end = layout_place(layout, to)};
 	const struct point way = {curve.end.x - curve.start.x, curve.end.y - curve.start.y};
 
 	if (from == to)
-		return put_loop(out, layout, curve.start, head_length, label);
+		return loop(layout, curve.start, head_length);
 	if (layout->columns && fabs(way.x) > 1.5 * layout->step.x &&
-	    fabs(way.y) < 1.5 * layout->step.y) {
-		put_in_gutter(out, layout, curve.start, curve.end, head_length);
-		return between(curve.start, curve.end, 0.5);
-	}
+	    fabs(way.y) < 1.5 * layout->step.y)
+		return in_gutter(layout, curve.start, curve.end, head_length);
 
 	const double length = hypot(way.x, way.y);
 	const struct point left = {-way.y / length, way.x / length};
@@ -184,16 +175,8 @@ struct point layout_arrow(struct buffer *out, const struct layout *layout, size_
 	const double tip = leaves_box(&curve, 1, layout->box), last = tip - head_length / length;
 	const struct point start = blossom(&curve, first, first), end = blossom(&curve, last, last);
 	const struct point control = blossom(&curve, first, last);
-	const struct point points[4] = {start, between(start, control, 2.0 / 3),
-					between(end, control, 2.0 / 3), end};
 
-	put_spline(out, blossom(&curve, tip, tip), points);
-
-	/* Chords cross near their middles, so their labels go nearer the sender. */
-	const double at =
-		first + (tip - first) * (layout_is_chord(layout->count, from, to) ? 0.3 : 0.5);
-	const double aside = (fabs(left.x) * label.x + fabs(left.y) * label.y) / 2 + 4;
-	const struct point beside = blossom(&curve, at, at);
-
-	return (struct point){beside.x + left.x * aside, beside.y + left.y * aside};
+	return (struct arrow){
+		{start, between(start, control, 2.0 / 3), between(end, control, 2.0 / 3), end},
+		blossom(&curve, tip, tip)};
 }

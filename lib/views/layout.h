@@ -5,8 +5,7 @@
 #pragma once
 
 #include <stdbool.h>
-
-#include "lib/base/buffer.h"
+#include <stddef.h>
 
 struct point {
 	double x, y;
@@ -26,12 +25,15 @@ struct layout layout_rows(size_t count, size_t columns, struct point box, struct
 
 struct point layout_place(const struct layout *layout, size_t index);
 
-/* Whether an arrow crosses the inside of an ellipse of `count` boxes. */
-bool layout_is_chord(size_t count, size_t from, size_t to);
-
 /* A height that is below every box and arrow. */
 double layout_bottom(const struct layout *layout);
 
-/* Appends an edge's `pos` attribute, and returns the middle for a label of the given size. */
-struct point layout_arrow(struct buffer *out, const struct layout *layout, size_t from, size_t to,
-			  double head_length, struct point label);
+/* A cubic Bezier curve, and the tip of the head that follows it. */
+struct arrow {
+	struct point points[4], tip;
+};
+
+struct arrow layout_arrow(const struct layout *layout, size_t from, size_t to, double head_length);
+
+/* For a share of the way from 0 to 1. */
+struct point arrow_point(const struct arrow *arrow, double share);

@@ -59,6 +59,22 @@ def test_every_rank_and_pair_is_drawn_apart(ranks):
         "collectives"]["label"]
 
 
+@pytest.mark.parametrize("pattern, ranks", [("all", 4), ("all", 5), ("mesh", 4), ("mesh", 8),
+                                            ("ring", 16)])
+def test_labels_cover_nothing(pattern, ranks):
+    graph = json.loads(dot("json", made_up("graph", pattern, ranks)))
+    labelled = [edge for edge in graph["edges"] if edge.get("label")]
+    labels = []
+    for edge in labelled:
+        lines = [item for item in edge["_ldraw_"] if item["op"] == "T"]
+        labels.append({"pos": edge["lp"], "width": max(line["width"] for line in lines) / 72,
+                       "height": len(lines) * 11 / 72})
+    assert not any(overlap(*pair) for pair in itertools.combinations(labels + graph["objects"], 2))
+    assert len(labelled) == len(graph["edges"]) or ranks > 4 and "Point at one" in graph["label"]
+    assert len(labelled) > len(graph["edges"]) / 2
+    assert all(" msg" in (edge.get("label") or edge["tooltip"]) for edge in graph["edges"])
+
+
 @pytest.mark.parametrize("ranks", [0, 1, 2])
 def test_tiny_jobs_are_drawn(ranks):
     nodes, edges, _ = drawn("ring", ranks)
