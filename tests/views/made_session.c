@@ -8,6 +8,7 @@
 #include "tests/bench/made_solver.h"
 
 #define RANKS_PER_NODE 8
+#define DEVICES 4
 #define CROWD 3000
 #define STACK_DEPTH 12
 
@@ -69,6 +70,31 @@ static void add_crowd(int step, int steps)
 			pass(from, to, US);
 }
 
+/* Of the first node's, as its daemon would read them. Rank 1's is hot. */
+static void add_devices(void)
+{
+	const struct process_info daemon = {UINT32_MAX,		  0,	      -1, 1,
+					    run.ranks->info.host, &name_empty};
+
+	for (int device = 0; device < DEVICES; device++, run.pending[0]++)
+		block_add_event(
+			run.encoders,
+			&(struct event){
+				.type = EVENT_DEVICE,
+				.ts = run.ranks->now,
+				.name = made_name("Made-up GPU"),
+				.process = &daemon,
+				.field = {[DEVICE_HOST] = {.text = daemon.host},
+					  [DEVICE_NUMBER] = {device},
+					  [DEVICE_BUS] = {.text = made_name((char[]){
+								  (char)('0' + device), 0})},
+					  [DEVICE_UUID] = {.text = &name_empty},
+					  [DEVICE_RANKS] = {.text = made_name((char[]){
+								    (char)('0' + device), 0})},
+					  [DEVICE_TEMP_C] = {1 + (device == 1 ? 90 : 50)},
+					  [DEVICE_THROTTLE] = {.text = &name_empty}}});
+}
+
 int main(int argc, char **argv)
 {
 	REQUIRE(argc == 5 || argc == 6);
@@ -96,6 +122,8 @@ int main(int argc, char **argv)
 			work(rank, rank == 1 ? step_ns : step_ns / 2);
 		if (prefix)
 			add_crowd(step, steps);
+		else if (step % (1 + steps / 200) == 0)
+			add_devices();
 		solver_step(-1);
 	}
 	close_world();

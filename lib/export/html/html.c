@@ -35,9 +35,9 @@ static int put_timeline(struct sheet *sheet, const struct grid_rows *rows,
 		put_folded_table(&sheet->body, "The critical path", "path", buffer_text(&path));
 		buffer_puts(&sheet->body, END_SECTION);
 	}
-	if (findings->work.length_ns &&
-	    (!is_drawn || covered.is_cut ||
-	     findings->work.length_ns / 2 > covered.to_ns - covered.from_ns)) {
+	/* Start-up alone is no reason to show it. */
+	if ((double)(is_drawn ? covered.to_ns - covered.from_ns : 0) <
+	    (covered.is_cut ? 0.95 : 0.5) * (double)findings->work_ns) {
 		begin_section(sheet, "whole", "Whole run",
 			      is_drawn ? "The timeline covers only the part that is marked here."
 				       : "");
@@ -88,7 +88,7 @@ static int put_profile(struct sheet *sheet, struct failure *why)
 	if (!error && put_flame(sheet, buffer_text(&profile))) {
 		begin_section(
 			sheet, "profile", "Flame graph",
-			"Samples of all threads by the wall clock, blocked ones too. Callers are on top.");
+			"By the wall clock, with callers on top. Choose a frame to widen it, or the top one for all threads.");
 		buffer_puts(&sheet->body, "<figure id=\"flame\"></figure>" END_SECTION);
 	}
 	return error;
@@ -105,6 +105,8 @@ static void put_devices(struct sheet *sheet, const struct findings *findings)
 		put_table(&sheet->body, "devices", devices);
 	buffer_puts(&sheet->body,
 		    findings->has_counters ? "<figure id=\"counters\"></figure>" : "");
+	put_folded_table(&sheet->body, "Counters of the whole session", "counters",
+			 sheet_file(sheet, "counters"));
 	buffer_puts(&sheet->body, END_SECTION);
 }
 
@@ -153,6 +155,8 @@ static int put_findings(struct sheet *sheet, const struct grid_rows *rows, struc
 static int put_sections(struct sheet *sheet, struct failure *why)
 {
 	put_heading(sheet);
+	if (is_in_trouble(sheet))
+		put_trouble_notice(sheet);
 
 	int error = put_why(sheet);
 
@@ -222,9 +226,9 @@ static int html_write(struct exporting *exporting, const char *path, struct fail
 	return error;
 }
 
-static const char *const files[] = {"status", "kernels",   "calls",  "ranges", "copies",
-				    "sites",  "messages",  "comms",  "ranks",  "devices",
-				    "hang",   "waits.dot", "stacks", NULL};
+static const char *const files[] = {"status",	"kernels",  "calls",	 "ranges", "copies",
+				    "sites",	"messages", "comms",	 "ranks",  "devices",
+				    "counters", "hang",	    "waits.dot", "stacks", NULL};
 
 const struct export_writer html_writer = {html_write, .effort = 1, .needs_no_timeline = true,
 					  .is_briefed = true, .files = files};

@@ -213,6 +213,16 @@ bool is_in_trouble(const struct sheet *sheet)
 	       (row && (row->kind != ALERT_HANG || ledger_standing(ledger, ALERT_HANG, row->job)));
 }
 
+void put_trouble_notice(struct sheet *sheet)
+{
+	buffer_printf(&sheet->body, "<a class=\"trouble\" href=\"#hang\">%s</a>\n",
+		      hang_tells_of_trouble(sheet_file(sheet, "hang"))
+			      ? "The job is stuck: see who holds it up."
+		      : sheet->exporting->briefing->alerts.postmortem_kind == ALERT_HANG
+			      ? "The job hung: see who held it up."
+			      : "The job did not end well: see the postmortem.");
+}
+
 /* Up to a blank line it is sentences. Returns what follows that. */
 static const char *put_account(struct buffer *out, const char *line)
 {

@@ -259,8 +259,7 @@ int put_survey(struct sheet *sheet, const struct grid_rows *rows, struct finding
 
 	survey.end_ns = MIN(survey.end_ns, window->to_ns);
 	error = error ?: read_blocks(&survey, task);
-	findings->work =
-		(struct axis){survey.work_from_ns, MAX(survey.work_to_ns - survey.work_from_ns, 0)};
+	findings->work_ns = MAX(survey.work_to_ns - survey.work_from_ns, 0);
 	put_overview(out, &survey);
 	buffer_puts(out, ",\n\"sizes\":{\"sends\":");
 	put_sizes(out, survey.sends);

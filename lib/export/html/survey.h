@@ -5,7 +5,7 @@
 
 /* What it came upon. */
 struct findings {
-	struct axis work; /* from the first event to the last, without the world's opening and
+	int64_t work_ns; /* from the first event to the last, without the world's opening and
 			     closing */
 	bool has_sizes, has_samples, has_counters;
 };

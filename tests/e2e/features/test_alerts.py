@@ -10,6 +10,7 @@ from harness import (APPS, GPUTRACE, PATIENCE, SOURCE, Session, assert_one_line,
 from hosts import Hosts
 from mpi_jobs import job as mpi_job, needs
 from numbered import NUMBERED, Numbered
+from reports import Report, export_report
 
 STUCK = APPS / "hang/stuck"
 
@@ -75,6 +76,9 @@ def test_a_hang_is_told_once_and_outlives_its_job_and_its_daemon(node):
     node.gputrace("-s", "opened", "open", "saved")
     for file in ("alerts", "postmortem"):
         assert Session(node, "opened").read(file) == lock.read(file)
+    report = Report(export_report(Session(node, "opened")))
+    assert "r0 -> r1" in report.data["waits"] and "blocked by: ranks 1" in report.texts["alerts"]
+    assert f"lock_twice ({line_of('lock')})\n" in report.texts["hang"]
 
 
 # HOW: (the row's words, the line that it names, what the process event has)

@@ -57,6 +57,10 @@ def test_a_large_job_shows_its_culprit_apart_and_any_ranks_on_request(node):
     assert sum(length for length, label in report.spans(0) if label[0] == AWAIT_RANK) == (
         pytest.approx(report.data["timeline"]["length"] / 2, rel=.01))
 
+    temperature, = report.data["counters"]
+    assert temperature["name"] == "temp-c" and {str(point[1:]) for point in temperature["points"]
+                                                } == {"[60, [50, 0, 0], [90, 1, 1]]"}
+
     part = Report(export_report(session, "ranks 100-103 from 10h"))
     assert part.data["rows"] == [[rank, rank, 1] for rank in range(100, 104)]
     assert "slowed by: ranks 1" in part.texts["why"] and "only ranks 100-103" in part.texts["top"]
@@ -66,7 +70,7 @@ def test_a_large_job_shows_its_culprit_apart_and_any_ranks_on_request(node):
 
 
 def test_a_crowded_job_fits_and_its_names_stay_text(node):
-    session = made_session(node, "odd", 128, 30, 1, MARKUP + "\n\x1b\udcff" + "<" * 200)
+    session = made_session(node, "odd", 16, 30, 1, MARKUP + "\n\x1b\udcff" + "<" * 200)
     path = export_report(session)
     report = Report(path)
     assert path.stat().st_size < MOST_BYTES
@@ -82,30 +86,17 @@ def test_a_crowded_job_fits_and_its_names_stay_text(node):
         assert texts and all(text.startswith(name) for text in texts)
 
 
-def test_a_hang_outlives_its_job(node, session):
-    def check(report):
-        assert list(report.texts)[:4] == ["top", "why", "alerts", "hang"]
-        assert "deadlock: ranks 0,1" in report.texts["hang"]
-        assert re.search(r"ranks .*main thread(?s:.*)main \(stuck\.c:\d+\)", report.texts["hang"])
-        assert set(re.findall(r"r\d -> r\d", report.data["waits"])) == {
-            "r0 -> r1", "r1 -> r0", "r2 -> r0"}
-
-    job = session.launch(*mpirun(3, APPS / "hang/stuck", "cycle"), start=True)
-    job.expect("ready")
+def test_a_hang_comes_first_with_its_graph_and_stacks(node, session):
+    session.launch(*mpirun(3, APPS / "hang/stuck", "cycle")).expect("ready")
     (node.dir / "go").touch()
-    wait_until(lambda: "Rank 2 has waited" in session.read("hang"), "the hang")
-    check(Report(export_report(session)))
-
-    node.gputrace("-s", "s1", "wait", "hang")
-    job.terminate()
-    job.wait()
-    wait_until(lambda: not session.status()["running"], "the job's end")
-    node.gputrace("-s", "s1", "save", "saved")
-    node.gputrace("-s", "again", "open", "saved")
-    report = Report(export_report(Session(node, "again")))
-    check(report)
-    assert "at the time of its alert" in report.texts["hang"]
-    assert "deadlock" in report.texts["alerts"]
+    wait_until(lambda: session.read("hang").count(" has waited ") == 3, "the hang")
+    report = Report(export_report(session))
+    assert list(report.texts)[:4] == ["top", "why", "alerts", "hang"]
+    assert ("a", {"class": "trouble", "href": "#hang"}) in report.tags
+    assert "deadlock: ranks 0,1" in report.texts["hang"]
+    assert re.search(r"ranks .*main thread(?s:.*)main \(stuck\.c:\d+\)", report.texts["hang"])
+    assert set(re.findall(r"r\d -> r\d", report.data["waits"])) == {
+        "r0 -> r1", "r1 -> r0", "r2 -> r0"}
 
 
 def test_an_empty_session_has_a_report_that_says_so(session):

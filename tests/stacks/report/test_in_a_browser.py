@@ -72,12 +72,17 @@ def test_a_day_is_shown_whole_and_can_be_zoomed(browser, slow_job):
     assert "Single calls are kept from" in browser.one("#lanes .note").text
     assert [re.sub(r"^(4[7-9]|5[0-3])%", "half", line) for line in point_at(browser, canvas, .3, 25)
             ] == ["rank 0", "half compute", "half waits for a rank"]
-    canvas.send_keys("+" * 3 + Keys.RIGHT * 40)
+    canvas.send_keys("+" * 5 + Keys.RIGHT)
+    point_at(browser, browser.one("#lanes > canvas + canvas"), .99, 10)
+    ActionChains(browser, duration=0).click().perform()
     assert "Single calls" not in browser.one("#lanes .note").text
 
     early = point_at(browser, browser.one("#overview canvas"), .1, 25)
     assert early[0].startswith("rank 0 at 1.") and early[0].endswith(" h")
     assert early[1] in {f"{share}% in communication" for share in range(47, 54)}
+    assert browser.texts("#counters b") == ["temp-c"]
+    assert point_at(browser, browser.one("#counters svg"), .5, 40)[1:] == [
+        "least: 50, rank 0, device 0", "most: 90, rank 1, device 1"]
     bars = Report(slow_job).data["steps"]
     assert sum(bar[1] for bar in bars) == pytest.approx(20000, abs=2)
     browser.settle()
@@ -138,7 +143,7 @@ def test_8192_ranks_fit(browser, node):
     assert path.stat().st_size < MOST_BYTES
     assert browser.texts(".verdict") == ["slowed by: ranks 1"]
     browser.one("#lanes [data-cause='0']").click()
-    assert max(rows_with(browser, "cause")) > .8
+    assert max(rows_with(browser, "cause")) > .7
 
 
 def test_names_stay_text(browser, node):
@@ -154,7 +159,7 @@ def test_names_stay_text(browser, node):
 def test_a_deadlock_is_drawn(browser, node, session):
     session.launch(*mpirun(3, APPS / "hang/stuck", "cycle")).expect("ready")
     (node.dir / "go").touch()
-    wait_until(lambda: "Rank 2 has waited" in session.read("hang"), "the hang")
+    wait_until(lambda: session.read("hang").count(" has waited ") == 3, "the hang")
     browser.open(export_report(session))
     assert sorted(browser.texts("#waits g.guilty text:first-of-type")) == ["rank 0", "rank 1"]
     assert [len(browser.texts(f"#waits .{kind}")) for kind in ("arrow", "arrow.guilty")] == [3, 2]

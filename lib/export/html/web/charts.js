@@ -1,4 +1,4 @@
-// Step times, message sizes and counters. Each function fills its figure, and returns what draws it.
+// Step times, message sizes and counters. Each maker fills its figure and returns what draws it.
 
 // An SVG with a scale of values on its left. `x` takes a place from 0 to 1, and `y` a value.
 function plot(label, width, height, least, most, units) {
@@ -15,9 +15,10 @@ function plot(label, width, height, least, most, units) {
   }
   return {
     root, x, y,
-    label: (place, text) => root.append(svg("text", {
-      x: Math.min(x(place), width - 3.3 * text.length), y: height - 5, "text-anchor": "middle",
-    }, text)),
+    label: (place, text) => root.append(
+      svg("line", { class: "tick", x1: x(place), x2: x(place), y1: bottom, y2: bottom + 4 }),
+      svg("text", { x: Math.min(x(place), width - 3.3 * text.length), y: height - 5,
+                    "text-anchor": "middle" }, text)),
     // What the pointer finds between two places.
     target: (from, to, lines) => root.appendChild(explain(svg("rect", {
       class: "target", x: x(from), width: x(to) - x(from), y: top, height: bottom - top,
@@ -51,6 +52,8 @@ function makeSteps(figure, timeline) {
   const top = 1.05 * Math.min(largest(bars.map((bar) => bar[5])),
                               2.5 * sorted[Math.floor(0.95 * (sorted.length - 1))]);
   const isCut = sorted.at(-1) > top;
+  const key = (ink, name) =>
+    html("span", {}, html("i", { style: `background: var(--${ink})` }), name);
 
   function drawBar(chart, bar) {
     const [step, steps, start, mean, least, most, wait] = bar;
@@ -63,8 +66,8 @@ function makeSteps(figure, timeline) {
     const worked = mean - Math.max(wait, 0);
 
     if (most > mean) chart.root.append(part("band", mean, most));
-    chart.root.append(part("solid", 0, worked));
-    if (wait > 0) chart.root.append(part(room > 5 ? "hatched" : "hatched dense", worked, mean));
+    chart.root.append(part(wait < 0 ? "unknown" : "solid", 0, worked));
+    if (wait > 0) chart.root.append(part("hatched", worked, mean));
     if (mean > top) {
       chart.root.append(svg("text", { x: x + width / 2, y: 8, "text-anchor": "middle" }, "▲"));
     }
@@ -77,16 +80,17 @@ function makeSteps(figure, timeline) {
 
     chart.root.append(hatching());
     bars.forEach((bar) => drawBar(chart, bar));
-    for (const step of ticks(first, end - 1, Math.min(end - 1 - first, widthOf(figure) / 90)).values) {
+    const most = Math.min(end - 1 - first, widthOf(figure) / 90);
+    for (const step of ticks(first, end - 1, most).values) {
       chart.label(placeOf(step + 0.5), `${Math.round(step)}`);
     }
     figure.replaceChildren(chart.root, html("div", { class: "legend" },
-      html("span", {}, html("i", { style: "background: var(--compute)" }), "a step's time"),
-      ...bars.some((bar) => bar[6] > 0) ? [swatch(FIRST_WAITING)] : [],
+      ...bars.some((bar) => bar[6] >= 0)
+        ? [key("compute", "a rank works"), swatch(FIRST_WAITING)] : [],
+      ...bars.some((bar) => bar[6] < 0) ? [key("unknown", "not analysed")] : [],
       html("span", {}, [
         `The median is ${duration(sorted[sorted.length >> 1])}.`,
-        bars.length < end - first && "A bar is the mean of several steps, and its pale top their longest.",
-        bars.some((bar) => bar[6] < 0) && "Waiting is known only within the timeline.",
+        bars.length < end - first && "A bar is several steps: their mean, and paler, the longest.",
         isCut && "▲ goes off the scale.",
       ].filter(Boolean).join(" "))));
   };

@@ -8,7 +8,6 @@ function makeFlame(figure) {
   const root = { name: "all samples", samples: 0, callees: [] };
   const frames = [];
   const holder = html("div", { class: "frames" });
-  let chosen = root;
 
   for (const [caller, samples, name] of data.flame) {
     frames.push({ name, samples, caller: frames[caller] ?? root, callees: [] });
@@ -16,17 +15,23 @@ function makeFlame(figure) {
   }
   root.samples = sum(root.callees.map(({ samples }) => samples));
 
+  // Runtimes' idle threads would take most of the room, so it opens on the main threads.
+  let chosen = frames.find(({ name }) => /^(main$|__libc_start_main)/.test(name)) ?? root;
+  while (chosen.caller?.caller) chosen = chosen.caller;
+
   function frameBox(frame, depth, left, share) {
     // A function keeps its tone wherever it appears.
     const tone = 25 + sum([...frame.name].map((letter) => letter.codePointAt(0))) % 6 * 9;
     return explain(html("div", {
-      style: `top:${depth * FRAME_HEIGHT}px;left:${100 * left}%;width:${100 * share}%;--tone:${tone}%`,
+      style: `top: ${depth * FRAME_HEIGHT}px; left: ${100 * left}%; width: ${100 * share}%;
+              --tone: ${tone}%`,
       click: () => {
         chosen = frame;
         draw();
       },
     }, share > 0.02 ? frame.name : ""), () => [
-      frame.name, `${count(frame.samples)} samples, ${percent(frame.samples / root.samples)} of all`]);
+      frame.name,
+      `${count(frame.samples)} samples, ${percent(frame.samples / root.samples)} of all`]);
   }
 
   function draw() {

@@ -13,7 +13,7 @@ function makeOverview(figure, timeline) {
   const { from, length } = data.overview;
   const uses = ["communication", "kernels"].filter((use) => data.overview[use].some(Boolean));
   const columns = largest(uses.flatMap((use) => data.overview[use].map((plane) => plane.length)));
-  const each = clamp(Math.round(260 / data.rows.length), 4, 22);
+  const each = clamp(Math.round(420 / data.rows.length), 4, 22);
   const bottom = 18 + each * data.rows.length;
   const canvas = html("canvas", { role: "img", "aria-label": "Ranks against the whole run" });
   let use = uses[0], width;

@@ -6,7 +6,8 @@ const DOINGS = [
   { name: "compute", ink: "compute", text: "ink" },
   { name: "kernel", ink: "kernel", text: "card" },
   { name: "transfer", ink: "transfer" },
-  { name: "other calls and overhead", ink: "overhead", marks: (x, y) => x % 4 === 1 && y % 4 === 1 },
+  { name: "other calls and overhead", ink: "overhead",
+    marks: (x, y) => x % 4 === 1 && y % 4 === 1 },
   { name: "waits for a rank", ink: "await-rank", text: "ink", marks: (x, y) => (x + y) % 6 === 0 },
   { name: "waits for its device", ink: "await-device", text: "ink", marks: (x, y) => y % 4 === 2 },
 ];

@@ -1,4 +1,4 @@
-// Ranks against time, with the critical path and the chosen cause. Times count from `timeline.from`.
+// Ranks against time, with the critical path and a cause. Times count from `timeline.from`.
 
 const STEP_BAND = 18;
 const AXIS_BAND = 22;
@@ -39,7 +39,7 @@ function firstView() {
     ? { from: edges.at(-2 - STEPS_AT_FIRST), to: edges.at(-2) } : { from: 0, to: length };
 }
 
-// Its pieces as [from, to, strip]: hop by hop if those can be told apart, and else where most of it is.
+// Its pieces as [from, to, strip]: hop by hop if those can be told apart, else where most of it is.
 function pathIn(view, width, places) {
   const { hops, hopsFrom, strips, length, columns } = data.timeline;
   const exact = [];
@@ -310,7 +310,8 @@ class Timeline {
         }
       });
     }
-    return stripImage(mean, width, Math.round((MINIMAP_HEIGHT - 6) * devicePixelRatio), paletteOf());
+    const height = Math.round((MINIMAP_HEIGHT - 6) * devicePixelRatio);
+    return stripImage(mean, width, height, paletteOf());
   }
 
   drawMinimap() {
@@ -343,7 +344,8 @@ class Timeline {
     drawTimeAxis(context, from + this.view.from, from + this.view.to, GUTTER, this.width,
                  this.bottom);
     this.note.textContent = [
-      this.showsPath && this.drawPath(context) && "The dashed line shows where most of the path lies.",
+      this.showsPath && this.drawPath(context) &&
+        "The dashed line shows where most of the path lies.",
       this.places.some(({ row }) => row[2] > 1) && "A row of several ranks shows their mean.",
       this.view.from < exactFrom &&
         `Single calls are kept from ${((from + exactFrom) / 1e9).toFixed(3)} s on.`,

@@ -51,7 +51,8 @@ function arrowPath({ from, to }) {
   if (from.column === to.column) {
     const side = to.y >= from.y ? 1 : -1;
     const reach = side * Math.min(24 + Math.abs(to.y - from.y) / 5, WAITS_GAP.x);
-    const [start, end] = from === to ? [from.y - 10, to.y + 10] : [from.y + 7 * side, to.y - 7 * side];
+    const [start, end] = from === to ? [from.y - 10, to.y + 10]
+      : [from.y + 7 * side, to.y - 7 * side];
     const x = edge(from, side);
     return `M${x},${start}C${x + reach},${start} ${x + reach},${end} ${x + 2 * side},${end}`;
   }
@@ -92,8 +93,8 @@ function makeWaits(figure) {
           ...lines.map((line, index) =>
             svg("text", { x, y: y + 4 + 15 * (index - (lines.length - 1) / 2) }, line))))),
     html("p", { class: "note" },
-         "An arrow points to whom a rank waits for; a dashed one, to one of several who would do. " +
-         "Heavy boxes hold the job up."));
+         "An arrow points to whom a rank waits for; a dashed one, to one of several who would " +
+         "do. Heavy boxes hold the job up."));
   // The culprits are on the right.
   return () => { figure.scrollLeft = figure.scrollWidth; };
 }
