@@ -2,6 +2,7 @@
 
 import errno
 import os
+import random
 import shutil
 import subprocess
 from pathlib import Path
@@ -93,6 +94,23 @@ def test_counts_and_state_outlast_a_full_disk_and_its_daemon(small_disk):
     old = Session(small_disk, "old")
     lost = sum(event["count"] for event in old.events("lost"))
     assert len(old.events("counter")) + lost == 8000 and old.status()["lost"] == lost
+
+
+def test_the_keeper_holds_what_the_reserve_has_no_room_for(small_disk):
+    session = small_disk.new_session("s1")
+    program = Numbered.launch(session)
+    filler = fill(small_disk, 0)
+    chance = random.Random(1)
+    stored = None
+    while stored != (stored := session.status()["bytes"]):
+        session.ctl(f"mark {chance.randbytes(10000).hex()}")
+    program.do("count 100")
+    program.job.finish()
+    assert not session.events("process", action="leave")
+    small_disk.kill_daemon()
+    filler.unlink()
+    small_disk.start_daemon()
+    assert sequences(session) == {"main": list(range(100))}
 
 
 def test_keep_makes_room_on_a_full_disk(small_disk):

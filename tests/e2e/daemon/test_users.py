@@ -24,6 +24,14 @@ for verb in sys.argv[2:]:
                     + b"\\0s1\\0" + b"0\\0" * 4)
         print(*struct.unpack_from("HHi", daemon.recv(1 << 17))[1:])
 """
+# Greets the keeper as a daemon would, and prints the length of the answer.
+GREET_THE_KEEPER = """
+import os, socket, struct
+with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as keeper:
+    keeper.connect(os.environ["GPUTRACE_ROOT"] + ".sock.keep")
+    keeper.send(struct.pack("HHi", 3, 6, 0))
+    print(len(keeper.recv(64)))
+"""
 
 
 class User:
@@ -70,6 +78,13 @@ class User:
             "join": self.joins(),
         }
         return {right for right, is_held in checks.items() if is_held}
+
+
+def test_the_keeper_hands_rings_only_to_its_own_user(session):
+    Numbered.launch(session)
+    greet = ["/usr/bin/python3", "-c", GREET_THE_KEEPER]
+    assert User(session.node, 47001).shell(greet).stdout == "0\n"
+    assert session.node.run(greet).stdout == "8\n"
 
 
 def test_a_session_is_private_until_chmod_opens_it(node):

@@ -18,6 +18,18 @@ def test_every_form_of_call_and_string(session):
     assert names(session, "range") == ["push ex", "push w", "start w", "start ex", "réseau:start"]
 
 
+def test_labels_past_those_with_ids_come_out_the_same(session):
+    session.ctl("overflow block")
+    steps = "".join(f"push step{number} io\npop io\n" for number in range(9000))
+    deep = "".join(f"push deep{number}\n" for number in range(70)) + "pop\n" * 70
+    session.record(app("nvtx"), input=f"{steps}{deep}forms\n", env={"LC_ALL": "C"})
+    assert names(session, "mark") == ["mark a", "mark é€🚀", "registered", "réseau:測定"]
+    assert names(session, "range") == [
+        *(f"io:step{number}" for number in range(9000)),
+        *(f"deep{number}" for number in reversed(range(70))),
+        "push ex", "push w", "start w", "start ex", "réseau:start"]
+
+
 def test_odd_text_and_stray_handles(session):
     session.record(app("nvtx"), input="odd\n")
     assert names(session, "mark") == [
