@@ -14,6 +14,7 @@
 #include "agent/cuda/cupti/buffers.h"
 #include "agent/cuda/cupti/clock.h"
 #include "agent/cuda/cupti/guest.h"
+#include "agent/cuda/devices.h"
 #include "agent/cuda/follow.h"
 #include "agent/cuda/origins.h"
 
@@ -89,6 +90,7 @@ static void emit_work(struct agent_thread *thread, struct work *work, uint32_t p
 		atomic_store_explicit(&origin->start, work->run.start, memory_order_relaxed);
 		atomic_store_explicit(&origin->end, work->run.end, memory_order_release);
 	}
+	cuda_devices_note(work->run.device);
 	agent_emit_work(thread, API_CUDA, flags, &work->what, &work->run);
 	if (is_kernel && !work->run.graph)
 		agent_expect_events(thread, -1);

@@ -10,6 +10,7 @@
 #include "agent/cuda/cupti/functions.h"
 #include "agent/cuda/cupti/guest.h"
 #include "agent/cuda/cupti/subscription.h"
+#include "agent/cuda/devices.h"
 #include "agent/cuda/follow.h"
 #include "agent/cuda/stuck.h"
 #include "agent/markers/launch.h"
@@ -180,6 +181,8 @@ void cuda_collect(void)
 static void poll_cupti(void)
 {
 	cuda_collect();
+	if (has_records())
+		cuda_devices_tell();
 	pthread_mutex_lock(&activity_lock);
 	if (cuda_guest.has_records)
 		take_back_from_guest();

@@ -58,6 +58,14 @@ static int set_device(int device)
 	return HIP_INVOKE(hipSetDevice, device);
 }
 
+static uint64_t address_of(int device)
+{
+	char text[32];
+
+	return HIP_INVOKE(hipDeviceGetPCIBusId, text, sizeof(text), device) ? 0
+									    : pci_address_of(text);
+}
+
 static int is_capturing(void *stream, bool *capturing)
 {
 	hipStreamCaptureStatus status = hipStreamCaptureStatusNone;
@@ -106,6 +114,7 @@ static const struct gpu_driver driver = {
 	.clear_error = clear_error,
 	.device_of = device_of,
 	.set_device = set_device,
+	.address_of = address_of,
 	.is_capturing = is_capturing,
 	.relax_capture_mode = relax_capture_mode,
 	.create = create,

@@ -8,6 +8,7 @@
  * offset between the clocks.
  */
 #include "agent/timing/collect.h"
+#include "agent/core/devices.h"
 
 #include <sys/param.h>
 
@@ -177,6 +178,8 @@ static void collect_device(struct gpu_runtime *runtime, int index)
 		agent_expect_events(thread, -1);
 	}
 	recycle_batch(runtime, device, &batch);
+	if (runtime->driver->address_of && !agent_has_told_device(runtime->api->id, index))
+		agent_tell_device(runtime->api->id, index, runtime->driver->address_of(index));
 }
 
 static void abandon_device(struct gpu_runtime *runtime, int index, const char *occasion)

@@ -25,6 +25,7 @@ struct gpu_driver {
 	void (*clear_error)(void);
 	int (*device_of)(void *stream); /* the current device for NULL; -1 if there is none */
 	int (*set_device)(int device);
+	uint64_t (*address_of)(int device); /* as from pci_address, or 0; it may be NULL */
 	int (*is_capturing)(void *stream, bool *capturing);
 	void (*relax_capture_mode)(void);
 	int (*create)(void **marker);

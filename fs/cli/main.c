@@ -40,6 +40,8 @@ static const struct verb verbs[] = {
 	{"diff", "A B [--fail-over PCT]",
 	 "compare two sessions, archives or windows such as s1/step/0-9", .run = verb_diff},
 	{"top", "[-d INTERVAL]", "watch the session on a live screen", .run = verb_top},
+	{"counters", "", "list what `count` can sample on this machine", .run = verb_counters,
+	 .needs_no_daemon = true},
 	{"doctor", "[--here | --job JOBID | --hosts A,B | --hostfile F]",
 	 "say what works here and on a job's nodes, and how to fix the rest", .run = verb_doctor},
 	{"shutdown", "", "stop the daemon; jobs run on, and sessions are kept",

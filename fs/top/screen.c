@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "fs/top/hardware.h"
 #include "fs/top/pen.h"
 #include "lib/abi/clock.h"
 #include "lib/alerts/cells.h"
@@ -331,6 +332,7 @@ void screen_draw(const struct watch *watch, struct choices *choices)
 	draw_verdict(&frame);
 	draw_why(&frame);
 	draw_alerts(&frame);
+	draw_hardware(&frame.pen, watch);
 	draw_tables(&frame, choices);
 	refresh();
 	free(frame.changes.items);

@@ -92,7 +92,9 @@ void watch_look(struct watch *watch)
 
 	if (!fetch(watch, "status", &watch->status) && !fetch(watch, "hang", &watch->hang) &&
 	    !fetch(watch, "alerts", &watch->alerts) && !fetch(watch, "metrics", &metrics) &&
-	    !fetch(watch, ".gist", &watch->why) && !fetch(watch, "waits", &waits)) {
+	    !fetch(watch, ".gist", &watch->why) && !fetch(watch, "waits", &waits) &&
+	    !fetch(watch, "devices", &watch->devices) &&
+	    !fetch(watch, "counters", &watch->counters)) {
 		watch->trouble.text[0] = '\0';
 		free(watch->state);
 		watch->state = status_value(watch->status.data, "state");
@@ -109,5 +111,7 @@ void watch_free(struct watch *watch)
 	buffer_free(&watch->hang);
 	buffer_free(&watch->alerts);
 	buffer_free(&watch->why);
+	buffer_free(&watch->devices);
+	buffer_free(&watch->counters);
 	map_free(&watch->calls);
 }

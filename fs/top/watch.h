@@ -23,7 +23,7 @@ struct watch {
 	const char *session;
 	struct look looks[RECENT_INTERVALS + 1]; /* newest first */
 	size_t look_count;
-	struct buffer status, hang, alerts, why;
+	struct buffer status, hang, alerts, why, devices, counters;
 	char *state;		/* NULL until a look succeeds */
 	struct map calls;	/* by rank */
 	struct failure trouble; /* why the last look failed, or empty */

@@ -43,6 +43,10 @@
 #define LIMIT_NAMES_AT_SITE 16384
 #define LIMIT_TABLE_ROWS 131072
 
+#define LIMIT_COUNTERS 16	   /* in one `count` */
+#define LIMIT_COUNTED_ENGINES 1024 /* pairs of a process and a device, on a node */
+#define LIMIT_DEVICES 64	   /* of a node, and of a process */
+
 #define LIMIT_NODES 16384
 #define LIMIT_NODE_BYTES (512 * MIB) /* the totals of all of a session's other nodes */
 #define LIMIT_MERGED_ROWS (4 * MIB)

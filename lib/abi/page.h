@@ -13,6 +13,7 @@
 
 #include "lib/abi/fault_rule.h"
 #include "lib/abi/limits.h"
+#include "lib/abi/pci.h"
 
 enum membership {
 	MEMBERSHIP_PENDING,
@@ -291,14 +292,25 @@ struct page_spellings {
 	char texts[SPELLINGS][SPELLING_BYTES];
 };
 
+/* A device that the process uses: its API, its number in that, and its pci_address or 0. */
+#define DEVICE_API_SHIFT (PCI_ADDRESS_BITS + 16)
+#define ADDRESS_OF_PROCESSORS ((UINT64_C(1) << PCI_ADDRESS_BITS) - 1) /* as for OpenCL on a CPU */
+
+static inline uint64_t device_entry(uint32_t api, int64_t number, uint64_t address)
+{
+	return (uint64_t)api << DEVICE_API_SHIFT | (uint64_t)(uint16_t)number << PCI_ADDRESS_BITS |
+	       address;
+}
+
 #define PLACE_ANSWERS 8192
 
 struct page {
 	struct page_control control;
 	_Alignas(128) struct page_status status;
 	struct shared_comm comms[LIMIT_COMMUNICATORS];
-	struct page_life life;	 /* in what was padding */
-	struct page_error error; /* likewise */
+	struct page_life life;			 /* in what was padding */
+	struct page_error error;		 /* likewise */
+	_Atomic uint64_t devices[LIMIT_DEVICES]; /* likewise; by the agent, up to the first 0 */
 	struct shared_thread threads[LIMIT_THREADS];
 	char name_log[LIMIT_NAME_LOG_BYTES];
 	struct shared_comm_details comm_details[LIMIT_COMMUNICATORS];

@@ -17,6 +17,7 @@ void analysis_close(struct analysis *analysis)
 		free(analysis->functions[i].name);
 	free(analysis->functions);
 	causes_free(&analysis->causes);
+	hardware_free(&analysis->hardware);
 	free(analysis->delays.items);
 	buffer_free(&analysis->line);
 	buffer_free(&analysis->cause);

@@ -1,5 +1,7 @@
 #include "lib/analysis/phrases.h"
 
+#include <inttypes.h>
+
 #include "lib/analysis/find/transfers.h"
 #include "lib/text/units.h"
 
@@ -16,6 +18,13 @@ const char *const kind_names[KIND_COUNT] = {
 	[KIND_GC] = "gc",
 	[KIND_CHECKPOINT] = "checkpoint",
 };
+
+const char *kind_of_cause(const struct model *model, const struct cause *cause)
+{
+	if (cause->hindrance.share >= HINDERS_CHIEFLY)
+		return cause->kind == KIND_KERNEL ? "throttled" : "descheduled";
+	return kind_names[activity_of(model, &model->cells[cause->cell])->kind];
+}
 
 static void put_briefly(struct buffer *out, const char *name, const char *site)
 {
@@ -221,6 +230,24 @@ static void put_overhead(struct buffer *out, const struct analysis *analysis,
 	buffer_putc(out, ',');
 }
 
+static void put_hindrance(struct buffer *out, const struct cause *cause)
+{
+	const struct hindrance *hindrance = &cause->hindrance;
+	const bool is_one = cause->rank_count == 1;
+
+	if (hindrance->share >= HINDERS_CHIEFLY)
+		buffer_puts(out, ", because ");
+	else
+		buffer_printf(out, "; %.0f%% of that is because ", 100 * hindrance->share);
+	if (cause->kind == KIND_KERNEL)
+		buffer_printf(out, "%s throttled, to %" PRId64 " MHz against %" PRId64,
+			      is_one ? "its device is" : "their devices are", hindrance->clock_mhz,
+			      hindrance->usual_mhz);
+	else
+		buffer_printf(out, "%s descheduled, and %s for a processor",
+			      is_one ? "it is" : "they are", is_one ? "waits" : "wait");
+}
+
 void put_cause(struct buffer *out, const struct analysis *analysis, size_t index)
 {
 	const struct model *model = &analysis->model;
@@ -243,4 +270,6 @@ void put_cause(struct buffer *out, const struct analysis *analysis, size_t index
 	if (activity->size > 10)
 		buffer_printf(out, ", with messages of %s or more",
 			      readable_size((double)(UINT64_C(1) << (activity->size - 1))).text);
+	if (cause->hindrance.share >= HINDERS_IN_PART)
+		put_hindrance(out, cause);
 }

@@ -6,6 +6,9 @@
 
 extern const char *const kind_names[KIND_COUNT];
 
+/* Its KIND in `causes`. */
+const char *kind_of_cause(const struct model *model, const struct cause *cause);
+
 /* "MPI_Recv (halo.c:41)". A very long name is cut. */
 void put_place(struct buffer *out, const struct model *model, uint32_t place);
 

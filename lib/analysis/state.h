@@ -5,6 +5,7 @@
 #include "lib/analysis/find/causes.h"
 #include "lib/analysis/find/delays.h"
 #include "lib/analysis/find/functions.h"
+#include "lib/analysis/find/hardware.h"
 #include "lib/base/memory.h"
 
 struct analysis {
@@ -15,6 +16,7 @@ struct analysis {
 	bool has_causes, has_delays;
 	struct causes causes;
 	struct function *functions; /* by cause */
+	struct hardware hardware;   /* with the causes */
 	struct delays delays;
 
 	struct verdict verdict; /* once it has a line */

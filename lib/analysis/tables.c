@@ -6,8 +6,8 @@
 
 /* `ranks` are in order; none stands for all. */
 static void add_row(struct table *table, const struct model *model, int64_t ns,
-		    const struct rank_list *ranks, const struct activity *activity,
-		    const struct function *function)
+		    const struct rank_list *ranks, const char *kind,
+		    const struct activity *activity, const struct function *function)
 {
 	SCOPED_BUFFER list = {0};
 	SCOPED_BUFFER name = {0};
@@ -20,7 +20,7 @@ static void add_row(struct table *table, const struct model *model, int64_t ns,
 	table_integer(table, ns);
 	table_figure(table, "%.1f", 100 * (double)ns / (double)model->length_ns);
 	table_text(table, buffer_text(&list));
-	table_text(table, kind_names[activity->kind]);
+	table_text(table, kind);
 	table_text(table, site_of(model, activity, function));
 	table_text(table, buffer_text(&name));
 }
@@ -38,7 +38,7 @@ int analysis_render_causes(struct analysis *analysis, struct buffer *out)
 		const struct cause *cause = &analysis->causes.items[i];
 		const struct rank_list ranks = ranks_of(model, cause);
 
-		add_row(&table, model, cause->gain_ns, &ranks,
+		add_row(&table, model, cause->gain_ns, &ranks, kind_of_cause(model, cause),
 			activity_of(model, &model->cells[cause->cell]), &analysis->functions[i]);
 		free(ranks.ranks);
 	}
@@ -54,7 +54,8 @@ int analysis_render_path(struct analysis *analysis, struct buffer *out)
 
 	table_begin(&table, "TOTAL_NS PCT RANKS KIND SITE NAME");
 	for (const struct stretch *at = path.items; at < path.items + path.count; at++)
-		add_row(&table, model, at->total_ns, &at->ranks, at->activity, NULL);
+		add_row(&table, model, at->total_ns, &at->ranks, kind_names[at->activity->kind],
+			at->activity, NULL);
 	table_finish(&table, out);
 	path_free(&path);
 	return 0;

@@ -26,8 +26,11 @@ static int find_causes(struct analysis *analysis)
 	}
 	analysis->has_causes = true;
 	analysis->functions = must_calloc(causes->count + 1, sizeof(*analysis->functions));
-	for (size_t i = 0; i < causes->count; i++)
+	analysis->hardware = hardware_of(model);
+	for (size_t i = 0; i < causes->count; i++) {
 		analysis->functions[i] = function_of(model, &causes->items[i]);
+		hardware_explain(&analysis->hardware, model, &causes->items[i]);
+	}
 	return 0;
 }
 

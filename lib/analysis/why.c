@@ -4,6 +4,7 @@
 
 #include "lib/analysis/path.h"
 #include "lib/analysis/phrases.h"
+#include "lib/analysis/sharing.h"
 #include "lib/text/escape.h"
 #include "lib/text/units.h"
 
@@ -161,7 +162,8 @@ static void tell_causes(struct telling *telling)
 			      100 * share_of(telling, causes[i].all_gain_ns));
 		end_line(telling);
 	}
-	if (activity->phase == PHASE_BETWEEN && !analysis->functions->name) {
+	if (activity->phase == PHASE_BETWEEN && !analysis->functions->name &&
+	    causes->hindrance.share < HINDERS_CHIEFLY) {
 		buffer_puts(&telling->line,
 			    "To learn which function takes the time, run `gputrace ctl sample` "
 			    "while the job runs, and read this again");
@@ -294,6 +296,7 @@ int analysis_render_why(struct analysis *analysis, struct buffer *out)
 
 		tell_pace(&telling, has_cause ? analysis->causes.items->gain_ns : 0);
 		(has_cause ? tell_causes : tell_path)(&telling);
+		tell_of_hardware(out, analysis);
 		tell_extent(&telling);
 		tell_gaps(&telling);
 		tell_noise(&telling);

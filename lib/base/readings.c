@@ -1,5 +1,7 @@
 #include "lib/base/readings.h"
 
+#include <string.h>
+
 #include "lib/base/memory.h"
 
 static const struct {
@@ -43,4 +45,12 @@ size_t readings_of(const struct event *event, struct reading readings[static REA
 						 (double)(figure - 1) / device_figures[i].divisor};
 	}
 	return count;
+}
+
+bool reading_comes_unasked(const char *name)
+{
+	for (size_t i = 0; i < COUNT_OF(device_figures); i++)
+		if (!strcmp(name, device_figures[i].name))
+			return true;
+	return !strcmp(name, RUN_QUEUE_COUNTER);
 }

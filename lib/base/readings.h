@@ -19,6 +19,9 @@ struct reading {
 /* Returns how many. Other events have none, and a figure that could not be read is left out. */
 size_t readings_of(const struct event *event, struct reading readings[static READINGS_MAX]);
 
+/* Whether the name is one of those that come unasked: a device's, or the run queue's. */
+bool reading_comes_unasked(const char *name);
+
 /* Whether the daemon took it by the clock, so that it is no sign of a program at work. */
 ALWAYS_INLINE bool is_measurement(enum event_type type, const union field *field)
 {

@@ -232,6 +232,46 @@ static int parse_sample(struct words *words, struct command *command, struct fai
 	return error;
 }
 
+static int add_counter(struct count_request *count, const char *name, struct failure *why)
+{
+	for (size_t i = 0; i < count->count; i++)
+		if (!strcasecmp(count->names[i], name))
+			return 0;
+	if (count->count == LIMIT_COUNTERS)
+		return FAIL(why, EINVAL, "it takes at most %d counters", LIMIT_COUNTERS);
+	if (strlen(name) >= COUNTER_NAME_BYTES)
+		return FAIL(why, EINVAL, "a name takes at most %d bytes", COUNTER_NAME_BYTES - 1);
+	snprintf(count->names[count->count++], COUNTER_NAME_BYTES, "%s", name);
+	return 0;
+}
+
+/* Commas may stand between the names too, as for `perf stat -e`. */
+static int parse_count(struct words *words, struct command *command, struct failure *why)
+{
+	struct count_request *count = &command->count;
+
+	if (words_accept(words, "off"))
+		return 0;
+	while (words_peek(words) && !words_peek_is(words, "every")) {
+		SCOPED char *list = must_strdup(words_take(words));
+
+		for (char *rest = list, *name; (name = strsep(&rest, ","));)
+			if (*name && add_counter(count, name, why))
+				return -EINVAL;
+	}
+	if (!count->count)
+		return FAIL(why, EINVAL, "the names are missing: `gputrace counters` lists them");
+	if (!words_accept(words, "every"))
+		return 0;
+	if (take_duration(words, &count->period_ns, why))
+		return -EINVAL;
+	if (count->period_ns < COUNT_PERIOD_MIN_NS || count->period_ns > COUNT_PERIOD_MAX_NS)
+		return FAIL(why, EINVAL, "the period is from %s to %s",
+			    exact_duration(COUNT_PERIOD_MIN_NS).text,
+			    exact_duration(COUNT_PERIOD_MAX_NS).text);
+	return 0;
+}
+
 static int parse_kernel_delay(struct words *words, struct fault_rule *rule, struct failure *why)
 {
 	const char *glob = words_take(words);
@@ -316,6 +356,9 @@ static const struct command_form forms[] = {
 	{COMMAND_SAMPLE, "sample [RATE] [for DURATION] [ranks LIST]", parse_sample,
 	 "sample stacks into `profile`, RATE times a second"},
 	{COMMAND_SAMPLE, "sample off", parse_sample, "end that"},
+	{COMMAND_COUNT, "count NAME... [every DURATION]", parse_count,
+	 "sample counters; `gputrace counters` lists them"},
+	{COMMAND_COUNT, "count off", parse_count, "end that"},
 	{COMMAND_STEP, "step NAME|auto", NULL, "name the range, call or mark that ends a step"},
 	{COMMAND_ATTACH, "attach PID", parse_attach,
 	 "trace a running process, or a launcher's ranks"},
@@ -518,6 +561,15 @@ void format_sample_command(struct buffer *out, const struct sample_request *samp
 		buffer_puts(out, " ranks ");
 		format_ranks(out, &sample->ranks);
 	}
+}
+
+void format_count_command(struct buffer *out, const struct count_request *count)
+{
+	buffer_puts(out, count->count ? "count" : "count off");
+	for (size_t i = 0; i < count->count; i++)
+		buffer_printf(out, " %s", count->names[i]);
+	if (count->period_ns)
+		buffer_printf(out, " every %s", exact_duration(count->period_ns).text);
 }
 
 static void format_rank(struct buffer *out, int32_t rank)

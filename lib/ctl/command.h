@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/abi/fault_rule.h"
+#include "lib/abi/limits.h"
 #include "lib/base/buffer.h"
 #include "lib/ctl/formats.h"
 
@@ -22,6 +23,7 @@ enum command_kind {
 	COMMAND_HEAL,
 	COMMAND_SAMPLE,
 	COMMAND_STEP,
+	COMMAND_COUNT,
 	COMMAND_KIND_COUNT
 };
 
@@ -42,6 +44,16 @@ struct sample_request {
 	struct rank_set ranks;
 };
 
+#define COUNTER_NAME_BYTES 96
+#define COUNT_PERIOD_MIN_NS INT64_C(100000)
+#define COUNT_PERIOD_MAX_NS INT64_C(10000000000)
+
+struct count_request {
+	size_t count;	   /* 0 is off */
+	int64_t period_ns; /* 0 for each kind's usual one */
+	char names[LIMIT_COUNTERS][COUNTER_NAME_BYTES];
+};
+
 struct command {
 	enum command_kind kind;
 	unsigned line;
@@ -59,6 +71,7 @@ struct command {
 		int32_t pid; /* 0 is all, for `detach` */
 		struct export_request export;
 		struct sample_request sample;
+		struct count_request count;
 		struct fault_rule rule; /* without its number and time of issue */
 	};
 };
@@ -83,4 +96,5 @@ void commands_help(struct buffer *out);
 void format_trace_command(struct buffer *out, uint32_t sources);
 void format_keep_command(struct buffer *out, struct keep_limit keep);
 void format_sample_command(struct buffer *out, const struct sample_request *sample);
+void format_count_command(struct buffer *out, const struct count_request *count);
 void format_rule_command(struct buffer *out, const struct fault_rule *rule);

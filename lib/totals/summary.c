@@ -28,6 +28,8 @@ static void free_parts(struct summary *summary)
 	map_free(&summary->row_ranks);
 	pace_free(&summary->pace);
 	comms_free(&summary->comms);
+	counters_free(&summary->counters);
+	attribution_free(&summary->attribution);
 }
 
 void summary_free(struct summary *summary)
@@ -70,7 +72,9 @@ size_t summary_bytes(const struct summary *summary)
 		       map_bytes(&summary->row_ranks, 3 * sizeof(uint64_t)) +
 		       map_bytes(&comms->members, 2 * sizeof(struct comm_member)) +
 		       map_bytes(&comms->sends, 2 * sizeof(struct placed_sends)) +
-		       map_bytes(&comms->roster.holders, 2 * sizeof(struct comm_place));
+		       map_bytes(&comms->roster.holders, 2 * sizeof(struct comm_place)) +
+		       map_bytes(&summary->counters.rows, 2 * sizeof(struct counter_row)) +
+		       map_bytes(&summary->counters.devices, sizeof(struct device_row));
 
 	for (enum summary_table table = 0; table < TABLE_COUNT; table++)
 		bytes += map_bytes(&summary->tables[table],

@@ -5,6 +5,7 @@
 #include "lib/steps/pace.h"
 #include "lib/store/block_decode.h"
 #include "lib/store/name_pool.h"
+#include "lib/totals/attribution.h"
 #include "lib/totals/comms.h"
 #include "lib/totals/histogram.h"
 #include "lib/totals/process_state.h"
@@ -34,9 +35,11 @@ enum summary_part {
 	PART_PLACED_SENDS = 1 << 20,
 	PART_MEMBERS = 1 << 21,
 	PART_STEPS = 1 << 22,
-	PARTS_ALL = (1 << 23) - 1 - PART_RETIRED,
+	PART_COUNTERS = 1 << 23,
+	PART_DEVICES = 1 << 25, /* lib/client/relay.h has 24 */
+	PARTS_ALL = (1 << 24) - 1 - PART_RETIRED + PART_DEVICES,
 	/* For merging: a table gets one row for all ranks, which is far cheaper for thousands. */
-	PART_RANKS_TOGETHER = 1 << 23,
+	PART_RANKS_TOGETHER = 1 << 26,
 };
 /* An empty section, by which a checkpoint says that none of its processes runs. */
 #define PART_AT_REST (1U << 30)
@@ -94,6 +97,8 @@ struct summary {
 	struct map row_ranks;
 	struct comms comms;
 	struct pace pace;
+	struct counters counters;
+	struct attribution attribution;
 	uint64_t events, lost;
 	uint64_t processes_unlisted; /* ended ones whose rows made way for others */
 	uint64_t rows_refused;	     /* events counted under name_overflow for want of a row */

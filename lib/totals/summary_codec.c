@@ -210,6 +210,10 @@ static void put_section(const struct summary *summary, unsigned number, struct b
 		comms_put_sends(&summary->comms, out);
 	else if (part == PART_MEMBERS)
 		comms_put_members(&summary->comms, out, &names);
+	else if (part == PART_COUNTERS)
+		counters_put_rows(&summary->counters, out, &names);
+	else if (part == PART_DEVICES)
+		counters_put_devices(&summary->counters, out, &names);
 	free(names.numbers);
 }
 
@@ -236,6 +240,12 @@ static void merge_section(struct summary *summary, unsigned number, unsigned par
 	else if (part == PART_MEMBERS)
 		while (reader_left(in))
 			comms_merge_member(&summary->comms, in, &names, summary->row_limit);
+	else if (part == PART_COUNTERS)
+		while (reader_left(in))
+			counters_merge_row(&summary->counters, in, &names, summary->row_limit);
+	else if (part == PART_DEVICES)
+		while (reader_left(in))
+			counters_merge_device(&summary->counters, in, &names, summary->row_limit);
 	else
 		while (reader_left(in))
 			merge_row(summary, parts, in,

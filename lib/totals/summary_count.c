@@ -4,6 +4,7 @@
 
 #include "lib/abi/pause.h"
 #include "lib/base/memory.h"
+#include "lib/base/readings.h"
 
 struct row *summary_cached_row(struct summary *summary, enum summary_table table,
 			       const struct name *name, int64_t detail, int32_t rank, enum api api)
@@ -36,6 +37,62 @@ struct comm_member *summary_member(struct summary *summary, struct row *row,
 	/* Past the limit on rows, one row stands for many communicators. */
 	row->member = row->key.detail == comm && row->key.rank == process->rank ? member : NULL;
 	return member;
+}
+
+void summary_count_value(struct summary *summary, const struct name *name, int32_t rank,
+			 double value)
+{
+	counter_row_add(counters_row(&summary->counters,
+				     (struct counter_key){name, &name_empty, NO_DEVICE, rank},
+				     summary->row_limit),
+			value);
+}
+
+void summary_attribute_kernel(struct summary *summary, const struct process_info *process,
+			      enum api api, int64_t device, struct named_span kernel)
+{
+	attribution_add_kernel(
+		&summary->attribution, (struct engine){process->key, api, device}, kernel,
+		(struct kernel_rows){&summary->counters, summary->row_limit, process->rank});
+}
+
+/* A device's own figures count for its first rank, and not at all while it has none. */
+static int32_t rank_measured(const struct event *event)
+{
+	const struct name *ranks =
+		event->type == EVENT_DEVICE ? event->field[DEVICE_RANKS].text : NULL;
+
+	return ranks && ranks->length
+		       ? (int32_t)clamp(strtol(ranks->text, NULL, 10), 0, LIMIT_RANK - 1)
+		       : event->process->rank;
+}
+
+static void add_measurement(struct summary *summary, const struct event *event)
+{
+	const union field *field = event->field;
+	const struct kernel_rows rows = {&summary->counters, summary->row_limit,
+					 rank_measured(event)};
+	struct reading readings[READINGS_MAX];
+	const size_t count = rows.rank >= 0 ? readings_of(event, readings) : 0;
+
+	for (const struct reading *at = readings; at < readings + count; at++) {
+		const struct counter_key key = {name_pool_text(&summary->names, at->name),
+						&name_empty, at->device, rows.rank};
+
+		counter_row_add(counters_row(rows.counters, key, rows.limit), at->value);
+	}
+	if (event->type == EVENT_DEVICE)
+		counters_describe_device(rows.counters, event, rows.limit);
+	if (event->type != EVENT_COUNTER || field[COUNTER_KERNELS_ON].integer <= 0)
+		return;
+
+	const int64_t period_ns = clamp(field[COUNTER_PERIOD].integer, 1, EVENT_TIME_LIMIT);
+
+	attribution_add_sample(&summary->attribution,
+			       (struct engine){event->process->key, event->api,
+					       field[COUNTER_KERNELS_ON].integer - 1},
+			       (struct named_span){event->ts - period_ns, event->ts, event->name},
+			       field[COUNTER_VALUE].real, rows);
 }
 
 /* Gives a row of equal durations the histogram that it has so far done without. */
@@ -105,6 +162,9 @@ static void add_control(struct summary *summary, const struct event *event)
 
 	follow_pause(summary, event, CONTROL_PAUSE, false);
 	follow_pause(summary, event, CONTROL_RESUME, true);
+	if (!strncmp(command, "count ", strlen("count ")))
+		attribution_switch(&summary->attribution, strcmp(command, "count off") != 0,
+				   event->ts);
 	if (!starts && strcmp(command, "stop") != 0 && strcmp(command, "exit") != 0)
 		return;
 	if (starts && !summary->is_recording)
@@ -130,6 +190,8 @@ static void add_process_change(struct summary *summary, struct process_row *row,
 	}
 	if (row->state != STATE_RUNNING)
 		pace_end_process(&summary->pace, row->info.key);
+	attribution_note_process(&summary->attribution, row->info.key, row->state != STATE_RUNNING,
+				 event->ts);
 	if (!may_come_back(row)) {
 		free(row->positions);
 		row->positions = NULL;
@@ -177,11 +239,14 @@ void summary_add(struct summary *summary, const struct event *event)
 {
 	struct process_row *process =
 		event->process->rank >= 0 ? summary_begin_run(summary, event->process) : NULL;
+	const bool is_measured = is_measurement(event->type, event->field);
 
-	if (process)
+	if (is_measured)
+		add_measurement(summary, event);
+	else if (process)
 		summary_count(summary, process, event->type, event);
 	add_bookkeeping(summary, process, event);
-	summary_end_run(summary, 1, event->ts + event->dur, is_work(event));
+	summary_end_run(summary, 1, event->ts + event->dur, is_work(event) && !is_measured);
 }
 
 /* Only those that are counted by: a block's other texts, such as stacks, would fill the pool. */
@@ -209,10 +274,11 @@ static void add_events(struct summary *summary, struct block_decoder *decoder,
 
 	while (summary->histogram_bytes <= summary->byte_limit &&
 	       block_next_event(decoder, &event) > 0) {
-		if (part && (event.ts < part->from_ns || event.ts >= part->to_ns ||
-			     (event.process->rank >= 0 &&
-			      !rank_set_has(&part->ranks, event.process->rank)) ||
-			     !(is_work(&event) || event.type == EVENT_LOST)))
+		if (part &&
+		    (event.ts < part->from_ns || event.ts >= part->to_ns ||
+		     (event.process->rank >= 0 &&
+		      !rank_set_has(&part->ranks, event.process->rank)) ||
+		     !(is_work(&event) || event.type == EVENT_LOST || event.type == EVENT_DEVICE)))
 			continue;
 
 		struct process_info process = *event.process;
@@ -225,9 +291,11 @@ static void add_events(struct summary *summary, struct block_decoder *decoder,
 				     : pooled(summary, names, event.name);
 		event.site = pooled(summary, names, event.site);
 		event.function = pooled(summary, names, event.function);
-		if (event.type == EVENT_COMM)
-			event.field[COMM_MEMBERS].text =
-				pooled(summary, names, event.field[COMM_MEMBERS].text);
+		for (unsigned i = 0; (event.type == EVENT_COMM || event.type == EVENT_DEVICE) &&
+				     i < event_field_count(event.type);
+		     i++)
+			if (event_schemas[event.type].fields[i].kind == FIELD_TEXT)
+				event.field[i].text = pooled(summary, names, event.field[i].text);
 		summary_add(summary, &event);
 	}
 	free(names);

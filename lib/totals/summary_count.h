@@ -18,6 +18,10 @@ void summary_count_placed_send(struct summary *summary, const struct process_inf
 			       uint64_t bytes);
 struct comm_member *summary_member(struct summary *summary, struct row *row,
 				   const struct process_info *process, int64_t comm, int64_t size);
+void summary_count_value(struct summary *summary, const struct name *name, int32_t rank,
+			 double value);
+void summary_attribute_kernel(struct summary *summary, const struct process_info *process,
+			      enum api api, int64_t device, struct named_span kernel);
 
 /* Not by memcmp with a new key: wide loads of bytes just stored one by one stall the processor. */
 ALWAYS_INLINE bool is_row_of(const struct row *row, const struct name *name, int64_t detail,
@@ -167,7 +171,7 @@ static inline int64_t fault_detail(const union field *field)
 	return field[FAULT_DELAY].integer ? FAULT_ROW_KERNEL : FAULT_ROW_FAILED;
 }
 
-/* All that an event adds, unless it is a `lost`, `process`, `comm` or `control` one. */
+/* All that an event adds, unless it is a measurement, or `lost`, `process`, `comm` or `control`. */
 ALWAYS_INLINE void summary_count(struct summary *summary, struct process_row *process,
 				 enum event_type type, const struct event *event)
 {
@@ -176,6 +180,15 @@ ALWAYS_INLINE void summary_count(struct summary *summary, struct process_row *pr
 	/* The others only tell about a program's work. */
 	process->events += type != EVENT_LOST && type != EVENT_PROCESS && type != EVENT_COMM &&
 			   type != EVENT_REQUEST;
+	if (type == EVENT_COUNTER)
+		summary_count_value(summary, event->name, event->process->rank,
+				    field[COUNTER_VALUE].real);
+	if (type == EVENT_KERNEL &&
+	    __builtin_expect(event->ts < summary->attribution.until_ns, 0) &&
+	    field[KERNEL_TIMING].integer == TIMING_DEVICE)
+		summary_attribute_kernel(
+			summary, event->process, event->api, field[KERNEL_DEVICE].integer,
+			(struct named_span){event->ts, event->ts + event->dur, event->name});
 	if (type == EVENT_KERNEL || type == EVENT_RANGE)
 		add_timed(summary, type, type == EVENT_KERNEL ? TABLE_KERNELS : TABLE_RANGES,
 			  event);

@@ -6,6 +6,7 @@
 #include "lib/abi/clock.h"
 #include "lib/base/memory.h"
 #include "lib/text/escape.h"
+#include "lib/views/counters.h"
 #include "lib/views/sums.h"
 
 #define RECENT_STEPS 20
@@ -219,6 +220,72 @@ static void put_efficiency(struct buffer *out, const struct view *view)
 				      view->session, rows[i].kind, rows[i].value);
 }
 
+static void put_devices(struct buffer *out, const struct view *view)
+{
+	static const struct {
+		const char *name, *help;
+		enum device_field field;
+		double scale;
+	} gauges[] = {
+		{"device_busy_ratio", "The share of the time in which a kernel ran.",
+		 DEVICE_BUSY_PCT, 0.01},
+		{"device_memory_bytes", "Device memory in use.", DEVICE_MEMORY_BYTES, 1},
+		{"device_clock_hertz", "The clock of the compute units.", DEVICE_CLOCK_MHZ, 1e6},
+		{"device_power_watts", "The power that a device draws.", DEVICE_POWER_MW, 0.001},
+		{"device_temperature_celsius", "A device's temperature.", DEVICE_TEMP_C, 1},
+		{"device_throttled", "1 while a device throttles.", DEVICE_THROTTLE, 1},
+		{"device_errors", "Uncorrected memory errors and XIDs.", DEVICE_ERRORS, 1},
+	};
+	size_t count;
+	SCOPED const struct device_row **rows = sorted_devices(view, &count);
+
+	for (size_t gauge = 0; gauge < COUNT_OF(gauges); gauge++)
+		for (size_t i = 0, written = 0; i < count; i++) {
+			const union field *field = rows[i]->field;
+			const struct name *throttle = field[DEVICE_THROTTLE].text;
+			const int64_t ordinal =
+				gauges[gauge].field != DEVICE_THROTTLE
+					? field[gauges[gauge].field].integer
+				: throttle->length ? 1 + !!strcmp(throttle->text, NOT_THROTTLED)
+						   : 0;
+
+			if (ordinal <= 0)
+				continue;
+			if (!written++)
+				put_heading(out, gauges[gauge].name, "gauge", gauges[gauge].help);
+			buffer_printf(out, "gputrace_%s{session=\"%s\"", gauges[gauge].name,
+				      view->session);
+			put_label(out, "host", field[DEVICE_HOST].text->text);
+			buffer_printf(out, ",device=\"%" PRId64 "\"} %.15g\n",
+				      field[DEVICE_NUMBER].integer,
+				      (double)(ordinal - 1) * gauges[gauge].scale);
+		}
+}
+
+/* A program's own values may be negative, so even their sum is a gauge. */
+static void put_counters(struct buffer *out, const struct view *view, bool are_sums)
+{
+	const char *metric = are_sums ? "counter_accumulated" : "counter_value";
+	size_t count;
+	SCOPED const struct counter_row **rows = sorted_counters(view, &count);
+
+	for (size_t i = 0, written = 0; i < count; i++) {
+		const struct counter_row *row = rows[i];
+		SCOPED char *scope = scope_of(&row->key);
+
+		if (row->key.kernel->length || !row->samples || !isfinite(row->total))
+			continue;
+		if (!written++)
+			put_heading(out, metric, "gauge",
+				    are_sums ? "The sum of a counter's samples."
+					     : "A counter's latest sample.");
+		buffer_printf(out, "gputrace_%s{session=\"%s\",rank=\"%d\",scope=\"%s\"", metric,
+			      view->session, row->key.rank, scope);
+		put_label(out, "name", row->key.name->text);
+		buffer_printf(out, "} %.15g\n", are_sums ? row->total : row->latest);
+	}
+}
+
 void render_metrics(const struct view *view, struct buffer *out)
 {
 	struct map ranks;
@@ -231,6 +298,9 @@ void render_metrics(const struct view *view, struct buffer *out)
 	for (size_t i = 0; i < COUNT_OF(rank_counters); i++)
 		put_ranks(out, view, &ranks, &rank_counters[i]);
 	map_free(&ranks);
+	put_devices(out, view);
+	put_counters(out, view, false);
+	put_counters(out, view, true);
 	for (const struct source *at = sources; at < sources + COUNT_OF(sources); at++) {
 		struct sums sums = sums_collect(view, at->table, at->grouping);
 

@@ -28,13 +28,15 @@ struct view {
 #define COPIES_PARTS PART_TABLE(TABLE_COPIES)
 #define MESSAGES_PARTS (PART_TABLE(TABLE_MESSAGES) | PART_PLACED_SENDS | PART_ROSTER)
 #define COMMS_PARTS PART_MEMBERS
+#define COUNTERS_PARTS PART_COUNTERS
+#define DEVICES_PARTS PART_DEVICES
 #define RANKS_PARTS PART_PROCESSES
 #define GRAPH_PARTS                                                   \
 	(RANKS_PARTS | KERNELS_PARTS | CALLS_PARTS | MESSAGES_PARTS | \
 	 PART_TABLE(TABLE_COLLECTIVES) | PART_TABLE(TABLE_FAULTS))
 #define METRICS_PARTS                                                              \
 	(RANKS_PARTS | KERNELS_PARTS | CALLS_PARTS | RANGES_PARTS | COPIES_PARTS | \
-	 MESSAGES_PARTS | PART_STEPS)
+	 MESSAGES_PARTS | PART_STEPS | COUNTERS_PARTS | DEVICES_PARTS)
 
 /* Once nothing records, the same totals give the same bytes, in whatever order they were added. */
 void render_kernels(const struct view *view, struct buffer *out);
@@ -44,6 +46,8 @@ void render_ranges(const struct view *view, struct buffer *out);
 void render_copies(const struct view *view, struct buffer *out);
 void render_messages(const struct view *view, struct buffer *out);
 void render_comms(const struct view *view, struct buffer *out);
+void render_counters(const struct view *view, struct buffer *out);
+void render_devices(const struct view *view, struct buffer *out);
 void render_ranks(const struct view *view, struct buffer *out);
 void render_graph(const struct view *view, struct buffer *out);
 void render_metrics(const struct view *view, struct buffer *out);

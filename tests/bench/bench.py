@@ -9,6 +9,7 @@ from pathlib import Path
 
 import cluster_costs
 import daemon_costs
+import device_costs
 import job_costs
 import python_costs
 import report_costs
@@ -33,7 +34,7 @@ PARTS = {part.__name__: part for part in (
     why_accuracy.why_planted, why_programs.why_programs, why_programs.why_speed,
     why_programs.why_many_nodes,
     step_costs.lammps_why, step_costs.window_growth, step_costs.slowdowns,
-    training_costs.training, cluster_costs.three_nodes)}
+    device_costs.devices, training_costs.training, cluster_costs.three_nodes)}
 
 
 def main():

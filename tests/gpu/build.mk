@@ -10,7 +10,7 @@ NCCL_LIBRARY := $(firstword $(wildcard $(NCCL_HOME)/lib*/libnccl.so.2 /usr/lib*/
 HAVE_NCCL := $(and $(NVCC),$(NCCL_LIBRARY),$(call has_header,nccl.h,$(CUDA_FLAGS) -I$(NCCL_HOME)/include))
 
 GPU_PROGRAMS_FOLDER := $(B)/tests/gpu
-CUDA_PROGRAMS := $(addprefix $(GPU_PROGRAMS_FOLDER)/,known stepped $(if $(HAVE_NCCL),ranks))
+CUDA_PROGRAMS := $(addprefix $(GPU_PROGRAMS_FOLDER)/,known stepped traffic $(if $(HAVE_NCCL),ranks))
 GPU_PROGRAMS := $(CUDA_PROGRAMS)
 
 ifneq ($(and $(HAVE_OPENCL_HEADERS),$(call package_libs,OpenCL)),)

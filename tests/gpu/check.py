@@ -19,6 +19,7 @@ from typing import Callable, Dict, Optional, Tuple
 
 import cost_parts
 import cuda_parts
+import device_parts
 import framework_parts
 import nccl_parts
 from rig import Report, Rig, Skipped
@@ -31,6 +32,7 @@ WHOLE_S = 470
 PARTS: Dict[str, Tuple[Part, int]] = {part.__name__: (part, limit) for part, limit in [
     (cuda_parts.counts, 20), (cuda_parts.windows, 20), (cuda_parts.attach, 20),
     (cuda_parts.stuck, 25), (cuda_parts.opencl, 20),
+    (device_parts.devices, 25), (device_parts.counters, 30),
     (nccl_parts.nccl, 30), (nccl_parts.nccl_graph, 20), (nccl_parts.nccl_hangs, 140),
     (nccl_parts.nccl_attach, 50),
     (framework_parts.torch_profiler, 60), (framework_parts.torch_compile, 90),

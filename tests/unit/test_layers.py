@@ -14,17 +14,17 @@ SOURCE = Path(__file__).resolve().parents[2]
 # Lowest first: a part may include only itself and those before it. A folder that is not named
 # belongs to the part that holds it.
 PARTS = """
-    lib/abi lib/base lib/text lib/ctl lib/client lib/nodes lib/store lib/jsonl lib/archive lib/steps
-    lib/totals lib/alerts lib/waits lib/mistakes lib/timeline lib/stacks lib/analysis lib/views
-    lib/reports lib/export
+    lib/abi lib/base lib/text lib/ctl lib/client lib/counters lib/nodes lib/store lib/jsonl
+    lib/archive lib/steps lib/totals lib/alerts lib/waits lib/mistakes lib/timeline lib/stacks
+    lib/analysis lib/views lib/reports lib/export
 
     fs/daemon/session fs/daemon/ingest/sites
     fs/daemon/ingest/process fs/daemon/ingest fs/daemon/control fs/daemon/cluster
     fs/daemon/watch fs/daemon/files fs/daemon/mount fs/daemon/socket fs/daemon
 
     fs/keeper
-    fs/inspect fs/attach/borrow fs/attach fs/relay fs/top fs/cli/common fs/cli/job fs/cli/doctor
-    fs/cli
+    fs/inspect fs/attach/borrow fs/attach fs/devices fs/relay fs/top fs/cli/common
+    fs/cli/job fs/cli/doctor fs/cli
 
     agent/core/base agent/core/session agent/core/sites agent/core
     agent/hook agent/faults agent/markers agent/timing
@@ -48,8 +48,8 @@ LIBRARY_USERS = {
     "*curses*": ["fs/top/*"],
     "mpi.h": ["agent/mpi/*"],
     "CL/*": ["agent/opencl/*"],
-    "cuda*": ["agent/cuda/*"],
-    "cupti*": ["agent/cuda/*"],
+    "cuda*": ["agent/cuda/*", "fs/devices/*"],
+    "cupti*": ["agent/cuda/*", "fs/devices/*"],
     "nvtx3/*": ["agent/nvtx/*"],
     "hip/*": ["agent/hip/*"],
     "hsa/*": ["agent/hsa/*"],

@@ -3,8 +3,10 @@
 #include <stdlib.h>
 
 #include "agent/core/base/map.h"
+#include "agent/core/devices.h"
 
 #define DEVICES_SEARCHED 64
+#define DEVICE_PCI_BUS_INFO 0x410F /* of cl_khr_pci_bus_info, which older headers lack */
 
 struct opencl_queue *_Atomic opencl_queues;
 _Atomic uint32_t opencl_generation = 1;
@@ -86,6 +88,20 @@ static struct opencl_queue *queue_record(cl_command_queue handle)
 	return queue;
 }
 
+static uint64_t address_of(cl_device_id handle)
+{
+	const cl_icd_dispatch *real = opencl_real();
+	cl_device_type type = 0;
+	cl_uint place[4]; /* domain, bus, device and function */
+
+	real->clGetDeviceInfo(handle, CL_DEVICE_TYPE, sizeof(type), &type, NULL);
+	if (type & CL_DEVICE_TYPE_CPU)
+		return ADDRESS_OF_PROCESSORS;
+	return real->clGetDeviceInfo(handle, DEVICE_PCI_BUS_INFO, sizeof(place), place, NULL)
+		       ? 0
+		       : pci_address(place[0], place[1], place[2]);
+}
+
 struct opencl_queue *opencl_add_queue(cl_command_queue handle, cl_device_id id,
 				      struct opencl_device **device)
 {
@@ -95,6 +111,8 @@ struct opencl_queue *opencl_add_queue(cl_command_queue handle, cl_device_id id,
 	*device = device_record(id, place);
 	struct opencl_queue *queue = *device ? queue_record(handle) : NULL;
 	pthread_mutex_unlock(&registry_lock);
+	if (queue && !agent_has_told_device(API_OPENCL, (*device)->number))
+		agent_tell_device(API_OPENCL, (*device)->number, address_of(id));
 	return queue;
 }
 

@@ -8,6 +8,7 @@
 #include "fs/daemon/cluster/nodes.h"
 #include "fs/daemon/cluster/self.h"
 #include "fs/daemon/control/control.h"
+#include "fs/daemon/ingest/processes.h"
 #include "fs/daemon/session/access.h"
 #include "fs/daemon/session/settings.h"
 
@@ -78,10 +79,27 @@ static int run(struct script *script, const char *bytes, size_t size, bool is_he
 	return control_end(script, error);
 }
 
+static bool is_bare_head(struct session *session)
+{
+	pthread_mutex_lock(&session->nodes->lock);
+	const struct head *head = nodes_running_head(session->nodes);
+	const bool has_others = head && session->nodes->list.count;
+
+	pthread_mutex_lock(&session->lock);
+	const bool has_ranks = processes_glance(session->processes).has_running;
+
+	pthread_mutex_unlock(&session->lock);
+	pthread_mutex_unlock(&session->nodes->lock);
+	return has_others && !has_ranks;
+}
+
 int commands_run(struct session *session, const struct caller *caller, const char *bytes,
 		 size_t size, struct failure *why)
 {
-	return run(&(struct script){session, caller, .why = why}, bytes, size, true);
+	/* A head with no rank of its own may be a login node. The others check for themselves. */
+	return run(&(struct script){session, caller, .why = why,
+				    .is_for_others = is_bare_head(session)},
+		   bytes, size, true);
 }
 
 int commands_check(struct session *session, const struct caller *caller, const char *bytes,
@@ -160,9 +178,11 @@ int commands_obey(struct session *session, const struct caller *caller, enum obe
 	pthread_mutex_lock(&session->nodes->launch_lock);
 	choose_commands(session, obedience, text, &chosen);
 
-	const int error = chosen.size ? run(&(struct script){session, caller, .why = why},
-					    chosen.data, chosen.size, false)
-				      : 0;
+	const int error =
+		chosen.size ? run(&(struct script){session, caller, .why = why,
+						   .is_for_others = obedience != OBEY_COMMANDS},
+				  chosen.data, chosen.size, false)
+			    : 0;
 
 	pthread_mutex_unlock(&session->nodes->launch_lock);
 	return error;

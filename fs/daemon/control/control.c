@@ -8,6 +8,7 @@
 #include "fs/daemon/control/exports.h"
 #include "fs/daemon/control/steps.h"
 #include "fs/daemon/ingest/collector.h"
+#include "fs/daemon/ingest/meters/meters.h"
 #include "fs/daemon/ingest/process/process.h"
 #include "fs/daemon/ingest/processes.h"
 #include "fs/daemon/ingest/recorder.h"
@@ -64,6 +65,16 @@ static int check_detach(const struct script *script, struct command *command, bo
 			      command->text);
 }
 
+static int check_count(const struct script *script, const struct command *command)
+{
+	const int error = script->is_for_others
+				  ? 0
+				  : meters_check(&command->count, script->caller, script->why);
+
+	return error ? FAIL(script->why, -error, "'%.200s': %s", command->text, script->why->text)
+		     : 0;
+}
+
 /* The session as the script's earlier commands will have left it. */
 struct forecast {
 	bool has_exited, has_attached;
@@ -84,6 +95,8 @@ static int check(const struct script *script, struct command *command, struct fo
 		return attach_check(script->session, script->caller, command->pid, why);
 	case COMMAND_DETACH:
 		return command->pid ? check_detach(script, command, forecast->has_attached) : 0;
+	case COMMAND_COUNT:
+		return check_count(script, command);
 	case COMMAND_DELAY:
 	case COMMAND_FAIL:
 	case COMMAND_HEAL:
@@ -264,6 +277,7 @@ int control_apply(struct script *script, const struct command *command)
 		error = change(script, command);
 	else if (!error && settings_values(session->settings)->state != SESSION_EXITED)
 		recorder_commit(session->recorder, command->text);
+	collector_follow_settings(session->collector);
 	pthread_mutex_unlock(&session->lock);
 	return error;
 }
@@ -301,6 +315,9 @@ void control_await(struct session *session, const struct command *command)
 	default:
 		break;
 	}
+	if (command->kind == COMMAND_COUNT || command->kind == COMMAND_STOP ||
+	    command->kind == COMMAND_EXIT)
+		meters_await(session->meters);
 	/* `start` must not wait, or a program's gputrace_start would be held up by its symbols. */
 	if (command->kind == COMMAND_START)
 		sampler_wake(session->sampler);

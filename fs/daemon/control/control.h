@@ -15,7 +15,8 @@ struct script {
 	struct failure *why; /* the reason, whenever a step returns -errno */
 	struct command_list list;
 	size_t rules_reserved;
-	bool keeps_pauses; /* its `start` is one rank's, and does not speak for the others */
+	bool keeps_pauses;  /* its `start` is one rank's, and does not speak for the others */
+	bool is_for_others; /* it is meant for nodes whose hardware may differ from this one's */
 };
 
 /* Parses and checks the commands. The caller has the right to control the session. */

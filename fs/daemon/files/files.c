@@ -4,6 +4,7 @@
 #include "fs/daemon/cluster/view.h"
 #include "fs/daemon/files/status.h"
 #include "fs/daemon/ingest/collector.h"
+#include "fs/daemon/ingest/meters/meters.h"
 #include "fs/daemon/ingest/recorder.h"
 #include "fs/daemon/session/alerts.h"
 #include "fs/daemon/session/log.h"
@@ -87,6 +88,10 @@ const struct session_file session_files[] = {
 	{"messages", "sends by pair of ranks", .of_totals = render_messages, .parts = MESSAGES_PARTS},
 	{"comms", "communicators, their members and their collectives",
 	 .of_totals = render_comms, .parts = COMMS_PARTS},
+	{"devices", "each GPU's use, clock, power, temperature and errors",
+	 .of_totals = render_devices, .parts = DEVICES_PARTS},
+	{"counters", "the samples of `count` and of the program's own counters",
+	 .of_totals = render_counters, .parts = COUNTERS_PARTS},
 	{"graph.dot", "who talks to whom, for Graphviz",
 	 .of_totals = render_graph, .parts = GRAPH_PARTS, .has_gist = true},
 	{"events.zst", "every event so far, as compressed JSON Lines", .kind = FILE_EVENTS},
@@ -166,6 +171,9 @@ void file_render(const struct session_file *file, struct session *session, int32
 		file->of_live(&state, out);
 		live_free(&state);
 	} else {
+		if (file->parts == DEVICES_PARTS)
+			meters_sync_devices(session->meters);
+
 		const bool adds_up_ranks = file->is_per_rank && rank == ALL_RANKS;
 		struct summary *summary = nodes_summary_of_rank(
 			session->nodes, file->parts | (adds_up_ranks ? PART_RANKS_TOGETHER : 0),

@@ -18,6 +18,7 @@
 #include "fs/daemon/files/sweep/sweeps.h"
 #include "fs/daemon/ingest/admit.h"
 #include "fs/daemon/ingest/collector.h"
+#include "fs/daemon/ingest/meters/meters.h"
 #include "fs/daemon/ingest/mistakes.h"
 #include "fs/daemon/ingest/processes.h"
 #include "fs/daemon/ingest/recorder.h"
@@ -115,6 +116,7 @@ static int open_parts(struct session *session, struct failure *why)
 	session->processes = processes_new(session);
 	session->recorder = recorder_new(session);
 	session->sampler = sampler_new(session);
+	session->meters = meters_new(session);
 	session->collector = collector_new(session, run_agent_command, session);
 	session->mistakes = mistakes_new(session);
 	session->nodes = nodes_load(session);
@@ -204,6 +206,7 @@ void session_release(struct session *session)
 		watcher_free(session->watcher);
 		collector_free(session->collector);
 		sampler_free(session->sampler);
+		meters_free(session->meters);
 		totals_stop_saving(session->totals);
 		culprit_stacks_free(session->culprit_stacks);
 		inodes_free(session->inodes);

@@ -6,6 +6,7 @@
 
 #include "fs/daemon/ingest/collector.h"
 #include "fs/daemon/ingest/ending.h"
+#include "fs/daemon/ingest/meters/meters.h"
 #include "fs/daemon/ingest/process/comms.h"
 #include "fs/daemon/ingest/process/socket.h"
 #include "fs/daemon/ingest/processes.h"
@@ -186,6 +187,9 @@ static int admit(struct session *session, const struct applicant *applicant, str
 			process); /* an earlier daemon may have died before it stored them */
 		enter(session, process);
 		sampler_wake(session->sampler);
+		meters_admit(session->meters, process);
+		if (settings_values(session->settings)->counting.count)
+			collector_wake(session->collector);
 	}
 	if (!error)
 		welcome(session, process, applicant->socket);

@@ -5,11 +5,13 @@
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "fs/daemon/ingest/drain.h"
 #include "fs/daemon/ingest/ending.h"
 #include "fs/daemon/ingest/folding.h"
+#include "fs/daemon/ingest/meters/meters.h"
 #include "fs/daemon/ingest/process/places.h"
 #include "fs/daemon/ingest/process/socket.h"
 #include "fs/daemon/ingest/totals.h"
@@ -49,6 +51,7 @@ struct collector {
 	struct running_totals *totals;
 	struct processes *processes;
 	struct recorder *recorder;
+	struct meters *meters;
 	const struct recorder_progress *progress;
 	struct log *log;
 	struct alerts *alerts;
@@ -70,6 +73,7 @@ struct collector *collector_new(struct session *session, agent_command_fn *run_c
 		.totals = session->totals,
 		.processes = session->processes,
 		.recorder = session->recorder,
+		.meters = session->meters,
 		.progress = recorder_progress(session->recorder),
 		.log = session->log,
 		.alerts = session->alerts,
@@ -199,6 +203,7 @@ static void drain(struct collector *collector, bool is_whole)
 		processes_refresh(collector->processes, process);
 		if (is_whole || !process_awaits_answers(process))
 			drain_process(collector->recorder, process, false);
+		meters_note_drain(collector->meters, process);
 	}
 	fold_totals(totals_summary(collector->totals),
 		    collector->awaits_rejoins ? NULL : collector->processes, collector->log,
@@ -347,7 +352,7 @@ bool collector_has_work(const struct collector *collector)
 {
 	return !collector->is_being_freed &&
 	       (processes_first(collector->processes) || collector->values->stop_at_ns ||
-		collector->awaits_rejoins ||
+		collector->awaits_rejoins || meters_have_work(collector->meters) ||
 		(collector->progress->holds_block && !collector->values->is_removed));
 }
 
@@ -364,6 +369,9 @@ static int64_t keep_time(struct collector *collector, int64_t *sampled_ns, int64
 		collector_drain(collector);
 		recorder_stop(collector->recorder);
 	}
+
+	const int64_t measure_ns = meters_keep_time(collector->meters);
+
 	if (now - *sampled_ns >= period_ns) {
 		if (!is_resting || now - *drained_ns >= RESTING_DRAIN_NS) {
 			drain(collector, false);
@@ -376,7 +384,7 @@ static int64_t keep_time(struct collector *collector, int64_t *sampled_ns, int64
 		*sampled_ns = now;
 	}
 
-	const int64_t next_ns = *sampled_ns + period_ns;
+	const int64_t next_ns = MIN(*sampled_ns + period_ns, measure_ns);
 
 	return collector->values->stop_at_ns && collector->values->stop_at_ns < next_ns
 		       ? collector->values->stop_at_ns
@@ -441,6 +449,16 @@ int collector_start(struct collector *collector)
 	collector->is_running = true;
 	processes_wake_by(collector->processes, collector->wake_fd);
 	return 0;
+}
+
+void collector_follow_settings(struct collector *collector)
+{
+	const int64_t measure_ns = meters_keep_time(collector->meters);
+
+	if (meters_have_work(collector->meters))
+		collector_start(collector);
+	if (measure_ns != INT64_MAX)
+		collector_wake(collector);
 }
 
 void collector_wake(struct collector *collector)

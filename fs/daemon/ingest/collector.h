@@ -54,6 +54,9 @@ int collector_start(struct collector *collector);
 /* Whether the thread has a process, a deadline or a held block to look after. */
 bool collector_has_work(const struct collector *collector);
 
+/* After a command: begins or ends the measuring, and has the thread keep its time. */
+void collector_follow_settings(struct collector *collector);
+
 /* Makes a running thread look again at when its next work is due. */
 void collector_wake(struct collector *collector);
 

@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "fs/daemon/ingest/drain.h"
+#include "fs/daemon/ingest/meters/meters.h"
 #include "fs/daemon/ingest/process/audited.h"
 #include "fs/daemon/ingest/process/names.h"
 #include "fs/daemon/ingest/process/oom.h"
@@ -181,6 +182,7 @@ void end_process(struct processes *processes, struct recorder *recorder, struct 
 	processes_refresh(processes, process);
 	fetch_unseen_rings(process);
 	drain_process(recorder, process, true);
+	meters_dismiss(recorder, process);
 	for (uint32_t slot = 0; slot < process->stream_count; slot++) {
 		const struct name *its =
 			close_thread(recorder, process, &process->page->threads[slot]);

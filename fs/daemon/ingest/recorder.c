@@ -117,6 +117,11 @@ const struct recorder_progress *recorder_progress(const struct recorder *recorde
 	return &recorder->progress;
 }
 
+const struct process_info *recorder_self(struct recorder *recorder)
+{
+	return &recorder->self;
+}
+
 void recorder_follow(struct recorder *recorder, void (*wake)(void))
 {
 	recorder->wake = wake;

@@ -28,6 +28,9 @@ void recorder_make_room(struct recorder *recorder);
 /* One of the few events that the daemon makes itself, which may use the disk's reserve. */
 void recorder_add_own(struct recorder *recorder, const struct event *event);
 
+/* The source of the daemon's own events. */
+const struct process_info *recorder_self(struct recorder *recorder);
+
 /* A `process` event, at the present. `call` is the one that the process died in. */
 void recorder_add_process(struct recorder *recorder, const struct process *process,
 			  enum process_action action, const char *how, const struct name *call);

@@ -8,8 +8,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "fs/daemon/session/daemon.h"
 #include "lib/base/memory.h"
 #include "lib/client/client.h"
+#include "lib/counters/gpu.h"
 
 static void send_user(int socket, const struct caller *caller)
 {
@@ -44,13 +46,21 @@ int helper_start(struct helper *helper, const char *program, const char *mode,
 	close(ends[1]);
 	if (error) {
 		close(ends[0]);
-		return FAIL(why, error,
-			    "cannot run %s: %s; it is built where libdw's headers are (libdw-dev)",
-			    path, strerror(error));
+		return FAIL(why, error, "cannot run %s: %s%s", path, strerror(error),
+			    strcmp(program, DEVICES_PATH)
+				    ? "; it is built where libdw's headers are (libdw-dev)"
+				    : "");
 	}
 	helper->socket = ends[0];
 	send_user(helper->socket, user);
 	return 0;
+}
+
+static void *reap(void *pid)
+{
+	while (waitpid((pid_t)(intptr_t)pid, NULL, 0) < 0 && errno == EINTR)
+		continue;
+	return NULL;
 }
 
 void helper_end(struct helper *helper, bool kills)
@@ -58,7 +68,14 @@ void helper_end(struct helper *helper, bool kills)
 	close(helper->socket);
 	if (kills)
 		kill(helper->pid, SIGKILL);
-	while (waitpid(helper->pid, NULL, 0) < 0 && errno == EINTR)
-		continue;
+	reap((void *)(intptr_t)helper->pid);
+	*helper = (struct helper){.socket = -1};
+}
+
+void helper_abandon(struct helper *helper)
+{
+	close(helper->socket);
+	kill(helper->pid, SIGKILL);
+	daemon_spawn(reap, (void *)(intptr_t)helper->pid);
 	*helper = (struct helper){.socket = -1};
 }

@@ -16,3 +16,6 @@ int helper_start(struct helper *helper, const char *program, const char *mode,
 
 /* Closes the socket and waits for the program's end, which it may hasten by SIGKILL. */
 void helper_end(struct helper *helper, bool kills);
+
+/* Kills it without waiting, for one that may be stuck in a driver. */
+void helper_abandon(struct helper *helper);

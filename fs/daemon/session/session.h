@@ -51,4 +51,5 @@ struct session {
 	struct recorder *recorder;
 	struct collector *collector;
 	struct sampler *sampler;
+	struct meters *meters;
 };

@@ -92,6 +92,10 @@ void settings_apply(struct settings *settings, const struct command *command)
 			values->sampling.until_ns =
 				ts_now(settings->epoch) + command->sample.duration_ns;
 		break;
+	case COMMAND_COUNT:
+		values->counting = command->count;
+		values->count_commands++;
+		break;
 	case COMMAND_STEP:
 		snprintf(values->step, sizeof(values->step), "%s", command->step);
 		break;
@@ -152,6 +156,10 @@ void settings_format(const struct settings *settings, struct buffer *out)
 	format_keep_command(out, settings->values.keep);
 	buffer_putc(out, '\n');
 	settings_format_sampling(settings, out);
+	if (settings->values.count_commands) {
+		format_count_command(out, &settings->values.counting);
+		buffer_putc(out, '\n');
+	}
 	if (*settings->values.step)
 		buffer_printf(out, "step %s\n", settings->values.step);
 }

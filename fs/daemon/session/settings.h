@@ -40,6 +40,8 @@ struct setting_values {
 	bool blocks_when_full;
 	struct keep_limit keep;
 	struct sampling sampling;
+	struct count_request counting;
+	uint32_t count_commands;    /* how many there have been since the daemon began */
 	char step[STEP_NAME_BYTES]; /* empty while steps are found unaided */
 	uint32_t apis_seen;
 };
@@ -58,7 +60,8 @@ void settings_set_state(struct settings *settings, enum session_state state, int
 /* As `stop` and `start` do. It saves only if that is news. */
 void settings_pause_sampling(struct settings *settings, bool is_paused);
 
-/* The commands that would give the present sources, buffer, overflow, keep, sampling and step. */
+/* The commands that would give the present sources, buffer, overflow, keep, sampling, counting and
+ * step. */
 void settings_format(const struct settings *settings, struct buffer *out);
 void settings_format_sampling(const struct settings *settings, struct buffer *out);
 

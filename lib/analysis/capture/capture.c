@@ -228,6 +228,45 @@ static void add_sample(struct capture *capture, const struct event *event)
 	capture->record_count++;
 }
 
+static void add_turn(struct capture *capture, const struct event *event)
+{
+	const union field *field = event->field;
+	const int64_t period_ns = clamp(field[RUNQUEUE_PERIOD].integer, 1, EVENT_TIME_LIMIT / 4);
+	const struct name *cpus = field[RUNQUEUE_CPUS].text;
+	struct vocabulary *words = capture->words;
+
+	*ARRAY_PUSH(words->turns, words->turn_count) =
+		(struct turn){event->ts - period_ns,
+			      event->ts,
+			      clamp(field[RUNQUEUE_RUNNING].integer, 0, period_ns),
+			      clamp(field[RUNQUEUE_QUEUED].integer, 0, period_ns),
+			      event->process->key,
+			      event->process->rank,
+			      (int32_t)field[RUNQUEUE_THREAD].integer,
+			      cpus->length ? name_pool_copy(&words->names, cpus) : NULL};
+	capture->record_count++;
+}
+
+static void add_vitals(struct reading *reading, const struct event *event)
+{
+	const union field *field = event->field;
+	const struct name *throttle = field[DEVICE_THROTTLE].text;
+	struct vocabulary *words = reading->capture->words;
+
+	*ARRAY_PUSH(words->vitals, words->vitals_count) =
+		(struct vitals){event->ts,
+				reading->node,
+				(int32_t)field[DEVICE_NUMBER].integer,
+				clamp(field[DEVICE_BUSY_PCT].integer, 0, INT32_MAX) - 1,
+				clamp(field[DEVICE_CLOCK_MHZ].integer, 0, INT32_MAX) - 1,
+				name_pool_copy(&words->names, field[DEVICE_HOST].text),
+				name_pool_copy(&words->names, field[DEVICE_RANKS].text),
+				throttle->length && strcmp(throttle->text, NOT_THROTTLED) != 0
+					? name_pool_copy(&words->names, throttle)
+					: NULL};
+	reading->capture->record_count++;
+}
+
 static void add_fault(struct captured_process *process, const struct event *event)
 {
 	if (event->field[FAULT_PEER].integer >= 0)
@@ -267,6 +306,8 @@ static void add_event(struct reading *reading, const struct event *event)
 		add_loss(reading, event);
 	else if (event->type == EVENT_CONTROL)
 		add_command(reading, event);
+	else if (event->type == EVENT_DEVICE)
+		add_vitals(reading, event);
 	if (event->process->rank < 0 || event->flags & EVENT_UNFINISHED)
 		return;
 	switch (event->type) {
@@ -306,6 +347,9 @@ static void add_event(struct reading *reading, const struct event *event)
 		break;
 	case EVENT_FAULT:
 		add_fault(process_of(reading, event->process), event);
+		break;
+	case EVENT_RUNQUEUE:
+		add_turn(reading->capture, event);
 		break;
 	case EVENT_SAMPLE:
 		add_sample(reading->capture, event);
@@ -508,5 +552,7 @@ void vocabulary_free(struct vocabulary *words)
 	name_pool_free(&words->names);
 	free(words->places);
 	free(words->samples);
+	free(words->turns);
+	free(words->vitals);
 	*words = (struct vocabulary){0};
 }

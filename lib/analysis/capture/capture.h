@@ -83,12 +83,33 @@ struct sample {
 	bool is_loaders;		    /* it is of a process that loads the rank's data */
 };
 
+/* From a `runqueue` event. */
+struct turn {
+	int64_t start, end;
+	int64_t running_ns, queued_ns;
+	uint64_t process_key;
+	int32_t rank, tid;
+	const struct name *cpus; /* or NULL */
+};
+
+/* From a `device` event. A figure that is not known is -1. */
+struct vitals {
+	int64_t ts;
+	uint64_t node;
+	int32_t number;
+	int64_t busy_pct, clock_mhz;
+	const struct name *host, *ranks;
+	const struct name *throttle; /* NULL unless it throttles */
+};
+
 /* What the model goes on using when the records are gone. */
 struct vocabulary {
 	struct name_pool names;
 	struct place *places;
 	struct sample *samples;
-	size_t place_count, sample_count;
+	struct turn *turns;
+	struct vitals *vitals;
+	size_t place_count, sample_count, turn_count, vitals_count;
 };
 
 struct capture {

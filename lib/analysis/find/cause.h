@@ -15,6 +15,16 @@ enum cause_type {
 	CAUSE_EVERYWHERE, /* all ranks' time of one kind that is not their work */
 };
 
+/* How much of slow ranks' excess is for want of a processor, or for kernels of a throttled clock.
+ */
+struct hindrance {
+	double share;
+	int64_t clock_mhz, usual_mhz;
+};
+/* From the first share it is worth a sentence, and from the second it is the cause's kind. */
+#define HINDERS_IN_PART 0.2
+#define HINDERS_CHIEFLY 0.6
+
 struct cause {
 	enum cause_type type;
 	enum kind kind;
@@ -25,6 +35,7 @@ struct cause {
 	int64_t excess_ns;   /* what one of its ranks spends on it, in all */
 	double share;	     /* of that, in the cell */
 	int64_t all_gain_ns; /* of mending the other slow ranks of its kind as well, or 0 */
+	struct hindrance hindrance;
 };
 
 struct causes {

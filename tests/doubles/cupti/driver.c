@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,6 +14,7 @@
 #define DEFAULT_STREAM_ID 7
 #define GRAPH_ID 5
 #define COPY_NS 1000
+#define FIRST_BUS 0x10
 
 static struct kernel {
 	const void *handle;
@@ -321,4 +323,19 @@ long double_synchronize(long unused)
 {
 	(void)unused;
 	return cudaDeviceSynchronize();
+}
+
+/* Whatever its number in the process, its device is the node's CUDA_DOUBLE_GPU. */
+CUresult cuDeviceGetPCIBusId(char *pciBusId, int len, CUdevice dev)
+{
+	(void)dev;
+	snprintf(pciBusId, (size_t)len, "0000:%02lX:00.0",
+		 FIRST_BUS + strtol(getenv("CUDA_DOUBLE_GPU") ?: "0", NULL, 10));
+	return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetByPCIBusId(CUdevice *dev, const char *pciBusId)
+{
+	*dev = (CUdevice)strtol(pciBusId + strlen("0000:"), NULL, 16) - FIRST_BUS;
+	return CUDA_SUCCESS;
 }

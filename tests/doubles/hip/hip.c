@@ -4,6 +4,7 @@
  * clears the last error.
  */
 #include <dlfcn.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "tests/doubles/device/device.h"
@@ -98,6 +99,12 @@ hipError_t hipGetDeviceCount(int *count)
 hipError_t hipGetDevice(int *deviceId)
 {
 	*deviceId = current_device;
+	return ends(DONE);
+}
+
+hipError_t hipDeviceGetPCIBusId(char *pciBusId, int len, int device)
+{
+	snprintf(pciBusId, (size_t)len, "0000:%02x:00.0", 0x10 + device);
 	return ends(DONE);
 }
 

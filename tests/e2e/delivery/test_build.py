@@ -23,7 +23,7 @@ exec cc "$@"
 AGENT = "lib/libgputrace-agent.so"
 LINKED = {AGENT, "bin/gputrace", "bin/gputraced", "libexec/gputrace-attach",
           "libexec/gputrace-inspect", "libexec/gputrace-keeper", "libexec/gputrace-relay",
-          "libexec/gputrace-top"}
+          "libexec/gputrace-top", "libexec/gputrace-devices"}
 
 
 class Checkout:
@@ -94,7 +94,8 @@ def test_the_program_of_a_part_that_is_left_out_is_removed(checkout):
     (checkout.path / "build/libexec/not-ours").touch()
     checkout.make("TOP_LIBS=")
     assert {file.name for file in (checkout.path / "build/libexec").glob("[!.]*")} == {
-        "gputrace-attach", "gputrace-inspect", "gputrace-keeper", "gputrace-relay", "not-ours"}
+        "gputrace-attach", "gputrace-devices", "gputrace-inspect", "gputrace-keeper",
+        "gputrace-relay", "not-ours"}
 
 
 @pytest.mark.parametrize("setting", ["CFLAGS=-O1", "CPPFLAGS=-DTEXT='\"a, #b\"'", "VERSION=9",

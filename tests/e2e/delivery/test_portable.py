@@ -11,7 +11,7 @@ from scripted import ON_DOUBLE, app
 C_LIBRARY = re.compile(r"lib(c|m|dl|rt|pthread)\.so|ld-linux|linux-vdso")
 PROGRAMS = ["bin/gputrace", "bin/gputraced", "lib/libgputrace-agent.so", "libexec/gputrace-attach",
             "libexec/gputrace-inspect", "libexec/gputrace-keeper", "libexec/gputrace-relay",
-            "libexec/gputrace-top"]
+            "libexec/gputrace-top", "libexec/gputrace-devices"]
 
 
 @pytest.fixture

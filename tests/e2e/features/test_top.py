@@ -9,6 +9,7 @@ import pytest
 
 from harness import APPS, GPUTRACE, mpirun, wait_until
 from numbered import Numbered
+from nvml import Gpus
 from solver import HEAT, HEAT_ENV, launch_solver
 
 TIME = r"[\d.]+ [num]?s"
@@ -54,6 +55,17 @@ def top(node, session):
 def test_top_shows_alerts(session, top):
     Numbered.launch(session).job.say("segv")
     top.shows(r"^alert 1: died.*: Rank 0 \(pid \d+ on \S+\) died")
+
+
+def test_top_shows_devices_and_counters(bare_node):
+    bare_node.env.update(Gpus(bare_node.dir / "gpus", 1).env)
+    bare_node.start_daemon()
+    bare_node.new_session("s1").record(APPS / "counted", input="counter loss 0.25\n")
+    terminal = Terminal(bare_node, GPUTRACE, "-s", "s1", "top", "-d", "50ms")
+    try:
+        terminal.shows(r" 1980 +351.25 +61 none +0 NVIDIA Double$", r"0.25 +1 process +loss$")
+    finally:
+        terminal.tmux("kill-server")
 
 
 def test_top_follows_a_job(node, session, top):

@@ -119,7 +119,8 @@ struct process {
 	uint64_t names_refused;
 	struct name_pool described_labels; /* spelled ones, of its latest description */
 	struct subject *subject;
-	uint32_t *open_places; /* whose answers the agent has not been given */
+	struct process_meters *meters; /* NULL unless the session records */
+	uint32_t *open_places;	       /* whose answers the agent has not been given */
 	size_t open_place_count;
 	struct known_header known_headers[1 << KNOWN_HEADER_BITS]; /* by a hash */
 };
