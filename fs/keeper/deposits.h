@@ -4,7 +4,7 @@
 #include "lib/abi/wire.h"
 
 /* Returns a descriptor that is readable whenever deposits_listen has work, or -1. */
-int deposits_open(int listener);
+int deposits_open(int listening);
 
 /* Takes all that has been sent so far. Returns a new daemon's connection, or -1. */
 int deposits_listen(void);
