@@ -18,7 +18,7 @@ PRODUCT_OBJECTS += $(DAEMON_OBJECTS) $(CLI_OBJECTS)
 $(B)/bin/gputraced: $(DAEMON_OBJECTS) $(LIB_ARCHIVE)
 $(B)/bin/gputraced: LOCAL_LIBS = $(call product_libs,$(DAEMON_LIBS))
 
-$(B)/bin/gputrace: $(CLI_OBJECTS) $(LIB_ARCHIVE)
+$(B)/bin/gputrace: $(CLI_OBJECTS) $(call objects,fs/attach/ranks.c fs/inspect/procfs.c) $(LIB_ARCHIVE)
 $(B)/bin/gputrace: LOCAL_LIBS = $(call product_libs,$(CLI_LIBS))
 # `doctor` tells which runtimes this build traces.
 $(B)/obj/fs/cli/doctor/libraries.%: LOCAL_FLAGS += -DGPUTRACE_PARTS='"$(strip $(INCLUDED))"'

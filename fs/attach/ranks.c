@@ -104,15 +104,21 @@ static bool programs(struct family *family, pid_t pid)
 	       take(family, pid);
 }
 
+static bool workers(struct family *family, pid_t pid)
+{
+	return users_of_runtimes(family, pid) || programs(family, pid);
+}
+
 static bool ranks(struct family *family, pid_t pid)
 {
 	/* A launcher's daemon may itself be another launcher's rank, as orted is srun's. */
 	if (is_known_launcher(pid) || !is_rank(family, pid))
 		return from_children(family, pid, ranks);
-	return users_of_runtimes(family, pid) || programs(family, pid);
+	return workers(family, pid);
 }
 
-struct pid_list ranks_below(pid_t launcher)
+/* `otherwise` may be NULL. */
+static struct pid_list search(pid_t launcher, collector *otherwise)
 {
 	struct family family = {.all = proc_processes()};
 
@@ -120,9 +126,20 @@ struct pid_list ranks_below(pid_t launcher)
 	for (size_t i = 0; i < family.all.count; i++)
 		family.parents[i] = (pid_t)proc_number(family.all.pids[i], "PPid");
 	proc_read(launcher, "environ", &family.launcher_environment);
-	from_children(&family, launcher, ranks);
+	if (!from_children(&family, launcher, ranks) && otherwise && !is_known_launcher(launcher))
+		otherwise(&family, launcher);
 	buffer_free(&family.launcher_environment);
 	free(family.parents);
 	free(family.all.pids);
 	return family.found;
+}
+
+struct pid_list ranks_below(pid_t launcher)
+{
+	return search(launcher, NULL);
+}
+
+struct pid_list ranks_of_task(pid_t task, bool is_a_rank)
+{
+	return search(task, is_a_rank ? workers : users_of_runtimes);
 }

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "fs/cli/verbs.h"
-#include "lib/archive/archive.h"
+#include "lib/archive/parts.h"
 #include "lib/base/memory.h"
 #include "lib/client/channel.h"
 #include "lib/text/units.h"
@@ -101,6 +101,11 @@ static int send_log(struct opening *opening, struct failure *why)
 		describe_alignment(archive, opening->archives->path, &note);
 		add_note(&log, &note);
 	}
+	for (char *line = strtok_r(buffer_text(&archive->absences), "\n", &rest); line;
+	     line = strtok_r(NULL, "\n", &rest)) {
+		buffer_printf(&note, "in %s, %s", archive->path, line);
+		add_note(&log, &note);
+	}
 	if (archive->damage.size) {
 		buffer_printf(&note, "%s is damaged: %s", archive->path,
 			      buffer_text(&archive->damage));
@@ -118,6 +123,7 @@ static void merge_record(struct node_list *merged, const struct archive *archive
 
 	record.shift_ns = clock_clamp(record.shift_ns + archive->shift_ns);
 	record.error_ns = clock_clamp(record.error_ns + archive->error_ns);
+	record.clock.count = 0;
 	record.alignment = MAX(record.alignment, archive->alignment);
 	if (!known) {
 		*ARRAY_PUSH(merged->records, merged->count) = record;
@@ -132,6 +138,27 @@ static void merge_record(struct node_list *merged, const struct archive *archive
 		*known = record;
 }
 
+/* `holder` is the archive, or one of its parts. */
+static void note_unread(struct archive *archive, const struct archive *holder)
+{
+	const char *host = holder->nodes.count ? holder->nodes.records->host : "?";
+
+	if (!holder->unread_events)
+		return;
+	if (holder->is_unfinished)
+		buffer_printf(&archive->absences,
+			      "the part of node %s was cut short: its oldest %" PRIu64
+			      " events are lost, and its totals are whole\n",
+			      host, holder->unread_events);
+	else if (holder == archive)
+		archive_note_damage(archive,
+				    "%" PRIu64 " events in its file `blocks` cannot be read",
+				    holder->unread_events);
+	else
+		archive_note_damage(archive, "%" PRIu64 " events in %s/blocks cannot be read",
+				    holder->unread_events, basename(holder->path));
+}
+
 static int send_archive(struct opening *opening, struct archive *archive, struct failure *why)
 {
 	opening->current = archive;
@@ -141,13 +168,14 @@ static int send_archive(struct opening *opening, struct archive *archive, struct
 
 	if (error)
 		return error;
-	if (opening->missing)
-		archive_note_damage(archive,
-				    "%" PRIu64 " events in its file `blocks` cannot be read",
-				    opening->missing);
+	note_unread(archive, archive);
+	for (size_t i = 0; i < archive->part_count; i++)
+		note_unread(archive, &archive->parts[i]);
 	archive->nodes.records->unreadable += opening->missing;
-	opening->merged.first_sequence = MIN(
-		opening->merged.first_sequence + archive->nodes.first_sequence, SEQUENCE_LIMIT - 1);
+	opening->merged.first_sequence =
+		MIN(opening->merged.first_sequence + archive->nodes.first_sequence +
+			    archive->trimmed_in_parts % SEQUENCE_LIMIT,
+		    SEQUENCE_LIMIT - 1);
 	for (size_t i = 0; i < archive->nodes.count; i++)
 		merge_record(&opening->merged, archive, archive->nodes.records[i]);
 	if (opening->merged.count > LIMIT_NODES)
@@ -187,24 +215,17 @@ static int send_all(struct opening *opening, const struct invocation *invocation
 	return error;
 }
 
-int verb_open(struct invocation *invocation)
+int open_archives(const struct invocation *invocation, char *const *paths, size_t count)
 {
-	cli_option(invocation, "", NULL);
-	if (!invocation->argc)
-		return cli_usage(invocation, "give the folder of at least one archive");
-
-	struct opening opening = {
-		.archives = must_calloc((size_t)invocation->argc, sizeof(*opening.archives))};
+	struct opening opening = {0};
 	struct failure why;
 	bool is_damaged = false;
 	int error = 0;
 
-	for (; opening.count < (size_t)invocation->argc && !error; opening.count++) {
-		struct archive *archive = &opening.archives[opening.count];
-
-		error = archive_open(archive, invocation->argv[opening.count], &why)
-				?: recount_archive(archive, &why);
-	}
+	for (size_t i = 0; i < count && !error; i++)
+		error = archives_add(&opening.archives, &opening.count, paths[i], &why);
+	for (size_t i = 0; i < opening.count && !error; i++)
+		error = recount_archive(&opening.archives[i], &why);
 	if (!error)
 		error = archives_align(opening.archives, opening.count, &why);
 	if (!error)
@@ -221,4 +242,12 @@ int verb_open(struct invocation *invocation)
 		return cli_fail("%s", why.text);
 	return is_damaged ? cli_fail("session %s shows what is whole", invocation->session)
 			  : EXIT_SUCCESS;
+}
+
+int verb_open(struct invocation *invocation)
+{
+	cli_option(invocation, "", NULL);
+	return invocation->argc
+		       ? open_archives(invocation, invocation->argv, (size_t)invocation->argc)
+		       : cli_usage(invocation, "give the folder of at least one archive");
 }

@@ -8,8 +8,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "fs/cli/batch/visit.h"
 #include "fs/cli/common/download.h"
 #include "fs/cli/common/summary.h"
+#include "fs/cli/job/rank.h"
 #include "fs/cli/verbs.h"
 #include "lib/abi/clock.h"
 #include "lib/base/memory.h"
@@ -23,7 +25,8 @@ struct plan {
 	struct invocation *invocation;
 	pid_t *pids;
 	size_t pid_count;
-	struct buffer label; /* "process 7", or "processes 7,9" */
+	struct visit *visit; /* in place of PIDs, if it has a job */
+	struct buffer label; /* "process 7", "processes 7,9" or "job 5" */
 	int64_t duration_ns; /* 0 for no limit */
 	const char *folder, *formats;
 	bool was_recording;
@@ -84,6 +87,7 @@ static int parse_options(struct plan *plan)
 						{"output", required_argument, NULL, 'o'},
 						{"format", required_argument, NULL, 'F'},
 						{"for", required_argument, NULL, OPTION_FOR},
+						{"job", required_argument, NULL, 'j'},
 						{0}};
 	struct invocation *invocation = plan->invocation;
 	struct failure why;
@@ -92,6 +96,8 @@ static int parse_options(struct plan *plan)
 	for (int option; !error && (option = cli_option(invocation, "p:o:F:", options)) != -1;) {
 		if (option == 'p')
 			error = add_pids(plan, optarg, &why);
+		else if (option == 'j')
+			plan->visit->job = optarg;
 		else if (option == 'o')
 			plan->folder = optarg;
 		else if (option == 'F')
@@ -105,10 +111,18 @@ static int parse_options(struct plan *plan)
 	if (invocation->argc)
 		return cli_usage(invocation, "unexpected '%s'; give the process as -p PID",
 				 invocation->argv[0]);
+	if (plan->visit->job && plan->pid_count)
+		return cli_usage(invocation, "give either -p or --job");
+	if (plan->visit->job) {
+		buffer_printf(&plan->label, "job %s", plan->visit->job);
+		return visit_find_job(plan->visit, invocation);
+	}
 	buffer_puts(&plan->label, plan->pid_count > 1 ? "processes" : "process");
 	for (size_t i = 0; i < plan->pid_count; i++)
 		buffer_printf(&plan->label, "%c%d", i ? ',' : ' ', plan->pids[i]);
-	return plan->pid_count ? 0 : cli_usage(invocation, "give the process as -p PID");
+	return plan->pid_count ? 0
+			       : cli_usage(invocation,
+					   "give the process as -p PID, or a Slurm job with --job");
 }
 
 /* The caller frees it. Empty if it cannot be had. */
@@ -133,8 +147,10 @@ static int make_own_session(struct plan *plan, struct failure *why)
 
 	plan->invocation->session = name;
 	for (unsigned copy = 1; error == -EEXIST; copy++) {
-		const int length = snprintf(name, sizeof(name), "attach-%d-%s", plan->pids[0],
-					    time_for_name().text);
+		const int length =
+			snprintf(name, sizeof(name), "attach-%ld-%s",
+				 plan->visit->job ? number_in("SLURM_JOB_ID") : plan->pids[0],
+				 time_for_name().text);
 
 		if (copy > 1)
 			snprintf(name + length, sizeof(name) - (size_t)length, ".%u", copy);
@@ -208,7 +224,7 @@ static bool job_is_traced(const struct plan *plan)
 	for (size_t i = 0; is_running && i < plan->pid_count; i++)
 		if (!kill(plan->pids[i], 0) || errno != ESRCH)
 			return true;
-	return false;
+	return is_running && plan->visit->job;
 }
 
 /* Waits up to `ms` for a line. Without a time limit, the end of the input counts as one. */
@@ -227,9 +243,8 @@ static bool user_ends_it(const struct plan *plan, struct pollfd *input, int ms)
 	return !plan->duration_ns && size == 0;
 }
 
-static void record(const struct plan *plan, bool has_input)
+static void record(const struct plan *plan, bool has_input, int64_t began)
 {
-	const int64_t began = monotonic_ns();
 	struct pollfd input = {.fd = has_input ? STDIN_FILENO : -1, .events = POLLIN};
 
 	cli_say("recording %s in session %s%s%s; ENTER or Ctrl-C detaches", plan->label.data,
@@ -245,6 +260,7 @@ static void record(const struct plan *plan, bool has_input)
 		if (left_ms <= 0 ||
 		    user_ends_it(plan, &input, left_ms < LOOK_MS ? (int)left_ms : LOOK_MS))
 			return;
+		visit_tend(plan->visit);
 		if (!job_is_traced(plan)) {
 			cli_say("%s %s", plan->label.data,
 				plan->pid_count > 1 ? "have ended, or were detached"
@@ -262,6 +278,9 @@ static int detach(const struct plan *plan, struct failure *why)
 
 	int error = plan->was_recording ? 0 : control(plan, "stop", why);
 
+	if (!error && plan->visit->job)
+		error = control(plan, "detach", why);
+
 	for (size_t i = 0; i < plan->pid_count && (!error || error == -ESRCH); i++) {
 		SCOPED char *command = must_format("detach %d", plan->pids[i]);
 
@@ -277,6 +296,7 @@ static int give_up(const struct plan *plan, int error, const struct failure *why
 
 	if (!invocation->session_is_given || error == -EINTR)
 		detach(plan, &unused);
+	visit_end(plan->visit, &unused);
 	if (!invocation->session_is_given)
 		cli_ask(invocation, "rm", NULL, NULL, &unused);
 	return cli_fail("%s", why->text);
@@ -285,6 +305,7 @@ static int give_up(const struct plan *plan, int error, const struct failure *why
 static int attach_and_export(struct plan *plan)
 {
 	struct invocation *invocation = plan->invocation;
+	struct visit *visit = plan->visit;
 	/* Asked before we open anything that could take its number. */
 	const bool has_input = fcntl(STDIN_FILENO, F_GETFD) >= 0;
 	struct failure why;
@@ -294,21 +315,34 @@ static int attach_and_export(struct plan *plan)
 		return cli_fail("%s", why.text);
 	catch_signals();
 
-	const int error = attach(plan, &why);
+	int error = (visit->job ? visit_attach(visit, invocation, &why) : 0) ?: attach(plan, &why);
+	const int64_t began_ns = monotonic_ns();
 
 	if (error)
 		return give_up(plan, error, &why);
 	print_warnings(plan);
-	record(plan, has_input);
-	if (detach(plan, &why))
-		return cli_fail("cannot detach: %s", why.text);
+	if (visit->job)
+		visit_show_verdict(visit, invocation, &is_interrupted);
+	record(plan, has_input, began_ns);
+
+	/* While it still has the calls in flight and the stacks. */
+	int status = visit->job ? visit_save(visit, invocation, plan->folder) : EXIT_SUCCESS;
+
+	error = detach(plan, &why);
+	if (error && error != -EHOSTUNREACH)
+		status = cli_fail("cannot detach: %s", why.text);
+	if (visit_end(visit, &why))
+		status = cli_fail("%s", why.text);
+	if (error && !visit->job)
+		return status;
 	print_summary(invocation);
-	return export_to_folder(invocation, plan->formats, "", plan->folder);
+	return export_to_folder(invocation, plan->formats, "", plan->folder) | status;
 }
 
 int verb_attach(struct invocation *invocation)
 {
-	struct plan plan = {invocation, .folder = DEFAULT_OUTPUT, .formats = DEFAULT_FORMAT};
+	struct plan plan = {invocation, .visit = &(struct visit){0}, .folder = DEFAULT_OUTPUT,
+			    .formats = DEFAULT_FORMAT};
 	int status = parse_options(&plan);
 	const bool folder_is_new = access(plan.folder, F_OK) != 0;
 

@@ -98,9 +98,7 @@ static int open_archive(const struct invocation *invocation, const struct side *
 	struct invocation opening = *invocation;
 
 	opening.session = side->session;
-	opening.argv = (char *[]){(char[]){"open"}, (char[]){"--"}, side->archive, NULL};
-	opening.argc = 3;
-	return verb_open(&opening);
+	return open_archives(&opening, &side->archive, 1);
 }
 
 static int fetch_costs(const struct invocation *invocation, struct side *side, const char *argument)

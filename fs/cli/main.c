@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "fs/cli/batch/orders.h"
 #include "fs/cli/verbs.h"
 #include "lib/base/memory.h"
 #include "lib/ctl/formats.h"
@@ -14,8 +15,8 @@ static const struct verb verbs[] = {
 	 "run CMD with the agent; --start records from its first call",
 	 .run = verb_launch, .needs_no_daemon = true},
 	{"run", "[-o DIR] [-F FORMATS] [--faults FILE] CMD...",
-	 "record all of CMD, then print a summary", .run = verb_run, .needs_no_daemon = true},
-	{"attach", "-p PID... [-o DIR] [-F FORMATS] [--for DURATION]",
+	 "record all of CMD, then print a summary; with -o, srun's or mpirun's nodes too", .run = verb_run, .needs_no_daemon = true},
+	{"attach", "--job JOBID | -p PID... [-o DIR] [-F FORMATS] [--for DURATION]",
 	 "record a running process or a launcher's ranks, until ENTER", .run = verb_attach},
 	{"new", "[NAME]", "make a session", .run = verb_new},
 	{"start", "[for DURATION]", "record", .run = verb_command},
@@ -31,7 +32,7 @@ static const struct verb verbs[] = {
 	{"save", "DIR", "write the session as an archive", .run = verb_save},
 	{"open", "DIR...",
 	 "show an archive, or several nodes' merged, as the session", .run = verb_open},
-	{"cluster", "[--hosts A,B | --hostfile F] [-- MPIRUN-ARGS]",
+	{"cluster", "[--hosts A,B | --hostfile F | --job JOBID] [-- MPIRUN-ARGS]",
 	 "while it runs, the session here covers all nodes", .run = verb_cluster},
 	{"wait", "KIND[,KIND...] [--for DURATION]",
 	 "print the first alert of a kind, such as hang or died, once there is one", .run = verb_wait},
@@ -46,6 +47,8 @@ static const struct verb verbs[] = {
 	 "say what works here and on a job's nodes, and how to fix the rest", .run = verb_doctor},
 	{"shutdown", "", "stop the daemon; jobs run on, and sessions are kept",
 	 .run = verb_shutdown},
+	{STEWARD_VERB, "DUTY WORD", "look after one node of a job", .run = verb_steward,
+	 .needs_no_daemon = true, .is_internal = true},
 };
 /* clang-format on */
 
@@ -55,8 +58,9 @@ static void print_help(FILE *out)
 	      "Watch and steer a running GPU + MPI job.\n\n",
 	      out);
 	for (const struct verb *verb = verbs; verb < verbs + COUNT_OF(verbs); verb++)
-		fprintf(out, "  %s%s%s\n      %s\n", verb->name, verb->usage[0] ? " " : "",
-			verb->usage, verb->help);
+		if (!verb->is_internal)
+			fprintf(out, "  %s%s%s\n      %s\n", verb->name, verb->usage[0] ? " " : "",
+				verb->usage, verb->help);
 	fputs("\nThe session is -s, or GPUTRACE_SESSION, or `default`. Its files are under\n"
 	      "GPUTRACE_ROOT, which for root is " SYSTEM_ROOT ". Also: --help, --version.\n",
 	      out);

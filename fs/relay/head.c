@@ -35,6 +35,7 @@ struct head {
 	unsigned size, measured;
 	unsigned awaited; /* how many have yet to greet; 0 also once the start has failed */
 	int64_t turn_ends_ns, greeted_ns;
+	bool has_told_of_ending;
 };
 
 static void ping(struct head *head, unsigned peer)
@@ -156,6 +157,13 @@ static void take_hello(struct head *head, const struct letter *hello)
 	}
 }
 
+static void tell_of_ending(struct head *head)
+{
+	if (!head->has_told_of_ending)
+		dprintf(STDOUT_FILENO, "ending\n");
+	head->has_told_of_ending = true;
+}
+
 static void take_mail(struct head *head, struct mail *mail)
 {
 	for (struct letter letter; mail_receive(mail, &letter); buffer_free(&letter.body)) {
@@ -163,6 +171,8 @@ static void take_mail(struct head *head, struct mail *mail)
 
 		if (letter.kind == RELAY_PONG && peer->trips_left)
 			take_pong(head, &letter);
+		else if (letter.kind == RELAY_ENDING)
+			tell_of_ending(head);
 		else if (letter.kind == RELAY_ANSWER)
 			channel_put(&head->daemon, letter.kind, letter.peer, letter.body.data,
 				    letter.body.size);

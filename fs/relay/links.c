@@ -20,12 +20,25 @@ static void allow_many_descriptors(void)
 	setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+static char *word_for_nodes(const struct relay *relay)
+{
+	const char *given = environment_value(NODES_PLACE_VARIABLE);
+
+	if (!given)
+		return remote_word(&relay->place, "");
+	/* srun would take them to the nodes, where they count for more than the word. */
+	unsetenv("GPUTRACE_ROOT");
+	unsetenv("GPUTRACE_STORE");
+	return must_strdup(given);
+}
+
 int links_start(struct links *links, const struct relay *relay, const struct launcher *launcher,
 		char *const *hosts, unsigned host_count, struct failure *why)
 {
 	SCOPED char *program = installed_path(RELAY_PROGRAM);
 	SCOPED char *origin = must_format("%" PRIu64, relay->origin);
-	SCOPED char *word = remote_word(&relay->place, "");
+	const char *session = environment_value(NODES_SESSION_VARIABLE) ?: relay->session;
+	SCOPED char *word = word_for_nodes(relay);
 	int error = 0;
 
 	/* A launcher for each node is best, since a silent node holds up its launcher's stdin. */
@@ -40,8 +53,8 @@ int links_start(struct links *links, const struct relay *relay, const struct lau
 		struct link *link = &links->items[links->count++];
 
 		error = launcher_start(launcher, hosts + at, count,
-				       WORDS(program, "node", relay->session, origin, peer, word),
-				       false, &link->launcher, why);
+				       WORDS(program, "node", session, origin, peer, word), false,
+				       &link->launcher, why);
 		link->mail = (struct mail){link->launcher.output, link->launcher.input,
 					   .first_peer = at + 1, .peer_count = count};
 		link->launcher.input = link->launcher.output = -1;

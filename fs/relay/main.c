@@ -75,9 +75,6 @@ static void be_node(struct relay *relay, const char *head_origin, const char *nu
 	closefrom(STDERR_FILENO + 1); /* a launcher may leave its own sockets open */
 	remote_arrive(word, &setup);
 	relay->origin = meet_daemon(relay);
-	/* Slurm warns every step of the job's end, and the head may still have questions. */
-	if (environment_value("SLURM_STEP_ID"))
-		signal(SIGTERM, SIG_IGN);
 	relay_node(relay, (unsigned)peer,
 		   relay->origin && relay->origin == strtoull(head_origin, NULL, 10));
 }

@@ -1,6 +1,8 @@
 /* Any other node's relay: it puts the head's questions to the local daemon. */
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
+#include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "fs/relay/mail.h"
@@ -8,6 +10,9 @@
 #include "lib/base/memory.h"
 #include "lib/base/varint.h"
 #include "lib/client/client.h"
+
+/* Once Slurm is ending the job, a head that is silent for this long has been killed. */
+#define LAST_PATIENCE_MS 5000
 
 static const char *const requests[ASK_COUNT] = {"node-report", "node-blocks", "node-commands",
 						"node-stacks", "node-excerpt"};
@@ -71,11 +76,30 @@ static void send_pong(const struct relay *relay)
 	tell_head(RELAY_PONG, body, (size_t)(end - body));
 }
 
+/* Slurm warns every step of the job's end, and the head may still have questions. Or returns -1. */
+static int catch_warning(void)
+{
+	sigset_t warning;
+
+	if (!environment_value("SLURM_STEP_ID"))
+		return -1;
+	/* These are for the job's own ranks: scancel --signal reaches every step. */
+	signal(SIGUSR1, SIG_IGN);
+	signal(SIGUSR2, SIG_IGN);
+	sigemptyset(&warning);
+	sigaddset(&warning, SIGTERM);
+	sigprocmask(SIG_BLOCK, &warning, NULL);
+	return signalfd(-1, &warning, SFD_CLOEXEC);
+}
+
 void relay_node(const struct relay *relay, unsigned peer, bool is_on_head)
 {
-	struct pollfd waiting[ASK_COUNT + 2], *const pipes = waiting + ASK_COUNT;
+	struct pollfd waiting[ASK_COUNT + 3], *const pipes = waiting + ASK_COUNT;
+	struct pollfd *const warning = pipes + 2;
+	int patience_ms = -1;
 	bool has_quit = false;
 
+	*warning = (struct pollfd){catch_warning(), POLLIN, 0};
 	mail.first_peer = peer;
 	tell_head(is_on_head ? RELAY_ON_HEAD : RELAY_HELLO, relay->hello.data, relay->hello.size);
 	fcntl(mail.to, F_SETFL, O_NONBLOCK);
@@ -83,8 +107,17 @@ void relay_node(const struct relay *relay, unsigned peer, bool is_on_head)
 		waiting[ask] = (struct pollfd){.fd = -1, .events = POLLIN};
 	while (!has_quit && mail.from >= 0 && mail.to >= 0) {
 		mail_watch(&mail, pipes);
-		if (poll(waiting, COUNT_OF(waiting), -1) < 0)
+
+		const int ready = poll(waiting, COUNT_OF(waiting), patience_ms);
+
+		has_quit = !ready;
+		if (ready <= 0)
 			continue;
+		if (warning->revents) {
+			warning->fd = -1;
+			patience_ms = LAST_PATIENCE_MS;
+			tell_head(RELAY_ENDING, "", 0);
+		}
 		mail_exchange(&mail, pipes);
 		for (enum ask ask = 0; ask < ASK_COUNT; ask++)
 			if (waiting[ask].revents)

@@ -6,6 +6,9 @@
 
 #define SYSTEM_ROOT "/run/gputrace"
 #define DEFAULT_SESSION "default"
+/* The host whose daemon `launch` has readied for this environment, and how to ready another. */
+#define READY_HOST_VARIABLE "GPUTRACE_READY_HOST"
+#define ARRIVAL_OPTION "arrive"
 
 struct daemon_place {
 	char root[PATH_MAX];

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -90,23 +91,27 @@ static void take_value(const char *line, const char *key, uint64_t *value)
 }
 
 /* Its numbers have no checksum, so they serve only where `nodes` is lost. */
-static int read_manifest(const struct archive *archive, struct node_list *fallback)
+static int read_manifest(struct archive *archive, struct node_list *fallback)
 {
 	SCOPED_BUFFER text = {0};
 	struct lines lines = {0};
 	struct failure why;
-	uint64_t version = 0, epoch = 0;
+	uint64_t version = 0, epoch = 0, in_parts = 0, unfinished = 0;
 	const int error = read_part(archive, ARCHIVE_MANIFEST, MIB, &text);
 
 	if (!error && !lines_open(&lines, buffer_text(&text), text.size, &why)) {
 		for (const char *line; (line = lines_next(&lines));) {
 			take_value(line, ARCHIVE_MARK, &version);
 			take_value(line, "epoch", &epoch);
+			take_value(line, MANIFEST_IN_PARTS, &in_parts);
+			take_value(line, MANIFEST_UNFINISHED, &unfinished);
 			take_value(line, "first", &fallback->first_sequence);
 			take_value(line, "end", &fallback->end_sequence);
 		}
 	}
 	fallback->epoch_ns = (int64_t)epoch;
+	archive->is_in_parts = in_parts;
+	archive->is_unfinished = unfinished;
 	lines_close(&lines);
 	return error			   ? error
 	       : !version		   ? -EBADMSG
@@ -162,7 +167,7 @@ int archive_open(struct archive *archive, const char *path, struct failure *why)
 {
 	struct node_list fallback = {0};
 
-	*archive = (struct archive){.path = path};
+	*archive = (struct archive){.path = must_strdup(path)};
 	if (access(path, F_OK))
 		return FAIL(why, errno, "cannot open %s: %s", path, strerror(errno));
 
@@ -192,11 +197,21 @@ int archive_open(struct archive *archive, const char *path, struct failure *why)
 	return weigh_blocks(archive, why);
 }
 
-void archive_close(struct archive *archive)
+static void close_files(struct archive *archive)
 {
+	free(archive->path);
 	node_list_free(&archive->nodes);
 	buffer_free(&archive->log);
 	buffer_free(&archive->damage);
+	buffer_free(&archive->absences);
+}
+
+void archive_close(struct archive *archive)
+{
+	for (size_t i = 0; i < archive->part_count; i++)
+		close_files(&archive->parts[i]);
+	free(archive->parts);
+	close_files(archive);
 }
 
 struct walk {
@@ -204,6 +219,7 @@ struct walk {
 	uint64_t size, offset, sequence;
 	uint64_t unpacked;
 	uint64_t wasted; /* bytes read for blocks that were not whole */
+	uint64_t missing;
 	int64_t last_ns;
 	struct block_header header;
 	struct buffer block;
@@ -257,6 +273,7 @@ static int visit_gap(struct walk *walk, uint64_t end_sequence, archive_visit_fn 
 	SCOPED_BUFFER block = {0};
 	struct block_header header;
 
+	walk->missing += missing;
 	store_gap_block(STORE_DAMAGED, missing, walk->last_ns, random_id(), end_sequence, &block);
 	block_header_read(block.data, &header);
 
@@ -272,14 +289,34 @@ static bool is_new(struct map *seen, const struct block_header *header)
 	return seen->count > before;
 }
 
-int archive_walk(const struct archive *archive, struct map *seen, archive_visit_fn *visit,
-		 void *context, struct failure *why)
+/* A part's blocks are in its node's own time. `node` is the head's record of it, or NULL. */
+static void shift_by_clock(struct walk *walk, struct node_record *node)
+{
+	struct block_header *header = &walk->header;
+
+	if (!node || !node->clock.count || header->origin != node->origin)
+		return;
+
+	const struct clock_estimate clock =
+		clock_track_estimate(&node->clock, header->first_ns, header->last_ns);
+
+	header->shift_ns = clock.shift_ns;
+	block_header_write(walk->block.data, header);
+	node->error_ns = MAX(node->error_ns, clock.error_ns);
+}
+
+static int walk_blocks(struct archive *archive, struct node_record *node, struct map *seen,
+		       archive_visit_fn *visit, void *context, struct failure *why)
 {
 	struct walk walk = {.sequence = archive->nodes.first_sequence};
 	int error = 0, found = 0;
 
 	walk.fd = open_part(archive, ARCHIVE_BLOCKS, &walk.size);
 	while (!error && (found = find_whole_block(&walk)) > 0) {
+		shift_by_clock(&walk, node);
+		/* What was never written ends where the rest begins. */
+		if (archive->is_unfinished && walk.sequence == archive->nodes.first_sequence)
+			walk.last_ns = clock_clamp(walk.header.first_ns + walk.header.shift_ns);
 		error = visit_gap(&walk, walk.header.sequence, visit, context, why);
 		walk.sequence = walk.header.sequence + walk.header.event_count;
 		walk.last_ns = clock_clamp(walk.header.last_ns + walk.header.shift_ns);
@@ -300,5 +337,21 @@ int archive_walk(const struct archive *archive, struct map *seen, archive_visit_
 	if (walk.fd >= 0)
 		close(walk.fd);
 	buffer_free(&walk.block);
+	archive->unread_events = walk.missing;
 	return error;
+}
+
+int archive_walk(struct archive *archive, struct map *seen, archive_visit_fn *visit, void *context,
+		 struct failure *why)
+{
+	int error = walk_blocks(archive, NULL, seen, visit, context, why);
+
+	for (size_t i = 0; i < archive->part_count && !error; i++) {
+		struct archive *part = &archive->parts[i];
+
+		error = walk_blocks(part,
+				    node_list_find(&archive->nodes, part->nodes.records->origin),
+				    seen, visit, context, why);
+	}
+	return error ?: visit_gap(&(struct walk){0}, archive->absent_events, visit, context, why);
 }

@@ -39,6 +39,8 @@ void node_record_put(struct buffer *out, const struct node_record *record)
 	put_bytes(out, record->rules.data, record->rules.size);
 	put_bytes(out, record->alerts.data, record->alerts.size);
 	put_bytes(out, record->stacks.data, record->stacks.size);
+	put_number(out, record->holds_scene);
+	put_number(out, record->scene_has_stacks);
 }
 
 static void get_buffer(struct reader *in, struct buffer *out)
@@ -78,6 +80,8 @@ void node_record_get(struct reader *in, struct node_record *record)
 		get_buffer(in, &record->alerts);
 	if (reader_left(in))
 		get_buffer(in, &record->stacks);
+	record->holds_scene = reader_left(in) && get_number(in);
+	record->scene_has_stacks = reader_left(in) && get_number(in);
 }
 
 void node_record_free(struct node_record *record)

@@ -48,10 +48,12 @@ struct node_record {
 	struct clock_track clock;
 
 	struct buffer summary, live,
-		rules;	      /* each in its stored form, which is opaque here, or empty */
-	struct buffer alerts; /* likewise; it is held only on the way into a session's ledger */
-	struct buffer stacks; /* likewise; an archive's first record has those of all its nodes */
-	int64_t live_ns;      /* CLOCK_MONOTONIC when `live` came, or 0; it is not stored */
+		rules;	       /* each in its stored form, which is opaque here, or empty */
+	struct buffer alerts;  /* likewise; it is held only on the way into a session's ledger */
+	struct buffer stacks;  /* likewise; an archive's first record has those of all its nodes */
+	bool holds_scene;      /* `live` is all nodes', from when the job was last held up */
+	bool scene_has_stacks; /* and so is `stacks` */
+	int64_t live_ns;       /* CLOCK_MONOTONIC when `live` came, or 0; it is not stored */
 };
 
 void node_record_put(struct buffer *out, const struct node_record *record);

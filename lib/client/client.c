@@ -230,24 +230,30 @@ int client_ensure_daemon(const struct daemon_place *place, struct failure *why)
 	return result;
 }
 
+struct host_name this_host(void)
+{
+	struct host_name name = {{0}};
+
+	gethostname(name.text, sizeof(name.text) - 1);
+	return name;
+}
+
 char *default_store(void)
 {
 	const char *given = environment_value("GPUTRACE_STORE");
 	const char *state = environment_value("XDG_STATE_HOME"), *home = environment_value("HOME");
-	char host[HOST_NAME_MAX + 1] = {0};
+	const struct host_name host = this_host(); /* homes are shared between nodes */
 
 	if (given || !geteuid())
 		return must_strdup(given ? given : SYSTEM_STORE);
-	/* Homes are shared between nodes. */
-	gethostname(host, sizeof(host) - 1);
 	if (state && state[0] == '/')
-		return must_format("%s/gputrace/%s", state, host);
+		return must_format("%s/gputrace/%s", state, host.text);
 
 	const struct passwd *user = home ? NULL : getpwuid(geteuid());
 
 	if (user)
 		home = user->pw_dir;
-	return home ? must_format("%s/.local/state/gputrace/%s", home, host) : NULL;
+	return home ? must_format("%s/.local/state/gputrace/%s", home, host.text) : NULL;
 }
 
 /* Each program is one folder below the installation's prefix. */

@@ -47,6 +47,11 @@ double status_number(const char *lines, const char *key);
 /* Starts the daemon unless it runs. Any number of callers may race. */
 int client_ensure_daemon(const struct daemon_place *place, struct failure *why);
 
+struct host_name {
+	char text[HOST_NAME_MAX + 1];
+};
+struct host_name this_host(void);
+
 /* GPUTRACE_STORE, or this user's default; NULL for a user without a home. The caller frees it. */
 char *default_store(void);
 

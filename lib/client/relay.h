@@ -10,6 +10,10 @@
 
 #define RELAY_PROGRAM "libexec/gputrace-relay"
 
+/* For the head's relay, where the nodes' session, or their word of remote.h, is not the head's. */
+#define NODES_SESSION_VARIABLE "GPUTRACE_NODES_SESSION"
+#define NODES_PLACE_VARIABLE "GPUTRACE_NODES_PLACE"
+
 enum relay_message {
 	RELAY_SIZE,   /* to the daemon, first: `peer` is how many relays there are */
 	RELAY_HELLO,  /* an errno or 0, then the reason or the node's record */
@@ -20,6 +24,7 @@ enum relay_message {
 	RELAY_PONG,   /* the node's present ts */
 	RELAY_QUIT,
 	RELAY_ON_HEAD, /* in place of a hello, from a relay that has met the head's own daemon */
+	RELAY_ENDING,  /* Slurm is ending the job; the head's relay tells of it on its stdout */
 };
 
 /* What a relay may ask of its own daemon. Each request's first argument is the origin expected. */
@@ -43,6 +48,8 @@ enum obedience {
 
 /* Beside enum summary_part, in ASK_RECORD. */
 #define PART_LIVE (1U << 24)
+#define PART_AS_GUEST \
+	(1U << 27)	      /* the node may have another head, which this one does not replace */
 #define PART_NOTES (1U << 28) /* on mistakes; they follow the record, and are given only once */
 #define PART_TALLY (1U << 29) /* with them, what `hang` needs */
 
@@ -50,6 +57,7 @@ enum obedience {
 enum cluster_message {
 	CLUSTER_ORIGIN, /* first: the session's, in decimal */
 	CLUSTER_NOTICE,
+	CLUSTER_JOINED, /* the notice that all nodes have joined and taken the settings */
 };
 
 /* How often each node's clock and totals are read unasked. It keeps the head's load constant. */

@@ -51,8 +51,8 @@ struct launcher launcher_choose(char *const *arguments)
 	const char *mpirun = environment_value("GPUTRACE_MPIRUN");
 
 	if (slurm_job_id() && !mpirun && !(arguments && *arguments))
-		return (struct launcher){"srun", slurm_job_id(), NULL};
-	return (struct launcher){mpirun ?: "mpirun", NULL, arguments};
+		return (struct launcher){"srun", .slurm_job = slurm_job_id()};
+	return (struct launcher){mpirun ?: "mpirun", .arguments = arguments};
 }
 
 size_t launchers_at_most(void)
@@ -137,7 +137,9 @@ int launcher_start(const struct launcher *launcher, char *const *hosts, size_t h
 	texts_add(&words, command);
 
 	const int error = piped_start(child, (const char *const *)words.items, environment.items,
-				      takes_errors, why);
+				      (takes_errors ? PIPED_TAKES_ERRORS : 0) |
+					      (launcher->is_detached ? PIPED_DETACHED : 0),
+				      why);
 
 	if (error && !launcher->slurm_job)
 		failure_set(why, "%s: put an mpirun in PATH, or set GPUTRACE_MPIRUN", why->text);

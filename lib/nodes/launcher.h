@@ -11,6 +11,7 @@ struct launcher {
 	const char *program;
 	const char *slurm_job;	/* NULL for an mpirun */
 	char *const *arguments; /* the user's own for mpirun, up to a NULL; or NULL */
+	bool is_detached;	/* see PIPED_DETACHED */
 };
 
 /* The user's arguments, or GPUTRACE_MPIRUN, choose mpirun even in a Slurm job. */
@@ -25,7 +26,7 @@ static inline bool launcher_takes_many(const struct launcher *launcher)
 /* How many launchers may run at once, where there is a choice. */
 size_t launchers_at_most(void);
 
-/* Starts `command` in / on each host. `takes_errors` is as for piped_start. 0, or -errno. */
+/* Starts `command` in / on each host. `takes_errors`: see PIPED_TAKES_ERRORS. 0, or -errno. */
 int launcher_start(const struct launcher *launcher, char *const *hosts, size_t host_count,
 		   const char *const *command, bool takes_errors, struct piped *child,
 		   struct failure *why);

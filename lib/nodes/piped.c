@@ -49,21 +49,46 @@ static int spawn(struct piped *child, const char *const *command, char *const *e
 	return error;
 }
 
+static int spawn_detached(struct piped *child, const char *const *command, char *const *environment,
+			  const int standard[3])
+{
+	const sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
+	int status = 0;
+
+	*child = (struct piped){.group = fork()};
+	if (!child->group) {
+		setsid();
+		_exit(spawn(child, command, environment, standard));
+	}
+
+	const int error = child->group < 0 || waitpid(child->group, &status, 0) < 0
+				  ? errno
+				  : WEXITSTATUS(status);
+
+	signal(SIGCHLD, on_child);
+	return error;
+}
+
 int piped_start(struct piped *child, const char *const *command, char *const *environment,
-		bool takes_errors, struct failure *why)
+		unsigned flags, struct failure *why)
 {
 	int in[2] = {-1, -1}, out[2] = {-1, -1};
-	const int error = pipe2(in, O_CLOEXEC) || pipe2(out, O_CLOEXEC)
-				  ? errno
-				  : spawn(child, command, environment,
-					  (int[]){in[0], out[1], takes_errors ? out[1] : -1});
+
+	child->group = 0;
+
+	const int error =
+		pipe2(in, O_CLOEXEC) || pipe2(out, O_CLOEXEC)
+			? errno
+			: (flags & PIPED_DETACHED ? spawn_detached : spawn)(
+				  child, command, environment,
+				  (int[]){in[0], out[1], flags & PIPED_TAKES_ERRORS ? out[1] : -1});
 
 	piped_close(&in[0]);
 	piped_close(&out[1]);
 	if (error) {
 		piped_close(&in[1]);
 		piped_close(&out[0]);
-		*child = (struct piped){0, -1, -1};
+		*child = (struct piped){.input = -1, .output = -1};
 		return FAIL(why, error, "cannot run %s (%s)", command[0], strerror(error));
 	}
 	fcntl(child->input = in[1], F_SETFL, O_NONBLOCK);
@@ -81,14 +106,25 @@ void piped_read(int *fd, struct buffer *out)
 		piped_close(fd);
 }
 
+static bool has_ended(struct piped *child, int *status)
+{
+	SCOPED_BUFFER unwanted = {0};
+
+	if (!child->group)
+		return !child->pid || waitpid(child->pid, status, WNOHANG);
+	if (child->output >= 0)
+		piped_read(&child->output, &unwanted);
+	return child->output < 0;
+}
+
 int piped_end(struct piped *child, int64_t deadline_ns)
 {
 	int status = 0, next_signal = SIGTERM;
 
 	piped_close(&child->input);
-	while (child->pid && !waitpid(child->pid, &status, WNOHANG)) {
+	while (!has_ended(child, &status)) {
 		if (monotonic_ns() >= deadline_ns) {
-			kill(child->pid, next_signal);
+			kill(child->group ? -child->group : child->pid, next_signal);
 			next_signal = SIGKILL;
 			deadline_ns = monotonic_ns() + GRACE_NS;
 		}
@@ -102,7 +138,7 @@ int piped_end(struct piped *child, int64_t deadline_ns)
 int piped_ask(const char *const *command, struct buffer *out, struct failure *why)
 {
 	struct piped child;
-	const int error = piped_start(&child, command, environ, true, why);
+	const int error = piped_start(&child, command, environ, PIPED_TAKES_ERRORS, why);
 
 	if (error)
 		return error;

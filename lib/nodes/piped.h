@@ -11,11 +11,21 @@
 struct piped {
 	pid_t pid;	   /* 0 once it has been waited for */
 	int input, output; /* our ends, which do not block; -1 once closed */
+	pid_t group;	   /* of one that is detached, which has no `pid` */
 };
 
-/* Its stderr is ours, unless `takes_errors` adds that to its output. 0, or -errno. */
+enum piped_flag {
+	PIPED_TAKES_ERRORS = 1, /* its stderr goes to its output, and else to ours */
+	/*
+	 * It is in no terminal's session and is not our descendant, so it misses the signals of
+	 * Ctrl-C and of a batch system that goes by parentage. Its end is the end of its output.
+	 */
+	PIPED_DETACHED = 2,
+};
+
+/* Returns 0, or -errno. */
 int piped_start(struct piped *child, const char *const *command, char *const *environment,
-		bool takes_errors, struct failure *why);
+		unsigned flags, struct failure *why);
 
 /* Appends some of what `*fd` has. At the end it closes that, and sets it to -1. */
 void piped_read(int *fd, struct buffer *out);

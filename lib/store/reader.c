@@ -46,6 +46,24 @@ int segment_find_block(int fd, uint64_t size, uint64_t *offset, struct block_hea
 	return 0;
 }
 
+int store_copy_backwards(const struct store_snapshot *snapshot, size_t segment, uint64_t *end,
+			 size_t most, struct buffer *out)
+{
+	const uint64_t name = snapshot->segments[segment].segment->first_sequence;
+	const size_t size = *end < most ? *end : most;
+	const int fd = open(segment_path(snapshot->store, name, SEGMENT_SUFFIX).text,
+			    O_RDONLY | O_CLOEXEC);
+
+	if (fd < 0)
+		return -errno;
+
+	const int error = read_all_at(fd, buffer_reserve(out, size), size, *end -= size);
+
+	out->size += error ? 0 : size;
+	close(fd);
+	return error;
+}
+
 void store_reader_open(struct store_reader *reader, const struct store_snapshot *snapshot,
 		       struct store_cursor from)
 {

@@ -90,6 +90,13 @@ void store_snapshot_free(struct store_snapshot *snapshot);
 /* Where a snapshot begins. */
 struct store_cursor store_snapshot_start(const struct store_snapshot *snapshot);
 
+/*
+ * Appends the bytes of a snapshot's segment that end at `*end`, up to `most` of them, and moves
+ * that back. Unchecked, so quick. Returns 0 or -errno.
+ */
+int store_copy_backwards(const struct store_snapshot *snapshot, size_t segment, uint64_t *end,
+			 size_t most, struct buffer *out);
+
 enum store_item {
 	STORE_END,
 	STORE_BLOCK,   /* in `header` and `payload`, with its checksums right */

@@ -15,6 +15,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "agent/hook/preload/arrival.h"
+
 #define AGENT_FILE_NAME "libgputrace-agent.so"
 
 void *__libc_malloc(size_t size);
@@ -160,7 +162,10 @@ static bool must_wait(void)
 /* With -z initfirst this runs before all other code, even the program's .preinit_array. */
 static __attribute__((constructor)) void start(int count, char **arguments, char **environment)
 {
-	if (!has_glibc() || (!environ && must_wait()))
+	if (!has_glibc())
+		return;
+	arrive(environment, own_object()->l_name);
+	if (!environ && must_wait())
 		return;
 	if (!environ)
 		start_c_library(count, arguments, environment);

@@ -29,6 +29,7 @@ struct verb {
 	const char *help;
 	verb_fn *run;
 	bool needs_no_daemon; /* so it finds `place` itself, and goes on if there is none */
+	bool is_internal;     /* so it is not listed */
 };
 
 /*

@@ -10,6 +10,7 @@
 #include "fs/cli/job/fault_files.h"
 #include "fs/cli/job/other_nodes.h"
 #include "fs/cli/job/program.h"
+#include "fs/cli/job/rank.h"
 #include "lib/abi/wire.h"
 #include "lib/base/memory.h"
 #include "lib/client/relay.h"
@@ -34,24 +35,6 @@ struct talk {
 	bool is_ready; /* to be traced: only `start` may be outstanding */
 	struct failure why;
 };
-
-bool is_launched_as_rank(void)
-{
-	/* Not those of launchers.h, since a batch script has some of them before it starts a rank.
-	 */
-	static const char *const sizes[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE",
-					    "MV2_COMM_WORLD_SIZE",  "PALS_LOCAL_SIZE",
-					    "FLUX_JOB_SIZE",	    "SLURM_STEP_NUM_TASKS",
-					    "LOCAL_WORLD_SIZE"};
-
-	for (size_t i = 0; i < COUNT_OF(sizes); i++) {
-		const char *size = environment_value(sizes[i]);
-
-		if (size)
-			return strcmp(size, "1") != 0;
-	}
-	return false;
-}
 
 /* Equal for the ranks of one job. Without a launcher's name for it, their parent has to do. */
 static char *job_key(void)
@@ -185,11 +168,8 @@ static void hold_talk(struct talk *talk)
 
 static void say_untraced(const struct talk *talk)
 {
-	char host[HOST_NAME_MAX + 1] = {0};
-
-	gethostname(host, sizeof(host) - 1);
-	cli_say("the %s on %s %s untraced%s: %s", talk->job->from_head ? "ranks" : "job", host,
-		talk->job->from_head ? "run" : "runs",
+	cli_say("the %s on %s %s untraced%s: %s", talk->job->from_head ? "ranks" : "job",
+		this_host().text, talk->job->from_head ? "run" : "runs",
 		talk->has_faults ? ", with no faults injected" : "", talk->why.text);
 }
 
@@ -203,6 +183,7 @@ static void enter_session(const struct talk *talk)
 	if (talk->setup[0])
 		reach_other_nodes(talk->invocation, talk->setup);
 	environment_set(talk->invocation);
+	pass_through_srun(talk->invocation);
 }
 
 int job_prepare(struct invocation *invocation, struct job *job)

@@ -23,6 +23,3 @@ struct job {
  * Returns the exit status for a mistake, having said which, and else 0.
  */
 int job_prepare(struct invocation *invocation, struct job *job);
-
-/* Whether this process is itself one of several ranks that a launcher has started. */
-bool is_launched_as_rank(void);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "fs/daemon/cluster/nodes.h"
 #include "fs/daemon/cluster/self.h"
@@ -9,7 +10,9 @@
 #include "fs/daemon/cluster/state.h"
 #include "fs/daemon/cluster/view.h"
 #include "fs/daemon/control/control.h"
+#include "fs/daemon/ingest/collector.h"
 #include "fs/daemon/ingest/recorder.h"
+#include "fs/daemon/ingest/stacks/reading.h"
 #include "fs/daemon/ingest/stacks/sampler.h"
 #include "fs/daemon/session/access.h"
 #include "fs/daemon/session/alerts.h"
@@ -23,6 +26,8 @@
 
 /* Few of the names that rows mention are shown in any one file. */
 #define QUOTING_FACTOR 4
+
+#define PART_FRAME_BYTES MIB
 
 static int send_frame(struct channel *channel, enum archive_file file, const struct buffer *body,
 		      struct failure *why)
@@ -87,6 +92,29 @@ static int send_gap(const struct session *session, uint64_t count, struct channe
 	return send_frame(channel, ARCHIVE_BLOCKS, &block, why);
 }
 
+/* The segments as they are, end to end. A writer that is ended early has the newest events. */
+static int send_store_backwards(const struct store_snapshot *snapshot, struct channel *channel,
+				struct failure *why)
+{
+	SCOPED_BUFFER frame = {0};
+	uint64_t start = 0;
+	int error = 0;
+
+	for (size_t i = 0; i < snapshot->count; i++)
+		start += snapshot->segments[i].size;
+	for (size_t i = snapshot->count; i-- && !error;) {
+		start -= snapshot->segments[i].size;
+		for (uint64_t end = snapshot->segments[i].size; end && !error; frame.size = 0) {
+			put_number(&frame, start + end - MIN(end, PART_FRAME_BYTES));
+			error = store_copy_backwards(snapshot, i, &end, PART_FRAME_BYTES, &frame);
+			error = error ? FAIL(why, -error, "cannot read the store: %s",
+					     strerror(-error))
+				      : send_frame(channel, ARCHIVE_BLOCKS, &frame, why);
+		}
+	}
+	return error;
+}
+
 /* The first record has all of the session's, in that node's own time. */
 static void encode_alerts(struct session *session, int64_t shift_ns, struct buffer *out)
 {
@@ -101,7 +129,7 @@ static void encode_alerts(struct session *session, int64_t shift_ns, struct buff
 
 /* `list` borrows the records, with each one's state changed to what an archive shows. */
 static void encode_nodes(struct nodes *nodes, const struct node_record *self, struct node_list list,
-			 struct buffer *out)
+			 enum save_scope scope, struct buffer *out)
 {
 	SCOPED_BUFFER alerts = {0};
 
@@ -120,43 +148,79 @@ static void encode_nodes(struct nodes *nodes, const struct node_record *self, st
 			record->live.size = 0;
 		if (record->state == NODE_LINKED || record->state == NODE_EXITED)
 			record->state = NODE_ARCHIVED;
-		record->clock.count = 0;
+		/* The other parts will need their clocks. */
+		if (scope == SAVE_WHOLE)
+			record->clock.count = 0;
+		if (scope == SAVE_TOTALS)
+			record->fetched = 0;
 	}
 	node_list_encode(&list, out);
 	pthread_mutex_unlock(&nodes->lock);
 	free(list.records);
 }
 
-int archive_send(struct session *session, int socket, struct failure *why)
+static void describe(struct session *session, enum save_scope scope, const struct scene *scene,
+		     struct node_record *self)
+{
+	struct stack_set stacks = {0};
+
+	if (!scene->stacks.size && scope == SAVE_WHOLE)
+		nodes_stacks(session->nodes, NULL, NULL, &stacks);
+	if (!scene->stacks.size && scope == SAVE_PART)
+		stacks_read_here(session, NULL, &(struct rank_set){0}, &stacks);
+	if (scope != SAVE_TOTALS)
+		sampler_sync(session->sampler);
+	if (scope != SAVE_PART)
+		nodes_refresh(session->nodes, PARTS_SHARED | PART_LIVE);
+	if (scope == SAVE_WHOLE)
+		nodes_fetch_events(session->nodes, NULL);
+	collector_sync(session->collector);
+	self_describe(session, self, PARTS_SHARED | PART_LIVE, 0, 0);
+	self->fetched = self->sequence;
+	self->holds_scene = scene->live.size > 0;
+	if (self->holds_scene) {
+		self->live.size = 0;
+		buffer_append(&self->live, scene->live.data, scene->live.size);
+	}
+	buffer_append(&self->stacks, scene->stacks.data, scene->stacks.size);
+	self->scene_has_stacks = scene->stacks.size > 0;
+	if (!self->scene_has_stacks)
+		stacks_encode(&stacks, &self->stacks);
+	stacks_free(&stacks);
+}
+
+int archive_send(struct session *session, int socket, enum save_scope scope,
+		 const struct scene *scene, struct failure *why)
 {
 	struct channel channel = {.fd = socket};
-	struct node_list list = {0};
+	struct node_list list = {.epoch_ns = session->epoch.wall_ns};
+	struct store_snapshot part = {0};
 	SCOPED_BUFFER log = {0}, nodes = {0};
-	struct stack_set stacks = {0};
 	struct node_record self;
+	int error = 0;
 
-	nodes_stacks(session->nodes, NULL, NULL, &stacks);
-	sampler_sync(session->sampler);
-	nodes_refresh(session->nodes, PARTS_SHARED | PART_LIVE);
-	nodes_fetch_events(session->nodes, NULL);
-	self_describe(session, &self, PARTS_SHARED | PART_LIVE, 0, 0);
-	stacks_encode(&stacks, &self.stacks);
-	stacks_free(&stacks);
-	self.fetched = self.sequence;
-	list.first_sequence = nodes_facts(session->nodes).trimmed;
-	list.epoch_ns = session->epoch.wall_ns;
+	describe(session, scope, scene, &self);
 
 	const uint64_t unstored = count_unstored(session, &self);
-	int error = send_blocks(session, &channel, &list, why);
 
-	if (!error && unstored)
-		error = send_gap(session, unstored, &channel, &list, why);
+	if (scope == SAVE_WHOLE) {
+		list.first_sequence = nodes_facts(session->nodes).trimmed;
+		error = send_blocks(session, &channel, &list, why);
+		if (!error && unstored)
+			error = send_gap(session, unstored, &channel, &list, why);
+	} else if (scope == SAVE_PART) {
+		store_snapshot(session->store, 0, SIZE_MAX, &part);
+		list.end_sequence = list.first_sequence = store_snapshot_start(&part).sequence;
+		if (part.count)
+			list.end_sequence = part.segments[part.count - 1].end_sequence;
+	}
 	log_read(session->log, &log);
-	encode_nodes(session->nodes, &self, list, &nodes);
-	if (!error)
-		error = send_frame(&channel, ARCHIVE_LOG, &log, why);
-	if (!error)
-		error = send_frame(&channel, ARCHIVE_NODES, &nodes, why);
+	encode_nodes(session->nodes, &self, list, scope, &nodes);
+	error = error ?: send_frame(&channel, ARCHIVE_LOG, &log, why)
+			 ?: send_frame(&channel, ARCHIVE_NODES, &nodes, why)
+			    ?: send_store_backwards(&part, &channel, why);
+	if (scope == SAVE_PART)
+		store_snapshot_free(&part);
 	node_record_free(&self);
 	channel_free(&channel);
 	return error;

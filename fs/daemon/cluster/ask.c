@@ -73,8 +73,9 @@ static void ask_record(struct head *head, struct relay *relay)
 {
 	struct exchange *exchange = &relay->exchanges[ASK_RECORD];
 
-	send_ask(head, relay, ASK_RECORD, "%u%c%" PRIu64 "%c%u", relay->parts_wanted | PART_NOTES,
-		 0, record_of(head, relay)->sequence, 0, relay->parts_held);
+	send_ask(head, relay, ASK_RECORD, "%u%c%" PRIu64 "%c%u",
+		 relay->parts_wanted | (head->is_guest ? PART_AS_GUEST : PART_NOTES), 0,
+		 record_of(head, relay)->sequence, 0, relay->parts_held);
 	exchange->asked = exchange->wanted;
 	relay->parts_asked = relay->parts_wanted;
 	relay->parts_wanted = 0;

@@ -120,8 +120,11 @@ static int run(struct serving *serving)
 	const int64_t now = monotonic_ns();
 
 	if (serving->members != SIZE_MAX && are_commands_done(head)) {
-		head_say(head, "session %s spans %zu nodes", head->session->name,
-			 serving->members + 1);
+		SCOPED char *text = must_format("session %s spans %zu nodes", head->session->name,
+						serving->members + 1);
+
+		log_line(head->session->log, "%s", text);
+		channel_put(&head->command, CLUSTER_JOINED, 0, text, strlen(text));
 		serving->members = SIZE_MAX;
 	}
 	if (serving->progress->followers &&
@@ -272,13 +275,13 @@ static int become_head(struct serving *serving)
 	return error;
 }
 
-int head_serve(struct nodes *nodes, int socket, struct failure *why)
+int head_serve(struct nodes *nodes, int socket, bool is_guest, struct failure *why)
 {
-	struct serving serving = {
-		.head = {nodes, nodes->session, .command.fd = socket, .mail.fd = -1},
-		.progress = recorder_progress(nodes->session->recorder),
-		.why = why,
-		.began_ns = monotonic_ns()};
+	struct serving serving = {.head = {nodes, nodes->session, .is_guest = is_guest,
+					   .command.fd = socket, .mail.fd = -1},
+				  .progress = recorder_progress(nodes->session->recorder),
+				  .why = why,
+				  .began_ns = monotonic_ns()};
 	struct head *head = &serving.head;
 
 	head->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);

@@ -8,7 +8,7 @@
 #include "lib/base/failure.h"
 
 /* `socket` leads to the `cluster` command. */
-int head_serve(struct nodes *nodes, int socket, struct failure *why);
+int head_serve(struct nodes *nodes, int socket, bool is_guest, struct failure *why);
 
 /* Lends the connection of this node's relay to the thread in head_serve. */
 int head_lend_relay(struct nodes *nodes, int socket, struct failure *why);

@@ -56,6 +56,7 @@ struct head {
 	struct nodes *nodes;
 	struct session *session;
 	enum head_phase phase;
+	bool is_guest; /* see PART_AS_GUEST */
 	int wake_fd;
 	struct channel command; /* to the `cluster` command */
 	struct channel mail;	/* to this node's relay; its fd is -1 until that has come */

@@ -9,19 +9,27 @@
 #include "fs/daemon/cluster/excerpt/pages.h"
 #include "fs/daemon/cluster/head.h"
 #include "fs/daemon/cluster/self.h"
+#include "fs/daemon/cluster/view.h"
 #include "fs/daemon/files/registry.h"
+#include "fs/daemon/ingest/collector.h"
 #include "fs/daemon/ingest/mistakes.h"
+#include "fs/daemon/ingest/processes.h"
 #include "fs/daemon/ingest/stacks/reading.h"
 #include "fs/daemon/session/access.h"
+#include "fs/daemon/watch/hang.h"
 #include "fs/daemon/watch/watcher.h"
 #include "lib/client/relay.h"
 #include "lib/text/units.h"
+
+#define HASTY_SETTLE_NS (300 * NS_PER_MS)
 
 int serve_cluster(struct request *request)
 {
 	watcher_hold(request->session->watcher);
 
-	const int error = head_serve(request->session->nodes, request->socket, &request->why);
+	const bool is_guest = request->arguments[0] && *request->arguments[0] == '1';
+	const int error =
+		head_serve(request->session->nodes, request->socket, is_guest, &request->why);
 
 	watcher_release(request->session->watcher);
 	return error;
@@ -63,18 +71,33 @@ int serve_node_hello(struct request *request)
 	return 0;
 }
 
+/* Of this node alone, so it waits for no other. */
+int serve_node_glance(struct request *request)
+{
+	struct session *session = request->session;
+	const struct nodes_survey nodes = nodes_survey(session->nodes);
+
+	collector_lock_drained(session->collector);
+	buffer_printf(&request->answer, "has_running %d\nhas_head %d\n",
+		      processes_glance(session->processes).has_running,
+		      nodes.is_member || nodes.are_asked || nodes.is_starting);
+	pthread_mutex_unlock(&session->lock);
+	return 0;
+}
+
 int serve_node_report(struct request *request)
 {
 	struct node_record record;
 
 	if (check_origin(request))
 		return -ESTALE;
-	self_note_head(request->session->nodes);
 
 	const unsigned parts = (unsigned)number_at(request, 1);
 	SCOPED_BUFFER notes = {0};
 	struct failure ignored;
 
+	if (!(parts & PART_AS_GUEST))
+		self_note_head(request->session->nodes);
 	put_number(&request->answer,
 		   self_describe(request->session, &record, parts, number_at(request, 2),
 				 (unsigned)number_at(request, 3)));
@@ -136,7 +159,25 @@ int serve_node_commands(struct request *request)
 int serve_save(struct request *request)
 {
 	watcher_settle(request->session->watcher, NULL, 0);
-	return archive_send(request->session, request->socket, &request->why);
+	return archive_send(request->session, request->socket, SAVE_WHOLE, &(struct scene){0},
+			    &request->why);
+}
+
+/* The argument is an enum save_scope. */
+int serve_save_job(struct request *request)
+{
+	const enum save_scope scope = (enum save_scope)(number_at(request, 0) % SAVE_SCOPE_COUNT);
+	struct scene scene = {0};
+
+	watcher_settle(request->session->watcher, NULL, scope == SAVE_WHOLE ? 0 : HASTY_SETTLE_NS);
+	hang_copy_scene(request->session, &scene);
+
+	const int error =
+		archive_send(request->session, request->socket, scope, &scene, &request->why);
+
+	buffer_free(&scene.live);
+	buffer_free(&scene.stacks);
+	return error;
 }
 
 int serve_open(struct request *request)

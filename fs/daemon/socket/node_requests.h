@@ -10,6 +10,7 @@ int serve_setup(struct request *request);
 
 /* On the other nodes; see enum ask. */
 int serve_node_hello(struct request *request);
+int serve_node_glance(struct request *request);
 int serve_node_report(struct request *request);
 int serve_node_blocks(struct request *request);
 int serve_node_excerpt(struct request *request);
@@ -17,4 +18,5 @@ int serve_node_stacks(struct request *request);
 int serve_node_commands(struct request *request);
 
 int serve_save(struct request *request);
+int serve_save_job(struct request *request);
 int serve_open(struct request *request);

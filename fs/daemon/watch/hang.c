@@ -9,7 +9,9 @@
 #include "fs/daemon/watch/mistakes.h"
 #include "lib/base/memory.h"
 #include "lib/text/units.h"
+#include "lib/waits/alarms/deaths.h"
 #include "lib/waits/diagnose.h"
+#include "lib/waits/live_codec.h"
 #include "lib/waits/render.h"
 #include "lib/waits/render/hang.h"
 
@@ -23,6 +25,12 @@ struct culprit_stacks {
 	struct rank_set ranks;
 	struct stack_set set;
 	int64_t stale_ns; /* CLOCK_MONOTONIC */
+
+	/* The ranks of a job that is killed are gone before anything can be saved. */
+	pthread_mutex_t scene_lock; /* guards the rest of these; no other is taken under it */
+	struct scene scene;
+	uint64_t scene_job;
+	size_t scene_ranks;
 };
 
 struct culprit_stacks *culprit_stacks_new(void)
@@ -30,12 +38,16 @@ struct culprit_stacks *culprit_stacks_new(void)
 	struct culprit_stacks *kept = must_calloc(1, sizeof(*kept));
 
 	pthread_mutex_init(&kept->lock, NULL);
+	pthread_mutex_init(&kept->scene_lock, NULL);
 	return kept;
 }
 
 void culprit_stacks_free(struct culprit_stacks *kept)
 {
 	stacks_free(&kept->set);
+	buffer_free(&kept->scene.live);
+	buffer_free(&kept->scene.stacks);
+	pthread_mutex_destroy(&kept->scene_lock);
 	pthread_mutex_destroy(&kept->lock);
 	free(kept);
 }
@@ -136,8 +148,55 @@ void hang_render(struct session *session, struct buffer *out)
 	live_free(&state);
 }
 
-static void raise_hang(struct session *session, struct job *job, struct alert alert,
-		       bool knows_culprits)
+/* Without a state, it forgets the job's. Without stacks, it keeps those that the job has. */
+static void keep_scene(struct culprit_stacks *kept, const struct job *job,
+		       const struct live_state *state, const struct stack_set *stacks)
+{
+	struct scene *scene = &kept->scene;
+
+	pthread_mutex_lock(&kept->scene_lock);
+
+	const bool is_same = scene->live.size && job_id(job) == kept->scene_job;
+
+	/* Ranks that have dropped out of sight would be blamed for that. */
+	if (is_same ? job->seen_ranks >= kept->scene_ranks : state != NULL) {
+		scene->live.size = 0;
+		if (!state || stacks || !is_same)
+			scene->stacks.size = 0;
+		if (state)
+			live_encode(state, &scene->live);
+		if (stacks && stacks->process_count)
+			stacks_encode(stacks, &scene->stacks);
+		kept->scene_job = job_id(job);
+		kept->scene_ranks = job->seen_ranks;
+	}
+	pthread_mutex_unlock(&kept->scene_lock);
+}
+
+void hang_note_scene(struct session *session, const struct live_state *state, const struct job *job,
+		     bool is_told)
+{
+	/* Verdicts come and go while a job is torn down, and the one before counts. */
+	for (size_t i = 0; i < job->process_count; i++)
+		if (process_has_failed(job->actors[i]->process) ||
+		    job->actors[i]->process->state == STATE_DETACHED)
+			return;
+	keep_scene(session->culprit_stacks, job, job->verdict ? state : NULL,
+		   is_told ? NULL : &(struct stack_set){0});
+}
+
+void hang_copy_scene(struct session *session, struct scene *copy)
+{
+	struct culprit_stacks *kept = session->culprit_stacks;
+
+	pthread_mutex_lock(&kept->scene_lock);
+	buffer_append(&copy->live, kept->scene.live.data, kept->scene.live.size);
+	buffer_append(&copy->stacks, kept->scene.stacks.data, kept->scene.stacks.size);
+	pthread_mutex_unlock(&kept->scene_lock);
+}
+
+static void raise_hang(struct session *session, const struct live_state *state, struct job *job,
+		       struct alert alert, bool knows_culprits)
 {
 	SCOPED_BUFFER story = {0}, text = {0}, graph = {0};
 	SCOPED int32_t *ranks = NULL;
@@ -146,6 +205,8 @@ static void raise_hang(struct session *session, struct job *job, struct alert al
 
 	want_frames(job, &clues.frames);
 	read_stacks(session, NULL, POSTMORTEM_LIMIT_NS, &stacks);
+	if (!alert.is_local)
+		keep_scene(session->culprit_stacks, job, state, &stacks);
 	fill_clues(session, &clues, &stacks);
 	render_verdict(job, &clues, &story);
 	nodes_add_caveat(session->nodes, &story);
@@ -168,8 +229,8 @@ static void raise_hang(struct session *session, struct job *job, struct alert al
 	stacks_free(&stacks);
 }
 
-void hang_raise(struct session *session, struct job *job, const struct finding *finding,
-		bool is_local)
+void hang_raise(struct session *session, const struct live_state *state, struct job *job,
+		const struct finding *finding, bool is_local)
 {
 	const struct alert alert = {.kind = finding->kind,
 				    .key = finding->key,
@@ -178,7 +239,7 @@ void hang_raise(struct session *session, struct job *job, const struct finding *
 				    .is_local = is_local};
 
 	if (finding->kind == ALERT_HANG)
-		raise_hang(session, job, alert, finding->knows_culprits);
+		raise_hang(session, state, job, alert, finding->knows_culprits);
 	if (finding->kind != ALERT_RESUMED)
 		return;
 
@@ -186,6 +247,7 @@ void hang_raise(struct session *session, struct job *job, const struct finding *
 					readable_duration((double)finding->lasted_ns).text);
 	struct alert resumed = alert;
 
+	keep_scene(session->culprit_stacks, job, NULL, NULL);
 	resumed.text = text;
 	alerts_raise(session->alerts, &resumed);
 }

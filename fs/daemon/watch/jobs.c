@@ -126,7 +126,7 @@ static bool count_ranks(struct session *session, struct job_watch *watch,
 }
 
 static void look_at(struct jobs *jobs, struct session *session, const struct nodes_survey *nodes,
-		    struct job_watch *watch, struct job *job)
+		    const struct live_state *state, struct job_watch *watch, struct job *job)
 {
 	const struct company company = gather(watch, job);
 
@@ -144,7 +144,9 @@ static void look_at(struct jobs *jobs, struct session *session, const struct nod
 	watch->has_ended = seen.has_ended;
 	*ARRAY_PUSH(jobs->list, jobs->count) = seen;
 	jobs->is_alarmed |= raise_deaths(session, &company, is_local, !seen.has_ended);
-	hang_raise(session, job, &finding, is_local);
+	if (!is_local && nodes->are_all_linked)
+		hang_note_scene(session, state, job, watch->vigil.is_told);
+	hang_raise(session, state, job, &finding, is_local);
 	jobs->has_concern |= count_ranks(session, watch, &company, nodes);
 	if (!seen.has_ended) {
 		const bool stands = alerts_standing(session->alerts, ALERT_HANG, seen.id) != 0;
@@ -193,7 +195,7 @@ void jobs_look(struct jobs *jobs, struct session *session, const struct nodes_su
 			*watch = *known;
 			*known = (struct job_watch){0};
 		}
-		look_at(jobs, session, nodes, watch, diagnosis.values[i]);
+		look_at(jobs, session, nodes, &state, watch, diagnosis.values[i]);
 	}
 	if (nodes->has_lost_one)
 		raise_stale_nodes(session);

@@ -5,7 +5,7 @@ MPICH_LIBS ?= -lmpich
 MPI_APPS := $(B)/tests/apps/mpi
 MPI_APP_SOURCES := $(addprefix tests/apps/mpi/,basic.c messages.c collectives.c threads.c stuck.c \
 	version4.c errors.c requests.c comms.c callbacks.c sessions.c spawn.c reads.c \
-	mistakes.c pcontrol.c) \
+	mistakes.c pcontrol.c rounds.c) \
 	$(addprefix tests/apps/faults/,links.c stream.c workers.c $(if $(HAVE_OPENCL_HEADERS),steps.c)) \
 	tests/bench/pingpong.c tests/bench/cheap_call.c
 FORTRAN_BINDINGS := mpif use_mpi use_f08
