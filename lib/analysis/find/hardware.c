@@ -95,7 +95,7 @@ static void add_devices(struct hardware *hardware, const struct model *model)
 
 		size_t *place = map_get(&places, key, sizeof(key), sizeof(*place));
 
-		if (!*place) {
+		if (!*place || !hardware->device_count) {
 			*ARRAY_PUSH(hardware->devices, hardware->device_count) =
 				(struct device_health){vitals->node, vitals->number,
 						       .host = vitals->host};

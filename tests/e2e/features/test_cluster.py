@@ -58,6 +58,22 @@ def step(job, line):
     job.expect("ready")
 
 
+def test_the_nodes_count_and_check_for_a_head_without_ranks(hosts):
+    _, session = hosts.cluster("--hosts", "b,c")
+    assert errno_of(session.ctl, "count nonsense")
+    assert "no such counter" in session.read("log")
+    session.ctl("count page-faults\nstart")
+    job = session.launch(*MPIRUN, LAPS)
+    job.expect("ready")
+    step(job, "0")
+    session.ctl("stop")
+    faults, = (row for row in session.table("counters")
+               if (row["SCOPE"], row["NAME"]) == ("process", "page-faults"))
+    assert faults["RANKS"] == 3
+    assert faults["TOTAL"] == sum(event["value"] for event in session.events("counter")) > 0
+    assert {row["HOST"] for row in session.table("devices")} == set("abc")
+
+
 def test_one_directory_shows_and_steers_the_whole_job(hosts):
     cluster, session = hosts.cluster("--hosts", "b,c")
     job = session.launch(*MPIRUN, LAPS)
