@@ -15,6 +15,7 @@
 #define TRACEBACK_MAX 4096
 
 static _Atomic bool is_watching; /* publishes `python` */
+static python_object *sys_exit;	 /* as it was; the interpreter's lock guards it */
 
 /* The innermost of the program's own lines in a traceback, as a NAME_LINE; or NAME_NONE. */
 static uint32_t own_line(python_object *exception)
@@ -66,24 +67,59 @@ static uint32_t describe(python_object *exception, const char *type_name)
 	return agent_name(text);
 }
 
+static void note_exception(python_object *exception)
+{
+	OWNED python_object *type = python_attribute(exception, "__class__");
+	OWNED python_object *type_name = python_attribute(type, "__name__");
+	const char *name = python_text(type_name);
+
+	/* Ctrl-C is no failure of the rank's own. */
+	if (*name && strcmp(name, "KeyboardInterrupt") != 0 && strcmp(name, "SystemExit") != 0 &&
+	    strcmp(name, "NoneType") != 0 && is_traced_process()) {
+		const uint32_t line = own_line(exception);
+
+		agent_page->life.last_words = agent_sited_at_line(describe(exception, name), line);
+	}
+	python.PyErr_Clear();
+}
+
 /* Python has printed the exception that nothing caught, and keeps it for a debugger. */
 static python_object *on_exit_handlers(python_object *self, python_object *arguments)
 {
-	python_object *exception = python.PySys_GetObject("last_value");
-	OWNED python_object *type = python_attribute(exception, "__class__");
-	OWNED python_object *type_name = python_attribute(type, "__name__");
-
 	(void)self, (void)arguments;
-	/* Ctrl-C is no failure of the rank's own. */
-	if (exception && is_traced_process() &&
-	    strcmp(python_text(type_name), "KeyboardInterrupt") != 0) {
-		const uint32_t line = own_line(exception);
-
-		agent_page->life.last_words =
-			agent_sited_at_line(describe(exception, python_text(type_name)), line);
-	}
-	python.PyErr_Clear();
+	note_exception(python.PySys_GetObject("last_value"));
 	return python_none();
+}
+
+static bool is_on_main_thread(void)
+{
+	return agent_state == AGENT_TRACED && syscall(SYS_gettid) == agent_traced_pid;
+}
+
+/* torch.multiprocessing and Hydra catch a script's exception, and call sys.exit(1) meanwhile. */
+static python_object *on_sys_exit(python_object *self, python_object *arguments)
+{
+	OWNED python_object *type = NULL;
+	OWNED python_object *exception = NULL;
+	OWNED python_object *traceback = NULL;
+
+	(void)self;
+	python.PyErr_GetExcInfo(&type, &exception, &traceback);
+	if (python_number(python.PyTuple_GetItem(arguments, 0)) > 0 && is_on_main_thread())
+		note_exception(exception);
+	return python.PyObject_CallObject(sys_exit, arguments);
+}
+
+static void follow_sys_exit(void)
+{
+	static const struct python_method method = PYTHON_METHOD("exit", on_sys_exit);
+	python_object *sys = python_module("sys");
+	OWNED python_object *name = python_attribute(sys, "__name__");
+	OWNED python_object *function = name ? python.PyCFunction_NewEx(&method, sys, name) : NULL;
+
+	sys_exit = python_attribute(sys, "exit");
+	if (sys_exit && function)
+		python.PySys_SetObject("exit", function);
 }
 
 bool failure_watch(void)
@@ -92,6 +128,7 @@ bool failure_watch(void)
 	OWNED python_object *handler = python.PyCFunction_NewEx(&method, NULL, NULL);
 	OWNED python_object *result = python_call(python_module("atexit"), "register", handler);
 
+	follow_sys_exit();
 	is_watching = true;
 	return result != NULL;
 }
@@ -146,9 +183,7 @@ static void call_foreign(void *signature, void *function, void *result, void *ar
 static void *before_foreign_call(const uintptr_t *arguments)
 {
 	(void)arguments;
-	return is_watching && agent_state == AGENT_TRACED && syscall(SYS_gettid) == agent_traced_pid
-		       ? call_foreign
-		       : NULL;
+	return is_watching && is_on_main_thread() ? call_foreign : NULL;
 }
 
 static const struct hook_table foreign_hooks = {.serves_every_copy = true, .has_preludes = true};

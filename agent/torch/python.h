@@ -18,10 +18,13 @@ typedef struct python_object python_object;
 	X(void, PyGILState_Release, (int)) \
 	X(void, PyErr_Fetch, (python_object **, python_object **, python_object **)) \
 	X(void, PyErr_Restore, (python_object *, python_object *, python_object *)) \
+	X(void, PyErr_GetExcInfo, (python_object **, python_object **, python_object **)) \
 	X(void, PyErr_Clear, (void)) \
 	X(void, Py_DecRef, (python_object *)) \
 	X(python_object *, Py_BuildValue, (const char *, ...)) \
 	X(python_object *, PySys_GetObject, (const char *)) \
+	X(int, PySys_SetObject, (const char *, python_object *)) \
+	X(python_object *, PyObject_CallObject, (python_object *, python_object *)) \
 	X(python_object *, PyObject_GetAttrString, (python_object *, const char *)) \
 	X(python_object *, PyObject_CallFunctionObjArgs, (python_object *, ...)) \
 	X(python_object *, PyObject_Str, (python_object *)) \

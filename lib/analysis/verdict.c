@@ -93,6 +93,9 @@ static void put_doubt(struct buffer *out, const struct analysis *analysis)
 		buffer_printf(out, "%" PRIu64 " events were lost", model->extent.lost);
 	else if (!model->length_ns || !has_operations(model))
 		buffer_puts(out, "too little was recorded");
+	else if (model->unawaited_excess > 0 && model->rank_count > 1)
+		buffer_puts(out, "no call is seen to wait for most collectives, as with "
+				 "Future.wait(), so waiting looks like work");
 	else if (is_worthwhile(model, causes->blind_ns) &&
 		 (!top || causes->blind_ns > top->gain_ns))
 		put_blindness(out, analysis);

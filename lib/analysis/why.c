@@ -75,7 +75,9 @@ struct queue {
 	struct rank_list ranks;
 };
 
-static struct queue find_queue(struct telling *telling, const bool *is_culprit, bool is_direct)
+/* It leaves out the ranks that are named already, and adds its own to those. */
+static struct queue find_queue(struct telling *telling, const bool *is_culprit, bool *is_named,
+			       bool is_direct)
 {
 	const struct model *model = telling->model;
 	const struct delays *delays = &telling->delays;
@@ -90,7 +92,7 @@ static struct queue find_queue(struct telling *telling, const bool *is_culprit, 
 			const uint32_t place = model->ops[OP_OF(at->point)].place;
 			const uint32_t rank = lane_of(model, at->point)->rank;
 
-			if (!is_culprit[chief_cause(at)] || is_culprit[rank] ||
+			if (!is_culprit[chief_cause(at)] || is_culprit[rank] || is_named[rank] ||
 			    is_culprit[at->awaited] != is_direct)
 				continue;
 			if (!pass && (by_place[place] += at->to_ns - at->from_ns) > queue.ns)
@@ -101,8 +103,10 @@ static struct queue find_queue(struct telling *telling, const bool *is_culprit, 
 		}
 	for (size_t rank = 0; rank < model->rank_count; rank++)
 		if (by_rank[rank] > most_ns / 4 &&
-		    share_of(telling, by_rank[rank]) > telling->delays_share * NOTABLE / 2)
+		    share_of(telling, by_rank[rank]) > telling->delays_share * NOTABLE / 2) {
 			rank_list_add(&queue.ranks, model->ranks[rank].number);
+			is_named[rank] = true;
+		}
 	return queue;
 }
 
@@ -110,6 +114,7 @@ static void tell_waiters(struct telling *telling, const struct cause *cause)
 {
 	const struct model *model = telling->model;
 	SCOPED bool *is_culprit = must_calloc(model->rank_count, sizeof(*is_culprit));
+	SCOPED bool *is_named = must_calloc(model->rank_count, sizeof(*is_named));
 	struct buffer *line = &telling->line;
 
 	for (size_t i = 0; i < cause->rank_count; i++)
@@ -119,12 +124,12 @@ static void tell_waiters(struct telling *telling, const struct cause *cause)
 	telling->delays =
 		delays_of(model, (int64_t)((1 - telling->delays_share) * (double)model->length_ns));
 
-	struct queue near = find_queue(telling, is_culprit, true);
+	struct queue near = find_queue(telling, is_culprit, is_named, true);
 
 	if (!near.ranks.count)
 		return;
 
-	struct queue far = find_queue(telling, is_culprit, false);
+	struct queue far = find_queue(telling, is_culprit, is_named, false);
 
 	buffer_puts(line, INDENT);
 	buffer_puts(line, rank_list_phrase(line, &near.ranks, true) == 1 ? " waits" : " wait");

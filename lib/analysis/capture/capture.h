@@ -63,8 +63,9 @@ struct captured_process {
 
 struct captured_comm {
 	bool is_on_device;
-	bool is_numbered_alike; /* on all members, whenever their recordings began */
-	uint32_t size;		/* 0 until a collective tells */
+	bool is_in_background; /* and numbered alike on all members, whenever their recordings began
+				*/
+	uint32_t size;	       /* 0 until a collective tells */
 };
 
 struct loss {

@@ -316,11 +316,11 @@ static void align(const struct draft *draft, struct series *all, size_t count)
 static void link_communicator(struct draft *draft, struct series *all, size_t count)
 {
 	const size_t size = draft->capture->comms[all->links[0]->comm].size;
+	const bool is_in_background = draft->capture->comms[all->links[0]->comm].is_in_background;
 	SCOPED const struct link **members = must_calloc(count, sizeof(*members));
 
 	draft->model->world_size = MAX(draft->model->world_size, (int32_t)size);
-	if (!draft->model->extent.has_start &&
-	    !draft->capture->comms[all->links[0]->comm].is_numbered_alike)
+	if (!draft->model->extent.has_start && !is_in_background)
 		align(draft, all, count);
 	for (;;) {
 		int64_t number = INT64_MAX;
@@ -335,6 +335,8 @@ static void link_communicator(struct draft *draft, struct series *all, size_t co
 				members[found++] = series->links[series->next++];
 		if (!found)
 			return;
+		for (size_t i = 0; is_in_background && i < found; i++)
+			draft->model->unawaited_excess += members[i]->completed == NONE ? 1 : -1;
 		link_members(draft, members, found, size);
 	}
 }

@@ -107,7 +107,10 @@ struct model {
 	bool lacks_launches;		     /* some devices' work has no calls beside it */
 	bool lacks_device_times;	     /* so some devices' communication cannot be followed */
 	bool has_device_links, has_partners; /* any message or collective: on a device, at all */
-	int32_t world_size;		     /* as far as the events tell */
+	/* Of the collectives that run in the background: how many more no call awaits than some do.
+	 */
+	int64_t unawaited_excess;
+	int32_t world_size; /* as far as the events tell */
 
 	struct rank *ranks;
 	struct lane *lanes;

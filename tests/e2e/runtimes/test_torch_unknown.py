@@ -4,7 +4,7 @@ import pytest
 
 from harness import wait_until
 
-JOB = """import atexit, ctypes, faulthandler, gc, os, sys
+JOB = """import atexit, ctypes, faulthandler, gc, os, pickle, sys
 def load():
     raise KeyError('shard')
 def kill():
@@ -17,6 +17,12 @@ def unguarded():
     ctypes.string_at(0)
 def interrupt():
     raise KeyboardInterrupt
+def catch():
+    try: load()
+    except KeyError: sys.exit(1)
+def leave():
+    assert pickle.loads(pickle.dumps(sys.exit)) is sys.exit
+    sys.exit()
 ctypes.CDLL('./libtorch_cpu.so')._ZN4c10d7BackendC2Eii()
 globals()[sys.argv[1]]()
 """
@@ -40,15 +46,21 @@ def test_what_is_not_known_is_owned_up_to_and_the_rest_is_traced(session):
 
 @pytest.mark.parametrize("function, line, words", [
     ("load", 3, "KeyError: 'shard'"), ("kill", 5, "died"), ("crash", 7, "SIGSEGV"),
-    ("unguarded", 11, "SIGSEGV")])
+    ("unguarded", 11, "SIGSEGV"), ("catch", 3, "KeyError: 'shard'")])
 def test_died_has_the_line_that_failed(session, function, line, words):
     assert record(session, function).returncode != 0
     died, = wait_until(lambda: [row for row in session.table("alerts") if row["KIND"] == "died"])
     assert died["SITE"] == f"job.py:{line}"
-    assert f"in {function} (job.py:{line})" in died["TEXT"] and words in died["TEXT"]
+    assert f"in {function.replace('catch', 'load')} (job.py:{line})" in died["TEXT"]
+    assert words in died["TEXT"]
 
 
 def test_ctrl_c_is_no_exception_of_the_rank_s(session):
     assert record(session, "interrupt").returncode != 0
     died, = wait_until(lambda: [row for row in session.table("alerts") if row["KIND"] == "died"])
     assert "KeyboardInterrupt" not in died["TEXT"] and "job.py" not in died["TEXT"]
+
+
+def test_sys_exit_works_as_untraced(session):
+    done = record(session, "leave")
+    assert (done.returncode, done.stderr, session.table("alerts")[-1]["KIND"]) == (0, "", "blind")

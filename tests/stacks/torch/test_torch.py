@@ -14,15 +14,21 @@ PYTHON = os.environ.get("GPUTRACE_TORCH_PYTHON", BUILD / "tests/stacks/torch/pyt
 JOBS = Path(__file__).parent / "jobs"
 # Importing takes several times as long if Python may not keep what it has compiled.
 ENV = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "PYTHONDONTWRITEBYTECODE": ""}
+SHAPES = ["accumulation", "fsdp", "pipeline"]
+if os.environ.get("GPUTRACE_WHOLE_SUITES"):
+    SHAPES += ["by_hand", "gradient_hook", "zero", "tensor_parallel", "ring"]
 
 
-def torchrun(script, *arguments):
+def torchrun(script, *arguments, launcher=("-m", "torch.distributed.run"), ranks=2, restarts=0):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         port = unused.getsockname()[1]
-    return [PYTHON, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1",
-            f"--master-port={port}", f"--max-restarts={max(len(arguments) - 1, 0)}",
-            JOBS / script, *arguments]
+    return [PYTHON, *launcher, f"--nproc-per-node={ranks}", "--master-addr=127.0.0.1",
+            f"--master-port={port}", f"--max-restarts={restarts}", JOBS / script, *arguments]
+
+
+def forked(script, *arguments, ranks=2):
+    return torchrun(script, *arguments, launcher=[JOBS / "forking_torchrun.py"], ranks=ranks)
 
 
 def site(script, text):
@@ -92,8 +98,9 @@ def test_phases_have_the_script_s_lines(everything):
 
 
 def test_each_attempt_has_its_own_verdict(node):
-    node.gputrace("run", *torchrun("incidents.py", "exception", "mismatch", "slow_loader"), env=ENV)
+    job = torchrun("incidents.py", "exception", "mismatch", "slow_loader", restarts=2)
     session = Session(node, "s1")
+    node.gputrace("run", *job, env=ENV | {"SESSION": str(session.path)})
     rows = session.table("alerts")
     died = next(row for row in rows if row["KIND"] == "died")
     assert (died["RANKS"], died["SITE"]) == (1, site("incidents.py", "raise ValueError"))
@@ -127,3 +134,27 @@ def test_hang_follows_the_culprit_into_its_loader(session, how):
     # Numbers are gloo's own, so they agree whenever the recording began.
     last = [max(event["seq"] for event in session.events("coll", rank=rank)) for rank in (0, 1)]
     assert last[0] == last[1] > 16
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_why_finds_the_slow_rank_in_a_job_of_any_shape(session, shape):
+    session.record(*forked("shapes.py", shape, "slow", ranks=3), env=ENV)
+    assert session.read("why").startswith("slowed by: ranks 1\n")
+    assert session.table("causes")[0]["KIND"] == "compute"
+    assert len(session.table("steps")) == 12 and session.status()["lost"] == 0
+    assert {row["KIND"] for row in session.table("alerts")} <= {"hang", "resumed"}
+    phases = Counter(event["name"] for event in session.events("range", rank=1)
+                     if event.get("site", "").startswith("shapes.py:"))
+    assert min(phases[name] for name in ("forward", "backward", "optimizer")) >= 12
+
+
+def test_why_owns_up_to_waits_that_it_cannot_see(session):
+    session.record(*forked("shapes.py", "by_futures", "slow"), env=ENV)
+    assert session.read("why").startswith("unknown: no call is seen to wait for most collectives")
+
+
+def test_an_exception_that_multiprocessing_catches_is_named(session):
+    session.record(*forked("incidents.py", "exception"), env=ENV, check=False)
+    died, = wait_until(lambda: [row for row in session.table("alerts") if row["KIND"] == "died"])
+    assert (died["RANKS"], died["SITE"]) == (1, site("incidents.py", "raise ValueError"))
+    assert "ValueError: the batch is bad" in died["TEXT"]

@@ -4,6 +4,7 @@ import datetime
 import os
 import sys
 import time
+from pathlib import Path
 
 import torch
 import torch.distributed as dist
@@ -45,10 +46,18 @@ def add_up(step):
     dist.all_reduce(torch.ones(512 if INCIDENT == "mismatch" and step == BAD_STEP else 256))
 
 
+def await_sampler():
+    """It first reads PyTorch's symbols, which on a busy machine may outlast this short job."""
+    while "await_sampler" not in Path(os.environ["SESSION"], "profile").read_text():
+        time.sleep(0.1)
+
+
 def main():
     store, rank, size = next(dist.rendezvous("env://"))
     dist.init_process_group("gloo", store=dist.PrefixStore(str(ATTEMPT), store), rank=rank,
                             world_size=size, timeout=datetime.timedelta(minutes=2))
+    if INCIDENT == "slow_loader":
+        await_sampler()
     model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 8))
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
     loader = torch.utils.data.DataLoader(Samples(), num_workers=1, multiprocessing_context="fork")

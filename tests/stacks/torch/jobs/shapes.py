@@ -10,7 +10,7 @@ from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 RANK, SIZE = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
-STEPS, WIDTH = 12, 32
+STEPS, WIDTH = 12, 48
 
 
 def linger():
