@@ -168,7 +168,7 @@ static void tell_causes(struct telling *telling)
 		end_line(telling);
 	}
 	if (activity->phase == PHASE_BETWEEN && !analysis->functions->name &&
-	    causes->hindrance.share < HINDERS_CHIEFLY) {
+	    causes->hindrance.share < HINDERS_CHIEFLY && !telling->model->words.sample_count) {
 		buffer_puts(&telling->line,
 			    "To learn which function takes the time, run `gputrace ctl sample` "
 			    "while the job runs, and read this again");

@@ -1,7 +1,7 @@
-"""One rank of a job whose steps do almost nothing, so that the cost of tracing shows.
+"""empty_steps.py COLLECTIVES PAUSE: a rank whose steps do almost nothing, so that tracing shows.
 
-It has as many phases and collectives in a step as fine_tune.py, and prints the least processor time
-that a rank has needed for one.
+It has as many phases in a step as fine_tune.py, and prints the least processor time that it has
+needed for one. With a pause in each step, it also says `lap` twice.
 """
 
 import sys
@@ -10,7 +10,8 @@ import time
 import torch
 import torch.distributed as dist
 
-STEPS, BATCH = 600, 20
+COLLECTIVES, PAUSE = int(sys.argv[1]), float(sys.argv[2])
+STEPS, BATCH = 120 if PAUSE else 600, 20
 
 
 def main():
@@ -20,9 +21,13 @@ def main():
     marks = []
     for step, batch in enumerate(torch.utils.data.DataLoader(torch.ones(STEPS, 1))):
         model(batch).sum().backward()
-        for _ in range(int(sys.argv[1]) - 1):
+        for _ in range(COLLECTIVES - 1):
             dist.all_reduce(batch)
         optimizer.step()
+        if PAUSE:
+            time.sleep(PAUSE)
+            if step in (BATCH, STEPS - BATCH) and not dist.get_rank():
+                print("lap", flush=True)
         if not step % BATCH:
             marks.append(time.process_time())
     if not dist.get_rank():

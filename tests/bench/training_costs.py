@@ -4,6 +4,7 @@ import json
 import os
 import socket
 import statistics
+import time
 from pathlib import Path
 
 from harness import BUILD, GPUTRACE, SOURCE
@@ -26,22 +27,35 @@ def python_with_trainer(node):
     return folder / "python/bin/python"
 
 
-def torchrun(python, script, argument):
+def torchrun(python, script, *arguments):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         port = unused.getsockname()[1]
     return [python, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1",
-            f"--master-port={port}", HERE / script, argument]
+            f"--master-port={port}", HERE / script, *arguments]
 
 
 def agent_seconds(node, python, collectives):
     """The processor time that recording adds to a rank's step."""
     def least(*launch):
-        job = [*launch, *torchrun(python, "empty_steps.py", collectives)]
+        job = [*launch, *torchrun(python, "empty_steps.py", collectives, 0)]
         return float(node.run(job, env=ENV).stdout.split("least")[1])
 
     with fresh_session(node) as session:
         return least(GPUTRACE, "-s", session.name, "launch", "--start") - least()
+
+
+def share_outside(node, python):
+    """Of a processor, for recording and sampling steps of 100 ms, once the symbols are read."""
+    with fresh_session(node) as session:
+        session.ctl(RECORD)
+        job = session.launch(*torchrun(python, "empty_steps.py", 8, 0.1), env=ENV)
+        looks = []
+        for _ in range(2):
+            job.expect("lap")
+            looks.append((time.monotonic(), sum(map(cpu_seconds, family(node.daemon.pid)))))
+        job.finish()
+    return (looks[1][1] - looks[0][1]) / (looks[1][0] - looks[0][0])
 
 
 def training(node, rounds):
@@ -55,19 +69,18 @@ def training(node, rounds):
         steps = rounds * times["steps"]
         stored = sum(path.stat().st_size for path in node.store.rglob("*.blocks")) / steps
         collectives = round(len(session.events("coll", rank=0)) / steps)
-        daemon = sum(map(cpu_seconds, family(node.daemon.pid))) / steps
     step = show("a step, stopped", times["seconds"]["stopped"], "s")
     longer = {}
     for kind in "recorded", "profiled":
         pairs = zip(times["seconds"][kind], times["seconds"]["stopped"])
         longer[kind] = show(f"longer when {kind}", [100 * (a / b - 1) for a, b in pairs], "%")
-    agent = agent_seconds(node, python, collectives)
+    agent, outside = agent_seconds(node, python, collectives), share_outside(node, python)
     judge(f"in a rank, for {collectives} collectives", 1e6 * agent, "us a step")
     judge("of this step", 100 * agent / step, "%", at_most=0.5)
     judge("of a step of 100 ms", 100 * agent / 0.1, "%", at_most=0.5)
     judge("of torch.profiler's cost", 100 * agent / step / longer["profiled"], "times",
           at_most=0.05)
-    judge("in the daemon, at most", 1e3 * daemon, "ms a step")
+    judge("the daemon and its sampler", 100 * outside, "% of a core")
     profiled = 2 * statistics.median(times["trace_bytes"])
     judge("stored", stored / 1e3, "kB a step")
     judge("torch.profiler's traces", profiled / 1e3, "kB a step")

@@ -195,6 +195,16 @@ static struct function function_of_phase(const struct model *model, const struct
 	return (struct function){must_strdup(phase->function->text), phase->site};
 }
 
+/* The function that asks for the data says less than the range, which has the very line. */
+static bool only_asks_for_data(const struct model *model, const struct activity *activity,
+			       const char *function)
+{
+	return activity->kind == KIND_INPUT && activity->scope &&
+	       model->words.places[model->scopes[activity->scope].place].api == API_TORCH &&
+	       !strcmp(model->words.places[model->scopes[activity->scope].place].function->text,
+		       function);
+}
+
 struct function function_of(const struct model *model, const struct cause *cause)
 {
 	const struct cell *cell = &model->cells[cause->cell];
@@ -223,7 +233,7 @@ struct function function_of(const struct model *model, const struct cause *cause
 
 	const struct weight *chosen = choose(&weighing, &functions);
 
-	if (chosen) {
+	if (chosen && !only_asks_for_data(model, activity_of(model, cell), map_key(chosen))) {
 		function.name = must_strdup(map_key(chosen));
 		function.site = site_within(&weighing, function.name);
 	}
