@@ -100,7 +100,7 @@ def test_phases_have_the_script_s_lines(everything):
 def test_each_attempt_has_its_own_verdict(node):
     job = torchrun("incidents.py", "exception", "mismatch", "slow_loader", restarts=2)
     session = Session(node, "s1")
-    node.gputrace("run", *job, env=ENV | {"SESSION": str(session.path)})
+    node.gputrace("-s", session.name, "run", *job, env=ENV | {"SESSION": str(session.path)})
     rows = session.table("alerts")
     died = next(row for row in rows if row["KIND"] == "died")
     assert (died["RANKS"], died["SITE"]) == (1, site("incidents.py", "raise ValueError"))
@@ -124,7 +124,10 @@ def test_hang_follows_the_culprit_into_its_loader(session, how):
     if how == "attach":
         session.ctl(f"attach {job.pid}\nstart")
     hang = wait_until(lambda: "data loader" in (text := session.read("hang")) and text, "a verdict")
-    assert hang.startswith("blocked by: ranks 1\n") and "in all_reduce" in hang
+    version = node.run([PYTHON, "-c", "import importlib.metadata as m; print(m.version('torch'))"])
+    lacks_recorder = how == "attach" and version.stdout.startswith("2.4.")
+    assert hang.startswith("blocked by: ranks 1\n")
+    assert ("in collective" if lacks_recorder else "in all_reduce") in hang
     assert f"which is in read_shard ({site('incidents.py', 'with open(')})" in hang
     (node.dir / "gate").write_text("")
     job.finish()
