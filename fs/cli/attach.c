@@ -302,6 +302,14 @@ static int give_up(const struct plan *plan, int error, const struct failure *why
 	return cli_fail("%s", why->text);
 }
 
+static void sample_if_training(const struct plan *plan)
+{
+	SCOPED char *status = fetch(plan, "status"), *apis = status_value(status, "apis");
+
+	if (apis && strstr(apis, "torch"))
+		cli_sample_training(plan->invocation);
+}
+
 static int attach_and_export(struct plan *plan)
 {
 	struct invocation *invocation = plan->invocation;
@@ -321,6 +329,8 @@ static int attach_and_export(struct plan *plan)
 	if (error)
 		return give_up(plan, error, &why);
 	print_warnings(plan);
+	if (!invocation->session_is_given)
+		sample_if_training(plan);
 	if (visit->job)
 		visit_show_verdict(visit, invocation, &is_interrupted);
 	record(plan, has_input, began_ns);

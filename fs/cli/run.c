@@ -24,7 +24,6 @@
 
 #define SMASH_DEFAULT_GRAPH "graph.dot"
 #define TRAINING_LAUNCHERS "@(torchrun|torch.distributed.@(run|launch)|accelerate|deepspeed)"
-#define TRAINING_SAMPLE_HZ "20"
 /* An export brings all events to one node, so past this many it must be asked for. */
 #define MOST_EVENTS_EXPORTED_UNASKED 20e6
 #define VICTIMS_PATIENCE_NS (2 * NS_PER_S)
@@ -258,15 +257,11 @@ static int end_like(int wait_status)
 	return 128 + WTERMSIG(wait_status);
 }
 
-/* A script's own functions are no calls, so only samples can tell `why` which is slow. */
 static void sample_if_training(const struct invocation *invocation)
 {
-	struct failure why;
-
 	for (char **words = invocation->argv; *words; words++)
 		if (!fnmatch(TRAINING_LAUNCHERS, basename(*words), FNM_EXTMATCH)) {
-			if (cli_ask(invocation, "ctl", "sample " TRAINING_SAMPLE_HZ, NULL, &why))
-				cli_say("stacks are not sampled: %s", why.text);
+			cli_sample_training(invocation);
 			return;
 		}
 }

@@ -144,3 +144,11 @@ struct name_time time_for_name(void)
 	strftime(name.text, sizeof(name.text), "%Y%m%d-%H%M%S", localtime(&now));
 	return name;
 }
+
+void cli_sample_training(const struct invocation *invocation)
+{
+	struct failure why;
+
+	if (cli_ask(invocation, "ctl", "sample 20", NULL, &why))
+		cli_say("stacks are not sampled: %s", why.text);
+}

@@ -59,3 +59,6 @@ struct name_time {
 	char text[20];
 };
 struct name_time time_for_name(void);
+
+/* A training script's own functions are no calls, so only samples can tell `why` which is slow. */
+void cli_sample_training(const struct invocation *invocation);

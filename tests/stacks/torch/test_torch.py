@@ -161,3 +161,15 @@ def test_an_exception_that_multiprocessing_catches_is_named(session):
     died, = wait_until(lambda: [row for row in session.table("alerts") if row["KIND"] == "died"])
     assert (died["RANKS"], died["SITE"]) == (1, site("incidents.py", "raise ValueError"))
     assert "ValueError: the batch is bad" in died["TEXT"]
+
+
+def test_attach_explains_a_running_job_and_leaves_it_unharmed(node):
+    job = node.spawn(torchrun("shapes.py", "until_told", "slow"), env=ENV)
+    job.expect("training")
+    attach = node.spawn([GPUTRACE, "attach", "-p", job.pid])
+    session = Session(node, wait_until(lambda: [*node.root.glob("attach-*")])[0].name)
+    wait_until(lambda: session.read("why").startswith("slowed by: ranks 1\n")
+               and "linger" in session.read("why"), "a verdict")
+    attach.finish()
+    (node.dir / "enough").touch()
+    job.finish()

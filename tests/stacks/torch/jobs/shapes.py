@@ -62,6 +62,15 @@ def accumulation():
         optimizer.step()
 
 
+def until_told():
+    model, is_told = DistributedDataParallel(Model()), torch.zeros(1)
+    while not is_told:
+        train(model)
+        print("training", flush=True)
+        is_told += os.path.exists("enough")
+        dist.all_reduce(is_told)
+
+
 def by_hand():
     def add_up():
         for pending in [dist.all_reduce(part.grad, async_op=True) for part in model.parameters()]:
