@@ -20,6 +20,14 @@ MODEL = "distilbert/distilgpt2"
 TEXT = Path("/usr/share/common-licenses/GPL-3")
 
 
+def await_samples():
+    """A sampler first reads PyTorch's symbols, which a job pays for once and not in each turn."""
+    profile = Path(os.environ["SESSION"], "profile")
+    before = profile.read_text()
+    while profile.read_text() == before:
+        time.sleep(0.2)
+
+
 def ctl(line):
     if os.environ["RANK"] == "0":
         Path(os.environ["SESSION"], "ctl").write_text(line)
@@ -36,6 +44,7 @@ class Turns(transformers.TrainerCallback):
     def begin(self, kind):
         if kind == "recorded":
             ctl(os.environ["RECORD"])
+            await_samples()
         torch.distributed.barrier()
         self.began = time.perf_counter()
         if kind == "profiled":
