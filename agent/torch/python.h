@@ -41,6 +41,7 @@ typedef struct python_object python_object;
 	X(const char *, PyUnicode_AsUTF8AndSize, (python_object *, ssize_t *))
 /* clang-format on */
 
+/* NOLINTNEXTLINE(bugprone-macro-parentheses) */
 #define PYTHON_MEMBER(result, name, parameters) result(*name) parameters;
 /* Valid once python_enter has succeeded. */
 extern AGENT_LOCAL struct python_functions {
