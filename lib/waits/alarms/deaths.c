@@ -68,7 +68,7 @@ static const char *exception_of(const struct live_process *process)
 {
 	const char *words = text_of(process->last_words);
 
-	return strcmp(words, LAST_WORDS_SIGNAL) && strcmp(words, LAST_WORDS_FOREIGN) ? words : "";
+	return !strcmp(words, LAST_WORDS_SIGNAL) || !strcmp(words, LAST_WORDS_FOREIGN) ? "" : words;
 }
 
 static enum failing failing_of(const struct live_process *process)
