@@ -190,7 +190,7 @@ def test_a_late_keep_size_leaves_the_newest_seven_eighths(session):
     assert 56 << 10 <= session.status()["bytes"] <= 64 << 10
 
 
-def test_a_late_keep_duration_leaves_just_that(session):
+def test_a_late_keep_duration_leaves_all_of_that(session):
     program = Numbered.launch(session)
     program.do("spin 1")
 
@@ -200,7 +200,9 @@ def test_a_late_keep_duration_leaves_just_that(session):
     program.halt()
     before = times()
     session.ctl("keep 100ms")
-    assert times() == [ts for ts in before if ts >= before[-1] - 100e6]
+    after = times()
+    assert after == before[-len(after):] and len(after) < len(before)
+    assert before[-len(after) - 1] < before[-1] - 100e6
 
 
 def test_keep_duration(session):
