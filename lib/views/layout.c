@@ -61,7 +61,10 @@ struct layout layout_ellipse(size_t count, struct point box, struct point gap)
 
 struct layout layout_rows(size_t count, size_t columns, struct point box, struct point gap)
 {
-	return (struct layout){box, {box.x + gap.x, box.y + gap.y}, count, columns};
+	/* Rows that are few have room to spare, in which arrows of different lengths lie apart. */
+	const double spread = fmin(fmax((double)(columns * columns) / (double)count, 1), 3);
+
+	return (struct layout){box, {box.x + gap.x, box.y + gap.y * spread}, count, columns};
 }
 
 double layout_bottom(const struct layout *layout)
@@ -70,7 +73,8 @@ double layout_bottom(const struct layout *layout)
 
 	for (size_t i = 0; i < layout->count; i++)
 		lowest = fmin(lowest, layout_place(layout, i).y);
-	return lowest - layout->box.y / 2 - LOOP_REACH - 8;
+	return lowest - layout->box.y / 2 -
+	       fmax(LOOP_REACH, layout->columns ? (layout->step.y - layout->box.y) / 2 : 0) - 8;
 }
 
 /*
@@ -139,16 +143,19 @@ static struct arrow loop(const struct layout *layout, struct point centre, doubl
 		    layout->columns ? LOOP_REACH / 2.0 : LOOP_REACH, head_length);
 }
 
-/* One that would hide behind a row of boxes runs in the gutter beside it. */
+/* One that would hide behind a row of boxes runs in the gutter beside it, the further out the
+ * longer it is. */
 static struct arrow in_gutter(const struct layout *layout, struct point start, struct point end,
 			      double head_length)
 {
 	const bool is_level = fabs(end.y - start.y) < 1;
 	const double side = (is_level ? end.x > start.x : end.y > start.y) ? 1 : -1;
 	const double tip_side = is_level ? side : -side, aside = side * layout->box.x / 4;
+	const double length = fabs(end.x - start.x) / (layout->step.x * (double)layout->columns);
 
 	return hook(port(layout, start, side, aside), side, port(layout, end, tip_side, aside),
-		    tip_side, (layout->step.y - layout->box.y) / 2, head_length);
+		    tip_side, (layout->step.y - layout->box.y) * (0.2 + 0.5 * sqrt(length)),
+		    head_length);
 }
 
 struct arrow layout_arrow(const struct layout *layout, size_t from, size_t to, double head_length)

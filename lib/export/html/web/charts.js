@@ -86,7 +86,7 @@ function makeSteps(figure, timeline) {
     }
     figure.replaceChildren(chart.root, html("div", { class: "legend" },
       ...bars.some((bar) => bar[6] >= 0)
-        ? [key("compute", "a rank works"), swatch(FIRST_WAITING)] : [],
+        ? [key("compute", "work and transfers"), swatch(FIRST_WAITING)] : [],
       ...bars.some((bar) => bar[6] < 0) ? [key("unknown", "not analysed")] : [],
       html("span", {}, [
         `The median is ${duration(sorted[sorted.length >> 1])}.`,
