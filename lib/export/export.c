@@ -13,9 +13,11 @@ EXPORT_FORMATS(DECLARE_WRITER)
 #define WRITER_ROW(name, ...) &name##_writer,
 static const struct export_writer *const writers[] = {EXPORT_FORMATS(WRITER_ROW)};
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `row` is a name to declare. */
 #define FOR_EACH_CHOSEN(row, formats)                          \
 	for (unsigned row = 0; row < COUNT_OF(writers); row++) \
 		if ((formats) >> row & 1)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 bool export_is_briefed(uint32_t formats)
 {

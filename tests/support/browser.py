@@ -40,6 +40,12 @@ class Browser(webdriver.Chrome):
         assert self.execute_script("return performance.getEntriesByName('drawn').length") == 1
         return self.execute_script("return performance.now()") / 1e3
 
+    def busy_seconds(self):
+        """The processor time that the page's process has taken so far."""
+        self.execute_cdp_cmd("Performance.enable", {})
+        return next(metric["value"] for metric in self.execute_cdp_cmd(
+            "Performance.getMetrics", {})["metrics"] if metric["name"] == "ProcessTime")
+
     def one(self, selector):
         return self.find_element(By.CSS_SELECTOR, selector)
 
