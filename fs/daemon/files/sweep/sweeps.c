@@ -20,7 +20,7 @@ struct version {
 struct sweep {
 	struct version version;
 	int32_t first_rank;
-	bool has_begun, has_failed;
+	bool is_being_made, has_begun, has_failed;
 	bool was_in_vain; /* as in a job that runs; it stays so until the reading pauses */
 	unsigned reads;
 	/* Once it has begun, one of these: */
@@ -32,8 +32,9 @@ struct sweep {
 };
 
 struct sweeps {
-	pthread_mutex_t lock; /* guards the rest; taken before all others of the session */
+	pthread_mutex_t lock; /* guards the rest; only the quotas' is taken under it */
 	struct map by_file;   /* of struct sweep */
+	unsigned makers;      /* who are making one, with the lock open */
 	struct map ranks;
 	int64_t used_ns, listed_ns; /* CLOCK_MONOTONIC */
 };
@@ -77,7 +78,7 @@ bool sweeps_expire(struct sweeps *sweeps)
 	if (pthread_mutex_trylock(&sweeps->lock))
 		return false;
 
-	const bool is_over = monotonic_ns() - sweeps->used_ns >= LIFE_NS;
+	const bool is_over = !sweeps->makers && monotonic_ns() - sweeps->used_ns >= LIFE_NS;
 
 	if (is_over)
 		forget_all(sweeps);
@@ -156,6 +157,22 @@ static void begin(struct sweep *sweep, struct session *session, const struct cal
 		sweep->charge = bytes;
 }
 
+/* Other readers meanwhile make their own ranks, so that none waits for a slow report. */
+static void begin_apart(struct sweep *sweep, struct session *session, const struct caller *caller,
+			const struct session_file *file)
+{
+	struct sweeps *sweeps = session->sweeps;
+	struct sweep made = *sweep;
+
+	sweep->is_being_made = true;
+	sweeps->makers++;
+	pthread_mutex_unlock(&sweeps->lock);
+	begin(&made, session, caller, file);
+	pthread_mutex_lock(&sweeps->lock);
+	sweeps->makers--;
+	*sweep = made;
+}
+
 static size_t count_rows_below(const struct map *table, int32_t rank)
 {
 	size_t low = 0;
@@ -203,15 +220,16 @@ bool sweep_read(struct session *session, const struct caller *caller,
 
 	struct sweep *sweep = map_get(&sweeps->by_file, &file, sizeof(file), sizeof(*sweep));
 
-	if (memcmp(&sweep->version, &version, sizeof(version)) != 0) {
+	if (!sweep->is_being_made && memcmp(&sweep->version, &version, sizeof(version)) != 0) {
 		empty(sweep);
 		*sweep = (struct sweep){
 			version, .first_rank = rank,
 			.was_in_vain = sweep->was_in_vain ||
 				       (sweep->has_begun && sweep->reads < WORTHWHILE_READS)};
 	}
-	if (!sweep->has_begun && !sweep->was_in_vain && rank != sweep->first_rank)
-		begin(sweep, session, caller, file);
+	if (!sweep->is_being_made && !sweep->has_begun && !sweep->was_in_vain &&
+	    rank != sweep->first_rank)
+		begin_apart(sweep, session, caller, file);
 
 	const bool has_it = sweep->has_begun && !sweep->has_failed;
 
