@@ -283,7 +283,13 @@ static int merge_row(struct ledger *ledger, struct reader in, enum ledger_rows w
 	}
 	if (!take_row(ledger, row))
 		return 0;
-	offer_postmortem(ledger, &row, postmortem, graph);
+
+	SCOPED char *told =
+		must_have(strndup((const char *)postmortem.at, reader_left(&postmortem)));
+	SCOPED_BUFFER account = {0};
+
+	escape_rendered(&account, told);
+	offer_postmortem(ledger, &row, reader_of(account.data, account.size), graph);
 	return 1;
 }
 

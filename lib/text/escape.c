@@ -1,6 +1,7 @@
 #include "lib/text/escape.h"
 
 #include <stdbool.h>
+#include <string.h>
 
 #include "lib/base/memory.h"
 
@@ -52,11 +53,13 @@ static const char *short_escape(uint32_t code)
 	return code < COUNT_OF(escapes) ? escapes[code] : NULL;
 }
 
-void escape_plain(struct buffer *out, const char *text)
+static void escape_but(struct buffer *out, const char *text, const char *spared)
 {
 	for (struct character next; *text; text += next.size) {
 		next = decode(text);
-		if (short_escape(next.code))
+		if (*spared && strchr(spared, *text))
+			buffer_putc(out, *text);
+		else if (short_escape(next.code))
 			buffer_puts(out, short_escape(next.code));
 		else if (next.code == INVALID || is_control(next.code))
 			for (size_t i = 0; i < next.size; i++)
@@ -64,6 +67,16 @@ void escape_plain(struct buffer *out, const char *text)
 		else
 			buffer_append(out, text, next.size);
 	}
+}
+
+void escape_plain(struct buffer *out, const char *text)
+{
+	escape_but(out, text, "");
+}
+
+void escape_rendered(struct buffer *out, const char *text)
+{
+	escape_but(out, text, "\n\\");
 }
 
 void escape_json(struct buffer *out, const char *text)

@@ -8,6 +8,9 @@
 /* For tables, logs and terminals: \n, \r, \t, \\ and \xNN. */
 void escape_plain(struct buffer *out, const char *text);
 
+/* For lines that another has escaped so, or should have: it keeps newlines and backslashes. */
+void escape_rendered(struct buffer *out, const char *text);
+
 /* The inside of a JSON string. Invalid UTF-8 becomes U+FFFD. */
 void escape_json(struct buffer *out, const char *text);
 

@@ -24,6 +24,8 @@ static void check_same(const struct command *command, const char *text)
 	REQUIRE(again.commands->kind == command->kind);
 	if (command->kind == COMMAND_MARK)
 		REQUIRE(!strcmp(again.commands->mark, command->mark));
+	else if (command->kind == COMMAND_STEP)
+		REQUIRE(!strcmp(again.commands->step, command->step));
 	else
 		REQUIRE(!memcmp((const char *)&again.commands->rule, (const char *)&command->rule,
 				sizeof(*command) - offsetof(struct command, rule)));

@@ -452,9 +452,26 @@ TEST(some_ends_are_no_failure_and_some_are_shared)
 	assert_string_equal(blamed(), "3");
 }
 
+TEST(anothers_postmortem_brings_no_control_character)
+{
+	struct ledger theirs = {0}, ours = {0};
+	SCOPED_BUFFER encoded = {0};
+
+	ledger_add(&theirs,
+		   &(struct alert){ALERT_DIED, .key = 1, .text = "",
+				   .postmortem = "a\\x09\n\033[2J\xff\n"},
+		   0);
+	ledger_encode(&theirs, ROWS_ALL, &encoded);
+	assert_int_equal(ledger_merge(&ours, &encoded, ROWS_ALL, 0), 1);
+	assert_string_equal(buffer_text(&ours.postmortem), "a\\x09\n\\x1b[2J\\xff\n");
+	ledger_free(&theirs);
+	ledger_free(&ours);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(anothers_postmortem_brings_no_control_character),
 		cmocka_unit_test(one_cause_gives_one_row_and_text_stays_text),
 		cmocka_unit_test(
 			past_the_limit_the_file_only_grows_and_the_latest_hang_still_stands),
