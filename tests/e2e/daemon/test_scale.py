@@ -35,7 +35,7 @@ def totals_of(session):
 
 def fill(session, names):
     session.ctl("overflow block")
-    session.record(NUMBERED, input=f"names {names}\n" * 2)
+    session.record(NUMBERED, input=f"names {names}\n")
 
 
 def await_rest(session):
@@ -105,23 +105,23 @@ def test_a_sweep_sees_what_comes_after_it_began(session):
     programs = [Numbered.launch(session, env={"RANK": str(rank)}) for rank in range(2)]
     for count in (1, 2):
         for program in programs:
-            program.do("names 1")
+            program.do("push a", "pop")
         for rank in (0, 1, 0):
-            assert session.counts(f"rank/{rank}/ranges") == {"name 0": count}
+            assert session.counts(f"rank/{rank}/ranges") == {"a": count}
 
 
 def test_an_idle_session_holds_next_to_nothing_and_wakes_whole(node, session):
     empty = daemon_bytes(node)
-    fill(session, 30000)
+    fill(session, 40000)
     session.ctl("stop")
     tables = {name: session.read(name) for name in ("status", "hang", *TABLES)}
     await_rest(session)
     assert {name: session.read(name) for name in tables} == tables
-    # They took over 20 MiB, and malloc keeps a few for its threads whatever is freed.
+    # They took about twice that, and malloc keeps some for its threads whatever is freed.
     wait_until(lambda: daemon_bytes(node) < empty + 10 * MIB, "the memory to go back")
 
     fill(session, 2)
-    assert sum(session.counts("ranges").values()) == 60004
+    assert sum(session.counts("ranges").values()) == 40002
     session.ctl("exit")
     tables = {name: session.read(name) for name in TABLES}
     node.gputrace("-s", "s1", "save", "saved")
