@@ -311,6 +311,18 @@ TEST(neither_a_restart_nor_a_kill_is_a_recovery)
 	assert_int_equal(pass(2, NULL), 0);
 }
 
+TEST(a_timeout_is_no_recovery_unless_the_job_goes_on)
+{
+	begin();
+	waits(0, TARGET_RECV, 1);
+	assert_int_equal(pass(100, NULL), SOON);
+	goes_on(0);
+	live.processes->flags |= STATUS_PEER_FAILED;
+	assert_int_equal(pass(2, NULL), 0);
+	live.processes->flags &= ~(unsigned)STATUS_PEER_FAILED;
+	assert_int_not_equal(pass(2, NULL), 0);
+}
+
 /* The culprits as digits; "-" for a job that was ended as a whole; or empty. */
 static const char *blamed(void)
 {
@@ -484,6 +496,7 @@ int main(void)
 			a_stall_after_another_line_is_another_cause_once_the_job_has_moved),
 		cmocka_unit_test(a_node_that_sees_a_part_blames_nobody_out_of_sight),
 		cmocka_unit_test(neither_a_restart_nor_a_kill_is_a_recovery),
+		cmocka_unit_test(a_timeout_is_no_recovery_unless_the_job_goes_on),
 		cmocka_unit_test(the_first_failure_is_the_cause),
 		cmocka_unit_test(a_rank_that_has_waited_in_vain_is_no_cause),
 		cmocka_unit_test(a_waiting_rank_that_its_launcher_kills_at_once_is_no_cause),

@@ -30,12 +30,14 @@ static int64_t longest_stall(const struct job *job)
 	return longest_ns;
 }
 
+/* A wait that has timed out is no recovery, though its rank takes a while to end. */
 static size_t count_failures(const struct job *job)
 {
 	size_t count = 0;
 
 	for (size_t i = 0; i < job->process_count; i++)
-		count += process_has_failed(job->actors[i]->process);
+		count += process_has_failed(job->actors[i]->process) ||
+			 job->actors[i]->process->flags & STATUS_PEER_FAILED;
 	return count;
 }
 
