@@ -149,7 +149,8 @@ struct pace pace_of(const struct analysis *analysis)
 	return pace;
 }
 
-void put_amount(struct buffer *out, const struct analysis *analysis, int64_t ns)
+/* A part of the time analysed: "20.1 ms a step", or without steps "1.21 s". */
+static void put_amount(struct buffer *out, const struct analysis *analysis, int64_t ns)
 {
 	const struct pace pace = pace_of(analysis);
 	const double share = pace.count ? pace.step_ns / (double)analysis->model.length_ns : 1;

@@ -29,9 +29,6 @@ struct pace {
 };
 struct pace pace_of(const struct analysis *analysis);
 
-/* A part of the time analysed: "20.1 ms a step", or without steps "1.21 s". */
-void put_amount(struct buffer *out, const struct analysis *analysis, int64_t ns);
-
 /* One sentence without its full stop, which begins in lower case. */
 void put_cause(struct buffer *out, const struct analysis *analysis, size_t index);
 

@@ -50,11 +50,6 @@ static size_t count_marked(const struct analysis *analysis)
 		       : MIN(analysis->causes.count, MARKED_CAUSES);
 }
 
-static int compare_ranks(const void *left, const void *right)
-{
-	return ORDER(*(const uint32_t *)left, *(const uint32_t *)right);
-}
-
 static bool is_part_of(const struct model *model, const struct cause *cause,
 		       const struct cell *cell)
 {
@@ -72,7 +67,7 @@ static bool is_part_of(const struct model *model, const struct cause *cause,
 			(cell->rank == named->partner && cell->partner == named->rank));
 	return cell->activity == named->activity &&
 	       (!cause->rank_count || bsearch(&cell->rank, cause->ranks, cause->rank_count,
-					      sizeof(*cause->ranks), compare_ranks));
+					      sizeof(*cause->ranks), compare_indexes));
 }
 
 /* By cell, a span's `causes`. The caller frees it. */

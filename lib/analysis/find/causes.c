@@ -42,11 +42,6 @@ static int slowest_first(const void *left, const void *right, void *excess)
 	return ORDER(((const int64_t *)excess)[b], ((const int64_t *)excess)[a]) ?: ORDER(a, b);
 }
 
-static int in_order(const void *left, const void *right)
-{
-	return ORDER(*(const uint32_t *)left, *(const uint32_t *)right);
-}
-
 static bool is_among(const struct search *search, const struct suspects *suspects,
 		     const struct cell *cell, size_t first, size_t end)
 {
@@ -198,7 +193,7 @@ static void add_suspects(struct search *search, const struct suspects *suspects,
 		cause.ranks = must_calloc(cause.rank_count, sizeof(*cause.ranks));
 		memcpy(cause.ranks, &suspects->ranks[first],
 		       cause.rank_count * sizeof(*cause.ranks));
-		ARRAY_SORT(cause.ranks, cause.rank_count, in_order);
+		ARRAY_SORT(cause.ranks, cause.rank_count, compare_indexes);
 	}
 	add_cause(search, cause, sure_ns, NOISE_IN_A_RANK);
 }

@@ -26,15 +26,10 @@ struct weighing {
 	struct map stacks;
 };
 
-static int compare_ranks(const void *left, const void *right)
-{
-	return ORDER(*(const uint32_t *)left, *(const uint32_t *)right);
-}
-
 static enum side side_of_rank(const struct cause *cause, uint32_t rank)
 {
 	return !cause->rank_count || bsearch(&rank, cause->ranks, cause->rank_count, sizeof(rank),
-					     compare_ranks)
+					     compare_indexes)
 		       ? SIDE_SLOW
 		       : SIDE_USUAL;
 }

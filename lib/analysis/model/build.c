@@ -67,11 +67,6 @@ static void cut_loose_ends(struct draft *draft)
 	}
 }
 
-static int compare_points(const void *left, const void *right)
-{
-	return ORDER(*(const uint32_t *)left, *(const uint32_t *)right);
-}
-
 static void index_edges(struct draft *draft)
 {
 	struct model *model = draft->model;
@@ -91,7 +86,7 @@ static void index_edges(struct draft *draft)
 			if (model->sources[i] < model->sources[i - 1]) {
 				qsort(&model->sources[first[point]],
 				      first[point + 1] - first[point], sizeof(*model->sources),
-				      compare_points);
+				      compare_indexes);
 				break;
 			}
 }

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "lib/analysis/capture/extent.h"
+#include "lib/base/memory.h"
 
 #define START_OF(op) (2 * (uint32_t)(op))
 #define END_OF(op) (2 * (uint32_t)(op) + 1)
@@ -133,6 +134,12 @@ struct model {
 	int64_t length_ns;   /* when the last main thread or device is done */
 	uint32_t last_point; /* at which that is */
 };
+
+/* For sorting and seeking points or ranks. */
+static inline int compare_indexes(const void *left, const void *right)
+{
+	return ORDER(*(const uint32_t *)left, *(const uint32_t *)right);
+}
 
 static inline const struct place *place_of_op(const struct model *model, uint32_t op)
 {
