@@ -38,6 +38,8 @@ int helper_start(struct helper *helper, const char *program, const char *mode,
 		return FAIL(why, errno, "cannot run %s: %s", path, strerror(errno));
 	posix_spawn_file_actions_init(&files);
 	posix_spawn_file_actions_adddup2(&files, ends[1], STDIN_FILENO);
+	/* The OTF2 library opens its files without O_CLOEXEC, and they may be another user's. */
+	posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
 
 	const int error = posix_spawn(&helper->pid, path, &files, NULL,
 				      (char *[]){path, (char *)mode, NULL}, environ);
