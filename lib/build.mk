@@ -3,9 +3,10 @@ PACKAGES_build += libzstd-dev libxxhash-dev libiberty-dev
 LIB_OBJECTS := $(call objects,$(wildcard lib/*/*.c lib/*/*/*.c))
 LIB_ARCHIVE := $(B)/obj/libcommon.a
 LIB_LIBS := -lzstd -liberty -lm
-PRODUCT_OBJECTS += $(LIB_OBJECTS)
 
 include $(wildcard lib/*/build.mk)
+
+PRODUCT_OBJECTS += $(LIB_OBJECTS)
 
 $(LIB_ARCHIVE): $(LIB_OBJECTS)
 $(LIB_ARCHIVE): COMMAND = rm -f $@ && $(AR) rcs $@ $(inputs)

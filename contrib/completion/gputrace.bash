@@ -59,7 +59,7 @@ _gputrace() {
 
 	case $previous in
 	-s | --session) _gputrace_offer < <(session='' _gputrace_ask ls) ;;
-	-F | --format) _gputrace_offer < <(printf '%s\n' perfetto rocpd ctf html) ;;
+	-F | --format) _gputrace_offer < <(printf '%s\n' perfetto rocpd ctf html otf2) ;;
 	--in) _gputrace_offer < <(printf '%s\n' last/ time/ step/) ;;
 	-p) _gputrace_offer < <(cd /proc && printf '%s\n' [0-9]*) ;;
 	-o | --output | --faults | --hostfile) ;;

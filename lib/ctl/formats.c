@@ -12,7 +12,11 @@ const unsigned export_format_count = COUNT_OF(export_formats);
 
 static int refuse(const char *word, size_t length, struct failure *why)
 {
-	if (length)
+	if (length == strlen("otf2") && !strncasecmp(word, "otf2", length))
+		failure_set(
+			why,
+			"this build has no otf2, as it was made without the OTF2 library (libopen-trace-format2-dev);");
+	else if (length)
 		failure_set(why, "unknown format '%.*s';", length < 60 ? (int)length : 60, word);
 	else
 		failure_set(why, "a format is missing;");

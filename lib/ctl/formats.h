@@ -13,7 +13,15 @@
 	ROW(perfetto, "trace.pftrace", NULL) \
 	ROW(rocpd, "trace.db", NULL)         \
 	ROW(ctf, "ctf", ctf_is_export)       \
-	ROW(html, "report.html", NULL)
+	ROW(html, "report.html", NULL)       \
+	IF_OTF2(ROW(otf2, "otf2", otf2_is_export))
+
+/* The build defines HAVE_OTF2 for the three files that expand the table. */
+#ifdef HAVE_OTF2
+#define IF_OTF2(row) row
+#else
+#define IF_OTF2(row)
+#endif
 
 struct export_request {
 	uint32_t formats; /* a bit for each row of the table */

@@ -12,6 +12,7 @@
 #include "lib/base/io.h"
 #include "lib/base/memory.h"
 #include "lib/export/ctf/ctf.h"
+#include "lib/export/otf2/folder.h"
 
 bool results_may_replace(const char *path, unsigned row)
 {
@@ -121,7 +122,7 @@ static int begin_file(struct results_receiver *receiver)
 	char *slash = strrchr(path, '/');
 
 	*slash = '\0';
-	mkdir(path, 0777); /* If it matters, the open fails too. */
+	make_folders(path, 0777); /* If it matters, the open fails too. */
 	*slash = '/';
 	receiver->fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
 

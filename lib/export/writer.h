@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/abi/hash.h"
+#include "lib/base/readings.h"
 #include "lib/export/briefing.h"
 #include "lib/reports/analysed.h"
 #include "lib/timeline/timeline.h"
@@ -22,6 +23,13 @@ struct exporting {
 /* The window's steps and analysis, over all ranks, made when first asked. Returns 0 or -errno. */
 int exporting_analysed(struct exporting *exporting, const struct analysed **analysed);
 void exporting_drop_analysed(struct exporting *exporting);
+
+static inline bool exporting_shows_alert(const struct exporting *exporting,
+					 const struct ledger_row *row)
+{
+	return !row->is_hidden && row->ts >= exporting->window.from_ns &&
+	       row->ts <= exporting->window.to_ns;
+}
 
 struct export_writer {
 	/* Makes its file or folder at `path`. Returns 0 or -errno, perhaps with details in `why`.
@@ -58,3 +66,25 @@ static inline bool event_is_nested_message(const struct event *event)
 	return event->flags & EVENT_NESTED &&
 	       (event->type == EVENT_SEND || event->type == EVENT_RECV);
 }
+
+/* These have their call's name, under which one call would look like several. */
+static inline bool event_borrows_name(const struct event *event)
+{
+	return event_is_nested_message(event) || event->type == EVENT_REQUEST;
+}
+
+/* Of a site that is FILE:LINE, the line, with the length of FILE; of any other, 0. */
+uint32_t site_line(const struct name *site, size_t *file_length);
+
+/* Its name, after its device's if it has one. The caller frees it. */
+char *reading_title(const struct reading *reading);
+
+/* Readers take equal pids or tids for one process or thread, but hosts and containers repeat them.
+ */
+struct distinct_ids {
+	struct map taken;
+	int32_t last_spare;
+};
+
+/* The id itself, or if that is taken or none, a number above all real ones. */
+int32_t distinct_id(struct distinct_ids *ids, int32_t id);

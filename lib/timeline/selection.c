@@ -20,13 +20,6 @@ struct selection {
 	struct timeline_process **processes;
 };
 
-/* A block's bound on the session's timeline. An archive's header may hold any numbers. */
-static int64_t shifted(const struct block_header *header, int64_t ns)
-{
-	return clamp((int64_t)((uint64_t)ns + (uint64_t)header->shift_ns), -EVENT_TIME_LIMIT,
-		     EVENT_TIME_LIMIT);
-}
-
 /* The pass over the history does not count as progress. It just asks whether to go on. */
 static int tell_progress(struct selection *selection)
 {
@@ -124,12 +117,11 @@ static bool is_wanted(const struct selection *selection, const struct event *eve
 static bool may_hold_wanted(const void *context, const struct block_header *header)
 {
 	const struct selection *selection = context;
-	const int64_t first_ns = shifted(header, header->first_ns);
+	const struct block_span span = span_of((struct store_cursor){0}, header);
 
 	if (selection->is_history)
-		return first_ns < selection->from_ns;
-	return first_ns <= selection->to_ns &&
-	       shifted(header, header->last_ns) >= selection->from_ns;
+		return span.first_ns < selection->from_ns;
+	return span.first_ns <= selection->to_ns && span.last_ns >= selection->from_ns;
 }
 
 /* Nobody knows when or whose a gap's events were, so every window tells of them. */
@@ -194,6 +186,7 @@ int timeline_open(struct timeline *timeline, struct task *task, const struct win
 	    timeline->type_counts[EVENT_RECV])
 		error = add_all(&selection);
 	timeline->to_ns = selection.to_ns;
+	timeline_end_filling(timeline);
 	store_reader_close(&selection.reader);
 	store_snapshot_free(&snapshot);
 	block_decoder_free(&selection.decoder);

@@ -26,6 +26,14 @@ void task_begin_stage(struct task *task, unsigned effort)
 	task->effort_now = effort;
 }
 
+unsigned task_split_stage(struct task *task)
+{
+	const unsigned second = task->effort_now / 2;
+
+	task->effort_now -= second;
+	return second;
+}
+
 int task_advance(const struct task *task, uint64_t done, uint64_t total)
 {
 	const double share = done < total ? (double)done / (double)total : 1;

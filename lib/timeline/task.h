@@ -42,6 +42,10 @@ struct task {
 void task_begin(struct task *task, unsigned effort_total);
 void task_begin_stage(struct task *task, unsigned effort);
 
+/* Halves a stage that has not advanced yet. Returns the effort with which to begin its second half.
+ */
+unsigned task_split_stage(struct task *task);
+
 /*
  * Tells how much of the stage is done. Call it many times a second, as only here can a task be
  * stopped. Returns 0, -ECANCELED, -ETIME or -ENOMEM.

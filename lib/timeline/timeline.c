@@ -14,11 +14,19 @@
 /* A record begins with the type, the API and the flags. */
 #define FIXED_BYTES 3
 
-_Static_assert(FIXED_BYTES + (4 + EVENT_MAX_FIELDS) * VARINT_MAX_BYTES <= SORTER_RECORD_MAX,
-	       "an event must fit in a record");
+_Static_assert(FIXED_BYTES + (6 + EVENT_MAX_FIELDS) * VARINT_MAX_BYTES <= SORTER_RECORD_MAX,
+	       "an event must fit in a record, with its time and weight when it is regrouped");
+
+static void drop_regrouped(struct timeline *timeline)
+{
+	if (timeline->regrouped.task)
+		sorter_close(&timeline->regrouped);
+	timeline->regrouped = (struct sorter){0};
+}
 
 void timeline_close(struct timeline *timeline)
 {
+	drop_regrouped(timeline);
 	sorter_close(&timeline->sorter);
 	map_free(&timeline->processes);
 	map_free(&timeline->threads);
@@ -116,6 +124,22 @@ int timeline_add(struct timeline *timeline, struct timeline_process *process,
 			  (uint64_t)event->dur << DEPTH_BITS | outerness, at);
 }
 
+static int by_rank(const void *left, const void *right)
+{
+	const struct timeline_process *a = *(void *const *)left, *b = *(void *const *)right;
+
+	return ORDER(a->info.rank, b->info.rank) ?: ORDER(a->index, b->index);
+}
+
+void timeline_end_filling(struct timeline *timeline)
+{
+	struct map *processes = &timeline->processes;
+
+	ARRAY_SORT(processes->values, processes->count, by_rank);
+	for (uint32_t i = 0; i < processes->count; i++)
+		((struct timeline_process *)processes->values[i])->index = i;
+}
+
 void timeline_avoid_negative_times(struct timeline *timeline)
 {
 	const struct map *processes = &timeline->processes;
@@ -138,11 +162,43 @@ void timeline_avoid_negative_times(struct timeline *timeline)
 	timeline->to_ns += shift_ns;
 }
 
+static inline const struct timeline_thread *get_thread(const struct timeline *timeline,
+						       struct reader *in)
+{
+	return timeline->threads.values[get_below(in, timeline->threads.count)];
+}
+
+/* The process is the key, and the sorter keeps the order of records with equal keys. */
+static int regroup(struct timeline *timeline)
+{
+	struct sorter *regrouped = &timeline->regrouped;
+	struct reader record;
+	struct timed key;
+	int result = 0;
+
+	sorter_open(regrouped, timeline->task);
+	for (uint64_t i = 1;
+	     !result && (result = sorter_next(&timeline->sorter, &key, &record)) > 0; i++) {
+		if (reader_left(&record) < FIXED_BYTES)
+			return -EIO;
+
+		struct reader in = {record.at + FIXED_BYTES, record.end, false};
+		uint8_t *at = varint_write(sorter_reserve(regrouped), zigzag((uint64_t)key.ts));
+
+		at = mempcpy(varint_write(at, key.weight), record.at, reader_left(&record));
+		result = sorter_add(regrouped, get_thread(timeline, &in)->process->index, 0, at);
+		if (!result && i % EVENTS_PER_ADVANCE == 0)
+			result = task_advance(timeline->task, 0, 1);
+	}
+	return result ?: sorter_rewind(regrouped);
+}
+
 int timeline_rewind(struct timeline *timeline, enum timeline_pass pass)
 {
+	drop_regrouped(timeline);
 	timeline->taken = 0;
 	timeline->pass = pass;
-	return sorter_rewind(&timeline->sorter);
+	return sorter_rewind(&timeline->sorter) ?: pass == PASS_BY_PROCESS ? regroup(timeline) : 0;
 }
 
 /* Whether a pass wants a record, by its fixed bytes. */
@@ -161,7 +217,18 @@ static inline int next_record(struct timeline *timeline, struct timed *key, stru
 		error = task_advance(timeline->task,
 				     timeline->pass == PASS_PAIRING ? 0 : timeline->taken,
 				     timeline->count);
-	return error < 0 ? error : sorter_next(&timeline->sorter, key, record);
+	if (error < 0)
+		return error;
+	if (timeline->pass != PASS_BY_PROCESS)
+		return sorter_next(&timeline->sorter, key, record);
+
+	const int result = sorter_next(&timeline->regrouped, key, record);
+
+	if (result > 0) {
+		key->ts = (int64_t)unzigzag(get_number(record));
+		key->weight = get_number(record);
+	}
+	return result;
 }
 
 ALWAYS_INLINE void read_fields(const struct timeline *timeline, struct reader *in,
@@ -201,7 +268,7 @@ int timeline_next(struct timeline *timeline, struct event *event,
 	event->flags = record.at[2];
 	event->ts = key.ts + timeline->shift_ns;
 	event->dur = (int64_t)(key.weight >> DEPTH_BITS);
-	*thread = timeline->threads.values[get_below(&in, timeline->threads.count)];
+	*thread = get_thread(timeline, &in);
 	event->tid = (*thread)->tid;
 	event->process = &(*thread)->process->info;
 	event->name = name_pool_at(&timeline->names, get_number(&in));

@@ -32,6 +32,8 @@ enum timeline_pass {
 	PASS_WITH_HISTORY,
 	/* The matcher's rehearsal: only the types that bear on pairing, with history. */
 	PASS_PAIRING,
+	/* As PASS_PLAIN, for one process after another. It sorts the events once more. */
+	PASS_BY_PROCESS,
 };
 
 struct timeline {
@@ -40,11 +42,12 @@ struct timeline {
 	int64_t to_ns;	  /* the window's end; a span that crosses an edge is whole */
 	uint64_t count;
 	uint64_t type_counts[EVENT_TYPE_COUNT];
-	struct map processes; /* of struct timeline_process */
+	struct map processes; /* of struct timeline_process; once it is filled, by rank */
 	struct map threads;   /* of struct timeline_thread */
 	struct name_pool names;
 
 	struct sorter sorter;
+	struct sorter regrouped; /* for PASS_BY_PROCESS; zeroed at other times */
 	struct timeline_thread *last_thread;
 	int64_t shift_ns;
 	uint64_t taken;
@@ -59,6 +62,13 @@ struct timeline_process *timeline_process(struct timeline *timeline,
 					  const struct process_info *info);
 int timeline_add(struct timeline *timeline, struct timeline_process *process,
 		 const struct event *event);
+void timeline_end_filling(struct timeline *timeline);
+
+static inline const struct timeline_process *timeline_process_at(const struct timeline *timeline,
+								 size_t index)
+{
+	return timeline->processes.values[index];
+}
 
 /* Another node's events may precede the epoch. This moves it back, so that no time is negative. */
 void timeline_avoid_negative_times(struct timeline *timeline);

@@ -157,5 +157,5 @@ def exports(node, rounds):
 
     for name, rows in repeated(rounds, one_round).items():
         show(name, [row["EVENTS_PER_S"] / 1e6 for row in rows], "M events/s",
-             at_least=0.3 if name == "rocpd" else 2)
+             at_least={"rocpd": 0.3, "otf2": 1}.get(name, 2))
         show(f"{name}'s peak memory", [row["PEAK_BYTES"] / 1e6 for row in rows], "MB", at_most=256)

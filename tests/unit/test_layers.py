@@ -42,6 +42,7 @@ LIBRARY_USERS = {
     "urcu*": ["agent/*"],
     "zstd*": ["lib/*"],
     "sqlite3*": ["lib/export/*"],
+    "otf2/*": ["lib/export/otf2/*"],
     "libiberty/*": ["lib/text/demangle.c"],
     "fuse*": ["fs/daemon/*"],
     "elfutils/*": ["fs/inspect/*"],

@@ -102,6 +102,12 @@ static bool can_nest(enum event_type type)
 	return type == EVENT_SEND || type == EVENT_RECV || type == EVENT_COLL;
 }
 
+static bool has_site(enum event_type type)
+{
+	return event_is_span(type) || type == EVENT_MARK || type == EVENT_COUNTER ||
+	       type == EVENT_REQUEST || type == EVENT_FAULT;
+}
+
 static void declare_choice(struct buffer *out, const char *key, const char *const *choices,
 			   unsigned count)
 {
@@ -141,6 +147,8 @@ static void declare_event(struct buffer *out, enum event_type type)
 		buffer_puts(out, "\t\tuint8_t _nested;\n");
 	for (unsigned i = 0; i < event_field_count(type); i++)
 		declare_field(out, &event_schemas[type].fields[i]);
+	if (has_site(type))
+		buffer_puts(out, "\t\tstring _site;\n\t\tstring _function;\n");
 	buffer_puts(out, "\t};\n};\n");
 }
 
@@ -273,6 +281,8 @@ static void put_event(struct buffer *out, const struct event *event, uint32_t pr
 				     &(int64_t){field_shown(&schema[i], event->field[i].integer)},
 				     sizeof(int64_t));
 	}
+	if (has_site(event->type))
+		at = put_text(out, put_text(out, at, event->site), event->function);
 	out->size = (size_t)(at - out->data);
 }
 

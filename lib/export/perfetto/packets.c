@@ -5,6 +5,7 @@
 
 #include "lib/base/varint.h"
 #include "lib/export/writer.h"
+#include "lib/text/escape.h"
 
 /* Field numbers, by message. */
 enum {
@@ -29,6 +30,9 @@ enum {
 	DESCRIPTOR_THREAD = 4,
 	DESCRIPTOR_PARENT = 5,
 	DESCRIPTOR_COUNTER = 8,
+	DESCRIPTOR_SIBLING_ORDER_RANK = 12,
+	DESCRIPTOR_PROCESS_ORDERING = 19,
+	COUNTER_UNIT_NAME = 6,
 	OWNER_PID = 1,
 	OWNER_TID = 2,
 	OWNER_THREAD_NAME = 5,
@@ -51,6 +55,8 @@ enum {
 	ARGUMENT_POINTER = 7,
 };
 
+#define PROCESS_ORDERING_EXPLICIT 1
+
 enum wire_type {
 	WIRE_TYPE_VARINT,
 	WIRE_TYPE_FIXED64,
@@ -62,13 +68,17 @@ enum sequence_flag {
 	SEQUENCE_USES_INTERNED = 2
 };
 
-/* Arguments' names by iid; the schema's fields follow. */
-enum argument {
-	NAMED_API = 1,
-	NAMED_NESTED,
-	NAMED_UNFINISHED,
-	NAMED_FIELDS
+static const char *const argument_names[NAMED_FIELDS] = {
+	[NAMED_API] = "api",	 [NAMED_NESTED] = "nested",	[NAMED_UNFINISHED] = "unfinished",
+	[NAMED_SITE] = "site",	 [NAMED_FUNCTION] = "function", [NAMED_RANK] = "rank",
+	[NAMED_RANKS] = "ranks", [NAMED_KIND] = "kind",		[NAMED_TEXT] = "text",
+	[NAMED_STEP] = "step",	 [NAMED_WAIT] = "wait_ns",	[NAMED_SLOWEST] = "slowest",
 };
+
+/* Their iids follow the event types'. */
+#define FINDING_CATEGORIES (EVENT_TYPE_COUNT + 1)
+static const char *const finding_categories[] = {
+	[FINDING_STEP] = "step", [FINDING_PATH] = "path", [FINDING_ALERT] = "alert"};
 
 /* The most that a packet takes besides its texts, and that the preamble takes. */
 #define PACKET_BYTES 512
@@ -168,10 +178,13 @@ void packet_preamble(struct buffer *out)
 {
 	uint8_t *packet = open_packet(out, PREAMBLE_BYTES);
 	uint8_t *data = open_message(packet, PACKET_INTERNED_DATA);
-	uint8_t *at = put_interned(data, INTERNED_ARGUMENT_NAMES, NAMED_API, "api");
+	uint8_t *at = data;
 
-	at = put_interned(at, INTERNED_ARGUMENT_NAMES, NAMED_NESTED, "nested");
-	at = put_interned(at, INTERNED_ARGUMENT_NAMES, NAMED_UNFINISHED, "unfinished");
+	for (unsigned iid = NAMED_API; iid < NAMED_FIELDS; iid++)
+		at = put_interned(at, INTERNED_ARGUMENT_NAMES, iid, argument_names[iid]);
+	for (unsigned i = 0; i < COUNT_OF(finding_categories); i++)
+		at = put_interned(at, INTERNED_CATEGORIES, FINDING_CATEGORIES + i,
+				  finding_categories[i]);
 	for (enum event_type type = 0; type < EVENT_TYPE_COUNT; type++) {
 		at = put_interned(at, INTERNED_CATEGORIES, type + 1, event_schemas[type].type);
 		at = put_field_names(at, type);
@@ -206,13 +219,22 @@ void packet_track(struct buffer *out, const struct track_description *track)
 	uint8_t *descriptor = open_message(packet, PACKET_TRACK_DESCRIPTOR);
 	uint8_t *at = put_varint(descriptor, DESCRIPTOR_UUID, track->uuid);
 
-	if (track->kind == TRACK_PROCESS || track->kind == TRACK_THREAD)
+	if (track->kind == TRACK_ROOT)
+		at = put_varint(at, DESCRIPTOR_PROCESS_ORDERING, PROCESS_ORDERING_EXPLICIT);
+	else if (track->kind == TRACK_PROCESS || track->kind == TRACK_THREAD)
 		at = put_owner(at, track);
 	else
 		at = put_string(put_varint(at, DESCRIPTOR_PARENT, track->parent), DESCRIPTOR_NAME,
 				track->name);
-	if (track->kind == TRACK_COUNTER)
-		at = put_string(at, DESCRIPTOR_COUNTER, ""); /* an empty message */
+	if (track->kind == TRACK_PROCESS)
+		at = put_varint(at, DESCRIPTOR_SIBLING_ORDER_RANK, track->place);
+	if (track->kind == TRACK_COUNTER) {
+		uint8_t *counter = open_message(at, DESCRIPTOR_COUNTER);
+
+		at = close_message(
+			counter, *track->unit ? put_string(counter, COUNTER_UNIT_NAME, track->unit)
+					      : counter);
+	}
 	close_packet(out, packet, close_message(descriptor, at), 0);
 }
 
@@ -242,6 +264,10 @@ static uint8_t *put_arguments(uint8_t *at, const struct event *event)
 
 	if (event->api)
 		at = put_text_argument(at, NAMED_API, api_names[event->api]);
+	if (event->site->length)
+		at = put_text_argument(at, NAMED_SITE, event->site->text);
+	if (event->function->length)
+		at = put_text_argument(at, NAMED_FUNCTION, event->function->text);
 	for (unsigned i = 0; i < count; i++) {
 		const union field value = event->field[i];
 		const enum field_kind kind = schema[i].kind;
@@ -270,7 +296,7 @@ static uint8_t *put_arguments(uint8_t *at, const struct event *event)
 
 static size_t text_bytes_of(const struct event *event)
 {
-	size_t bytes = 0;
+	size_t bytes = (size_t)event->site->length + event->function->length;
 
 	for (unsigned i = 0; event_has_text(event->type) && i < event_field_count(event->type); i++)
 		if (event_schemas[event->type].fields[i].kind == FIELD_TEXT)
@@ -301,6 +327,35 @@ void packet_event(struct buffer *out, const struct track_event *event)
 	if (event->flow)
 		at = put_fixed(at, event->ends_flow ? SLICE_TERMINATING_FLOW : SLICE_FLOW,
 			       event->flow);
+	close_packet(out, packet, close_message(slice, at), SEQUENCE_USES_INTERNED);
+}
+
+void packet_finding(struct buffer *out, const struct finding *finding)
+{
+	struct buffer texts[COUNT_OF(finding->details)] = {0};
+	size_t text_bytes = 0;
+
+	for (size_t i = 0; i < COUNT_OF(texts); i++) {
+		escape_utf8(&texts[i], finding->details[i].text ?: "");
+		text_bytes += texts[i].size;
+	}
+
+	uint8_t *packet = open_packet(out, text_bytes);
+	uint8_t *slice = open_event(packet, finding->ts);
+	uint8_t *at = put_place(slice, finding->type, finding->track);
+
+	at = put_varint(at, SLICE_NAME_IID, finding->name + 1);
+	at = put_varint(at, SLICE_CATEGORY_IID, FINDING_CATEGORIES + finding->kind);
+	for (size_t i = 0; i < COUNT_OF(texts); i++) {
+		const struct detail *detail = &finding->details[i];
+
+		if (texts[i].size)
+			at = put_text_argument(at, detail->name, buffer_text(&texts[i]));
+		else if (detail->name && !detail->text)
+			at = put_number_argument(at, detail->name, ARGUMENT_INTEGER,
+						 detail->number);
+		buffer_free(&texts[i]);
+	}
 	close_packet(out, packet, close_message(slice, at), SEQUENCE_USES_INTERNED);
 }
 

@@ -8,7 +8,8 @@ enum track_kind {
 	TRACK_PLAIN,
 	TRACK_PROCESS,
 	TRACK_THREAD,
-	TRACK_COUNTER
+	TRACK_COUNTER,
+	TRACK_ROOT, /* it says that processes go by their `place` */
 };
 
 struct track_description {
@@ -16,7 +17,9 @@ struct track_description {
 	uint64_t uuid;
 	uint64_t parent; /* of a plain or counter track */
 	const char *name;
+	const char *unit; /* a counter's, or "" */
 	int32_t pid, tid;
+	uint32_t place; /* a process's, from the top */
 };
 
 /* The values of TrackEvent.Type. */
@@ -37,6 +40,47 @@ struct track_event {
 	bool ends_flow;
 };
 
+/* Arguments' names by iid; the schema's fields follow. */
+enum argument {
+	NAMED_NOTHING,
+	NAMED_API,
+	NAMED_NESTED,
+	NAMED_UNFINISHED,
+	NAMED_SITE,
+	NAMED_FUNCTION,
+	NAMED_RANK,
+	NAMED_RANKS,
+	NAMED_KIND,
+	NAMED_TEXT,
+	NAMED_STEP,
+	NAMED_WAIT,
+	NAMED_SLOWEST,
+	NAMED_FIELDS
+};
+
+enum finding_kind {
+	FINDING_STEP,
+	FINDING_PATH,
+	FINDING_ALERT,
+};
+
+/* An argument. With `text`, it is left out if that is empty. */
+struct detail {
+	enum argument name;
+	const char *text;
+	int64_t number;
+};
+
+/* A begin or an instant that is no event's. */
+struct finding {
+	enum track_event_type type;
+	enum finding_kind kind;
+	uint32_t name; /* the index of one already given to packet_name */
+	int64_t ts;
+	uint64_t track;
+	struct detail details[3];
+};
+
 /* The trace's first packet. It interns the categories and the arguments' names. */
 void packet_preamble(struct buffer *out);
 void packet_name(struct buffer *out, const struct name *name);
@@ -44,5 +88,6 @@ void packet_track(struct buffer *out, const struct track_description *track);
 
 /* A begin or an instant. */
 void packet_event(struct buffer *out, const struct track_event *event);
+void packet_finding(struct buffer *out, const struct finding *finding);
 void packet_end(struct buffer *out, uint64_t track, int64_t ts);
 void packet_counter(struct buffer *out, uint64_t track, int64_t ts, double value);

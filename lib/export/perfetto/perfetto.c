@@ -1,9 +1,7 @@
 /* Perfetto's native trace: what each event becomes, and the arrows between them. */
 #include <math.h>
 
-#include "lib/export/perfetto/packets.h"
-#include "lib/export/perfetto/tracks.h"
-#include "lib/export/writer.h"
+#include "lib/export/perfetto/findings.h"
 #include "lib/timeline/matcher.h"
 
 /* What belongs to a process, not to a thread, gets a track where it stands out. */
@@ -11,7 +9,7 @@ static const char *const own_tracks[EVENT_TYPE_COUNT] = {
 	[EVENT_PROCESS] = "process",	[EVENT_CONTROL] = "commands",
 	[EVENT_FAULT] = "faults",	[EVENT_LOST] = "lost events",
 	[EVENT_HANDLE] = "handles",	[EVENT_COUNTER] = "NaN and infinity",
-	[EVENT_COMM] = "communicators",
+	[EVENT_COMM] = "communicators", [EVENT_DEVICE] = "throttling",
 };
 
 struct perfetto {
@@ -20,7 +18,6 @@ struct perfetto {
 	struct matcher matcher;
 	bool *is_interned; /* by a name's index */
 	const struct name *type_names[EVENT_TYPE_COUNT];
-	const struct name *track_names[EVENT_TYPE_COUNT];
 	const struct name *action_names[PROCESS_DIED + 1];
 	const struct name *copy_names[COPY_KIND_COUNT];
 	const struct name *arrived, *no_more_arrows;
@@ -30,13 +27,8 @@ static void prepare_names(struct perfetto *perfetto, struct timeline *timeline)
 {
 	const struct field_schema *action = &event_schemas[EVENT_PROCESS].fields[PROCESS_ACTION];
 
-	for (enum event_type type = 0; type < EVENT_TYPE_COUNT; type++) {
-		const char *type_name = event_schemas[type].type;
-
-		perfetto->type_names[type] = timeline_name(timeline, type_name);
-		perfetto->track_names[type] =
-			timeline_name(timeline, own_tracks[type] ? own_tracks[type] : type_name);
-	}
+	for (enum event_type type = 0; type < EVENT_TYPE_COUNT; type++)
+		perfetto->type_names[type] = timeline_name(timeline, event_schemas[type].type);
 	for (size_t i = 0; i < COUNT_OF(perfetto->action_names); i++)
 		perfetto->action_names[i] = timeline_name(timeline, action->choices[i]);
 	for (enum copy_kind kind = 0; kind < COPY_KIND_COUNT; kind++) {
@@ -52,8 +44,7 @@ static void prepare_names(struct perfetto *perfetto, struct timeline *timeline)
 
 static const struct name *shown_name(const struct perfetto *perfetto, const struct event *event)
 {
-	/* These have their call's name, which would make one call look like several. */
-	if (event->name->length && !event_is_nested_message(event) && event->type != EVENT_REQUEST)
+	if (event->name->length && !event_borrows_name(event))
 		return event->name;
 	if (event->type == EVENT_COPY)
 		return perfetto->copy_names[event->field[COPY_KIND].integer];
@@ -92,7 +83,7 @@ static void write_arrivals(struct perfetto *perfetto, int64_t until_ns)
 			&(struct track_event){
 				.type = TRACK_EVENT_INSTANT,
 				.ts = recv->ts + recv->dur,
-				.track = tracks_thread(&perfetto->tracks, arrival.thread),
+				.track = placing_thread(&perfetto->tracks.placing, arrival.thread),
 				.name = is_nested ? shown_name(perfetto, recv) : perfetto->arrived,
 				.source = is_nested ? recv : NULL,
 				.flow = arrival.arrow,
@@ -114,6 +105,29 @@ static void join_launch(struct track_event *slice, const struct timeline_thread 
 			   (event->type == EVENT_KERNEL && !event->field[KERNEL_GRAPH].integer);
 }
 
+/* Returns whether the graphs show all that the event has to say. */
+static bool write_readings(struct perfetto *perfetto, const struct event *event,
+			   const struct timeline_process *process)
+{
+	struct reading readings[READINGS_MAX];
+	const size_t count = readings_of(event, readings);
+
+	for (const struct reading *reading = readings; reading < readings + count; reading++) {
+		/* One NaN or infinity would blank its whole graph in the viewer. */
+		if (!isfinite(reading->value))
+			return false;
+		packet_counter(&perfetto->output.pending,
+			       tracks_counter(&perfetto->tracks, process, reading), event->ts,
+			       reading->value);
+	}
+	if (event->type != EVENT_DEVICE)
+		return count;
+
+	const struct name *throttle = event->field[DEVICE_THROTTLE].text;
+
+	return !throttle->length || !strcmp(throttle->text, NOT_THROTTLED);
+}
+
 static void write_event(struct perfetto *perfetto, const struct event *event,
 			const struct timeline_thread *thread)
 {
@@ -124,25 +138,20 @@ static void write_event(struct perfetto *perfetto, const struct event *event,
 				    .source = event,
 				    .flow = matcher_add(&perfetto->matcher, event, thread)};
 
-	if (event->flags & EVENT_HISTORY)
+	if (event->flags & EVENT_HISTORY ||
+	    (!event_is_span(event->type) && write_readings(perfetto, event, thread->process)))
 		return;
-	/* One NaN or infinity would blank its whole graph in the viewer. */
-	if (event->type == EVENT_COUNTER && isfinite(event->field[COUNTER_VALUE].real)) {
-		packet_counter(&perfetto->output.pending,
-			       tracks_named(tracks, TRACK_COUNTER, thread->process, slice.name),
-			       event->ts, event->field[COUNTER_VALUE].real);
-		return;
-	}
 	if (event_is_nested_message(event) && event->type == EVENT_RECV)
 		return;
 	if (event_is_span(event->type) && !event_is_nested_message(event)) {
 		slice.type = TRACK_EVENT_BEGIN;
-		slice.track = tracks_place_span(tracks, event, thread);
+		slice.track = placing_span(&tracks->placing, event, thread);
 	} else if (own_tracks[event->type] || !event->tid) {
-		slice.track = tracks_named(tracks, TRACK_PLAIN, thread->process,
-					   perfetto->track_names[event->type]);
+		slice.track =
+			tracks_named(tracks, thread->process,
+				     own_tracks[event->type] ?: event_schemas[event->type].type);
 	} else {
-		slice.track = tracks_thread(tracks, thread);
+		slice.track = placing_thread(&tracks->placing, thread);
 	}
 	join_launch(&slice, thread);
 	write_slice(perfetto, &slice);
@@ -151,8 +160,8 @@ static void write_event(struct perfetto *perfetto, const struct event *event,
 static void tell_of_missing_arrows(struct perfetto *perfetto, int64_t ts,
 				   const struct timeline_thread *thread)
 {
-	const uint64_t track = tracks_named(&perfetto->tracks, TRACK_PLAIN, thread->process,
-					    perfetto->track_names[EVENT_LOST]);
+	const uint64_t track =
+		tracks_named(&perfetto->tracks, thread->process, own_tracks[EVENT_LOST]);
 
 	write_slice(perfetto, &(struct track_event){TRACK_EVENT_INSTANT, ts, track,
 						    .name = perfetto->no_more_arrows});
@@ -188,8 +197,7 @@ static int perfetto_write(struct exporting *exporting, const char *path, struct 
 	output_open(&perfetto.output, timeline->task, path);
 	packet_preamble(&perfetto.output.pending);
 	tracks_open(&perfetto.tracks, timeline, &perfetto.output.pending);
-	if (!error)
-		error = write_events(&perfetto, timeline);
+	error = error ?: findings_write(exporting, &perfetto.tracks, &perfetto.output) ?: write_events(&perfetto, timeline);
 	tracks_close(&perfetto.tracks);
 	matcher_close(&perfetto.matcher);
 	free(perfetto.is_interned);
@@ -199,4 +207,5 @@ static int perfetto_write(struct exporting *exporting, const char *path, struct 
 	return error ? error : output_error;
 }
 
-const struct export_writer perfetto_writer = {perfetto_write, .effort = 2, .pairs_messages = true};
+const struct export_writer perfetto_writer = {perfetto_write, .effort = 2, .pairs_messages = true,
+					      .is_briefed = true};

@@ -5,9 +5,10 @@
 
 #include "lib/base/buffer.h"
 #include "lib/base/memory.h"
+#include "lib/export/rocpd/schema.h"
 #include "lib/timeline/task.h"
 
-/* A kind for each table. database.c says which numbers it takes, and then which text. */
+/* A kind for each table. database.c says which numbers it takes, and then which texts. */
 enum rocpd_row {
 	ROW_METADATA,
 	ROW_STRING,
@@ -22,6 +23,7 @@ enum rocpd_row {
 	ROW_TRACK,
 	ROW_COUNTER,
 	ROW_EVENT,
+	ROW_ARGUMENT,
 	ROW_REGION,
 	ROW_SAMPLE,
 	ROW_COUNTER_VALUE,
@@ -32,14 +34,16 @@ enum rocpd_row {
 
 /* Rows wait here, since SQLite takes many in a statement much faster than one in each. */
 struct rocpd_table {
-	sqlite3_stmt *insert_one, *insert_batch;
-	int64_t row_count;
-	size_t waiting, numbers_per_row;
+	sqlite3_stmt *insert_one, *insert_batch; /* into the latest part; NULL until needed */
+	int64_t last_id;
+	size_t waiting, numbers_per_row, texts_per_row;
 	struct buffer numbers, texts;
 };
 
 struct rocpd_database {
 	sqlite3 *connection;
+	struct rocpd_part *parts;
+	size_t part_count;
 	struct rocpd_table tables[ROW_KIND_COUNT];
 	int error;
 	struct failure *why;
@@ -50,9 +54,22 @@ int rocpd_open(struct rocpd_database *database, const struct task *task, const c
 	       struct failure *why);
 int rocpd_close(struct rocpd_database *database);
 
-/* Returns the row's id; they count from 1. `text` is NULL for a kind of row that takes none. */
-int64_t rocpd_insert(struct rocpd_database *database, enum rocpd_row row, const char *text,
-		     const int64_t *numbers, size_t count);
+/* Rows go to the latest part. There must be one before the database is closed. */
+void rocpd_begin_part(struct rocpd_database *database, int64_t node);
 
-/* Gives rocpd_insert its last two arguments. */
-#define NUMBERS(...) (const int64_t[]){__VA_ARGS__}, COUNT_OF(((const int64_t[]){__VA_ARGS__}))
+/* Returns the row's id. They count from 1 through all parts, so a join needs no guid. */
+int64_t rocpd_insert(struct rocpd_database *database, enum rocpd_row row, const int64_t *numbers,
+		     size_t number_count, const char *const *texts, size_t text_count);
+
+/* Chooses the id of the next row of this kind. */
+static inline void rocpd_number_next(struct rocpd_database *database, enum rocpd_row row,
+				     int64_t id)
+{
+	database->tables[row].last_id = id - 1;
+}
+
+/* Each gives rocpd_insert two arguments. */
+#define LISTED(type, ...) (type[]){__VA_ARGS__}, COUNT_OF(((type[]){__VA_ARGS__}))
+#define NUMBERS(...) LISTED(const int64_t, __VA_ARGS__)
+#define TEXTS(...) LISTED(const char *const, __VA_ARGS__)
+#define NOTHING NULL, 0

@@ -4,13 +4,12 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "lib/export/rocpd/database.h"
+#include "lib/export/rocpd/arguments.h"
 #include "lib/export/writer.h"
-#include "lib/text/escape.h"
 
 #define EVENTS_PER_ROOM_CHECK 16384
 #define ROWS_REMEMBERED 262144
-#define WORD_BYTES 64
+#define DEPTH_MAX 200
 
 static const struct {
 	const char *name;
@@ -31,30 +30,48 @@ static const char *const known_categories[EVENT_TYPE_COUNT] = {
 	[EVENT_MARK] = "MARKER_CORE_API",
 };
 
-struct process_rows {
-	int64_t node, cpu;
-	int64_t dispatch_count;
+/* A region that may hold the events that follow. */
+struct open_region {
+	int64_t end_ns, stack_id;
+};
+
+struct thread_rows {
+	int64_t id;		  /* 0 until it has a row */
+	struct open_region *open; /* the innermost last */
+	uint32_t depth, capacity;
+};
+
+struct host_rows {
+	int64_t first, latest;
 };
 
 struct rocpd {
 	struct rocpd_database database;
-	struct process_rows *processes; /* by index */
-	int64_t *strings;		/* by a name's index; 0 until it has a row */
-	const struct name *categories[EVENT_TYPE_COUNT][API_COUNT];
-	const struct name *copy_names[COPY_KIND_COUNT];
-	struct map described; /* the ids of the rows that events share */
-	struct buffer json;
+	bool shares_a_part; /* the processes are too many for one each */
+	struct distinct_ids pids, tids;
+	struct map hosts;	     /* of struct host_rows, by a name's index */
+	struct thread_rows *threads; /* by index */
+	int64_t *strings;	     /* by a name's index */
+	int64_t earlier_strings;     /* ids up to this are not the present part's */
+	const struct name *categories[2][EVENT_TYPE_COUNT][API_COUNT]; /* by whether it is nested */
+	const struct name *type_names[EVENT_TYPE_COUNT], *copy_names[COPY_KIND_COUNT];
+	struct map described; /* the ids of the rows that the present process's events share */
+	struct buffer json, line;
 
-	/* The ids that all rows of the present event take. */
-	int64_t nid, pid, tid;
+	/* The present process, and the ids that all rows of the present event take. */
+	const struct timeline_process *process;
+	int64_t dispatch_count;
+	int64_t nid, pid, tid, cpu;
 };
 
-static const struct name *category_of(struct timeline *timeline, enum event_type type, enum api api)
+/* ROCm's summaries count each row of an API's category as a call, be it a region or a sample. */
+static const struct name *category_of(struct timeline *timeline, enum event_type type, enum api api,
+				      bool is_nested)
 {
 	if (known_categories[type])
 		return timeline_name(timeline, known_categories[type]);
 
-	SCOPED char *text = event_is_span(type) && type != EVENT_SAMPLE
+	SCOPED char *text = event_is_span(type) && type != EVENT_SAMPLE && !is_nested
 				    ? must_format("%s_API", api_names[api])
 				    : must_format("GPUTRACE_%s", event_schemas[type].type);
 
@@ -66,9 +83,14 @@ static const struct name *category_of(struct timeline *timeline, enum event_type
 
 static void prepare_names(struct rocpd *rocpd, struct timeline *timeline)
 {
-	for (enum event_type type = 0; type < EVENT_TYPE_COUNT; type++)
-		for (enum api api = 0; api < API_COUNT; api++)
-			rocpd->categories[type][api] = category_of(timeline, type, api);
+	for (enum event_type type = 0; type < EVENT_TYPE_COUNT; type++) {
+		rocpd->type_names[type] = timeline_name(timeline, event_schemas[type].type);
+		for (enum api api = 0; api < API_COUNT; api++) {
+			rocpd->categories[false][type][api] =
+				category_of(timeline, type, api, false);
+			rocpd->categories[true][type][api] = category_of(timeline, type, api, true);
+		}
+	}
 	for (enum copy_kind kind = 0; kind < COPY_KIND_COUNT; kind++)
 		rocpd->copy_names[kind] = timeline_name(timeline, copy_kinds[kind].name);
 	rocpd->strings = must_calloc(timeline_name_count(timeline), sizeof(*rocpd->strings));
@@ -78,141 +100,130 @@ static int64_t string_id(struct rocpd *rocpd, const struct name *name)
 {
 	int64_t *id = &rocpd->strings[name->index];
 
-	if (!*id)
-		*id = rocpd_insert(&rocpd->database, ROW_STRING, name->text, NULL, 0);
+	if (*id <= rocpd->earlier_strings)
+		*id = rocpd_insert(&rocpd->database, ROW_STRING, NOTHING, TEXTS(name->text));
 	return *id;
 }
 
-/* The id of the row with these values, which it adds if need be. `text` may be NULL. */
-static int64_t shared_row(struct rocpd *rocpd, enum rocpd_row row, const char *text,
-			  const int64_t *numbers, size_t count)
+/* The id of the row with these numbers and this first text, which it adds if need be. */
+static int64_t shared_row(struct rocpd *rocpd, enum rocpd_row row, const int64_t *numbers,
+			  size_t number_count, const char *const *texts, size_t text_count)
 {
 	/* Every text here is interned or constant, so its address can stand for it. */
-	int64_t key[6] = {row, (intptr_t)text};
+	int64_t key[6] = {row, text_count ? (intptr_t)*texts : 0};
 
-	memcpy(key + 2, numbers, count * sizeof(*numbers));
+	memcpy(key + 2, numbers, number_count * sizeof(*numbers));
 
 	int64_t *id = map_get(&rocpd->described, key, sizeof(key), sizeof(*id));
 
 	if (!*id)
-		*id = rocpd_insert(&rocpd->database, row, text, numbers, count);
+		*id = rocpd_insert(&rocpd->database, row, numbers, number_count, texts, text_count);
 	return *id;
 }
 
-/* A process's or a thread's id is its index plus one. */
-static void describe_sources(struct rocpd *rocpd, const struct timeline *timeline)
+static int64_t node_row(struct rocpd *rocpd, const struct name *name)
 {
 	struct rocpd_database *database = &rocpd->database;
+	struct host_rows *host =
+		map_get(&rocpd->hosts, &name->index, sizeof(name->index), sizeof(*host));
+	const uint64_t hash = hash_bytes(name->text, name->length, 0) >> 1;
 
-	rocpd_insert(database, ROW_METADATA, "gputrace_epoch_ns", NUMBERS(timeline->epoch_ns));
-	for (size_t i = 0; i < timeline->processes.count; i++) {
-		const struct timeline_process *process = timeline->processes.values[i];
-		const struct process_info *info = &process->info;
-		struct process_rows *rows = &rocpd->processes[i];
-		const uint64_t host_hash = hash_bytes(info->host->text, info->host->length, 0) >> 1;
-
-		rows->node =
-			shared_row(rocpd, ROW_NODE, info->host->text, NUMBERS((int64_t)host_hash));
-		rocpd_insert(database, ROW_PROCESS, info->command->text,
-			     NUMBERS(rows->node, info->pid, process->first_ns, process->last_ns,
-				     info->rank));
-		rows->cpu = rocpd_insert(database, ROW_AGENT, "host",
-					 NUMBERS(rows->node, process->index + 1, -1));
+	if (rocpd->shares_a_part && host->latest)
+		return host->latest;
+	/* The first part is there from the start. */
+	if (!rocpd->shares_a_part && rocpd->process) {
+		rocpd_begin_part(database, host->first);
+		rocpd->earlier_strings = database->tables[ROW_STRING].last_id;
 	}
-	for (size_t i = 0; i < timeline->threads.count; i++) {
-		const struct timeline_thread *thread = timeline->threads.values[i];
-		const uint32_t process = thread->process->index;
+	host->latest = rocpd_insert(database, ROW_NODE, NUMBERS((int64_t)hash), TEXTS(name->text));
+	host->first = host->first ?: host->latest;
+	return host->latest;
+}
 
-		rocpd_insert(database, ROW_THREAD, NULL,
-			     NUMBERS(rocpd->processes[process].node, process + 1, thread->tid));
+/* Some of ROCm's views show a process's or a thread's id, which ROCm makes its pid or tid. */
+static void begin_process(struct rocpd *rocpd, const struct timeline_process *process)
+{
+	struct rocpd_database *database = &rocpd->database;
+	const struct process_info *info = &process->info;
+
+	map_free(&rocpd->described);
+	rocpd->nid = node_row(rocpd, info->host);
+	rocpd->process = process;
+	rocpd->dispatch_count = 0;
+	rocpd_number_next(database, ROW_PROCESS, distinct_id(&rocpd->pids, info->pid));
+	rocpd->pid = rocpd_insert(
+		database, ROW_PROCESS,
+		NUMBERS(rocpd->nid, info->pid, process->first_ns, process->last_ns, info->rank),
+		TEXTS(info->command->text));
+	rocpd->cpu = rocpd_insert(database, ROW_AGENT, NUMBERS(rocpd->nid, rocpd->pid, -1),
+				  TEXTS("host"));
+}
+
+static struct thread_rows *begin_event(struct rocpd *rocpd, const struct timeline_thread *thread)
+{
+	struct thread_rows *rows = &rocpd->threads[thread->index];
+
+	if (thread->process != rocpd->process)
+		begin_process(rocpd, thread->process);
+	/* Forgetting bounds the memory. A shared row may then be added twice, which does no harm.
+	 */
+	if (rocpd->described.count >= ROWS_REMEMBERED)
+		map_free(&rocpd->described);
+	if (!rows->id) {
+		rocpd_number_next(&rocpd->database, ROW_THREAD,
+				  distinct_id(&rocpd->tids, thread->tid));
+		rows->id = rocpd_insert(&rocpd->database, ROW_THREAD,
+					NUMBERS(rocpd->nid, rocpd->pid, thread->tid), NOTHING);
 	}
+	rocpd->tid = rows->id;
+	return rows;
 }
 
-static void put_text(struct buffer *json, const char *text)
+/* As a region, a nested event or a sample would count a call's time again. */
+static bool is_region(const struct event *event)
 {
-	buffer_putc(json, '"');
-	escape_json(json, text);
-	buffer_putc(json, '"');
+	return event_is_span(event->type) && event->type != EVENT_SAMPLE &&
+	       !(event->flags & EVENT_NESTED);
 }
 
-/* For the schema's words, which are short and need no escaping. */
-static void put_word(struct buffer *json, const char *before, const char *word, const char *after)
+/* Returns the stack_id of the innermost region that holds a host's event, or 0. */
+static int64_t nest(struct thread_rows *thread, const struct event *event, int64_t stack_id)
 {
-	char *at = buffer_reserve(json, WORD_BYTES);
+	const int64_t end_ns = event->ts + event->dur;
 
-	json->size += (size_t)(stpcpy(stpcpy(stpcpy(at, before), word), after) - at);
-}
+	while (thread->depth && thread->open[thread->depth - 1].end_ns < end_ns)
+		thread->depth--;
 
-/* printf is too slow for this. */
-static void put_integer(struct buffer *json, int64_t value)
-{
-	char digits[24], *const end = digits + sizeof(digits), *at = end;
-	uint64_t rest = value < 0 ? 0 - (uint64_t)value : (uint64_t)value;
+	const int64_t parent = thread->depth ? thread->open[thread->depth - 1].stack_id : 0;
 
-	do
-		*--at = (char)('0' + rest % 10);
-	while (rest /= 10);
-	if (value < 0)
-		*--at = '-';
-	buffer_append(json, at, (size_t)(end - at));
-}
-
-static void put_field(struct buffer *json, const struct field_schema *schema, union field value)
-{
-	/* A counter's value has a table of its own. */
-	if (schema->kind == FIELD_REAL)
-		return;
-	put_word(json, ",\"", schema->key, "\":");
-	if (schema->kind == FIELD_TEXT)
-		put_text(json, value.text->text);
-	else if (schema->kind == FIELD_CHOICE)
-		put_word(json, "\"", schema->choices[value.integer], "\"");
-	else if (schema->kind == FIELD_HEX)
-		buffer_printf(json, "\"0x%" PRIx64 "\"", (uint64_t)value.integer);
-	else
-		put_integer(json, field_shown(schema, value.integer));
-}
-
-/* What has no column, as JSON. The fields before `first` have one. */
-static const char *arguments_of(struct rocpd *rocpd, const struct event *event, unsigned first)
-{
-	const struct event_schema *schema = &event_schemas[event->type];
-	struct buffer *json = &rocpd->json;
-
-	json->size = 0;
-	put_word(json, "{\"type\":\"", schema->type, "\"");
-	if (event->api)
-		put_word(json, ",\"api\":\"", api_names[event->api], "\"");
-	for (unsigned i = first; i < event_field_count(event->type); i++)
-		if (event_shows_field(event, i))
-			put_field(json, &schema->fields[i], event->field[i]);
-	if (event->flags & EVENT_NESTED) {
-		buffer_puts(json, ",\"nested\":true,\"dur\":");
-		put_integer(json, event->dur);
+	if (!is_region(event) || thread->depth == DEPTH_MAX)
+		return parent;
+	if (thread->depth == thread->capacity) {
+		thread->capacity = 2 * thread->capacity + 2;
+		thread->open = must_realloc(thread->open, thread->capacity, sizeof(*thread->open));
 	}
-	if (event->flags & EVENT_UNFINISHED)
-		buffer_puts(json, ",\"unfinished\":true");
-	buffer_putc(json, '}');
-	return buffer_text(json);
+	thread->open[thread->depth++] = (struct open_region){end_ns, stack_id};
+	return parent;
 }
 
+/* A launch shares its stack_id with its work on the device. Any other event's is its row's id. */
 static int64_t add_event_row(struct rocpd *rocpd, const struct event *event,
 			     const struct timeline_thread *thread)
 {
-	const int64_t category = string_id(rocpd, rocpd->categories[event->type][event->api]);
-	const int64_t launch = (int64_t)event_launch_id(event, thread);
-	struct buffer *json = &rocpd->json;
+	struct rocpd_database *database = &rocpd->database;
+	struct thread_rows *rows = begin_event(rocpd, thread);
+	const bool is_nested = event->flags & EVENT_NESTED;
+	const bool nests = event->type != EVENT_KERNEL && event->type != EVENT_COPY &&
+			   event->type != EVENT_SAMPLE;
+	const int64_t category =
+		string_id(rocpd, rocpd->categories[is_nested][event->type][event->api]);
+	const int64_t stack_id =
+		(int64_t)event_launch_id(event, thread) ?: database->tables[ROW_EVENT].last_id + 1;
+	const int64_t parent = nests ? nest(rows, event, stack_id) : 0;
 
-	json->size = 0;
-	buffer_putc(json, '{');
-	/* ROCm's readers take an annotation's name from here. */
-	if (event->type == EVENT_RANGE || event->type == EVENT_MARK) {
-		buffer_puts(json, "\"message\":");
-		put_text(json, event->name->text);
-	}
-	buffer_putc(json, '}');
-	return rocpd_insert(&rocpd->database, ROW_EVENT, buffer_text(json),
-			    NUMBERS(category, launch, event_corr(event)));
+	return rocpd_insert(
+		database, ROW_EVENT, NUMBERS(category, stack_id, parent, event_corr(event)),
+		TEXTS(message_json(&rocpd->json, event), line_json(&rocpd->line, event)));
 }
 
 struct queue_rows {
@@ -222,16 +233,17 @@ struct queue_rows {
 
 static struct queue_rows queue_of(struct rocpd *rocpd, enum api api, int64_t device, int64_t queue)
 {
-	const int64_t key[] = {rocpd->pid, api, device, queue};
+	const int64_t key[] = {api, device, queue};
 	struct queue_rows *rows = map_get(&rocpd->described, key, sizeof(key), sizeof(*rows));
 	const int64_t nid = rocpd->nid, pid = rocpd->pid;
 
 	if (rows->queue)
 		return *rows;
-	rows->gpu = shared_row(rocpd, ROW_AGENT, api_names[api], NUMBERS(nid, pid, device));
-	rows->code_object = shared_row(rocpd, ROW_CODE_OBJECT, NULL, NUMBERS(nid, pid, rows->gpu));
-	rows->queue = rocpd_insert(&rocpd->database, ROW_QUEUE, NULL, NUMBERS(nid, pid, queue));
-	rocpd_insert(&rocpd->database, ROW_STREAM, NULL, NUMBERS(nid, pid, queue));
+	rows->gpu = shared_row(rocpd, ROW_AGENT, NUMBERS(nid, pid, device), TEXTS(api_names[api]));
+	rows->code_object =
+		shared_row(rocpd, ROW_CODE_OBJECT, NUMBERS(nid, pid, rows->gpu), NOTHING);
+	rows->queue = rocpd_insert(&rocpd->database, ROW_QUEUE, NUMBERS(nid, pid, queue), NOTHING);
+	rocpd_insert(&rocpd->database, ROW_STREAM, NUMBERS(nid, pid, queue), NOTHING);
 	return *rows;
 }
 
@@ -246,26 +258,26 @@ static int64_t items_along(const union field *field, unsigned axis)
 #define SPAN_OF(rocpd, event) \
 	(rocpd)->nid, (rocpd)->pid, (rocpd)->tid, (event)->ts, (event)->ts + (event)->dur
 
-static void add_kernel(struct rocpd *rocpd, const struct event *event, int64_t event_id,
-		       struct process_rows *process)
+static void add_kernel(struct rocpd *rocpd, const struct event *event, int64_t event_id)
 {
 	const union field *field = event->field;
 	const struct queue_rows on = queue_of(rocpd, event->api, field[KERNEL_DEVICE].integer,
 					      field[KERNEL_QUEUE].integer);
-	const int64_t symbol = shared_row(rocpd, ROW_SYMBOL, event->name->text,
-					  NUMBERS(rocpd->nid, rocpd->pid, on.code_object));
+	const int64_t symbol =
+		shared_row(rocpd, ROW_SYMBOL, NUMBERS(rocpd->nid, rocpd->pid, on.code_object),
+			   TEXTS(event->name->text));
 	const int64_t no_region = string_id(rocpd, &name_empty);
 
-	process->dispatch_count++;
-	rocpd_insert(&rocpd->database, ROW_KERNEL, arguments_of(rocpd, event, KERNEL_TIMING),
+	rocpd->dispatch_count++;
+	rocpd_insert(&rocpd->database, ROW_KERNEL,
 		     NUMBERS(SPAN_OF(rocpd, event), event_id, no_region, on.queue, on.gpu, symbol,
-			     process->dispatch_count, field[KERNEL_BLOCK_X].integer,
+			     rocpd->dispatch_count, field[KERNEL_BLOCK_X].integer,
 			     field[KERNEL_BLOCK_Y].integer, field[KERNEL_BLOCK_Z].integer,
-			     items_along(field, 0), items_along(field, 1), items_along(field, 2)));
+			     items_along(field, 0), items_along(field, 1), items_along(field, 2)),
+		     TEXTS(arguments_json(&rocpd->json, event, KERNEL_TIMING)));
 }
 
-static void add_copy(struct rocpd *rocpd, const struct event *event, int64_t event_id,
-		     const struct process_rows *process)
+static void add_copy(struct rocpd *rocpd, const struct event *event, int64_t event_id)
 {
 	const union field *field = event->field;
 	const int64_t kind = field[COPY_KIND].integer;
@@ -274,92 +286,133 @@ static void add_copy(struct rocpd *rocpd, const struct event *event, int64_t eve
 	const int64_t no_region = string_id(rocpd, &name_empty);
 	const int64_t name = string_id(rocpd, rocpd->copy_names[kind]);
 
-	rocpd_insert(&rocpd->database, ROW_COPY, arguments_of(rocpd, event, COPY_TIMING),
+	rocpd_insert(&rocpd->database, ROW_COPY,
 		     NUMBERS(SPAN_OF(rocpd, event), event_id, no_region, on.queue, name,
-			     copy_kinds[kind].from_host ? process->cpu : on.gpu,
-			     copy_kinds[kind].to_host ? process->cpu : on.gpu,
-			     field[COPY_BYTES].integer));
+			     copy_kinds[kind].from_host ? rocpd->cpu : on.gpu,
+			     copy_kinds[kind].to_host ? rocpd->cpu : on.gpu,
+			     field[COPY_BYTES].integer),
+		     TEXTS(arguments_json(&rocpd->json, event, COPY_TIMING)));
 }
 
-static void add_host_event(struct rocpd *rocpd, const struct event *event, int64_t event_id,
-			   const struct process_rows *process)
+static void add_readings(struct rocpd *rocpd, const struct event *event, int64_t event_id)
+{
+	struct reading readings[READINGS_MAX];
+	const size_t count = readings_of(event, readings);
+	const int64_t nid = rocpd->nid, pid = rocpd->pid;
+
+	for (const struct reading *reading = readings; reading < readings + count; reading++) {
+		const bool is_gpu = reading->device != NO_DEVICE;
+		const int64_t agent =
+			is_gpu ? shared_row(rocpd, ROW_AGENT, NUMBERS(nid, pid, reading->device),
+					    TEXTS("gpu"))
+			       : rocpd->cpu;
+		const int64_t counter =
+			shared_row(rocpd, ROW_COUNTER, NUMBERS(nid, pid, agent, is_gpu),
+				   TEXTS(reading->name, reading->unit));
+
+		rocpd_insert(
+			&rocpd->database, ROW_COUNTER_VALUE,
+			NUMBERS(event_id, counter, (union field){.real = reading->value}.integer),
+			NOTHING);
+	}
+}
+
+static void add_host_event(struct rocpd *rocpd, const struct event *event, int64_t event_id)
 {
 	struct rocpd_database *database = &rocpd->database;
-	const int64_t name = string_id(rocpd, event->name);
-	const char *arguments = arguments_of(rocpd, event, 0);
+	const bool goes_by_type = event_borrows_name(event) || event->type == EVENT_RUNQUEUE;
+	const int64_t name =
+		string_id(rocpd, goes_by_type ? rocpd->type_names[event->type] : event->name);
 
-	/* As a region, a nested event or a sample would count a call's time again. */
-	if (event_is_span(event->type) && event->type != EVENT_SAMPLE &&
-	    !(event->flags & EVENT_NESTED)) {
-		rocpd_insert(database, ROW_REGION, arguments,
-			     NUMBERS(SPAN_OF(rocpd, event), event_id, name));
+	arguments_insert(database, event, event_id, &rocpd->json);
+
+	const char *arguments = arguments_json(&rocpd->json, event, 0);
+
+	if (is_region(event)) {
+		rocpd_insert(database, ROW_REGION, NUMBERS(SPAN_OF(rocpd, event), event_id, name),
+			     TEXTS(arguments));
 		return;
 	}
 
-	const int64_t track = shared_row(rocpd, ROW_TRACK, NULL,
-					 NUMBERS(rocpd->nid, rocpd->pid, rocpd->tid, name));
+	const int64_t track = shared_row(
+		rocpd, ROW_TRACK, NUMBERS(rocpd->nid, rocpd->pid, rocpd->tid, name), NOTHING);
 
-	rocpd_insert(database, ROW_SAMPLE, arguments, NUMBERS(track, event->ts, event_id));
-	if (event->type != EVENT_COUNTER)
-		return;
-
-	const int64_t counter = shared_row(rocpd, ROW_COUNTER, event->name->text,
-					   NUMBERS(rocpd->nid, rocpd->pid, process->cpu));
-
-	rocpd_insert(database, ROW_COUNTER_VALUE, NULL,
-		     NUMBERS(event_id, counter, event->field[COUNTER_VALUE].integer));
+	rocpd_insert(database, ROW_SAMPLE, NUMBERS(track, event->ts, event_id), TEXTS(arguments));
+	add_readings(rocpd, event, event_id);
 }
 
 static int add_event(struct rocpd *rocpd, const struct event *event,
 		     const struct timeline_thread *thread)
 {
-	struct process_rows *process = &rocpd->processes[thread->process->index];
 	const int64_t event_id = add_event_row(rocpd, event, thread);
 
-	/* Forgetting bounds the memory. A shared row may then be added twice, which does no harm.
-	 */
-	if (rocpd->described.count >= ROWS_REMEMBERED)
-		map_free(&rocpd->described);
-	rocpd->nid = process->node;
-	rocpd->pid = thread->process->index + 1;
-	rocpd->tid = thread->index + 1;
 	if (event->type == EVENT_KERNEL)
-		add_kernel(rocpd, event, event_id, process);
+		add_kernel(rocpd, event, event_id);
 	else if (event->type == EVENT_COPY)
-		add_copy(rocpd, event, event_id, process);
+		add_copy(rocpd, event, event_id);
 	else
-		add_host_event(rocpd, event, event_id, process);
+		add_host_event(rocpd, event, event_id);
 	return rocpd->database.error;
+}
+
+static int add_events(struct rocpd *rocpd, struct timeline *timeline)
+{
+	const struct timeline_thread *thread;
+	struct event event;
+	int result = timeline_rewind(timeline, PASS_BY_PROCESS);
+
+	/* SQLite writes by itself, so the disk has to be watched. */
+	for (uint64_t i = 0; !result && (result = timeline_next(timeline, &event, &thread)) > 0;
+	     i++) {
+		const bool looks =
+			i % EVENTS_PER_ROOM_CHECK == 0 || thread->process != rocpd->process;
+
+		result = !looks || task_room(timeline->task) ? add_event(rocpd, &event, thread)
+							     : -ENOSPC;
+	}
+	return result;
+}
+
+static void add_own_tags(struct rocpd *rocpd, const struct timeline *timeline)
+{
+	SCOPED char *epoch = must_format("%" PRId64, timeline->epoch_ns);
+
+	rocpd_insert(&rocpd->database, ROW_METADATA, NOTHING, TEXTS("gputrace_epoch_ns", epoch));
+	if (rocpd->shares_a_part)
+		rocpd_insert(
+			&rocpd->database, ROW_METADATA, NOTHING,
+			TEXTS("gputrace_warning",
+			      "too many processes for a guid each, so ROCm's summary by rank is wrong; export fewer ranks"));
 }
 
 static int rocpd_write(struct exporting *exporting, const char *path, struct failure *why)
 {
 	struct timeline *timeline = exporting->timeline;
-	struct rocpd rocpd = {
-		.processes = must_calloc(timeline->processes.count, sizeof(*rocpd.processes))};
-	const struct timeline_thread *thread;
-	struct event event;
+	struct rocpd rocpd = {.shares_a_part = timeline->processes.count > ROCPD_MOST_PARTS,
+			      .threads =
+				      must_calloc(timeline->threads.count, sizeof(*rocpd.threads))};
 
 	rocpd_open(&rocpd.database, timeline->task, path, why);
+	rocpd_begin_part(&rocpd.database, 0);
 	prepare_names(&rocpd, timeline);
-	describe_sources(&rocpd, timeline);
+	add_own_tags(&rocpd, timeline);
 
-	int result = timeline_rewind(timeline, PASS_PLAIN);
+	const int error = add_events(&rocpd, timeline);
 
-	/* SQLite writes by itself, so the disk has to be watched. */
-	for (uint64_t i = 0; !result && (result = timeline_next(timeline, &event, &thread)) > 0;
-	     i++)
-		result = i % EVENTS_PER_ROOM_CHECK || task_room(timeline->task)
-				 ? add_event(&rocpd, &event, thread)
-				 : -ENOSPC;
-	free(rocpd.processes);
+	for (size_t i = 0; i < timeline->threads.count; i++)
+		free(rocpd.threads[i].open);
+	free(rocpd.threads);
 	free(rocpd.strings);
+	map_free(&rocpd.pids.taken);
+	map_free(&rocpd.tids.taken);
+	map_free(&rocpd.hosts);
 	map_free(&rocpd.described);
 	buffer_free(&rocpd.json);
+	buffer_free(&rocpd.line);
 
 	const int database_error = rocpd_close(&rocpd.database);
 
-	return result ? result : database_error;
+	return error ?: database_error;
 }
 
-const struct export_writer rocpd_writer = {rocpd_write, .effort = 12};
+const struct export_writer rocpd_writer = {rocpd_write, .effort = 20};

@@ -7,14 +7,22 @@
 #include "lib/base/io.h"
 #include "lib/base/memory.h"
 
+/*
+ * ROCm's reader compares each table with its own, down to the quotes in a default or a check and
+ * the order of the foreign keys. @ stands for a part's suffix.
+ */
 /* clang-format off */
-#define MAY_LINK(column, table) \
-	", " column " INTEGER REFERENCES rocpd_" table "@ (id) ON UPDATE CASCADE"
+#define REFERENCES(table) " REFERENCES rocpd_" table "@ (id) ON UPDATE CASCADE"
+#define MAY_LINK(column, table) ", " column " INTEGER" REFERENCES(table)
+#define LATE_LINK(column, table) ", FOREIGN KEY (" column ")" REFERENCES(table)
+#define CHOICE(column, words) ", " column " TEXT CHECK (\"" column "\" IN (" words "))"
 #define LINK(column, table) MAY_LINK(column, table) " NOT NULL"
-#define JSON(column) ", " column " JSONB NOT NULL DEFAULT '{}'"
+#define JSON(column) ", " column " JSONB NOT NULL DEFAULT \"{}\""
 #define EXTDATA JSON("extdata")
 #define IN_PROCESS LINK("nid", "info_node") LINK("pid", "info_process")
-#define MAY_QUEUE MAY_LINK("queue_id", "info_queue") MAY_LINK("stream_id", "info_stream")
+#define MAY_QUEUE ", queue_id INTEGER" MAY_LINK("stream_id", "info_stream")
+#define LATE_QUEUE LATE_LINK("queue_id", "info_queue")
+#define LATE_EVENT LATE_LINK("event_id", "event")
 #define MAY_EVENT MAY_LINK("event_id", "event")
 #define SPAN ", start BIGINT NOT NULL, \"end\" BIGINT NOT NULL"
 #define AXES(column) \
@@ -33,18 +41,21 @@ static const struct {
 		JSON("environment") EXTDATA},
 	{"info_thread", LINK("nid", "info_node") ", ppid INTEGER" LINK("pid", "info_process")
 		", tid INTEGER NOT NULL, name TEXT, start BIGINT, \"end\" BIGINT" EXTDATA},
-	{"info_agent", IN_PROCESS ", type TEXT, absolute_index INTEGER, logical_index INTEGER"
+	{"info_agent", IN_PROCESS CHOICE("type", "'CPU', 'GPU'")
+		", absolute_index INTEGER, logical_index INTEGER"
 		", type_index INTEGER, uuid INTEGER, name TEXT, model_name TEXT, vendor_name TEXT"
 		", product_name TEXT, user_name TEXT" EXTDATA},
 	{"info_queue", IN_PROCESS ", name TEXT" EXTDATA},
 	{"info_stream", IN_PROCESS ", name TEXT" EXTDATA},
-	{"info_pmc", IN_PROCESS MAY_LINK("agent_id", "info_agent") ", target_arch TEXT"
+	{"info_pmc", IN_PROCESS MAY_LINK("agent_id", "info_agent")
+		CHOICE("target_arch", "'CPU', 'GPU'")
 		", event_code INT, instance_id INTEGER, name TEXT NOT NULL, symbol TEXT NOT NULL"
-		", description TEXT, long_description TEXT DEFAULT '', component TEXT"
-		", units TEXT DEFAULT '', value_type TEXT, block TEXT, expression TEXT"
-		", is_constant INTEGER, is_derived INTEGER" EXTDATA},
+		", description TEXT, long_description TEXT DEFAULT \"\", component TEXT"
+		", units TEXT DEFAULT \"\"" CHOICE("value_type", "'ABS', 'ACCUM', 'RELATIVE'")
+		", block TEXT, expression TEXT, is_constant INTEGER, is_derived INTEGER" EXTDATA},
 	{"info_code_object", IN_PROCESS MAY_LINK("agent_id", "info_agent") ", uri TEXT"
-		", load_base BIGINT, load_size BIGINT, load_delta BIGINT, storage_type TEXT" EXTDATA},
+		", load_base BIGINT, load_size BIGINT, load_delta BIGINT"
+		CHOICE("storage_type", "'FILE', 'MEMORY'") EXTDATA},
 	{"info_kernel_symbol", IN_PROCESS LINK("code_object_id", "info_code_object")
 		", kernel_name TEXT, display_name TEXT, kernel_object INTEGER"
 		", kernarg_segment_size INTEGER, kernarg_segment_alignment INTEGER"
@@ -56,7 +67,8 @@ static const struct {
 		", correlation_id INTEGER" JSON("call_stack") JSON("line_info") EXTDATA},
 	{"arg", LINK("event_id", "event") ", position INTEGER NOT NULL, type TEXT NOT NULL"
 		", name TEXT NOT NULL, value TEXT" EXTDATA},
-	{"pmc_event", MAY_EVENT LINK("pmc_id", "info_pmc") ", value REAL DEFAULT 0.0" EXTDATA},
+	{"pmc_event", ", event_id INTEGER" LINK("pmc_id", "info_pmc") ", value REAL DEFAULT 0.0"
+		", extdata JSONB DEFAULT \"{}\"" LATE_EVENT},
 	{"region", IN_PROCESS LINK("tid", "info_thread") SPAN LINK("name_id", "string") MAY_EVENT
 		EXTDATA},
 	{"sample", LINK("track_id", "track") ", timestamp BIGINT NOT NULL" MAY_EVENT EXTDATA},
@@ -68,14 +80,22 @@ static const struct {
 	{"memory_copy", IN_PROCESS MAY_LINK("tid", "info_thread") SPAN LINK("name_id", "string")
 		MAY_LINK("dst_agent_id", "info_agent") ", dst_address INTEGER"
 		MAY_LINK("src_agent_id", "info_agent") ", src_address INTEGER, size INTEGER NOT NULL"
-		MAY_QUEUE MAY_LINK("region_name_id", "string") MAY_EVENT EXTDATA},
+		MAY_QUEUE ", region_name_id INTEGER, event_id INTEGER" EXTDATA LATE_QUEUE
+		LATE_LINK("region_name_id", "string") LATE_EVENT},
 	{"memory_allocate", IN_PROCESS MAY_LINK("tid", "info_thread")
-		MAY_LINK("agent_id", "info_agent") ", type TEXT, level TEXT" SPAN
-		", address INTEGER, size INTEGER NOT NULL" MAY_QUEUE MAY_EVENT EXTDATA},
+		MAY_LINK("agent_id", "info_agent")
+		CHOICE("type", "'ALLOC', 'FREE', 'REALLOC', 'RECLAIM'")
+		CHOICE("level", "'REAL', 'VIRTUAL', 'SCRATCH'") SPAN
+		", address INTEGER, size INTEGER NOT NULL" MAY_QUEUE ", event_id INTEGER" EXTDATA
+		LATE_QUEUE LATE_EVENT},
 };
 
-/* In a view, `x` is the row that it shows. */
-#define JOIN(table, alias, column) "\n JOIN rocpd_" table " " alias " ON " alias ".id = " column
+/*
+ * ROCm's reader refuses a view whose name it does not know. In one, `x` is the row that it shows,
+ * and # stands for the part's node.
+ */
+#define NID(column) "ifnull(#, " column ") AS nid"
+#define JOIN(table, alias, column) "\n JOIN rocpd_" table "@ " alias " ON " alias ".id = " column
 #define JOIN_SOURCE(owner) \
 	JOIN("event", "e", "x.event_id") JOIN("string", "c", "e.category_id") \
 	JOIN("info_thread", "t", owner ".tid") JOIN("info_process", "p", owner ".pid")
@@ -88,7 +108,7 @@ static const struct {
 	", " alias ".logical_index AS " prefix "_log_index" \
 	", " alias ".type_index AS " prefix "_type_index, " alias ".type AS " prefix "_type"
 #define MACHINE \
-	"n.id AS nid, n.machine_id, n.system_name, n.hostname, n.\"release\" AS system_release" \
+	NID("n.id") ", n.machine_id, n.system_name, n.hostname, n.\"release\" AS system_release" \
 	", n.version AS system_version, p.guid, p.ppid, p.pid"
 /* These two come after ROCm's columns. */
 #define RANK ", json_extract(p.extdata, '$.rank') AS rank"
@@ -102,24 +122,28 @@ static const struct {
 #define DURATIONS(view) "SELECT name, duration FROM " view
 
 static const struct {
-	const char *name, *selection;
+	const char *name, *selection; /* one with an @ is repeated for each part */
 } views[] = {
 	{"processes", MACHINE ", p.init, p.start, p.\"end\", p.fini, p.command" RANK
-		"\n FROM rocpd_info_process p" JOIN("info_node", "n", "p.nid")},
-	{"threads", MACHINE ", t.tid, t.start, t.\"end\", t.name" RANK "\n FROM rocpd_info_thread t"
+		"\n FROM rocpd_info_process@ p" JOIN("info_node", "n", "p.nid")},
+	{"threads", MACHINE ", t.tid, t.start, t.\"end\", t.name" RANK "\n FROM rocpd_info_thread@ t"
 		JOIN("info_process", "p", "t.pid") JOIN("info_node", "n", "t.nid")},
-	{"regions", "x.id, x.guid, c.string AS category, s.string AS name, x.nid, p.pid, t.tid"
-		TIMES EVENT RANK_AND_ARGS "\n FROM rocpd_region x" JOIN("string", "s", "x.name_id")
-		JOIN_SOURCE("x")},
-	{"samples", "x.id, x.guid, c.string AS category, s.string AS name, k.nid, p.pid, t.tid"
-		", x.timestamp" EVENT RANK_AND_ARGS "\n FROM rocpd_sample x"
+	{"regions", "x.id, x.guid, c.string AS category, s.string AS name, " NID("x.nid")
+		", p.pid, t.tid" TIMES EVENT RANK_AND_ARGS "\n FROM rocpd_region@ x"
+		JOIN("string", "s", "x.name_id") JOIN_SOURCE("x")},
+	{"region_args", "x.id, x.guid, " NID("x.nid") ", p.pid, a.type, a.name, a.value"
+		"\n FROM rocpd_region@ x JOIN rocpd_arg@ a USING (event_id)"
+		JOIN("info_process", "p", "x.pid")},
+	{"samples", "x.id, x.guid, c.string AS category, s.string AS name, " NID("k.nid")
+		", p.pid, t.tid, x.timestamp" EVENT RANK_AND_ARGS "\n FROM rocpd_sample@ x"
 		JOIN("track", "k", "x.track_id") JOIN("string", "s", "k.name_id") JOIN_SOURCE("k")},
 	{"sample_regions", "id, guid, category, name, nid, pid, tid, timestamp AS start"
 		", timestamp AS \"end\", 0 AS duration, event_id, stack_id, parent_stack_id, corr_id"
 		", extdata, call_stack, line_info, rank, args FROM samples"},
 	{"regions_and_samples", "* FROM regions UNION ALL SELECT * FROM sample_regions"},
 	{"kernels", "x.id, x.guid, t.tid, c.string AS category, r.string AS region"
-		", k.display_name AS name, x.nid, p.pid" AGENT("a", "agent") ", k.code_object_id"
+		", k.display_name AS name, " NID("x.nid") ", p.pid" AGENT("a", "agent")
+		", k.code_object_id"
 		", x.kernel_id, x.dispatch_id, x.stream_id, x.queue_id, q.name AS queue"
 		", st.name AS stream" TIMES
 		", grid_size_x AS grid_x, grid_size_y AS grid_y, grid_size_z AS grid_z"
@@ -128,71 +152,83 @@ static const struct {
 		", x.private_segment_size AS scratch_size, k.arch_vgpr_count AS vgpr_count"
 		", k.accum_vgpr_count, k.sgpr_count, k.group_segment_size AS static_lds_size"
 		", k.private_segment_size AS static_scratch_size" STACK RANK_AND_ARGS
-		"\n FROM rocpd_kernel_dispatch x" JOIN("info_kernel_symbol", "k", "x.kernel_id")
+		"\n FROM rocpd_kernel_dispatch@ x" JOIN("info_kernel_symbol", "k", "x.kernel_id")
 		JOIN("info_agent", "a", "x.agent_id") JOIN("string", "r", "x.region_name_id")
 		JOIN_QUEUE JOIN_SOURCE("x")},
-	{"memory_copies", "x.id, x.guid, c.string AS category, x.nid, p.pid, t.tid" TIMES
-		", s.string AS name, r.string AS region_name, x.stream_id, x.queue_id"
+	{"memory_copies", "x.id, x.guid, c.string AS category, " NID("x.nid") ", p.pid, t.tid"
+		TIMES ", s.string AS name, r.string AS region_name, x.stream_id, x.queue_id"
 		", st.name AS stream_name, q.name AS queue_name, x.size"
 		", dst.name AS dst_device" AGENT("dst", "dst_agent") ", x.dst_address"
 		", src.name AS src_device" AGENT("src", "src_agent") ", x.src_address"
-		STACK RANK_AND_ARGS "\n FROM rocpd_memory_copy x" JOIN("string", "s", "x.name_id")
+		STACK RANK_AND_ARGS "\n FROM rocpd_memory_copy@ x" JOIN("string", "s", "x.name_id")
 		JOIN("string", "r", "x.region_name_id") JOIN("info_agent", "dst", "x.dst_agent_id")
 		JOIN("info_agent", "src", "x.src_agent_id") JOIN_QUEUE JOIN_SOURCE("x")},
-	{"top_kernels", TOP("SELECT k.display_name AS name" TIMES " FROM rocpd_kernel_dispatch x"
-		JOIN("info_kernel_symbol", "k", "x.kernel_id"))},
+	{"top_kernels", TOP(DURATIONS("kernels"))},
 	{"top", TOP(DURATIONS("kernels") " UNION ALL " DURATIONS("memory_copies") " UNION ALL "
 		DURATIONS("regions"))},
 };
 /* clang-format on */
 
-struct rocpd_identity rocpd_new_identity(void)
+struct rocpd_part rocpd_new_part(int64_t node)
 {
 	const uint64_t high = random_id(), low = random_id();
-	struct rocpd_identity identity = {.suffix = "_"};
+	struct rocpd_part part = {.suffix = "_", .node = node};
 
-	snprintf(identity.guid, sizeof(identity.guid), "%08x-%04x-4%03x-8%03x-%012" PRIx64,
+	snprintf(part.guid, sizeof(part.guid), "%08x-%04x-4%03x-8%03x-%012" PRIx64,
 		 (unsigned)(high >> 32), (unsigned)(high >> 16 & 0xffff), (unsigned)(high & 0xfff),
 		 (unsigned)(low & 0xfff), low >> 16);
-	memcpy(identity.suffix + 1, identity.guid, sizeof(identity.guid));
-	for (char *dash; (dash = strchr(identity.suffix, '-'));)
+	memcpy(part.suffix + 1, part.guid, sizeof(part.guid));
+	for (char *dash; (dash = strchr(part.suffix, '-'));)
 		*dash = '_';
-	return identity;
+	return part;
 }
 
-/* Puts the suffix in the place of each @. */
-static void expand(struct buffer *out, const char *sql, const struct rocpd_identity *identity)
+static void expand(struct buffer *out, const char *sql, const struct rocpd_part *part)
 {
 	for (; *sql; sql++) {
 		if (*sql == '@')
-			buffer_puts(out, identity->suffix);
+			buffer_puts(out, part->suffix);
+		else if (*sql == '#')
+			buffer_printf(out, "nullif(%" PRId64 ", 0)", part->node);
 		else
 			buffer_putc(out, *sql);
 	}
 }
 
-void rocpd_schema(struct buffer *out, const struct rocpd_identity *identity)
+void rocpd_tables(struct buffer *out, const struct rocpd_part *part)
 {
 	SCOPED_BUFFER sql = {0};
 
-	buffer_printf(&sql,
-		      "CREATE TABLE rocpd_metadata@ (id INTEGER NOT NULL PRIMARY KEY"
-		      ", tag TEXT NOT NULL, value TEXT NOT NULL);"
-		      "CREATE VIEW rocpd_metadata AS SELECT * FROM rocpd_metadata@;"
-		      "INSERT INTO rocpd_metadata@ (tag, value) VALUES ('schema_version', '3')"
-		      ", ('uuid', '@'), ('guid', '%s');",
-		      identity->guid);
-	for (size_t i = 0; i < COUNT_OF(tables); i++) {
-		const char *name = tables[i].name;
-
+	buffer_puts(&sql, "CREATE TABLE rocpd_metadata@ (id INTEGER NOT NULL PRIMARY KEY"
+			  ", tag TEXT NOT NULL, value TEXT NOT NULL);");
+	for (size_t i = 0; i < COUNT_OF(tables); i++)
 		buffer_printf(&sql,
 			      "CREATE TABLE rocpd_%s@ (id INTEGER NOT NULL PRIMARY KEY"
-			      ", guid TEXT NOT NULL DEFAULT '%s'%s);"
-			      "CREATE VIEW rocpd_%s AS SELECT * FROM rocpd_%s@;",
-			      name, identity->guid, tables[i].columns, name, name);
+			      ", guid TEXT NOT NULL DEFAULT \"%s\"%s);",
+			      tables[i].name, part->guid, tables[i].columns);
+	expand(out, buffer_text(&sql), part);
+}
+
+static void put_view(struct buffer *out, const char *name, const char *selection,
+		     const struct rocpd_part *parts, size_t count)
+{
+	buffer_printf(out, "CREATE VIEW %s AS", name);
+	for (size_t i = 0; i < (strchr(selection, '@') ? count : 1); i++) {
+		buffer_puts(out, i ? "\nUNION ALL SELECT " : " SELECT ");
+		expand(out, selection, &parts[i]);
+	}
+	buffer_putc(out, ';');
+}
+
+void rocpd_views(struct buffer *out, const struct rocpd_part *parts, size_t count)
+{
+	put_view(out, "rocpd_metadata", "* FROM rocpd_metadata@", parts, count);
+	for (size_t i = 0; i < COUNT_OF(tables); i++) {
+		SCOPED char *name = must_format("rocpd_%s", tables[i].name);
+		SCOPED char *selection = must_format("* FROM %s@", name);
+
+		put_view(out, name, selection, parts, count);
 	}
 	for (size_t i = 0; i < COUNT_OF(views); i++)
-		buffer_printf(&sql, "CREATE VIEW %s AS SELECT %s;", views[i].name,
-			      views[i].selection);
-	expand(out, buffer_text(&sql), identity);
+		put_view(out, views[i].name, views[i].selection, parts, count);
 }

@@ -1,4 +1,4 @@
-PACKAGES_test += babeltrace2 sqlite3 python3-venv
+PACKAGES_test += babeltrace2 sqlite3 python3-venv otf2-tools python3-otf2 nodejs
 
 EXPORT_TEST_OBJECTS := $(call objects,$(addprefix tests/apps/export/,scripted.c made_store.c) \
 	tests/bench/export_bench.c)

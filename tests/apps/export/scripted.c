@@ -1,7 +1,7 @@
 /*
  * scripted STORE FOLDER LINE [CANCEL_AT] adds the events on its input to a store, and exports it.
  * It makes the cases that no real job gives on demand. Each line of input is `block`, or
- *     TYPE API FLAGS HOST RANK PID TID TS DUR NAME FIELD...
+ *     TYPE API FLAGS HOST RANK PID TID TS DUR NAME SITE FUNCTION FIELD...
  * where a text is x and then hexadecimal bytes. It prints the progress, and cancels at CANCEL_AT.
  */
 #include <err.h>
@@ -53,6 +53,8 @@ static void add_line(struct made_store *made, char *line)
 	event.ts = take_number(&line);
 	event.dur = take_number(&line);
 	event.name = take_text(&line, &made->names);
+	event.site = take_text(&line, &made->names);
+	event.function = take_text(&line, &made->names);
 	for (unsigned i = 0; i < event_field_count(event.type); i++) {
 		const enum field_kind kind = event_schemas[event.type].fields[i].kind;
 

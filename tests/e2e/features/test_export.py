@@ -11,8 +11,9 @@ from collections import Counter, defaultdict
 
 import pytest
 
-from export_readers import PerfettoTrace, query, read_ctf, read_rocpd
+from export_readers import PerfettoTrace, ask_trace_processor, query, read_ctf, read_rocpd
 from harness import APPS, GPUTRACE, SOURCE, Node, errno_of, mpirun, wait_until
+from otf2_reader import Otf2Trace, check_otf2_against_tables, needs_otf2
 
 JOB = APPS / "export/job"
 STEP = 'step "x"\n\ufffd'
@@ -95,7 +96,40 @@ def test_perfetto_agrees_with_the_tables_and_has_every_arrow(job):
                 start.args["peer"], start.rank, start.args["bytes"])
         else:
             assert (start.rank, start.args["corr"]) == (end.rank, end.args["corr"])
-    assert len(trace.counters) == RANKS * STEPS
+    assert sum(name == "launched" for name, _, _ in trace.counters) == RANKS * STEPS
+
+
+def test_perfettos_trace_processor_finds_sites_steps_and_the_critical_path(job):
+    def of(category, *keys):
+        columns = "".join(f", extract_arg(arg_set_id, 'debug.{key}')" for key in keys)
+        return f"SELECT ts, dur, name{columns} FROM slice WHERE category = '{category}' ORDER BY ts"
+
+    kernels, steps, path, arrows = ask_trace_processor(
+        job.path / "export/trace.pftrace", of("kernel", "site"), of("step", "wait_ns"),
+        of("path", "kind"), "SELECT count(*) FROM flow")
+    assert sorted(kernels) == sorted((each["ts"], each["dur"], each["name"], each["site"])
+                                     for each in job.events("kernel"))
+    assert steps == [(row["START_NS"], row["DUR_NS"], f"step {row['STEP']}",
+                      None if row["WAIT_NS"] == "-" else row["WAIT_NS"])
+                     for row in job.table("steps")] != []
+    assert all(ts + dur == then[0] for (ts, dur, *_), then in zip(path, path[1:]))
+    assert {kind: ns for kind, (_, ns) in totals((each[3], each[1]) for each in path).items()} == {
+        kind: ns for kind, (_, ns) in totals((row["KIND"], row["TOTAL_NS"])
+                                             for row in job.table("path")).items()} != {}
+    assert arrows == [(6 * RANKS * STEPS,)]
+
+
+@needs_otf2
+def test_otf2_agrees_with_the_tables_and_replaces_only_its_own(job):
+    command, folder = ("-s", "job", "export", "-F", "otf2", "-o", "o"), job.node.dir / "o/otf2"
+    job.node.gputrace(*command)
+    check_otf2_against_tables(job, Otf2Trace(folder))
+    job.node.gputrace(*command, "ranks", "1")
+    trace = Otf2Trace(folder)
+    assert {each.rank for each in trace.spans} == {1}
+    assert trace.members() == {"MPI_COMM_WORLD": list(range(RANKS))}
+    (folder / "traces/notes").touch()
+    assert "not an earlier export" in job.node.gputrace(*command, check=False).stderr
 
 
 def test_the_manuals_queries_work(job):
@@ -131,14 +165,14 @@ def test_the_results_are_ordinary_files_until_removed(session):
 
 def test_mistakes_are_refused_with_their_cause(session):
     node, known = session.node, "the formats are perfetto, rocpd, ctf, html"
-    assert errno_of(session.ctl, "export ctf,otf2") == errno.EINVAL
+    assert errno_of(session.ctl, "export ctf,slog2") == errno.EINVAL
     assert known in session.read("log")
     (node.dir / "file").touch()
     for words, status, reason in [
-            (["export", "-F", "otf2"], 2, known), (["export", "-F", ""], 2, known),
+            (["export", "-F", "slog2"], 2, known), (["export", "-F", ""], 2, known),
             (["export", "--last", "5"], 2, "unit"), (["export", "\nexit"], 2, "line break"),
             (["export", "-s", "absent"], 1, "no session"), (["export", "-o", "file"], 1, "-o"),
-            (["run", "-F", "otf2", "touch", "ran"], 2, known),
+            (["run", "-F", "slog2", "touch", "ran"], 2, known),
             (["run", "-o", "file/out", "touch", "ran"], 1, "Not a directory")]:
         done = node.gputrace("-s", "s1", *words, check=False)
         assert done.returncode == status and reason in done.stderr, (words, done.stderr)
@@ -259,6 +293,17 @@ def test_run_exports_a_job_whose_rank_died_inside_a_range(node):
         assert [(each["rank"], each["unfinished"]) for each in events
                 if each["name"] == "last words"] == [(1, True)]
         assert any(each["rank"] == 1 and each.get("action") == "died" for each in events)
+
+
+def test_perfetto_shows_the_alerts(session):
+    session.record(*mpirun(1, "--mca", "odls_base_sigkill_timeout", "0", JOB, 1, "die"),
+                   check=False)
+    session.node.gputrace("-s", "s1", "wait", "died")
+    session.ctl("export perfetto")
+    [row] = session.table("alerts")
+    [alert] = PerfettoTrace(session.path / "export/trace.pftrace").of("alert")
+    assert (alert.track_name, alert.ts, alert.name, alert.args["ranks"], alert.args["text"]) == (
+        "alerts", row["TS"], "died", "0", row["TEXT"])
 
 
 def test_a_job_with_only_some_ranks_traced(session):

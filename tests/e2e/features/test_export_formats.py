@@ -1,62 +1,17 @@
-"""The three formats, on stores of made-up events whose every time and field is known."""
+"""Perfetto, rocpd and CTF, on stores of made-up events whose every time and field is known."""
 
 import random
 import resource
 import signal
-import subprocess
 from collections import Counter
 
 import pytest
 
-from export_readers import PerfettoTrace, query, read_ctf, read_rocpd, run
-from harness import APPS, BUILD
-
-EPOCH_NS = 1700000000123456789
-TYPES = ("kernel copy call send recv coll range mark counter process control fault lost "
-         "handle comm request").split()
-APIS = "- mpi opencl cuda nccl hip hsa cnrt nvtx roctx user gloo torch".split()
-FIELD_COUNTS = [12, 6, 6, 7, 7, 9, 0, 0, 4, 8, 0, 3, 1, 1, 5, 2]
-NESTED, UNFINISHED = 1, 2
-RAW_NAME = b"a \"quote\", it's\na \\ line\xff\xfe; -- \xc3\xa9 @ %s"
-NAME = "a \"quote\", it's\na \\ line\ufffd\ufffd; -- é @ %s"
-
-
-def event(kind, ts, dur=0, name="", *fields, api="-", rank=0, pid=None, tid=None, flags=0,
-          host="alpha"):
-    """A line for the `scripted` program. Fields are in the schema's order; the rest are 0."""
-    def word(value):
-        value = value.encode() if isinstance(value, str) else value
-        return "x" + value.hex() if isinstance(value, bytes) else str(value)
-
-    pid = pid or 101 + rank
-    fields += (0,) * (FIELD_COUNTS[TYPES.index(kind)] - len(fields))
-    return " ".join(map(word, (TYPES.index(kind), APIS.index(api), flags, host, rank, pid,
-                               pid if tid is None else tid, ts, dur, name, *fields)))
-
-
-def send(ts, rank, peer, size=8, tag=0, comm=0, **more):
-    return event("send", ts, 5, "MPI_Send", peer, tag, size, comm, api="mpi", rank=rank, **more)
-
-
-def recv(ts, end, rank, peer, size=8, tag=0, comm=0, **more):
-    return event("recv", ts, end - ts, "MPI_Recv", peer, tag, size, comm, api="mpi", rank=rank,
-                 **more)
-
-
-def control(ts, text):
-    return event("control", ts, 0, text, rank=-1, tid=0, host="")
-
-
-def scripted(folder, events, line, *more, **options):
-    return subprocess.run([APPS / "export/scripted", folder / "store", folder / "out",
-                           "export " + line, *more], input="".join(f"{each}\n" for each in events),
-                          capture_output=True, text=True, check=False, **options)
-
-
-def export(folder, events, line):
-    done = scripted(folder, events, line)
-    assert done.returncode == 0, done.stderr
-    return folder / "out"
+from export_readers import PerfettoTrace, ask_trace_processor, query, read_ctf, read_rocpd, run
+from harness import BUILD
+from made_events import (EPOCH_NS, NAME, NESTED, RAW_NAME, UNFINISHED, control, event, export,
+                         recv, scripted, send)
+from otf2_reader import needs_otf2
 
 
 @pytest.fixture(scope="module")
@@ -65,8 +20,9 @@ def every_type(tmp_path_factory):
         control(0, "start"),
         event("process", 5, 0, "", 0, "alpha", RAW_NAME, "", tid=0),
         event("handle", 6, 0, "queue 3", -2, api="cuda"),
-        event("call", 20, 10, "cudaLaunchKernel", 77, api="cuda"),
-        event("kernel", 40, 1000, RAW_NAME, 1, 3, 4, 5, 6, 32, 2, 1, 77, api="cuda"),
+        event("call", 20, 10, "cudaLaunchKernel", 77, api="cuda", site="k.cu:7", function="f"),
+        event("kernel", 40, 1000, RAW_NAME, 1, 3, 4, 5, 6, 32, 2, 1, 77, api="cuda",
+              site="k.cu:7", function=RAW_NAME),
         event("call", 31, 4, "cudaMemcpyAsync", 78, 2, api="cuda"),
         event("copy", 50, 70, "", 1, 4096, 1, 3, 78, 1, api="cuda"),
         # The same pid and corr on another host.
@@ -110,7 +66,7 @@ def test_perfetto_shows_every_type(every_type):
     assert trace.of("counter")[0].args["value"] == float("inf")
     assert trace.of("kernel")[0].args == dict(
         api="cuda", device=1, queue=3, grid_x=4, grid_y=5, grid_z=6, block_x=32, block_y=2,
-        block_z=1, corr=77, timing="device")
+        block_z=1, corr=77, timing="device", site="k.cu:7", function=NAME)
     assert trace.of("kernel")[0].track != trace.of("copy")[0].track
     assert trace.of("recv")[0].parent.name == "MPI_Wait"
     assert trace.of("range")[0].args["unfinished"] is True
@@ -139,6 +95,9 @@ def test_rocpd_holds_every_type(every_type):
     has(50, name="MEMORY_COPY_DEVICE_TO_HOST", size=4096, src_agent_type="GPU", dst_device="host",
         src_device="cuda device 1", dst_agent_type="CPU", stack_id=rows[31]["stack_id"],
         args=dict(type="copy", api="cuda", timing="host"))
+    has(20, line_info='{"file":"k.cu","line":7,"function":"f"}',
+        parent_stack_id=rows[10]["stack_id"],
+        args=dict(type="call", api="cuda", corr=77, site="k.cu:7", function="f"))
     has(200, category="MPI_API", args=dict(type="send", api="mpi", peer=1, tag=9, bytes=64, comm=0))
     has(10, name=NAME, end=700, args=dict(type="range", api="user", unfinished=True))
     has(380, name="rows", args=dict(type="comm", api="mpi", comm=9, size=2, comm_rank=0,
@@ -156,28 +115,112 @@ def test_rocpd_holds_every_type(every_type):
                  "USING (event_id)") == [dict(name="loss", timestamp=410, value=0.25),
                                          dict(name="loss", timestamp=420, value=float("inf"))]
     assert query(database, "SELECT hostname AS h FROM processes WHERE rank = 1") == [{"h": "beta"}]
-    tags = {row["tag"]: row["value"] for row in query(database, "SELECT * FROM rocpd_metadata")}
-    assert tags == dict(schema_version="3", guid=tags["guid"], gputrace_epoch_ns=str(EPOCH_NS),
-                        uuid="_" + tags["guid"].replace("-", "_"))
-    objects = query(database, "SELECT type, name FROM sqlite_master")
-    tables = [each["name"] for each in objects if each["type"] == "table"]
-    assert len(tables) == 20 and all(name.endswith(tags["uuid"]) for name in tables)
-    query(database, "".join(f"SELECT * FROM {each['name']} LIMIT 0;"
-                            for each in objects if each["type"] == "view"))
+    assert [tuple(row.values()) for row in query(
+        database, "SELECT a.name, type, value FROM regions r JOIN region_args a USING (id) "
+        "WHERE start IN (20, 200) AND a.name IN ('site', 'bytes')")] == [
+        ("site", "string", "k.cu:7"), ("bytes", "int64_t", "64")]
+    views = query(database, "SELECT name FROM sqlite_master WHERE type = 'view'")
+    query(database, "".join(f"SELECT * FROM {each['name']} LIMIT 0;" for each in views))
+
+
+def test_rocpd_has_what_rocms_reader_asks_for(every_type):
+    database = every_type / "trace.db"
+    processes = query(database, "SELECT * FROM rocpd_info_process")
+    assert len({each["guid"] for each in processes}) == 3
+    assert [(each["id"], each["pid"], each["environment"]) for each in processes[1:]] == [
+        (101, 101, '{"MPI_RANK":"0"}'), (2**22 + 1, 101, '{"MPI_RANK":"1"}')]
+    for guid in (each["guid"] for each in processes):
+        suffix = "_" + guid.replace("-", "_")
+        assert {row["tag"]: row["value"] for row in query(
+            database, f"SELECT * FROM rocpd_metadata{suffix} WHERE tag NOT LIKE 'gputrace%'")
+        } == dict(schema_version="3.0.0", schema_version_major="3", schema_version_minor="0",
+                  schema_version_patch="0", guid=guid, uuid=suffix)
+    tables = query(database, f"SELECT name, sql FROM sqlite_master WHERE name LIKE '%{suffix}'"
+                   " AND type = 'table'")
+    assert len(tables) == 20 and sum(each["sql"].count(" CHECK (") for each in tables) == 6
+    assert [row["from"] for row in query(
+        database, f"PRAGMA foreign_key_list(rocpd_memory_copy{suffix})")][:4] == [
+        "event_id", "region_name_id", "queue_id", "stream_id"]
+    # Its summary counts the rows of each category that begins with an API's name.
+    assert [tuple(row.values()) for row in query(
+        database, "SELECT rank, name FROM regions_and_samples WHERE category LIKE 'MPI%' "
+        "ORDER BY start")] == [
+        (1, "MPI_Wait"), (0, "MPI_Send"), (0, "MPI_Bcast"), (0, "MPI_Ireduce")]
+    [wait, message] = query(database, "SELECT * FROM regions_and_samples WHERE start = 150")
+    assert (message["name"], message["parent_stack_id"]) == ("recv", wait["stack_id"])
+
+
+@pytest.mark.parametrize("ranks, guids", [(3, 3), (73, 1)])
+def test_rocpd_joins_by_id_alone_however_many_the_processes(tmp_path, ranks, guids):
+    database = export(tmp_path, [event("range", 5, 5, "same", rank=rank, host=f"h{rank % 2}")
+                                 for rank in range(ranks)], "rocpd") / "trace.db"
+    assert len(read_rocpd(database)) == ranks
+    assert query(database, """
+        SELECT count(*) AS n, count(DISTINCT r.guid) AS guids FROM rocpd_region r
+        JOIN rocpd_string s ON s.id = r.name_id JOIN rocpd_info_node n ON n.id = r.nid
+        JOIN rocpd_info_thread t ON t.id = r.tid""") == [dict(n=ranks, guids=guids)]
+    assert query(database, "SELECT hostname AS host, count(*) AS n FROM regions r JOIN "
+                 "rocpd_info_node n ON n.id = r.nid GROUP BY r.nid") == [
+        dict(host="h0", n=ranks // 2 + 1), dict(host="h1", n=ranks // 2)]
+    assert len(query(database, "SELECT * FROM rocpd_metadata WHERE tag LIKE '%warning'")) == (
+        guids == 1)
+
+
+def test_devices_and_counters_are_graphs_pmc_rows_and_a_stream(tmp_path):
+    def device(ts, number, power_mw, throttle):
+        return event("device", ts, 0, "H100", "alpha", number, "", "", "0", 0, 0, 0, power_mw + 1,
+                     0, throttle, rank=-1, tid=0)
+
+    out = export(tmp_path, [
+        device(10, 0, 1500, "none"), device(20, 1, 2500, "power"),
+        event("counter", 30, 0, "cycles", 7.0, 2, 5, tid=0), event("counter", 40, 0, "cycles", 8.0),
+        event("runqueue", 50, 0, "", 101, 40, 30, 9, "", tid=0)], "perfetto,rocpd,ctf")
+    counters, marks = ask_trace_processor(
+        out / "trace.pftrace",
+        "SELECT name, ts, value, unit FROM counter JOIN counter_track t ON t.id = track_id",
+        "SELECT t.name, ts, extract_arg(arg_set_id, 'debug.throttle') FROM slice "
+        "JOIN track t ON t.id = track_id")
+    assert counters == [("device 0 power-w", 10, 1.5, "W"), ("device 1 power-w", 20, 2.5, "W"),
+                        ("device 1 cycles", 30, 7, None), ("cycles", 40, 8, None),
+                        ("run-queue-ns", 50, 9, "ns")]
+    assert marks == [("throttling", 20, "power")]
+    assert len(read_rocpd(out / "trace.db")) == 5
+    assert [tuple(row.values()) for row in query(out / "trace.db", """
+        SELECT c.name, timestamp, value, units, a.type, type_index FROM samples
+        JOIN rocpd_pmc_event USING (event_id) JOIN rocpd_info_pmc c ON c.id = pmc_id
+        JOIN rocpd_info_agent a ON a.id = agent_id ORDER BY timestamp""")] == [
+        ("power-w", 10, 1.5, "W", "GPU", 0), ("power-w", 20, 2.5, "W", "GPU", 1),
+        ("cycles", 30, 7, "", "GPU", 1), ("cycles", 40, 8, "", "CPU", 0),
+        ("run-queue-ns", 50, 9, "ns", "CPU", 0)]
+    assert sorted(path.name for path in (out / "ctf").iterdir()) == ["counters", "metadata"]
+    assert [each["type"] for each in read_ctf(out / "ctf")] == [
+        "device", "device", "counter", "counter", "runqueue"]
+
+
+def test_perfetto_orders_ranks_whatever_their_pids(tmp_path):
+    ranks = [10, 2, 0, 9]
+    trace = PerfettoTrace(export(tmp_path, [event("mark", i, 0, "m", rank=rank, pid=200 + i)
+                                            for i, rank in enumerate(ranks)], "perfetto")
+                          / "trace.pftrace")
+    assert trace.tracks[0].process_ordering == trace.tracks[0].PROCESS_ORDERING_EXPLICIT
+    places = sorted((each.sibling_order_rank, each.process.process_name)
+                    for each in trace.tracks.values() if each.HasField("process"))
+    assert places == [(i + 1, f"rank {rank:02}: app on alpha")
+                      for i, rank in enumerate(sorted(ranks))]
 
 
 def test_ctf_holds_every_type(every_type):
     folder = every_type / "ctf"
     events = read_ctf(folder, discarded=12)
     at = {each["unix_ns"] - EPOCH_NS: each for each in events}
-    assert len(events) == 22 and {each["type"] for each in events} == set(TYPES)
+    assert len(events) == 22 and len({each["type"] for each in events}) == 16
     assert sorted(path.name for path in folder.iterdir()) == [
         "annotations", "counters", "device", "handles", "host_cuda", "host_mpi", "metadata",
         "session"]
     assert at[40] == dict(
         type="kernel", unix_ns=EPOCH_NS + 40, rank=0, pid=101, tid=101, process=1, name=NAME,
         api="cuda", dur=1000, unfinished=0, device=1, queue=3, grid=[4, 5, 6], block=[32, 2, 1],
-        corr=77, timing="device", graph=0, function_type=0)
+        corr=77, timing="device", graph=0, function_type=0, site="k.cu:7", function=NAME)
     assert [(at[ts]["op"], at[ts]["comm_root"]) for ts in (300, 360)] == [("-", -1), ("max", 1)]
     assert (at[370]["action"], at[380]["members"]) == ("complete", "1-0")
     assert (at[50]["kind"], at[410]["value"], at[6]["value"]) == ("d2h", 0.25, 2**64 - 2)
@@ -305,8 +348,9 @@ def test_more_events_than_are_sorted_in_memory(tmp_path):
 MANY = [event("mark", ts, 0, "m" * 40) for ts in range(20000)]
 
 
+@needs_otf2
 def test_progress_rises_to_the_end_and_can_cancel(tmp_path):
-    done = scripted(tmp_path / "whole", MANY, "perfetto,rocpd,ctf")
+    done = scripted(tmp_path / "whole", MANY, "perfetto,rocpd,ctf,otf2")
     steps = list(map(int, done.stdout.split()))
     assert steps == sorted(steps) and len(set(steps)) >= 7 and steps[-1] == 1000
     done = scripted(tmp_path / "cut", MANY, "rocpd", "500")
@@ -314,11 +358,12 @@ def test_progress_rises_to_the_end_and_can_cancel(tmp_path):
 
 
 @pytest.mark.parametrize("name, result", [("perfetto", "trace.pftrace"), ("rocpd", "trace.db"),
-                                          ("ctf", "ctf")])
+                                          ("ctf", "ctf"),
+                                          pytest.param("otf2", "otf2", marks=needs_otf2)])
 def test_a_failed_write_fails_the_export(tmp_path, name, result):
     def limit_files():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (300000, 300000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (200000, 200000))
 
     done = scripted(tmp_path, MANY, name, preexec_fn=limit_files)
     assert done.returncode == 1 and f"cannot make {result}: File too large" in done.stderr
