@@ -65,12 +65,6 @@ void mpi_begin_raising(uint32_t call, int code, const char *text)
 	atomic_store_explicit(&error->is_raising, true, memory_order_release);
 }
 
-void mpi_end_raising(void)
-{
-	if (agent_thread())
-		agent_page->error.is_raising = false;
-}
-
 /* The call that the program made: the traced one under way, or else the library's word for it. */
 static uint32_t failing_call(const char *function)
 {
@@ -101,7 +95,8 @@ static void before_handler(const char *function, int code)
 
 static int after_handler(int result)
 {
-	mpi_end_raising();
+	if (agent_thread())
+		agent_page->error.is_raising = false;
 	return result;
 }
 

@@ -56,7 +56,6 @@ extern AGENT_LOCAL _Thread_local struct mpi_thread mpi_self;
 
 /* Tells the daemon of an error, which may end the process before any event can. */
 void mpi_begin_raising(uint32_t call, int code, const char *text);
-void mpi_end_raising(void);
 
 /* The library's function, for one that the program did not call itself. */
 mpi_function mpi_real(enum mpi_function_id id);

@@ -1,12 +1,18 @@
 /*
  * When a rank dies, the launcher of MPICH and Intel MPI sends SIGKILL to the rest at once. If that
- * rank died of SIGKILL too, as when memory runs out, nothing would show which was first. So the
- * launcher is made to wait a moment before its first kill, as Open MPI's does by itself.
+ * rank died of SIGKILL too, as when memory runs out, nothing would show which was first. So then
+ * the launcher is made to wait a moment before its first kill, as Open MPI's does by itself. At no
+ * other time may it wait: MPICH 5's MPI_Abort returns, and leaves it to the launcher to stop the
+ * program.
  */
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "agent/core/runtime.h"
 #include "agent/hook/hook.h"
@@ -16,14 +22,43 @@
 
 static const struct hook_table kill_hooks = {.serves_every_copy = true, .has_preludes = true};
 
+/* Empty if it cannot be read. */
+static char *read_text(const char *path, char *text, size_t room)
+{
+	const int fd = open(path, O_RDONLY | O_CLOEXEC);
+	const ssize_t size = fd < 0 ? 0 : read(fd, text, room - 1);
+
+	if (fd >= 0)
+		close(fd);
+	text[size > 0 ? size : 0] = '\0';
+	return text;
+}
+
+/* A process's `stat` ends with its exit status, from the moment that it begins to exit. */
+static bool has_killed_child(void)
+{
+	char children[4096], path[64], stat[1024];
+	char *rest = read_text("/proc/thread-self/children", children, sizeof(children));
+
+	for (long child; (child = strtol(rest, &rest, 10)) > 0;) {
+		snprintf(path, sizeof(path), "/proc/%ld/stat", child);
+
+		const char *last = strrchr(read_text(path, stat, sizeof(stat)), ' ');
+
+		if (last && strtol(last, NULL, 10) == SIGKILL)
+			return true;
+	}
+	return false;
+}
+
 static void *before_kill(const uintptr_t *arguments)
 {
-	static atomic_flag has_waited = ATOMIC_FLAG_INIT;
+	static atomic_flag has_killed = ATOMIC_FLAG_INIT;
 	struct timespec left = timespec_of(KILLED_TOGETHER_NS + MARGIN_NS);
 
 	if ((int)arguments[1] != SIGKILL ||
 	    strcmp(program_invocation_short_name, "hydra_pmi_proxy") != 0 || !agent_enabled() ||
-	    atomic_flag_test_and_set(&has_waited))
+	    atomic_flag_test_and_set(&has_killed) || !has_killed_child())
 		return NULL;
 	while (nanosleep(&left, &left) && errno == EINTR)
 		continue;

@@ -232,6 +232,18 @@ static bool check_as_node(struct invocation *invocation, const char *word)
 	return doctor_check_sharing(buffer_text(&token)) == HEALTH_BROKEN || is_broken;
 }
 
+/* As under `srun gputrace doctor`, where each copy has its own node to check. */
+static bool is_one_of_many(void)
+{
+	static const char *const sizes[] = {"SLURM_STEP_NUM_TASKS", "PMI_SIZE",
+					    "OMPI_COMM_WORLD_SIZE"};
+
+	for (size_t i = 0; i < COUNT_OF(sizes) && !isatty(STDIN_FILENO); i++)
+		if (strtol(environment_value(sizes[i]) ?: "1", NULL, 10) > 1)
+			return true;
+	return false;
+}
+
 static int check_all(struct invocation *invocation, struct hosts *hosts)
 {
 	static const struct option options[] = {{"job", required_argument, NULL, 'j'},
@@ -259,7 +271,7 @@ static int check_all(struct invocation *invocation, struct hosts *hosts)
 
 	bool is_broken = check_this_machine(invocation);
 
-	if (is_only_here)
+	if (is_only_here || (!hosts->count && is_one_of_many()))
 		return is_broken;
 	if (!hosts->count && hosts_add_allocation(hosts, &why))
 		return doctor_report(

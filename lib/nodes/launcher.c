@@ -155,6 +155,23 @@ struct turn {
 	int64_t deadline_ns;
 };
 
+/* Returns false, with the turn over, if the launcher did not start. */
+static bool begin_turn(struct turn *turn, const struct launcher *launcher, char *const *host,
+		       const char *const *command)
+{
+	struct host_outcome *outcome = turn->outcome;
+	struct failure why;
+
+	if (!launcher_start(launcher, host, 1, command, true, &turn->child, &why)) {
+		piped_close(&turn->child.input);
+		return true;
+	}
+	outcome->status = -1;
+	buffer_printf(&outcome->output, "%s\n", why.text);
+	turn->outcome = NULL;
+	return false;
+}
+
 /* Returns whether the turn is over. */
 static bool follow_turn(struct turn *turn, int64_t patience_ns)
 {
@@ -184,24 +201,17 @@ struct host_outcome *launcher_run_everywhere(const struct launcher *launcher,
 	struct host_outcome *outcomes = must_calloc(hosts->count, sizeof(*outcomes));
 	SCOPED struct turn *turns = must_calloc(width, sizeof(*turns));
 	SCOPED struct pollfd *watched = must_calloc(width, sizeof(*watched));
-	struct failure why;
 
 	for (size_t begun = 0, ended = 0; ended < hosts->count;) {
 		for (size_t i = 0; i < width; i++) {
 			struct turn *turn = &turns[i];
 
 			ended += turn->outcome && follow_turn(turn, patience_ns);
-			for (; !turn->outcome && begun < hosts->count; begun++) {
-				if (launcher_start(launcher, &hosts->names[begun], 1, command, true,
-						   &turn->child, &why)) {
-					outcomes[begun].status = -1;
-					buffer_printf(&outcomes[begun].output, "%s\n", why.text);
-					ended++;
-					continue;
-				}
-				piped_close(&turn->child.input);
-				turn->outcome = &outcomes[begun];
-				turn->deadline_ns = monotonic_ns() + patience_ns;
+			if (!turn->outcome && begun < hosts->count) {
+				*turn = (struct turn){.outcome = &outcomes[begun],
+						      .deadline_ns = monotonic_ns() + patience_ns};
+				ended += !begin_turn(turn, launcher, &hosts->names[begun++],
+						     command);
 			}
 			watched[i] = (struct pollfd){turn->child.output, POLLIN, 0};
 			if (!turn->outcome)

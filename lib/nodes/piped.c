@@ -74,7 +74,7 @@ int piped_start(struct piped *child, const char *const *command, char *const *en
 {
 	int in[2] = {-1, -1}, out[2] = {-1, -1};
 
-	child->group = 0;
+	*child = (struct piped){.input = -1, .output = -1};
 
 	const int error =
 		pipe2(in, O_CLOEXEC) || pipe2(out, O_CLOEXEC)
@@ -88,7 +88,6 @@ int piped_start(struct piped *child, const char *const *command, char *const *en
 	if (error) {
 		piped_close(&in[1]);
 		piped_close(&out[0]);
-		*child = (struct piped){.input = -1, .output = -1};
 		return FAIL(why, error, "cannot run %s (%s)", command[0], strerror(error));
 	}
 	fcntl(child->input = in[1], F_SETFL, O_NONBLOCK);

@@ -114,5 +114,7 @@ def test_srun_carries_the_relays_and_doctor(allocation):
                     r"FAIL shared +on n1,n2: GPUTRACE_STORE is one folder",
                     r"FAIL nodes +on n3: .*No such file.*\n +fix: install gputrace at the same"):
         assert re.search(f"^{finding}", done.stdout, re.M), done.stdout
+    each = slurm.run(f"srun --jobid {job} --overlap -N 2 -n 2 -w n1,n2 gputrace doctor").stdout
+    assert each.count("ok   agent") == 2 and "reaches" not in each
     assert not list(slurm.dir.glob(".gputrace-probe*"))
     assert "cannot find Slurm's job 99" in slurm.gputrace("doctor", "--job", 99, check=False).stdout

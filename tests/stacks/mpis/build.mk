@@ -31,8 +31,10 @@ $(eval $(call mpi_fortran_apps,openmpi5,$(MPIS)/openmpi5/mpifort))
 $(openmpi5_FORTRAN): | $(MPIS)/openmpi5/ready
 
 # Intel MPI 2021.17 cannot start the world after a session, and its MPI_ERRORS_RETURN in the
-# standard ABI is a draft's.
-FAIL_BARE := (1I2F3 and intel) or (every_way_to_pass and intelabi)
+# standard ABI is a draft's. MPICH 5 aborts in MPI_Finalize over a message that was not received.
+FAIL_BARE := (1I2F3 and intel) or (every_way_to_pass and intelabi) or \
+	(each_mistake and mpich5)
+TOO_SLOW := $(if $(WHOLE),,or (mpich5abi and (test_faults or test_relays)) or thread_multiple)
 
 .PHONY: other-mpis test-mpis
 
@@ -42,4 +44,4 @@ test-mpis:
 	+@$(AGAIN) -s test-programs other-mpis
 	GPUTRACE_BUILD=$(abspath $(B)) GPUTRACE_MPIS='$(strip $(OTHER_MPIS))' \
 		PATH='$(abspath $(MPIS)/bin)':$$PATH $(PYTHON) -m pytest -c tests/pytest.ini tests/e2e \
-		-n 3 -m each_library -k 'not ($(FAIL_BARE))' $(T)
+		-n 3 -m each_library -k 'not ($(FAIL_BARE) $(TOO_SLOW))' $(T)
