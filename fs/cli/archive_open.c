@@ -217,6 +217,9 @@ static int send_all(struct opening *opening, const struct invocation *invocation
 
 int open_archives(const struct invocation *invocation, char *const *paths, size_t count)
 {
+	if (!count)
+		return cli_usage(invocation, "give the folder of at least one archive");
+
 	struct opening opening = {0};
 	struct failure why;
 	bool is_damaged = false;
@@ -247,7 +250,5 @@ int open_archives(const struct invocation *invocation, char *const *paths, size_
 int verb_open(struct invocation *invocation)
 {
 	cli_option(invocation, "", NULL);
-	return invocation->argc
-		       ? open_archives(invocation, invocation->argv, (size_t)invocation->argc)
-		       : cli_usage(invocation, "give the folder of at least one archive");
+	return open_archives(invocation, invocation->argv, (size_t)invocation->argc);
 }

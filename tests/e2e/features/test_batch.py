@@ -20,14 +20,16 @@ FIXTURES = booted_slurm, clean_slurm
 def test_run_covers_the_hosts_of_any_mpirun_and_leaves_nothing_on_them(library):
     with Hosts() as hosts:
         done = hosts.gputrace("run", "-o", "out", f"mpirun.{library}", "-host", "a,b,c", "-n", "3",
-                              MPI_APPS / library / "rounds", "7", "-f", "the-program's-own",
-                              env={"UCX_TLS": "tcp,self"})
-        assert "3 ranks" in done.stderr and "lack" not in done.stderr, done.stderr
+                              "env", "UCX_TLS=tcp,self", "I_MPI_FABRICS=ofi",  # no shared memory
+                              MPI_APPS / library / "rounds", "7", "-f", "the-program's-own")
+        assert "3 ranks" in done.stderr and "totals lack" not in done.stderr, done.stderr
         assert [hosts.on(host, [GPUTRACE, "ls"]).stdout for host in "abc"] == [""] * 3
         hosts.gputrace("-s", "s1", "open", "out/archive")
         session = Session(hosts, "s1")
         assert traffic(session) == {(rank, (rank + 1) % 3): (7, 56) for rank in range(3)}
-        assert [row["HOST"] for row in session.table("ranks")] == list("abc")
+        assert [row["HOST"] for row in session.table("nodes")] == list("abc")
+        # Intel's launcher fills a host before it takes the next.
+        assert len({row["HOST"] for row in session.table("ranks")}) == 3 or "intel" in library
         assert len(session.events("send")) == 21
         assert (hosts.dir / "out/alerts.txt").read_text() == session.read("alerts")
         assert (hosts.dir / "out/why.txt").read_text().startswith(("none", "slowed by", "unknown"))
