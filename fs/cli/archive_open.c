@@ -223,9 +223,9 @@ int open_archives(const struct invocation *invocation, char *const *paths, size_
 	struct opening opening = {0};
 	struct failure why;
 	bool is_damaged = false;
-	int error = 0;
+	int error = archives_add(&opening.archives, &opening.count, paths[0], &why);
 
-	for (size_t i = 0; i < count && !error; i++)
+	for (size_t i = 1; i < count && !error; i++)
 		error = archives_add(&opening.archives, &opening.count, paths[i], &why);
 	for (size_t i = 0; i < opening.count && !error; i++)
 		error = recount_archive(&opening.archives[i], &why);
