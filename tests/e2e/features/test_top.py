@@ -105,7 +105,7 @@ def test_top_lists_what_a_job_without_kernels_does(session, top):
     session.record(*mpirun(2, APPS / "why/plant", "chain none none 0 20 100 0 64"))
     top.shows(r"^s1 recording", r"^in total: [1-9]\d* messages",
               rf"^ *{TIME} +\d+% +\d+ +{TIME} MPI_Recv$",
-              r"CALL$(?s:.*)KERNEL\nno supported runtime")
+              r"CALL$(?s:.*)KERNEL\n.*no GPU runtime")
 
 
 def test_top_lists_kernels_and_copies_without_calls(session, top):
