@@ -6,5 +6,6 @@ $(B)/tests/unit/test_reports: $(INNER_DAEMON_OBJECTS)
 $(B)/tests/unit/test_reports: LOCAL_LIBS += $(DAEMON_LIBS)
 
 $(B)/tests/unit/test_ring: $(INNER_DAEMON_OBJECTS) \
-	$(call objects,$(wildcard agent/core/*.c agent/core/*/*.c) agent/markers/ranges.c)
+	$(call objects,$(wildcard agent/core/*.c agent/core/*/*.c) agent/markers/ranges.c \
+	agent/markers/labels.c)
 $(B)/tests/unit/test_ring: LOCAL_LIBS += $(DAEMON_LIBS) -lurcu-bp

@@ -85,6 +85,7 @@ static int64_t fill(struct content *content, const struct place *place, const st
 	if (place_is(place, FILE_EVENTS) || place_is_report(place))
 		sampler_sync(session->sampler);
 	if (place->rank != ALL_RANKS && !place->window.kind &&
+	    (place->file->of_totals || place->file->of_each_rank) &&
 	    sweep_read(session, caller, place->file, place->rank, &content->text))
 		return (int64_t)content->text.capacity;
 	if (place_is_report(place))
