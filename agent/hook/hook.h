@@ -46,6 +46,8 @@ struct hook_table {
 	void *(*choose)(struct hook_door *door);
 	/* The functions are hook_preludes. */
 	bool has_preludes;
+	/* The only program to hook, or NULL. Of two rows with one name, the first that may wins. */
+	const char *program;
 };
 
 /*

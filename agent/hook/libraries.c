@@ -1,5 +1,6 @@
 #include "agent/hook/libraries.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "agent/core/base/memory.h"
@@ -132,7 +133,10 @@ static bool add_door(struct hook_library *library, const struct hook *hook, cons
 static bool can_have_door(const struct object *object, const struct hook *hook,
 			  const Elf64_Sym *symbol)
 {
-	return (*object->path || hook->table->has_preludes) &&
+	const char *program = hook->table->program;
+
+	return (!program || !strcmp(program, program_invocation_short_name)) &&
+	       (*object->path || hook->table->has_preludes) &&
 	       ELF64_ST_TYPE(symbol->st_info) != STT_OBJECT &&
 	       !door_at((void *)(object->base + symbol->st_value));
 }

@@ -20,7 +20,8 @@
 
 #define MARGIN_NS (200 * NS_PER_MS)
 
-static const struct hook_table kill_hooks = {.serves_every_copy = true, .has_preludes = true};
+static const struct hook_table kill_hooks = {
+	.serves_every_copy = true, .has_preludes = true, .program = "hydra_pmi_proxy"};
 
 /* Empty if it cannot be read. */
 static char *read_text(const char *path, char *text, size_t room)
@@ -56,8 +57,7 @@ static void *before_kill(const uintptr_t *arguments)
 	static atomic_flag has_killed = ATOMIC_FLAG_INIT;
 	struct timespec left = timespec_of(KILLED_TOGETHER_NS + MARGIN_NS);
 
-	if ((int)arguments[1] != SIGKILL ||
-	    strcmp(program_invocation_short_name, "hydra_pmi_proxy") != 0 || !agent_enabled() ||
+	if ((int)arguments[1] != SIGKILL || !agent_enabled() ||
 	    atomic_flag_test_and_set(&has_killed) || !has_killed_child())
 		return NULL;
 	while (nanosleep(&left, &left) && errno == EINTR)

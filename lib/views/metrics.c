@@ -265,7 +265,7 @@ static void put_devices(struct buffer *out, const struct view *view)
 /* A program's own values may be negative, so even their sum is a gauge. */
 static void put_counters(struct buffer *out, const struct view *view, bool are_sums)
 {
-	const char *metric = are_sums ? "counter_accumulated" : "counter_value";
+	const char *metric = are_sums ? "reading_accumulated" : "reading_value";
 	size_t count;
 	SCOPED const struct counter_row **rows = sorted_counters(view, &count);
 

@@ -2,6 +2,13 @@
 # Optimizing instrumented code takes longer than it saves the tests.
 SANITIZED = $(AGAIN) -s CFLAGS='-O0 -g1 -Wno-tsan -Wno-format-overflow'
 
+# What parses bytes or keeps them, and one pass through each runtime. WHOLE=1 runs every test under
+# ASan, which takes about half an hour.
+ADDRESS_TESTS := $(if $(WHOLE),tests,tests/unit/test_unit.py tests/e2e/daemon \
+	$(patsubst %,tests/e2e/features/test_%.py,archive command counters export_otf2 graph mistakes \
+		report sites why) \
+	$(patsubst %,tests/e2e/runtimes/test_%.py,cnrt cuda hsa_roctx mpi_corners nvtx torch_unknown))
+
 # The daemon, the agent's core and `follow`. MPI and GPU libraries order their threads in ways that
 # ThreadSanitizer cannot see, so it gets the tests that use neither.
 THREAD_TESTS := $(patsubst %,tests/e2e/daemon/test_%.py,bad_agents bounds ctl_writes fairness follow losses \
@@ -25,7 +32,7 @@ test-sanitizers:
 test-address:
 	@$(call install_packages,build test demo)
 	+@$(SANITIZED) B=$(B)/address SANITIZE=address,undefined test-programs
-	$(call sanitized_tests,address,tests)
+	$(call sanitized_tests,address,$(ADDRESS_TESTS))
 
 thread-programs: $(THREAD_PROGRAMS)
 

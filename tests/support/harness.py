@@ -18,6 +18,7 @@ AGENT = BUILD / "lib/libgputrace-agent.so"
 APPS = BUILD / "tests/apps"
 PATIENCE = 120  # seconds; only a failing test waits this long
 
+MPI_SCRATCH = "OMPI_MCA_orte_tmpdir_base"
 OPEN_MPI_ENV = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
@@ -119,8 +120,8 @@ class Node:
                     if not key.startswith("GPUTRACE_")}
         self.env.update(OPEN_MPI_ENV, GPUTRACE_ROOT=str(self.root), GPUTRACE_STORE=str(self.store),
                         GPUTRACE_LAUNCH_TIMEOUT=f"{PATIENCE}s",
-                        OMPI_MCA_orte_tmpdir_base=str(self.dir),
-                        POCL_CACHE_DIR=str(BUILD / "tests/pocl-cache"))
+                        POCL_CACHE_DIR=str(BUILD / "tests/pocl-cache"),
+                        **{MPI_SCRATCH: str(self.dir)})
 
     def __enter__(self):
         return self
@@ -173,7 +174,12 @@ class Node:
     def spawn(self, command, env=None, **options):
         options = {"cwd": self.dir, "text": True, "stdin": subprocess.PIPE,
                    "stdout": subprocess.PIPE, "start_new_session": True, **options}
-        job = Job([str(word) for word in command], env=self.env | (env or {}), **options)
+        words, env = [str(word) for word in command], self.env | (env or {})
+        # Two of Open MPI's launchers that start together can fail over making the same folder.
+        if "mpirun.openmpi" in words and env.get(MPI_SCRATCH) == str(self.dir):
+            env[MPI_SCRATCH] = tempfile.mkdtemp(prefix=".mpi", dir=self.dir)
+            os.chmod(env[MPI_SCRATCH], 0o1777)
+        job = Job(words, env=env, **options)
         self.jobs.append(job)
         return job
 

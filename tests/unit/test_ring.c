@@ -62,7 +62,7 @@ static void enter(struct books *books, const struct event *found)
 {
 	if (found->type == EVENT_LOST)
 		books->lost += (uint64_t)found->field[LOST_COUNT].integer;
-	if (found->type == EVENT_LOST || found->type == EVENT_PROCESS || found->process->rank < 0)
+	if (found->type == EVENT_LOST || !is_agents_type(found->type) || found->process->rank < 0)
 		return;
 
 	const uint64_t number = (uint64_t)found->ts / STEP_NS;

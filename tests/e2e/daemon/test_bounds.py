@@ -113,16 +113,24 @@ def test_the_keeper_holds_what_the_reserve_has_no_room_for(small_disk):
     assert sequences(session) == {"main": list(range(100))}
 
 
+def store_at_least(session, size):
+    """How well events pack depends on the machine's pace. Returns the program, and their count."""
+    session.ctl("overflow block")
+    program, emitted = Numbered.launch(session), 0
+    while session.status()["bytes"] < size:
+        program.do("count 100000")
+        emitted += 100000
+    return program, emitted
+
+
 def test_keep_makes_room_on_a_full_disk(small_disk):
     session = small_disk.new_session("s1")
-    session.ctl("overflow block")
-    program = Numbered.launch(session)
-    program.do("count 400000")
+    _, emitted = store_at_least(session, 256 << 10)
     size = session.status()["bytes"]
     fill(small_disk, 0)
     session.ctl(f"keep {size // 3}B")
     assert size // 3 * 7 / 8 <= session.status()["bytes"] <= size // 3
-    assert sequences(session)["main"][-1] == 399999 and free_bytes(small_disk) > size // 2
+    assert sequences(session)["main"][-1] == emitted - 1 and free_bytes(small_disk) > size // 2
 
 
 def test_a_deleted_store_is_reported(session):
@@ -179,13 +187,13 @@ def test_keep_size(session):
 
 
 def test_a_late_keep_size_leaves_the_newest_seven_eighths(session):
-    session.ctl("overflow block")
-    session.record(NUMBERED, input="count 300000\n")
+    program, emitted = store_at_least(session, 256 << 10)
+    program.job.finish()
     for limit in (session.status()["bytes"] * 9 // 10, 200 << 10, 64 << 10):
         session.ctl(f"keep {limit}B")
         assert limit * 7 / 8 <= session.status()["bytes"] <= limit
     kept = sequences(session)["main"]
-    assert kept == list(range(kept[0], 300000))
+    assert kept == list(range(kept[0], emitted))
     session.record(NUMBERED, input="count 100000\n")
     assert 56 << 10 <= session.status()["bytes"] <= 64 << 10
 

@@ -61,8 +61,8 @@ def test_the_drain_goes_on_while_a_checkpoint_is_stuck(session):
     assert (status["lost"], status["trimmed"]) == (0, 0) and status["bytes"] > 128 * 1024
     assert len(session.counts("ranges")) == 10000
 
-    with open(draft, "rb") as stuck:
-        draft.unlink()
+    with open(os.open(draft.rename(draft.with_suffix(".old")), os.O_NONBLOCK), "rb") as stuck:
+        os.set_blocking(stuck.fileno(), True)
         stuck.read()
 
     def is_trimmed():

@@ -66,5 +66,5 @@ def test_completion_offers_everything(node, session):
     assert offers("launch", "--") == {"--start", "--faults", "--session", "--help", "--version"}
     assert "sleep" in offers("run", "-o", "out", "slee")
     refusal = node.gputrace("run", "-F", "none", "true", check=False).stderr
-    formats = re.search(r"are ([a-z, ]+) \(", refusal)[1]
+    formats = re.search(r"are ([a-z0-9, ]+) \(", refusal)[1]
     assert offers("export", "-F", "") == set(formats.split(", "))

@@ -99,7 +99,9 @@ def test_the_first_to_fail_is_told_from_its_victims(node):
     for number, (how, (words, mark, status)) in enumerate(FAILURES.items()):
         printed = jobs[how].stdout.read()
         session = Session(node, f"s{number}")
-        [row] = [row for row in session.table("alerts") if row["KIND"] == "died"]
+        rows = [row for row in session.table("alerts") if row["KIND"] == "died"]
+        assert len(rows) == 1, printed
+        row = rows[0]
         assert (row["RANKS"], row["SITE"]) == (1, line_of(mark)), row
         # An older kernel may have forgotten the signal.
         assert re.search(words.replace(" of SIGSEGV", "( of SIGSEGV)?"), row["TEXT"]), row

@@ -288,7 +288,8 @@ def test_run_exports_a_job_whose_rank_died_inside_a_range(node):
                          *mpirun(2, "--mca", "odls_base_sigkill_timeout", "0", JOB, 2, "die"),
                          check=False)
     assert done.returncode == 128 + signal.SIGKILL
-    assert sorted(os.listdir(node.dir / "out")) == RESULTS
+    assert set(os.listdir(node.dir / "out")) == {
+        *RESULTS, "archive", "alerts.txt", "postmortem.txt", "why.txt"}
     for events in spans_by_format(node.dir / "out").values():
         assert [(each["rank"], each["unfinished"]) for each in events
                 if each["name"] == "last words"] == [(1, True)]

@@ -202,7 +202,7 @@ def test_a_serial_stub_and_the_real_mpi_in_one_process(session):
     session.record(*mpirun(2, sys.executable, "-c", script, "libmpi.so.40", "RTLD_LOCAL"))
     assert session.counts("calls") == {"MPI_Init": 2, "MPI_Barrier": 6, "MPI_Finalize": 2}
     assert gaps(session) == ("mpi", 2 * [
-        "mpi: ./libserial.so is not a known MPI library (Open MPI or MPICH ABI)"])
+        "mpi: ./libserial.so is not a known MPI library (Open MPI's, MPICH's or MPI 5's ABI)"])
 
 
 @pytest.mark.skipif(not (MPI_APPS / "mpich").is_dir(), reason="built without mpich")
