@@ -33,4 +33,4 @@ every-part:
 test:
 	@$(call install_packages,build test demo)
 	+@$(AGAIN) -s test-programs
-	GPUTRACE_BUILD=$(abspath $(B)) $(PYTHON) -m pytest -c tests/pytest.ini tests -n 3 $(T)
+	GPUTRACE_BUILD=$(abspath $(B)) $(PYTHON) -m pytest -c tests/pytest.ini tests -n 4 --dist loadfile $(T)
