@@ -1,5 +1,6 @@
 """Real NCCL, with several ranks on one GPU. The scenarios are those of programs/ranks.cu."""
 
+import re
 import subprocess
 from collections import Counter
 from typing import Dict, List, NamedTuple
@@ -129,7 +130,8 @@ def judge(rig: Rig, report: Report, session: str, verdict: str, words: str) -> N
 
     def shows(text: str) -> bool:
         seen.append(rig.gputrace(session, "cat", "hang"))
-        return not seen[-1].startswith("none") and text in seen[-1]
+        without_sites = re.sub(r" \(\S+\)", "", seen[-1])
+        return not seen[-1].startswith("none") and text in without_sites
 
     rig.until(lambda: shows(f"{verdict}\n" if rig.on_double else ""), VERDICT_PATIENCE_S)
     first = seen[-1].splitlines()[0]

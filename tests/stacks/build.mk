@@ -24,5 +24,5 @@ test-stacks:
 	@$(call install_packages,build test demo stacks)
 	+@$(AGAIN) -s stack-programs
 	GPUTRACE_BUILD=$(abspath $(B)) GPUTRACE_WHOLE_SUITES=$(WHOLE) \
-		$(PYTHON) -m pytest -c tests/pytest.ini tests/stacks $(T)
+		$(PYTHON) -m pytest -c tests/pytest.ini tests/stacks -n 3 --dist loadfile $(T)
 	+@$(if $(T),,$(MAKE) --no-print-directory test-mpis)

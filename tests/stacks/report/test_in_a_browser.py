@@ -8,6 +8,7 @@ from selenium.webdriver import ActionChains, Keys
 
 from browser import Browser
 from harness import APPS, Node, mpirun, wait_until
+from mpi_jobs import MELT
 from reports import DAY, MARKUP, MARKUP_AS_TEXT, MOST_BYTES, Report, export_report, made_session
 
 COLOUR = "getComputedStyle(document.body).getPropertyValue('--' + arguments[0]).trim()"
@@ -115,9 +116,19 @@ def test_lightness_alone_tells_things_apart(browser, slow_job, scheme):
 
 
 def test_lammps_has_sortable_tables_and_a_matrix(browser, session):
+    def is_wide_enough_for_its_name():
+        stacks = [line.rsplit(" ", 1) for line in session.read("profile").splitlines()]
+        computing = sum(int(count) for stack, count in stacks if "PairLJCut::compute" in stack)
+        return computing > 20 + 0.04 * sum(int(count) for _, count in stacks)
+
+    (session.node.dir / "in").write_text(MELT.read_text() + "run 100000000\n")
     session.ctl("sample")
-    session.record(*mpirun(4, "lmp", "-in", "/usr/share/lammps/examples/melt/in.melt", "-log",
-                           "none"))
+    job = session.launch(*mpirun(4, "lmp", "-in", "in", "-log", "none", "-screen", "none"),
+                         start=True)
+    wait_until(is_wide_enough_for_its_name, "samples")
+    session.ctl("exit")
+    job.terminate()
+    job.wait()
     browser.open(export_report(session))
     assert browser.texts("#why .verdict")[0].startswith(session.read("why").split("\n")[0])
     assert any("PairLJCut::compute" in name for name in browser.texts("#flame div div"))
