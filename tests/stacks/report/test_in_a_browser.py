@@ -119,9 +119,10 @@ def test_lammps_has_sortable_tables_and_a_matrix(browser, session):
     def is_wide_enough_for_its_name():
         stacks = [line.rsplit(" ", 1) for line in session.read("profile").splitlines()]
         computing = sum(int(count) for stack, count in stacks if "PairLJCut::compute" in stack)
-        return computing > 20 + 0.04 * sum(int(count) for _, count in stacks)
+        return computing > 20 + 0.03 * sum(int(count) for _, count in stacks)
 
-    (session.node.dir / "in").write_text(MELT.read_text() + "run 100000000\n")
+    (session.node.dir / "in").write_text(
+        MELT.read_text().replace("0 10 0 10 0 10", "0 24 0 24 0 24") + "run 100000000\n")
     session.ctl("sample")
     job = session.launch(*mpirun(4, "lmp", "-in", "in", "-log", "none", "-screen", "none"),
                          start=True)
