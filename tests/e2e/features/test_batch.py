@@ -18,8 +18,10 @@ FIXTURES = booted_slurm, clean_slurm
 
 @each_library
 def test_run_covers_the_hosts_of_any_mpirun_and_leaves_nothing_on_them(library):
+    one_each = ["--map-by", "node"] if "openmpi" in library else ["-ppn", "1"]
     with Hosts() as hosts:
         done = hosts.gputrace("run", "-o", "out", f"mpirun.{library}", "-host", "a,b,c", "-n", "3",
+                              *one_each,
                               "env", "UCX_TLS=tcp,self", "I_MPI_FABRICS=ofi",  # no shared memory
                               MPI_APPS / library / "rounds", "7", "-f", "the-program's-own")
         assert "3 ranks" in done.stderr and "totals lack" not in done.stderr, done.stderr
@@ -28,8 +30,7 @@ def test_run_covers_the_hosts_of_any_mpirun_and_leaves_nothing_on_them(library):
         session = Session(hosts, "s1")
         assert traffic(session) == {(rank, (rank + 1) % 3): (7, 56) for rank in range(3)}
         assert [row["HOST"] for row in session.table("nodes")] == list("abc")
-        # Intel's launcher fills a host before it takes the next.
-        assert len({row["HOST"] for row in session.table("ranks")}) == 3 or "intel" in library
+        assert len({row["HOST"] for row in session.table("ranks")}) == 3
         assert len(session.events("send")) == 21
         assert (hosts.dir / "out/alerts.txt").read_text() == session.read("alerts")
         assert (hosts.dir / "out/why.txt").read_text().startswith(("none", "slowed by", "unknown"))
