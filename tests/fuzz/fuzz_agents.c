@@ -124,9 +124,10 @@ static struct agent join(void)
 		agent.rings[i] = make_memory(RING_MAPPING, &agent.ring_fds[i]);
 	REQUIRE(!socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends));
 	REQUIRE(!quota_take(0, QUOTA_CONNECTIONS, 1, &why));
-	REQUIRE(!admit_process(agent.session,
-			       &(struct applicant){ends[1], &(struct caller){0}, &hello, page_fd},
-			       &(struct failure){0}));
+	REQUIRE(!admit_process(
+		agent.session,
+		&(struct applicant){ends[1], &(struct caller){0}, &hello, page_fd, 0},
+		&(struct failure){0}));
 	close(page_fd);
 	agent.socket = ends[0];
 	return agent;

@@ -13,7 +13,8 @@ ADDRESS_TESTS := $(if $(WHOLE),tests,tests/unit/test_unit.py tests/e2e/daemon \
 # ThreadSanitizer cannot see, so it gets the tests that use neither.
 THREAD_TESTS := $(patsubst %,tests/e2e/daemon/test_%.py,bad_agents bounds ctl_writes fairness follow losses \
 	recovery sessions)
-THREAD_PROGRAMS := $(B)/bin/gputrace $(B)/bin/gputraced $(AGENT) $(PRELOAD) $(B)/tests/apps/numbered
+THREAD_PROGRAMS := $(B)/bin/gputrace $(B)/bin/gputraced $(B)/libexec/gputrace-keeper $(AGENT) $(PRELOAD) \
+	$(B)/tests/apps/numbered
 
 ifeq ($(SANITIZE),thread)
 $(B)/obj/agent/%: LOCAL_FLAGS += -include tests/sanitizers/rcu_for_tsan.h
