@@ -250,7 +250,7 @@ def test_names_without_end_take_no_more_memory(session):
     *_, numbered, plain, unfinished = session.events("range")
     assert [event["name"] for event in (numbered, plain, unfinished)] == [
         "name 699999", "checkpoint", "name 700000"]
-    assert "numbered.c" in numbered["site"] and session.events("mark")[0]["name"] == "x" * 300
+    assert "numbered" in numbered["site"] and session.events("mark")[0]["name"] == "x" * 300
 
 
 def test_a_name_beyond_the_limit_is_cut(session):

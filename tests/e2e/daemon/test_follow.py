@@ -29,6 +29,11 @@ def is_blocked(job):
     return status["Name"] == "cat" and status["State"].startswith("S")
 
 
+def without_readings(events):
+    """How many readings of the run queue there are depends on the machine's pace."""
+    return [event for event in events if event["type"] != "runqueue"]
+
+
 def test_each_reader_starts_at_its_open_and_ends_at_exit(session):
     program = Numbered.launch(session)
     program.do("mark before")
@@ -38,10 +43,10 @@ def test_each_reader_starts_at_its_open_and_ends_at_exit(session):
     second = start_cat(session)
     program.do("count 30000")
     session.ctl("exit")
-    lines = first.stdout.readlines()
-    assert second.stdout.readlines() == lines
-    assert [json.loads(line) for line in lines] == session.events()[-len(lines):]
-    assert len(lines) == 30002 and first.wait() == second.wait() == 0
+    followed = without_readings(map(json.loads, first.stdout))
+    assert without_readings(map(json.loads, second.stdout)) == followed
+    assert followed == without_readings(session.events())[-len(followed):]
+    assert len(followed) == 30002 and first.wait() == second.wait() == 0
     assert session.read("follow") == ""
 
 
