@@ -342,6 +342,8 @@ static void *run(void *argument)
 		}
 	} while (sampler->crew_count || seen != sampler->asked);
 	recorder_flush(sampler->session->recorder);
+	free(sampler->crews);
+	sampler->crews = NULL;
 	close(sampler->wake_fd);
 	sampler->is_running = false;
 	pthread_cond_broadcast(&sampler->changed);
