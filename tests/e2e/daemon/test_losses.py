@@ -24,7 +24,8 @@ def test_every_committed_event_outlives_the_process(session, ending, state):
         "inner",
         "outer",
     ]
-    assert session.events("counter", "range", "process")[-1]["action"] == ("died" if state == "died" else "leave")
+    last = session.events("counter", "range", "process")[-1]
+    assert last["action"] == ("died" if state == "died" else "leave")
 
 
 def test_a_kill_in_mid_write_leaves_no_half_event(session):
