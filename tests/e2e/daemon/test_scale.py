@@ -149,7 +149,8 @@ def test_a_user_past_the_limit_on_memory_is_told_and_the_job_runs_on(bare_node):
     program.job.finish()
 
     greedy.ctl("exit")
-    other.record(NUMBERED, input="count 3\n")
+    wait_until(lambda: other.record(NUMBERED, input="count 3\n") and other.events("counter"),
+               "the exited session's memory to come back")
     assert_whole(other, {"main": 3})
     assert_one_line(bare_node.run([GPUTRACED, "--user-memory", "lots"], check=False), 2, "lots")
 
