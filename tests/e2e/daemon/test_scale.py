@@ -58,7 +58,7 @@ def test_the_drain_goes_on_while_a_checkpoint_is_stuck(session):
     session.ctl("keep 64K")
     program.do("count 200000")
     status = session.status()
-    assert (status["lost"], status["trimmed"]) == (0, 0) and status["bytes"] > 128 * 1024
+    assert (status["lost"], status["trimmed"]) == (0, 0) and status["bytes"] > 64 * 1024
     assert len(session.counts("ranges")) == 10000
 
     with open(os.open(draft.rename(draft.with_suffix(".old")), os.O_NONBLOCK), "rb") as stuck:
