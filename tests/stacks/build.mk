@@ -5,20 +5,20 @@ PACKAGES_stacks := gromacs libcoarrays-openmpi-dev mumps-test netpipe-mpich2 \
 	netpipe-openmpi ptscotch python3-h5py-mpi python3-mpi4py-fft python3-petsc4py-real r-cran-rmpi \
 	scalapack-mpi-test
 
-# What a test here needs made or fetched is added to this.
-STACKS += $(B)/tests/stacks/pypi/ready
+# What a test here needs made or fetched is a prerequisite of this.
+stack-programs: $(B)/tests/stacks/pypi/ready
 
 $(B)/tests/stacks/pypi/ready: tests/stacks/from-pypi.sh
 $(B)/tests/stacks/pypi/ready: COMMAND = tests/stacks/from-pypi.sh $(PYTHON) $(@D)
 
-STACKS += $(B)/tests/stacks/pythons/ready
+stack-programs: $(B)/tests/stacks/pythons/ready
 
 $(B)/tests/stacks/pythons/ready: tests/stacks/pythons.sh
 $(B)/tests/stacks/pythons/ready: COMMAND = tests/stacks/pythons.sh $(PYTHON) $(@D)
 
 .PHONY: test-stacks stack-programs
 
-stack-programs: test-programs $(STACKS)
+stack-programs: test-programs
 
 test-stacks:
 	@$(call install_packages,build test demo stacks)

@@ -1,4 +1,4 @@
-STACKS += $(B)/tests/stacks/nvml/ready
+stack-programs: $(B)/tests/stacks/nvml/ready
 
 $(B)/tests/stacks/nvml/ready: tests/stacks/nvml/build.mk
 $(B)/tests/stacks/nvml/ready: COMMAND = rm -rf $(@D) && micromamba create --quiet --yes \
