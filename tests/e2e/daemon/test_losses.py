@@ -91,6 +91,7 @@ def test_a_loss_is_shown_where_it_happened(session):
     session.ctl("buffer 4K")
     program = Numbered.launch(session)
     program.do("count 1")
+    wait_until(lambda: session.events("counter"), "the daemon to have the ring")
     session.node.daemon.send_signal(signal.SIGSTOP)
     program.do("count 1000")
     session.node.daemon.send_signal(signal.SIGCONT)
