@@ -4,6 +4,7 @@
  *	hang	the last rank but one waits for that file, and the others for it
  *	crash	that rank crashes
  */
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -20,9 +21,23 @@ static void do_rounds(long count)
 	gentle_barrier();
 }
 
+/*
+ * Over TCP, MPICH 4.0 hangs in MPI_Finalize, traced or not, if one rank begins it while another is
+ * still in an earlier call. So they can meet outside MPI first, at a file that all of them see.
+ */
+static void meet_at(const char *path)
+{
+	const int file = open(path, O_WRONLY | O_APPEND | O_CREAT, 0600);
+
+	CHECK(write(file, "", 1) == 1);
+	while (lseek(file, 0, SEEK_END) < size_of(WORLD))
+		usleep(2000);
+}
+
 int main(int argc, char **argv)
 {
 	const char *ending = argc > 2 ? argv[2] : "";
+	const char *meeting = getenv("ROUNDS_MEETING");
 
 	prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
 	setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
@@ -42,5 +57,7 @@ int main(int argc, char **argv)
 	if (!strcmp(ending, "crash") && is_culprit)
 		raise(SIGSEGV);
 	MPI_Barrier(WORLD);
+	if (meeting)
+		meet_at(meeting);
 	return MPI_Finalize();
 }

@@ -17,12 +17,13 @@ FIXTURES = booted_slurm, clean_slurm
 
 
 @each_library
-def test_run_covers_the_hosts_of_any_mpirun_and_leaves_nothing_on_them(library):
+def test_run_covers_the_hosts_of_any_mpirun_and_leaves_nothing_on_them(library, tmp_path):
     one_each = ["--map-by", "node"] if "openmpi" in library else ["-ppn", "1"]
     with Hosts() as hosts:
         done = hosts.gputrace("run", "-o", "out", f"mpirun.{library}", "-host", "a,b,c", "-n", "3",
                               *one_each,
                               "env", "UCX_TLS=tcp,self", "I_MPI_FABRICS=ofi",  # no shared memory
+                              f"ROUNDS_MEETING={tmp_path / 'meeting'}",
                               MPI_APPS / library / "rounds", "7", "-f", "the-program's-own")
         assert "3 ranks" in done.stderr and "totals lack" not in done.stderr, done.stderr
         assert [hosts.on(host, [GPUTRACE, "ls"]).stdout for host in "abc"] == [""] * 3
