@@ -9,7 +9,7 @@
 #include "lib/abi/wire.h"
 
 #define FITTED_BYTES_MIN (64 * KIB)
-#define POPULATE_STEP_BYTES (256 * KIB)
+#define POPULATE_STEP_BYTES (128 * KIB)
 #define POPULATE_AHEAD_BYTES (4 * MIB)
 #define BUSY_RING_BYTES POPULATE_STEP_BYTES
 #ifndef MADV_POPULATE_WRITE
@@ -36,6 +36,7 @@ struct owned_ring {
 	struct descriptor memory;
 	bool is_announced[HOLDERS];
 	uint64_t populated; /* the bytes of its mapping that need no page fault */
+	uint64_t written;   /* bytes, at the latest look */
 };
 
 struct agent_ring no_ring;
@@ -237,14 +238,17 @@ void rings_populate(void)
 	for (struct owned_ring *ring = rings; ring; ring = ring->next) {
 		const uint64_t written = ring->writer.shared->head * sizeof(uint64_t);
 		const uint64_t capacity = ring->description.capacity;
+		/* Twice what the last period took, so that a slow writer pays for no spare memory.
+		 */
+		const uint64_t ahead = MIN(2 * (written - ring->written), POPULATE_AHEAD_BYTES);
 
+		ring->written = written;
 		if (written < BUSY_RING_BYTES)
 			continue;
 		if (ring->populated < written)
 			ring->populated = written / POPULATE_STEP_BYTES * POPULATE_STEP_BYTES;
 		/* In steps, since each holds up the program's own calls to mmap. */
-		for (;
-		     ring->populated < capacity && ring->populated < written + POPULATE_AHEAD_BYTES;
+		for (; ring->populated < capacity && ring->populated < written + ahead;
 		     ring->populated += POPULATE_STEP_BYTES)
 			madvise((char *)ring->writer.shared + ring->populated, POPULATE_STEP_BYTES,
 				MADV_POPULATE_WRITE);

@@ -103,7 +103,7 @@ struct Dwfl_Module *binary_module(const struct binary *binary)
 	return binary->module;
 }
 
-/* Of several names for one function, the public one has the fewest underscores before it. */
+/* It reads no name: PyTorch has half a million, which are scattered over the file. */
 static void index_symbols(struct binary *binary)
 {
 	if (binary->has_symbols)
@@ -115,13 +115,10 @@ static void index_symbols(struct binary *binary)
 		const char *name = dwfl_module_getsym_info(binary->module, i, &symbol, &start, NULL,
 							   NULL, NULL);
 
-		if (name && *name && symbol.st_shndx != SHN_UNDEF &&
+		if (name && symbol.st_name && symbol.st_shndx != SHN_UNDEF &&
 		    GELF_ST_TYPE(symbol.st_info) == STT_FUNC)
-			ranges_add(
-				&binary->symbols,
-				(struct range){start, start + symbol.st_size, .symbol = name,
-					       .preference = ~(unsigned)(strspn(name, "_") << 16 |
-									 strnlen(name, 65535))});
+			ranges_add(&binary->symbols,
+				   (struct range){start, start + symbol.st_size, .symbol = name});
 	}
 }
 

@@ -1,5 +1,7 @@
 #include "fs/inspect/symbols/ranges.h"
 
+#include <string.h>
+
 #include "lib/base/memory.h"
 
 void ranges_add(struct ranges *ranges, struct range range)
@@ -19,11 +21,20 @@ void ranges_add_die(struct ranges *ranges, Dwarf_Die *holder, Dwarf_Die *die)
 			   (struct range){start, end, *die, NULL, ~(unsigned)ranges->count});
 }
 
+/* Of several names for one function, the public one has the fewest underscores before it. */
+static int compare_names(const char *a, const char *b)
+{
+	return ORDER(strspn(b, "_"), strspn(a, "_")) ?: ORDER(strlen(b), strlen(a));
+}
+
 static int compare_ranges(const void *left, const void *right)
 {
 	const struct range *a = left, *b = right;
 
-	return ORDER(a->start, b->start) ?: ORDER(a->preference, b->preference);
+	if (a->start != b->start)
+		return ORDER(a->start, b->start);
+	return a->symbol ? compare_names(a->symbol, b->symbol)
+			 : ORDER(a->preference, b->preference);
 }
 
 struct range *ranges_find(struct ranges *ranges, uint64_t address)
