@@ -1,19 +1,12 @@
 PACKAGES_bench += lttng-tools liblttng-ust-dev babeltrace2 eztrace otf2-tools clpeak lammps \
-	lammps-examples
+	lammps-examples gromacs
 
-BENCH_PROGRAMS := $(B)/tests/bench/replay_steps $(B)/tests/bench/marks $(B)/tests/bench/gaps $(B)/tests/bench/phases
-TEST_OBJECTS += $(B)/obj/tests/bench/replay_steps.o $(B)/obj/tests/bench/marks.o $(B)/obj/tests/bench/gaps.o $(B)/obj/tests/bench/phases.o
+PLAIN_BENCH := $(addprefix tests/bench/,replay_steps marks bare_marks gaps phases rows why_speed)
+BENCH_PROGRAMS := $(addprefix $(B)/,$(PLAIN_BENCH))
+TEST_OBJECTS += $(call objects,$(PLAIN_BENCH:=.c))
 
-$(B)/tests/bench/replay_steps: $(LIB_ARCHIVE)
-$(B)/tests/bench/replay_steps: LOCAL_LIBS = $(LIB_LIBS)
-
-BENCH_PROGRAMS += $(B)/tests/bench/rows
-TEST_OBJECTS += $(B)/obj/tests/bench/rows.o
-
-BENCH_PROGRAMS += $(B)/tests/bench/why_speed
-TEST_OBJECTS += $(B)/obj/tests/bench/why_speed.o
-$(B)/tests/bench/why_speed: $(LIB_ARCHIVE)
-$(B)/tests/bench/why_speed: LOCAL_LIBS = $(LIB_LIBS)
+$(B)/tests/bench/replay_steps $(B)/tests/bench/why_speed: $(LIB_ARCHIVE)
+$(B)/tests/bench/replay_steps $(B)/tests/bench/why_speed: LOCAL_LIBS = $(LIB_LIBS)
 
 ifneq ($(call package_libs,lttng-ust),)
 BENCH_PROGRAMS += $(B)/tests/bench/lttng_marks

@@ -2,11 +2,13 @@
 
 import os
 import re
+import shutil
 from pathlib import Path
 
 import peers
-from harness import APPS, BUILD, GPUTRACE, mpirun
-from measure import cpu_seconds, fresh_session, interleaved, judge, repeated, seconds_of, show
+from harness import APPS, BUILD, GPUTRACE, SOURCE, mpirun
+from measure import (cpu_seconds, family_seconds, fresh_session, interleaved, judge, repeated,
+                     seconds_of, show)
 from turns import Player, Sliced, in_slices, in_turns
 
 BENCH = BUILD / "tests/bench"
@@ -47,17 +49,21 @@ def mark(node, rounds):
                 before = cpu_seconds(node.daemon.pid)
                 ns = in_turns(turns, untimed,
                               ours=Player(node, traced(session, BENCH / "marks", each)),
+                              bare=Player(node, [BENCH / "bare_marks", each]),
                               lttng=Player(node, [BENCH / "lttng_marks", each]))
                 assert session.table("ranks")[0]["EVENTS"] == events
                 drain = events / 1e6 / (cpu_seconds(node.daemon.pid) - before)
             read = millions_a_second(f"zstdcat {session.path}/events.zst")
         printed = millions_a_second(f"babeltrace2 {trace}")
         return ns | {"cheaper": ns["lttng"] / ns["ours"], "drain": drain, "read": read,
-                     "printed": printed, "faster": read / printed}
+                     "printed": printed, "faster": read / printed,
+                     "multiple": ns["ours"] / ns["bare"]}
 
     with peers.lttng_daemon(node):
         samples = repeated(rounds, one_round)
     show("gputrace_mark", samples["ours"], "ns")
+    show("a counter read and a ring store", samples["bare"], "ns")
+    show("times that", samples["multiple"], at_most=1.3)
     show("LTTng-UST tracepoint", samples["lttng"], "ns")
     show("times cheaper", samples["cheaper"], at_least=7)
     show("drain, by the daemon's CPU time", samples["drain"], "M events/s", at_least=30)
@@ -67,20 +73,19 @@ def mark(node, rounds):
 
 
 def mark_from_buffer(node, rounds):
-    """One mark whose text must be compared, as it is no literal of the executable"""
-    each, turns, untimed = 200_000, 20, 10
+    """One mark whose text is in a buffer that the program may change"""
+    each, turns, untimed = 200_000, 30, 10
 
     def one_round():
-        with fresh_session(node) as session, peers.lttng_session(node, each * turns):
-            ns = in_turns(turns, untimed, lttng=Player(node, [BENCH / "lttng_marks", each]),
+        with fresh_session(node) as session:
+            ns = in_turns(turns, untimed, bare=Player(node, [BENCH / "bare_marks", each]),
                           ours=Player(node, traced(session, BENCH / "marks", each, "buffer")))
             assert session.table("ranks")[0]["EVENTS"] == each * turns
-        return ns | {"cheaper": ns["lttng"] / ns["ours"]}
+        return ns | {"multiple": ns["ours"] / ns["bare"]}
 
-    with peers.lttng_daemon(node):
-        samples = repeated(rounds, one_round)
+    samples = repeated(rounds, one_round)
     show("gputrace_mark", samples["ours"], "ns")
-    show("times cheaper than LTTng-UST", samples["cheaper"])
+    show("times a counter read and a store", samples["multiple"], at_most=1.3)
 
 
 def pingpong(node, rounds):
@@ -108,7 +113,7 @@ def pingpong(node, rounds):
     show("bare", samples["bare"], "ns")
     show("gputrace", samples["ours"], "ns")
     show("EZTrace", samples["eztrace"], "ns")
-    show("share of what EZTrace adds", samples["share"], at_most=1 / 4)
+    show("share of what EZTrace adds", samples["share"], at_most=0.2)
     show("EZTrace's trace", samples["peer_size"], "bytes/call")
     show("gputrace's store", samples["size"], "bytes/call", at_most=5)
     show("drain, by the daemon's CPU time", samples["drain"], "M events/s", at_least=30)
@@ -154,10 +159,10 @@ def launch(node, rounds):
 def compare_program(node, rounds, command, table):
     def one_round():
         with fresh_session(node) as session:
-            before = cpu_seconds(node.daemon.pid)
+            before = family_seconds(node.daemon.pid)
             seconds = in_slices(bare=Sliced(node, command),
                                 ours=Sliced(node, traced(session, *command)))
-            daemon = cpu_seconds(node.daemon.pid) - before
+            daemon = family_seconds(node.daemon.pid) - before
             assert session.table(table)
             # The daemon works in both jobs' slices alike, so its time is added, as if all of it
             # held the job up.
@@ -169,7 +174,7 @@ def compare_program(node, rounds, command, table):
     samples = repeated(rounds, one_round)
     show("bare", samples["bare"], "s")
     show("recording everything", samples["ours"], "s")
-    show("slower", samples["slower"], "%", at_most=1)
+    show("slower", samples["slower"], "%", at_most=0.5)
     show("events", samples["rate"], "k/s")
     show("the daemon", samples["daemon"], "% of a core")
 
@@ -179,6 +184,22 @@ def lammps(node, rounds):
     script = node.dir / "in.melt"
     script.write_text(re.sub(r"(?m)^run\s+\d+", "run 5000", MELT.read_text()))
     compare_program(node, rounds, mpirun(2, "lmp", "-in", script, "-log", "none"), "messages")
+
+
+def prepare_water(node, nanometres):
+    """Makes GROMACS's input for a box of water, in the node's folder."""
+    for file in (SOURCE / "tests/stacks/inputs").glob("water.*"):
+        shutil.copy(file, node.dir)
+    node.run(f"gmx solvate -cs spc216 -box {nanometres} -o water.gro -p water.top && "
+             "gmx grompp -f water.mdp -c water.gro -p water.top")
+
+
+def gromacs(node, rounds):
+    """GROMACS on 2 ranks, 2,000 steps of 6,500 atoms of water, from mpirun's start to its end"""
+    prepare_water(node, 4)
+    # Without `reprod` it times its FFT plans, and no two runs do the same work.
+    compare_program(node, rounds, mpirun(2, "gmx_mpi", "mdrun", "-reprod", "-ntomp", 1, "-nsteps",
+                                         2000, "-nobackup"), "messages")
 
 
 def clpeak(node, rounds):

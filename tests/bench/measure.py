@@ -1,12 +1,13 @@
 """Interleaved rounds, and how their results are printed."""
 
 import contextlib
+import os
 import statistics
 import time
 from pathlib import Path
 
 from harness import Node
-from turns import rotations
+from turns import family, rotations
 
 
 def interleaved(rounds, **contenders):
@@ -49,6 +50,16 @@ def seconds_of(action):
 def cpu_seconds(pid):
     """Of all the process's threads, ended ones too. The number is clock_getcpuclockid's."""
     return time.clock_gettime(~pid << 3 | 2)
+
+
+def family_seconds(pid):
+    """Of the process and all below it. Those that have ended count to the nearest tick."""
+    ticks = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[13:15]
+    seconds = sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+    for member in family(pid):
+        with contextlib.suppress(OSError):
+            seconds += cpu_seconds(member)
+    return seconds
 
 
 def private_megabytes(pid):

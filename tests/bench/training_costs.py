@@ -8,8 +8,7 @@ import time
 from pathlib import Path
 
 from harness import BUILD, GPUTRACE, SOURCE
-from measure import cpu_seconds, fresh_session, judge, show
-from turns import family
+from measure import family_seconds, fresh_session, judge, show
 
 HERE = Path(__file__).parent
 ENV = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "PYTHONDONTWRITEBYTECODE": ""}
@@ -53,7 +52,7 @@ def share_outside(node, python):
         looks = []
         for _ in range(2):
             job.expect("lap")
-            looks.append((time.monotonic(), sum(map(cpu_seconds, family(node.daemon.pid)))))
+            looks.append((time.monotonic(), family_seconds(node.daemon.pid)))
         job.finish()
     return (looks[1][1] - looks[0][1]) / (looks[1][0] - looks[0][0])
 

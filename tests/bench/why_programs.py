@@ -1,9 +1,9 @@
 """`why` on real programs whose slowness is known, and what it costs."""
 
 import re
-import shutil
 
-from harness import BUILD, GPUTRACE, SOURCE, Session, mpirun
+from harness import BUILD, GPUTRACE, Session, mpirun
+from job_costs import prepare_water
 from measure import fresh_session, judge, private_megabytes, seconds_of, show
 from why_accuracy import SHARING
 
@@ -79,10 +79,7 @@ def delayed(node, name, command, ranks):
 def why_programs(node, rounds):
     """`why` on LAMMPS with uneven atoms, and on LAMMPS and GROMACS under `delay 1 * 2ms`"""
     uneven_atoms(node)
-    for file in (SOURCE / "tests/stacks/inputs").glob("water.*"):
-        shutil.copy(file, node.dir)
-    node.run("gmx solvate -cs spc216 -box 2.5 -o water.gro -p water.top && "
-             "gmx grompp -f water.mdp -c water.gro -p water.top")
+    prepare_water(node, 2.5)
     for ranks in 2, 4:
         delayed(node, "LAMMPS", lammps(node, ranks, steps=100), ranks)
         delayed(node, "GROMACS", mpirun(ranks, "gmx_mpi", "mdrun", "-ntomp", 1, "-dlb", "no",
