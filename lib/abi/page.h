@@ -58,6 +58,7 @@ enum page_status_flag {
 	/* Its communicators' ids and collectives' numbers are sure to be those of the other ranks.
 	 */
 	STATUS_MPI_COMPARABLE = 1 << 15,
+	STATUS_IN_BACKGROUND = 1 << 16, /* gloo's own threads are at work on an operation */
 };
 
 /* In an `apis_seen`, the two bits of API_NONE say what a process's limits have cost. */

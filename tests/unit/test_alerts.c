@@ -402,7 +402,8 @@ TEST(a_rank_that_has_waited_in_vain_is_no_cause)
 		const char *blamed;
 	} cases[] = {
 		{API_GLOO, 600, STATUS_PEER_FAILED, WITH(1), "2"},
-		{API_GLOO, 0, 0, BY(SIGABRT), "-"},   /* it was sent too much */
+		{API_GLOO, 0, STATUS_IN_BACKGROUND, BY(SIGABRT), "-"}, /* it was sent too much */
+		{API_GLOO, 0, 0, BY(SIGABRT), "0"},
 		{API_NCCL, 600, 0, BY(SIGABRT), "2"}, /* by the watchdog */
 		{API_NCCL, 0, 0, BY(SIGABRT), "0"},
 		{API_NCCL, 600, 0, BY(SIGSEGV), "0"},

@@ -27,6 +27,7 @@ struct flight {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct flight *flights; /* the latest, by number, which is also their request's id */
 static uint64_t latest, oldest_undone = 1, first_gradient = 1;
+static unsigned undone_count;
 
 static struct flight *flight_at(uint64_t number)
 {
@@ -45,6 +46,13 @@ static uint64_t number_of(const void *work)
 		if (flight_at(number)->work == work)
 			return number;
 	return 0;
+}
+
+static void mark_done(struct flight *flight)
+{
+	if (!flight->is_done && !--undone_count)
+		agent_set_status(STATUS_IN_BACKGROUND, false);
+	flight->is_done = true;
 }
 
 static struct wait_target target_of(const struct flight *flight)
@@ -156,8 +164,11 @@ static void keep(const struct flight *flight)
 	const bool loses_one =
 		place ? place->operation.start && !place->is_done : flight->operation.start;
 
-	if (place)
+	if (place) {
+		undone_count += !place->work || place->is_done;
 		*place = *flight;
+		agent_set_status(STATUS_IN_BACKGROUND, true);
+	}
 	pthread_mutex_unlock(&lock);
 	if (loses_one)
 		agent_count_lost(1);
@@ -207,7 +218,7 @@ void flight_finish(const void *work, bool has_failed)
 	const uint64_t number = number_of(work);
 
 	if (number && !flight_at(number)->is_done) {
-		flight_at(number)->is_done = true;
+		mark_done(flight_at(number));
 		flight = *flight_at(number);
 	}
 	pthread_mutex_unlock(&lock);
@@ -266,7 +277,8 @@ static bool settle(const struct awaiting *awaiting, uint64_t number, struct flig
 
 	if (flight) {
 		flight->is_settled = true;
-		flight->is_done |= flight->operation.kind != TARGET_COLLECTIVE;
+		if (flight->operation.kind != TARGET_COLLECTIVE)
+			mark_done(flight);
 		*copy = *flight;
 	}
 	pthread_mutex_unlock(&lock);

@@ -2,6 +2,7 @@
  * The hooks that begin gloo's operations. A method's prelude notes its arguments, and the hook on
  * the work that it then makes begins the flight.
  */
+#include "agent/core/runtime.h"
 #include "agent/core/unseen.h"
 #include "agent/torch/gloo/flights.h"
 #include "agent/torch/library.h"
@@ -182,8 +183,10 @@ static void note_message(const struct operation_names *names, enum target_kind k
 	plan->next = operation_of(names, arguments[0], kind);
 	plan->next.member = member;
 	plan->next.tag = tag;
-	if (plan->next.group)
-		plan->next.bytes = tensors_bytes((const struct vector *)arguments[1]);
+	if (!plan->next.group)
+		return;
+	plan->next.bytes = tensors_bytes((const struct vector *)arguments[1]);
+	agent_set_status(STATUS_IN_BACKGROUND, true); /* the message may come before its flight */
 }
 
 static const struct operation_names send_names = OPERATION_NAMES("send"),

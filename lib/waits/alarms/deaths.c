@@ -209,10 +209,8 @@ static bool was_overtaken(const struct live_process *own, const struct live_proc
 /* It aborts a rank that is sent more than it expects, whichever of the two is right. */
 static bool is_aborted_by_gloo(const struct live_process *process)
 {
-	const struct live_thread *last = last_call_of(process);
-
-	return process->ending.signal == SIGABRT && !*text_of(process->last_site) && last &&
-	       api_has(last->api, TRAIT_IN_BACKGROUND) && last->flags;
+	return process->ending.signal == SIGABRT && !*text_of(process->last_site) &&
+	       process->flags & STATUS_IN_BACKGROUND;
 }
 
 /* PyTorch's watchdog aborts a rank whose NCCL operation has timed out. */
@@ -400,6 +398,7 @@ static void tell_others(struct buffer *out, const struct company *company,
 			const struct death *death)
 {
 	struct map by_way = {0};
+	const char *when = "After that, ";
 
 	for (size_t i = 0; i < company->count; i++) {
 		const struct live_process *other = company->processes[i];
@@ -411,6 +410,8 @@ static void tell_others(struct buffer *out, const struct company *company,
 			put_ending(&way, other);
 		else
 			continue;
+		if (other->state != STATE_RUNNING && delay_of(death->first, other) < -TIE_NS)
+			when = "Besides, ";
 		rank_list_add(map_get(&by_way, way.data, way.size, sizeof(struct rank_list)),
 			      other->info.rank);
 	}
@@ -421,7 +422,7 @@ static void tell_others(struct buffer *out, const struct company *company,
 			free(ranks->ranks);
 			continue;
 		}
-		buffer_puts(out, i ? "; " : death->culprit_count ? "After that, " : "");
+		buffer_puts(out, i ? "; " : death->culprit_count ? when : "");
 		buffer_printf(out, "%zu %srank%s (", ranks->count,
 			      death->culprit_count ? "other " : "", ranks->count == 1 ? "" : "s");
 		rank_list_plain(out, ranks, WAYS_SHOWN);

@@ -102,7 +102,8 @@ def test_each_attempt_has_its_own_verdict(node):
     session = Session(node, "s1")
     node.gputrace("-s", session.name, "run", *job, env=ENV | {"SESSION": str(session.path)})
     rows = session.table("alerts")
-    died = next(row for row in rows if row["KIND"] == "died")
+    died, aborted = (row for row in rows if row["KIND"] == "died")
+    assert aborted["RANKS"] != 0, aborted
     assert (died["RANKS"], died["SITE"]) == (1, site("incidents.py", "raise ValueError"))
     assert "in check" in died["TEXT"] and "ValueError: the batch is bad" in died["TEXT"]
     mismatch, = (row for row in rows if row["KIND"] == "mismatch")

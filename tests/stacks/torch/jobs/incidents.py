@@ -2,6 +2,7 @@
 
 import datetime
 import os
+import signal
 import sys
 import time
 from pathlib import Path
@@ -43,7 +44,11 @@ def check(step):
 
 
 def add_up(step):
-    dist.all_reduce(torch.ones(512 if INCIDENT == "mismatch" and step == BAD_STEP else 256))
+    is_mismatched = sys.argv[1 + ATTEMPT] == "mismatch" and step == BAD_STEP
+    work = dist.all_reduce(torch.ones(512 if is_mismatched and RANK else 256), async_op=True)
+    if is_mismatched and not RANK:
+        signal.pause()  # gloo aborts it while it is in no call
+    work.wait()
 
 
 def await_sampler():
