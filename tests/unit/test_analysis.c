@@ -509,6 +509,21 @@ static void input_step(int step)
 	meet("MPI_Allreduce", 8, 1);
 }
 
+static void crowded_input_step(int step)
+{
+	FOR_EACH_RANK(rank) {
+		range(rank, "data", 2 * MS);
+		work(rank, 10 * MS);
+	}
+	meet("MPI_Allreduce", 8, step % 2 ? 16 * MS : 1);
+}
+
+TEST(a_short_wait_for_input_on_a_crowded_machine_is_no_cause)
+{
+	run_steps(2, crowded_input_step);
+	assert_verdict("none\n");
+}
+
 TEST(ranges_name_the_work_and_can_be_sped_up)
 {
 	run_steps(2, input_step);
@@ -811,6 +826,7 @@ int main(void)
 		cmocka_unit_test(a_kernel_that_runs_within_its_launch_is_still_the_cause),
 		cmocka_unit_test(a_non_blocking_collective_waits_for_a_member_that_is_away),
 		cmocka_unit_test(devices_that_wait_for_launches_are_slowed_by_the_host),
+		cmocka_unit_test(a_short_wait_for_input_on_a_crowded_machine_is_no_cause),
 		cmocka_unit_test(ranges_name_the_work_and_can_be_sped_up),
 		cmocka_unit_test(
 			slow_transfers_are_communication_unless_clocks_or_the_scheduler_explain_them),

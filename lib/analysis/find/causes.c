@@ -12,12 +12,6 @@
 /* With this many times to go by, what happened only once is chance, unless it is this large. */
 #define SEVERAL 4
 #define GLARING 0.2
-/*
- * What scheduling adds to transfers it also adds to work. These shares of it are above what healthy
- * jobs showed on an overloaded machine: as one rank's excess, and as unevenness.
- */
-#define NOISE_IN_A_RANK 0.6
-#define NOISE_IN_ALL 0.12
 /* A backward pass takes at most about this many times as long as its forward pass. */
 #define BACKWARD_TO_FORWARD 4
 

@@ -140,6 +140,8 @@ void find_overheads(struct search *search)
 			int64_t steady_ns;
 			const struct cause cause = weigh_overhead(search, kind, &steady_ns);
 
-			add_cause(search, cause, steady_ns, 0);
+			/* A loader's worker that hands over a batch needs a processor too. */
+			add_cause(search, cause, steady_ns,
+				  kind == KIND_INPUT ? NOISE_IN_A_RANK : 0);
 		}
 }

@@ -6,6 +6,12 @@
 
 /* A smaller share of the time gets no row. */
 #define LISTED 0.005
+/*
+ * What scheduling adds to transfers it also adds to work. These shares of it are above what healthy
+ * jobs showed on an overloaded machine: as one rank's excess, and as unevenness.
+ */
+#define NOISE_IN_A_RANK 0.6
+#define NOISE_IN_ALL 0.12
 
 struct search {
 	const struct model *model;
