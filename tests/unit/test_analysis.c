@@ -708,6 +708,21 @@ static void sampled_step(int step)
 	allreduce();
 }
 
+static void coarsely_sampled_step(int step)
+{
+	FOR_EACH_RANK(rank) {
+		sample(rank, "main;log_loss", 10 * MS);
+		run.ranks[rank].now -= 10 * MS;
+	}
+	input_step(step);
+}
+
+TEST(samples_name_nothing_that_all_do_in_less_than_a_tick)
+{
+	run_steps(2, coarsely_sampled_step);
+	assert_top_cause("40000000 40.0 all input - data\n");
+}
+
 TEST(samples_name_the_function_that_differs)
 {
 	run_steps(4, sampled_step);
@@ -836,6 +851,7 @@ int main(void)
 		cmocka_unit_test(lost_events_are_kept_clear_of_or_else_spoil_the_answer),
 		cmocka_unit_test(too_little_is_unknown),
 		cmocka_unit_test(a_window_and_its_steps_have_their_own_answers),
+		cmocka_unit_test(samples_name_nothing_that_all_do_in_less_than_a_tick),
 		cmocka_unit_test(samples_name_the_function_that_differs),
 		cmocka_unit_test(a_programs_text_cannot_make_lines),
 		cmocka_unit_test(a_change_that_is_none_is_refused),

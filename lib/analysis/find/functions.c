@@ -178,6 +178,16 @@ static bool loaders_were_sampled(const struct model *model)
 	return false;
 }
 
+/* A sample stands for a whole tick, so it may be of any shorter stretch that the tick overlaps. */
+static bool is_below_a_tick(const struct model *model, const struct cell *cell)
+{
+	int64_t tick_ns = INT64_MAX;
+
+	for (size_t i = 0; i < model->words.sample_count; i++)
+		tick_ns = MIN(tick_ns, model->words.samples[i].end - model->words.samples[i].start);
+	return cell_quantile(model, cell, 0.95) < tick_ns / 2;
+}
+
 /* Without samples, a training phase still knows the function that began it. */
 static struct function function_of_phase(const struct model *model, const struct activity *activity)
 {
@@ -209,6 +219,9 @@ struct function function_of(const struct model *model, const struct cause *cause
 
 	if (activity_of(model, cell)->phase != PHASE_BETWEEN)
 		return function;
+	/* Other causes have peers, whose samples cancel out what the neighbours add. */
+	if (cause->type == CAUSE_EVERYWHERE && is_below_a_tick(model, cell))
+		return function_of_phase(model, activity_of(model, cell));
 	weighing.long_ns = (cell_quantile(model, cell, 0.4) + cell_quantile(model, cell, 0.95)) / 2;
 
 	/* A rank that waits for its data does so in the same place, whatever holds the data up. */
