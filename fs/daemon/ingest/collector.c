@@ -30,6 +30,8 @@
 #define REJOIN_PATIENCE_NS (3 * NS_PER_S)
 #define REJOIN_RETRY_NS (5 * NS_PER_MS)
 #define RELEASE_RETRY_NS NS_PER_MS
+/* After this long with the lock, the collector leaves it open for a sixteenth of that. */
+#define LONG_ROUND_NS (4 * NS_PER_MS)
 
 struct collector {
 	bool is_running;
@@ -400,10 +402,23 @@ static void close_descriptors(const struct collector *collector)
 		close(collector->wake_fd);
 }
 
+/*
+ * A mutex is not fair: whoever has just opened it takes it again before a waiter wakes. So a drain
+ * that never catches up would keep out all readers, and the `stop` that could relieve it.
+ */
+static void unlock_fairly(struct collector *collector, int64_t locked_ns)
+{
+	const struct timespec pause = timespec_of(LONG_ROUND_NS / 16);
+
+	pthread_mutex_unlock(collector->lock);
+	if (monotonic_ns() - locked_ns >= LONG_ROUND_NS)
+		nanosleep(&pause, NULL);
+}
+
 static void *collect(void *argument)
 {
 	struct collector *collector = argument;
-	int64_t sampled_ns = 0, drained_ns = 0;
+	int64_t sampled_ns = 0, drained_ns = 0, locked_ns = monotonic_ns();
 	eventfd_t wakes;
 
 	pthread_setname_np(pthread_self(), "collector");
@@ -415,9 +430,10 @@ static void *collect(void *argument)
 		struct pollfd news = {.fd = collector->epoll_fd, .events = POLLIN};
 
 		/* A process may end while the lock is open, so the drain asks which are ready. */
-		pthread_mutex_unlock(collector->lock);
+		unlock_fairly(collector, locked_ns);
 		const bool has_news = ppoll(&news, 1, &timeout, NULL) > 0;
 		pthread_mutex_lock(collector->lock);
+		locked_ns = monotonic_ns();
 		if (has_news) {
 			eventfd_read(collector->wake_fd, &wakes);
 			drain(collector, false);
