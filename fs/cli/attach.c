@@ -17,6 +17,7 @@
 #include "lib/base/memory.h"
 #include "lib/client/attach.h"
 #include "lib/text/units.h"
+#include "lib/waits/render.h"
 
 #define LOOK_MS 250
 #define OPTION_FOR 256
@@ -310,6 +311,15 @@ static void sample_if_training(const struct plan *plan)
 		cli_sample_training(plan->invocation);
 }
 
+/* A stuck job completes no call, so the summary would have nothing to say of it. */
+static void tell_if_stuck(const struct plan *plan)
+{
+	SCOPED char *hang = fetch(plan, "hang");
+
+	if (hang_tells_of_trouble(hang))
+		fprintf(stderr, "%s\n", hang);
+}
+
 static int attach_and_export(struct plan *plan)
 {
 	struct invocation *invocation = plan->invocation;
@@ -334,6 +344,8 @@ static int attach_and_export(struct plan *plan)
 	if (visit->job)
 		visit_show_verdict(visit, invocation, &is_interrupted);
 	record(plan, has_input, began_ns);
+	if (!visit->job)
+		tell_if_stuck(plan);
 
 	/* While it still has the calls in flight and the stacks. */
 	int status = visit->job ? visit_save(visit, invocation, plan->folder) : EXIT_SUCCESS;

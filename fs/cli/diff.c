@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "fs/cli/verbs.h"
-#include "lib/archive/archive.h"
+#include "lib/archive/parts.h"
 #include "lib/base/io.h"
 #include "lib/base/memory.h"
 #include "lib/ctl/window_name.h"
@@ -25,8 +25,9 @@ struct side {
 static bool holds_archive(const char *folder)
 {
 	SCOPED char *blocks = must_format("%s/%s", folder, archive_file_names[ARCHIVE_BLOCKS]);
+	SCOPED char *among_results = must_format("%s/" ARCHIVE_FOLDER, folder);
 
-	return !access(blocks, F_OK);
+	return !access(blocks, F_OK) || !access(among_results, F_OK);
 }
 
 /* Cuts a window such as /step/0-9 off the path's end, and returns it. */

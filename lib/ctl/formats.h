@@ -16,7 +16,7 @@
 	ROW(html, "report.html", NULL)       \
 	IF_OTF2(ROW(otf2, "otf2", otf2_is_export))
 
-/* The build defines HAVE_OTF2 for the three files that expand the table. */
+/* The build defines HAVE_OTF2 for the files that expand the table. */
 #ifdef HAVE_OTF2
 #define IF_OTF2(row) row
 #else

@@ -61,6 +61,8 @@ struct report place_report(const struct place *place)
 				file->has_gist,	  .parts = file->of_events ? file->parts : 0,
 				file->most_events};
 
+	/* A verb's hidden file goes by a plain word in its errors. */
+	report.name += report.name[0] == '.';
 	if (place->rank != ALL_RANKS)
 		report.window.ranks = (struct rank_set){1, {{place->rank, place->rank}}};
 	return report;

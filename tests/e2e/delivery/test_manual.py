@@ -67,4 +67,5 @@ def test_completion_offers_everything(node, session):
     assert "sleep" in offers("run", "-o", "out", "slee")
     refusal = node.gputrace("run", "-F", "none", "true", check=False).stderr
     formats = re.search(r"are ([a-z0-9, ]+) \(", refusal)[1]
-    assert offers("export", "-F", "") == set(formats.split(", "))
+    assert offers("export", "-F", "") == set(formats.split(", ")) == set(
+        node.gputrace("help", "export").stdout.split("any of:")[1].split())

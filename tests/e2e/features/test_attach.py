@@ -225,8 +225,13 @@ def test_every_rank_below_a_launcher_even_one_that_is_stuck(node, session):
     session.ctl(f"detach {job.pid}")
     for row in ranks:
         await_no_trace_of_agent(row["PID"])
-    session.ctl(f"attach {job.pid}")
+    command = node.spawn([GPUTRACE, "-s", "s1", "attach", "-p", job.pid], stderr=subprocess.PIPE)
+    assert "recording process" in command.stderr.readline()
     assert waits(session) == {(1, "MPI_Recv")}
+    wait_until(lambda: session.read("hang").startswith("blocked by: ranks 0\n"))
+    command.finish()
+    assert "blocked by: ranks 0\n" in command.stderr.read()
+    session.ctl(f"attach {job.pid}")
     step(job)
     session.ctl("exit")
     step(job)

@@ -1,6 +1,7 @@
 """Steps, windows, `diff` and slowdowns, on a job whose rank 2 turns slow halfway, and on LAMMPS."""
 
 import json
+import shutil
 import tarfile
 
 import pytest
@@ -119,7 +120,8 @@ def test_diff_compares_by_the_step(late):
     assert total["B_NS"] == pytest.approx(
         sum(row["DUR_NS"] for row in late.table("step/20-39/steps")) / 20, abs=1)
     assert {row["NAME"] for row in rows[:2]} == {"MPI_Allreduce", "outside the traced calls"}
-    same = node.gputrace("diff", late.path, "saved", "--fail-over", "0").stdout
+    shutil.copytree(node.dir / "saved", node.dir / "results/archive")  # as `run -o` leaves it
+    same = node.gputrace("diff", late.path, "results", "--fail-over", "0").stdout
     assert {row["CHANGE_NS"] for row in parse_table(same)} == {0}
     assert "diff-" not in node.gputrace("ls").stdout
     assert_one_line(node.gputrace("diff", "late", "no/such", check=False), 1, "neither")

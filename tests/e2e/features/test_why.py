@@ -39,7 +39,7 @@ def test_a_slow_kernel_is_found_through_halos_and_in_an_archive(node, session):
 
     part = figures(whatif("--in", "step/3-5", "kernel * 2x", "network ideal").stdout)
     assert part["observed_ns"] < mended["observed_ns"] and part["speedup"] > 1
-    assert_one_line(whatif("kernel relax 2x"), 1, "no kernel", "'relax'")
+    assert_one_line(whatif("kernel relax 2x"), 1, "make whatif: no kernel", "'relax'")
     assert_one_line(whatif("kernel", "*", "2x"), 2, "one argument")
 
 
