@@ -18,6 +18,11 @@ _gputrace_files() {
 	local word=${COMP_WORDS[COMP_CWORD]} folder='' name
 	[[ $word != */* ]] || folder=${word%/*}/
 	_gputrace_ask ls "${folder:-.}" | while IFS= read -r name; do echo "$folder$name"; done
+	[ -n "$folder" ] || _gputrace_windows
+}
+
+_gputrace_windows() {
+	printf '%s\n' last/ time/ step/
 }
 
 _gputrace_first_words() {
@@ -60,8 +65,8 @@ _gputrace() {
 	case $previous in
 	-s | --session) _gputrace_offer < <(session='' _gputrace_ask ls) ;;
 	-F | --format) _gputrace_offer < <(printf '%s\n' perfetto rocpd ctf html otf2) ;;
-	--in) _gputrace_offer < <(printf '%s\n' last/ time/ step/) ;;
-	-p) _gputrace_offer < <(cd /proc && printf '%s\n' [0-9]*) ;;
+	--in) _gputrace_offer < <(_gputrace_windows) ;;
+	-p | --pid) _gputrace_offer < <(cd /proc && printf '%s\n' [0-9]*) ;;
 	-o | --output | --faults | --hostfile) ;;
 	*)
 		case $verb:$word in

@@ -97,7 +97,7 @@ const struct session_file session_files[] = {
 	{"events.zst", "every event so far, as compressed JSON Lines", .kind = FILE_EVENTS},
 	{"follow", "the same lines from now on; it blocks, and ends at exit", .kind = FILE_FOLLOW},
 	{"ranks", "the traced processes", .of_totals = render_ranks, .parts = RANKS_PARTS},
-	{"rank", "N/kernels, calls, ranges, copies, sites and more of one rank", .kind = FILE_RANK_FOLDER},
+	{"rank", "N/kernels, calls, ranges, copies, sites and profile of one rank", .kind = FILE_RANK_FOLDER},
 	{"waits", "the calls in flight now, and whom they wait for", .of_live = render_waits},
 	{"waits.dot", "the same, for Graphviz", .of_live = render_waits_dot},
 	{"hang", "none, or who holds the job up and why", .of_session = hang_render},

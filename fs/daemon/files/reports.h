@@ -12,7 +12,7 @@
 #include "lib/timeline/task.h"
 #include "lib/views/views.h"
 
-/* Appends the text, usually from timeline_open. Returns 0 or -errno, perhaps with details. */
+/* Appends the text, usually from scan_open. Returns 0 or -errno, perhaps with details. */
 typedef int report_fn(struct task *task, const struct window *window, struct buffer *out,
 		      struct failure *why);
 

@@ -33,6 +33,17 @@ def commands(session):
     return first_words(listed(session.read("help").split("\nCommands")[1]))
 
 
+def alert_kinds(node):
+    refusal = node.gputrace("wait", "x", check=False).stderr
+    return set(re.search(r"are ([a-z, ]+) \(", refusal)[1].split(", "))
+
+
+def in_source(pattern, glob):
+    found = {name for path in SOURCE.glob(glob) for name in re.findall(pattern, path.read_text())}
+    assert len(found) > 5, pattern
+    return found
+
+
 def test_the_pages_are_well_formed():
     subprocess.run(["mandoc", "-Tlint", "-Wwarning", *(SOURCE / "docs/man").iterdir()], check=True)
 
@@ -50,6 +61,18 @@ def test_the_pages_cover_everything(node, session):
         re.findall(OPTION, node.run([GPUTRACED, "--help"]).stdout))
 
 
+def test_the_manual_has_the_names_in_the_code_s_tables(node):
+    types = {name.lower() for name in in_source(r"\tEVENT_([A-Z]+),", "lib/abi/event.h")}
+    apis = in_source(r'ROW\(\w+, "(\w+)"', "lib/abi/apis.h")
+    options = {f"--{name}" for name in in_source(r'\{"([a-z-]+)", \w+_argument', "fs/cli/*.c")}
+    for page, names in {"man/gputracefs.5": types | apis,
+                        "man/gputrace.1": alert_kinds(node) | options,
+                        "reference.md": types | apis | options,
+                        "alerts.md": alert_kinds(node)}.items():
+        words = re.findall(r"[\w-]+", (SOURCE / "docs" / page).read_text().replace("\\-", "-"))
+        assert names - set(words) == set(), page
+
+
 def test_completion_offers_everything(node, session):
     def offers(*words):
         line = shlex.join([str(GPUTRACE), *words])
@@ -61,7 +84,9 @@ def test_completion_offers_everything(node, session):
     assert offers("-s", "s1", "st") == {"start", "stop"}
     assert offers("top", "-s", "") == offers("rm", "") == {"s1"}
     assert offers("-s", "s1", "cat", "") == {
-        path.name + "/" * path.is_dir() for path in session.path.iterdir()}
+        path.name + "/" * path.is_dir() for path in session.path.iterdir()} | {
+        "last/", "time/", "step/"}
+    assert offers("wait", "") == alert_kinds(node)
     assert offers("ctl", "--session", "s1", "") == commands(session)
     assert offers("launch", "--") == {"--start", "--faults", "--session", "--help", "--version"}
     assert "sleep" in offers("run", "-o", "out", "slee")
