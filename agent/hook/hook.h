@@ -1,5 +1,5 @@
 /*
- * How a runtime's folder hooks functions. docs/hooks.md tells how they are bound.
+ * How a runtime's folder hooks functions. docs/architecture.md tells how they are bound.
  *
  *	static const struct hook_table x_hooks = {.api = API_X, .serves_every_copy = true};
  *

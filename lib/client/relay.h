@@ -1,6 +1,6 @@
 /*
  * What the head's daemon and the relays say to each other. The head's relay turns a frame into a
- * letter to another relay, and back. docs/cluster.md describes the whole.
+ * letter to another relay, and back. docs/architecture.md describes the whole.
  */
 #pragma once
 

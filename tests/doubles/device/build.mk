@@ -12,7 +12,7 @@ $(DOUBLES)/roctx/libroctx64.so: $(call objects,tests/doubles/roctx/roctx.c)
 $(B)/tests/apps/cnrt/scenarios: $(DOUBLES)/cnrt/libcnrt.so
 $(B)/tests/apps/hip/roctx: $(DOUBLES)/roctx/libroctx64.so
 
-# Linked as docs/cambricon.md says: with CNRT inside the program, and with the shared one.
+# Linked as docs/amd.md says: with CNRT inside the program, and with the shared one.
 CNRT_WRAPPED := $(B)/tests/apps/cnrt/static $(B)/tests/apps/cnrt/wrapped
 TEST_PROGRAMS += $(CNRT_WRAPPED)
 $(B)/tests/apps/cnrt/static: $(call objects,tests/doubles/cnrt/cnrt.c) $(DEVICE_DOUBLE)

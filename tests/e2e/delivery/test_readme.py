@@ -41,11 +41,18 @@ def test_the_main_job(bare_node):
     assert session.status()["state"] == "exited" and job.poll() is None
 
 
+def anchors(page):
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-")
+            for title in re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)}
+
+
 def test_links_lead_somewhere_and_every_page_is_listed():
     pages = list((SOURCE / "docs").glob("*.md"))
     for page in [SOURCE / "README.md", *pages]:
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+        for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / name if name else page
+            assert target.exists() and (not anchor or anchor in anchors(target)), (
+                f"{page.name} links to {name}#{anchor}")
     assert [page.name for page in pages if f"(docs/{page.name})" not in README] == []
 
 
