@@ -6,7 +6,6 @@
  * program.
  */
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,28 +22,18 @@
 static const struct hook_table kill_hooks = {
 	.serves_every_copy = true, .has_preludes = true, .program = "hydra_pmi_proxy"};
 
-/* Empty if it cannot be read. */
-static char *read_text(const char *path, char *text, size_t room)
-{
-	const int fd = open(path, O_RDONLY | O_CLOEXEC);
-	const ssize_t size = fd < 0 ? 0 : read(fd, text, room - 1);
-
-	if (fd >= 0)
-		close(fd);
-	text[size > 0 ? size : 0] = '\0';
-	return text;
-}
-
 /* A process's `stat` ends with its exit status, from the moment that it begins to exit. */
 static bool has_killed_child(void)
 {
 	char children[4096], path[64], stat[1024];
-	char *rest = read_text("/proc/thread-self/children", children, sizeof(children));
+	char *rest = children;
 
+	read_small_file("/proc/thread-self/children", children, sizeof(children));
 	for (long child; (child = strtol(rest, &rest, 10)) > 0;) {
 		snprintf(path, sizeof(path), "/proc/%ld/stat", child);
+		read_small_file(path, stat, sizeof(stat));
 
-		const char *last = strrchr(read_text(path, stat, sizeof(stat)), ' ');
+		const char *last = strrchr(stat, ' ');
 
 		if (last && strtol(last, NULL, 10) == SIGKILL)
 			return true;

@@ -1,5 +1,6 @@
 #include "agent/core/base/environment.h"
 
+#include <fcntl.h>
 #include <string.h>
 
 struct agent_target agent_target;
@@ -10,6 +11,18 @@ void copy_text(char *to, size_t room, const char *text)
 
 	memcpy(to, text, length);
 	to[length] = '\0';
+}
+
+size_t read_small_file(const char *path, char *text, size_t room)
+{
+	const int fd = open(path, O_RDONLY | O_CLOEXEC);
+	const ssize_t result = fd < 0 ? 0 : read(fd, text, room - 1);
+	const size_t length = result > 0 ? (size_t)result : 0;
+
+	if (fd >= 0)
+		close(fd);
+	text[length] = '\0';
+	return length;
 }
 
 extern void *__libc_stack_end; /* where the kernel put argc, then argv, then the environment */

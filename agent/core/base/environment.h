@@ -28,5 +28,8 @@ bool agent_enabled(void);
 /* Whether the agent came into a process that was already running. */
 bool agent_was_attached(void);
 
+/* Reads as much of a file in /proc as fits, and ends it with a NUL. Returns its length, or 0. */
+size_t read_small_file(const char *path, char *text, size_t room);
+
 /* Copies as much as fits. */
 void copy_text(char *to, size_t room, const char *text);

@@ -1,6 +1,5 @@
 #include "agent/core/base/identity.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
@@ -90,14 +89,11 @@ static uint64_t job_of(const struct launcher *launcher)
 
 static void read_command(char *command, size_t room)
 {
-	const int fd = open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
-	ssize_t size = fd < 0 ? 0 : read(fd, command, room - 1);
+	size_t size = read_small_file("/proc/self/cmdline", command, room);
 
-	if (fd >= 0)
-		close(fd);
 	while (size > 0 && !command[size - 1])
 		size--;
-	for (ssize_t i = 0; i < size; i++)
+	for (size_t i = 0; i < size; i++)
 		if (!command[i])
 			command[i] = ' ';
 }

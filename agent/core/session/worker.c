@@ -1,6 +1,5 @@
 #include "agent/core/session/worker.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -49,15 +48,10 @@ static void call_runtimes(bool applies, uint32_t sources)
 static bool only_our_threads_remain(void)
 {
 	const int thread_count_field = 18; /* after the command's closing bracket */
-	const int fd = open("/proc/self/stat", O_RDONLY | O_CLOEXEC);
-	char stat[1024] = "";
+	char stat[1024];
+	const char *field =
+		read_small_file("/proc/self/stat", stat, sizeof(stat)) ? strrchr(stat, ')') : NULL;
 
-	if (fd < 0)
-		return false;
-
-	const char *field = read(fd, stat, sizeof(stat) - 1) > 0 ? strrchr(stat, ')') : NULL;
-
-	close(fd);
 	if (!field || strncmp(field, ") Z", 3) != 0)
 		return false;
 	for (int i = 0; field && i < thread_count_field; i++)
