@@ -4,11 +4,10 @@
 #include <unistd.h>
 
 #include "agent/core/base/identity.h"
+#include "agent/core/base/listener.h"
 #include "agent/core/runtime.h"
 #include "agent/core/session/link.h"
 #include "agent/hook/hook.h"
-
-static const struct hook_table ending_hooks = {.serves_every_copy = true};
 
 static void announce(enum page_ending ending)
 {
@@ -63,8 +62,8 @@ static void hooked_exit(int status)
 	real(status);
 }
 
-HOOK_FUNCTION(&ending_hooks, _exit, hooked_exit);
-HOOK_FUNCTION(&ending_hooks, _Exit, hooked_exit);
+HOOK_FUNCTION(&plain_hooks, _exit, hooked_exit);
+HOOK_FUNCTION(&plain_hooks, _Exit, hooked_exit);
 
 /* Fits every exec function that takes an array: none has more than five words of arguments. */
 typedef int exec_function(const void *, const void *, const void *, uintptr_t, uintptr_t);
@@ -86,12 +85,12 @@ static int hooked_exec(const void *a, const void *b, const void *c, uintptr_t d,
 }
 
 /* The C library's exec functions call one another directly, so each needs a door of its own. */
-HOOK_FUNCTION(&ending_hooks, execv, hooked_exec);
-HOOK_FUNCTION(&ending_hooks, execve, hooked_exec);
-HOOK_FUNCTION(&ending_hooks, execveat, hooked_exec);
-HOOK_FUNCTION(&ending_hooks, execvp, hooked_exec);
-HOOK_FUNCTION(&ending_hooks, execvpe, hooked_exec);
-HOOK_FUNCTION(&ending_hooks, fexecve, hooked_exec);
+HOOK_FUNCTION(&plain_hooks, execv, hooked_exec);
+HOOK_FUNCTION(&plain_hooks, execve, hooked_exec);
+HOOK_FUNCTION(&plain_hooks, execveat, hooked_exec);
+HOOK_FUNCTION(&plain_hooks, execvp, hooked_exec);
+HOOK_FUNCTION(&plain_hooks, execvpe, hooked_exec);
+HOOK_FUNCTION(&plain_hooks, fexecve, hooked_exec);
 
 /* A list of arguments cannot be passed on, so it goes to the function that takes an array. */
 static int exec_list(void *with_array, const char *path, const char *first, va_list rest)
@@ -122,8 +121,36 @@ static int exec_list(void *with_array, const char *path, const char *first, va_l
 		va_end(rest);                                                \
 		return result;                                               \
 	}                                                                    \
-	HOOK_FUNCTION(&ending_hooks, name, hooked_##name)
+	HOOK_FUNCTION(&plain_hooks, name, hooked_##name)
 
 EXEC_LIST_HOOK(execl, execv);
 EXEC_LIST_HOOK(execle, execve);
 EXEC_LIST_HOOK(execlp, execvp);
+
+static void *tell_of_signal(pid_t to, uintptr_t number)
+{
+	for (const struct agent_listener *one = listeners; one < listeners_end; one++)
+		if (one->sends_signal)
+			one->sends_signal(to, (int)number);
+	return NULL;
+}
+
+static void *before_kill(const uintptr_t *arguments)
+{
+	return tell_of_signal((pid_t)arguments[0], arguments[1]);
+}
+
+static void *before_killpg(const uintptr_t *arguments)
+{
+	return tell_of_signal((pid_t)-arguments[0], arguments[1]);
+}
+
+static void *before_raise(const uintptr_t *arguments)
+{
+	return tell_of_signal(getpid(), arguments[0]);
+}
+
+/* Preludes leave no frame in a core dump, and pass on all arguments of a library's own `raise`. */
+HOOK_FUNCTION(&plain_preludes, kill, before_kill);
+HOOK_FUNCTION(&plain_preludes, killpg, before_killpg);
+HOOK_FUNCTION(&plain_preludes, raise, before_raise);

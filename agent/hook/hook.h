@@ -46,9 +46,10 @@ struct hook_table {
 	void *(*choose)(struct hook_door *door);
 	/* The functions are hook_preludes. */
 	bool has_preludes;
-	/* The only program to hook, or NULL. Of two rows with one name, the first that may wins. */
-	const char *program;
 };
+
+/* For what is no runtime's, such as the C library's functions. */
+extern AGENT_LOCAL const struct hook_table plain_hooks, plain_preludes;
 
 /*
  * Runs before a function that must see its caller's return address, and gets the arguments that
@@ -63,7 +64,7 @@ struct hook {
 	uint32_t hash; /* of the name; the binding fills it in */
 };
 
-/* The linker gathers the rows of all files into one array. */
+/* The linker gathers the rows of all files into one array. No two may have one name. */
 #define HOOK_ROWS __attribute__((used, section("gputrace_hooks"), aligned(sizeof(void *))))
 #define HOOK_ROW(its_table, symbol, its_function)                                         \
 	{                                                                                 \

@@ -1,6 +1,5 @@
 #include "agent/hook/libraries.h"
 
-#include <errno.h>
 #include <string.h>
 
 #include "agent/core/base/memory.h"
@@ -12,6 +11,9 @@
 /* The linker's names for the two ends of HOOK_ROWS. */
 extern AGENT_LOCAL struct hook first_hook[] __asm__("__start_gputrace_hooks");
 extern AGENT_LOCAL struct hook hooks_end[] __asm__("__stop_gputrace_hooks");
+
+const struct hook_table plain_hooks = {.serves_every_copy = true};
+const struct hook_table plain_preludes = {.serves_every_copy = true, .has_preludes = true};
 
 static struct hook_library libraries[LIBRARY_COUNT];
 
@@ -133,10 +135,7 @@ static bool add_door(struct hook_library *library, const struct hook *hook, cons
 static bool can_have_door(const struct object *object, const struct hook *hook,
 			  const Elf64_Sym *symbol)
 {
-	const char *program = hook->table->program;
-
-	return (!program || !strcmp(program, program_invocation_short_name)) &&
-	       (*object->path || hook->table->has_preludes) &&
+	return (*object->path || hook->table->has_preludes) &&
 	       ELF64_ST_TYPE(symbol->st_info) != STT_OBJECT &&
 	       !door_at((void *)(object->base + symbol->st_value));
 }

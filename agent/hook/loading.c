@@ -26,9 +26,6 @@ static _Atomic enum {
 static _Thread_local bool has_unnoticed_dlopen;
 static _Atomic bool has_namespaces;
 
-static const struct hook_table loader_preludes = {.serves_every_copy = true, .has_preludes = true};
-static const struct hook_table loader_hooks = {.serves_every_copy = true};
-
 bool loading_was_preloaded(void)
 {
 	return coming == CAME_PRELOADED;
@@ -76,7 +73,7 @@ static void *before_constructors(const uintptr_t *unused)
 }
 
 /* For any definition that is found before ours: libgputrace-preload.so's, or that of `cc -pg`. */
-HOOK_FUNCTION(&loader_preludes, __gmon_start__, before_constructors);
+HOOK_FUNCTION(&plain_preludes, __gmon_start__, before_constructors);
 
 AGENT_EXPORT void __gmon_start__(void);
 void __asan_init(void), __tsan_init(void);
@@ -106,7 +103,7 @@ void loading_watch(void)
 
 	coming = CAME_BY_ATTACH;
 	/* From now on, new libraries find __gmon_start__. */
-	if (dladdr(&loader_hooks, &own))
+	if (dladdr(&plain_hooks, &own))
 		dlopen(own.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);
 	start(ARRIVED_LATER);
 }
@@ -118,7 +115,7 @@ static void *before_dlopen(const uintptr_t *unused)
 	return NULL;
 }
 
-HOOK_FUNCTION(&loader_preludes, dlopen, before_dlopen);
+HOOK_FUNCTION(&plain_preludes, dlopen, before_dlopen);
 
 static void bind_if_in_namespace(void *handle)
 {
@@ -148,7 +145,7 @@ static void *before_dlmopen(const uintptr_t *arguments)
 	return path && strchr(path, '/') && !strchr(path, '$') ? wrapped_dlmopen : NULL;
 }
 
-HOOK_FUNCTION(&loader_preludes, dlmopen, before_dlmopen);
+HOOK_FUNCTION(&plain_preludes, dlmopen, before_dlmopen);
 
 static void *before_lookup(const uintptr_t *arguments)
 {
@@ -161,8 +158,8 @@ static void *before_lookup(const uintptr_t *arguments)
 	return NULL;
 }
 
-HOOK_FUNCTION(&loader_preludes, dlsym, before_lookup);
-HOOK_FUNCTION(&loader_preludes, dlvsym, before_lookup);
+HOOK_FUNCTION(&plain_preludes, dlsym, before_lookup);
+HOOK_FUNCTION(&plain_preludes, dlvsym, before_lookup);
 
 /* Only on a thread that may have missed one: this waits for any other thread's dlopen. */
 static __attribute__((destructor)) void look_once_more(void)
@@ -201,5 +198,5 @@ static int hooked_dladdr1(void *address, Dl_info *info, void **extra, int flags)
 	return describe_door(address, info, is_found);
 }
 
-HOOK_FUNCTION(&loader_hooks, dladdr, hooked_dladdr);
-HOOK_FUNCTION(&loader_hooks, dladdr1, hooked_dladdr1);
+HOOK_FUNCTION(&plain_hooks, dladdr, hooked_dladdr);
+HOOK_FUNCTION(&plain_hooks, dladdr1, hooked_dladdr1);

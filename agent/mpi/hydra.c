@@ -13,14 +13,11 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "agent/core/runtime.h"
-#include "agent/hook/hook.h"
+#include "agent/core/base/environment.h"
+#include "agent/core/base/listener.h"
 #include "lib/abi/launchers.h"
 
 #define MARGIN_NS (200 * NS_PER_MS)
-
-static const struct hook_table kill_hooks = {
-	.serves_every_copy = true, .has_preludes = true, .program = "hydra_pmi_proxy"};
 
 /* A process's `stat` ends with its exit status, from the moment that it begins to exit. */
 static bool has_killed_child(void)
@@ -41,18 +38,17 @@ static bool has_killed_child(void)
 	return false;
 }
 
-static void *before_kill(const uintptr_t *arguments)
+static void delay_first_kill(pid_t to, int number)
 {
 	static atomic_flag has_killed = ATOMIC_FLAG_INIT;
 	struct timespec left = timespec_of(KILLED_TOGETHER_NS + MARGIN_NS);
 
-	if ((int)arguments[1] != SIGKILL || !agent_enabled() ||
+	(void)to;
+	if (number != SIGKILL || strcmp(program_invocation_short_name, "hydra_pmi_proxy") != 0 ||
 	    atomic_flag_test_and_set(&has_killed) || !has_killed_child())
-		return NULL;
+		return;
 	while (nanosleep(&left, &left) && errno == EINTR)
 		continue;
-	return NULL;
 }
 
-HOOK_FUNCTION(&kill_hooks, kill, before_kill);
-HOOK_FUNCTION(&kill_hooks, killpg, before_kill);
+AGENT_LISTENER = {.sends_signal = delay_first_kill};

@@ -2,8 +2,6 @@
 #include "agent/core/session/link.h"
 #include "agent/hook/hook.h"
 
-static const struct hook_table pcontrol_hooks = {.serves_every_copy = true, .has_preludes = true};
-
 /* Only a change counts, since programs made for other tools call it for each region. */
 static void *before_pcontrol(const uintptr_t *arguments)
 {
@@ -19,5 +17,5 @@ static void *before_pcontrol(const uintptr_t *arguments)
 	return NULL;
 }
 
-HOOK_FUNCTION(&pcontrol_hooks, MPI_Pcontrol, before_pcontrol);
-HOOK_FUNCTION(&pcontrol_hooks, PMPI_Pcontrol, before_pcontrol);
+HOOK_FUNCTION(&plain_preludes, MPI_Pcontrol, before_pcontrol);
+HOOK_FUNCTION(&plain_preludes, PMPI_Pcontrol, before_pcontrol);

@@ -6,6 +6,7 @@
 #include <sys/param.h>
 #include <sys/syscall.h>
 
+#include "agent/core/base/listener.h"
 #include "agent/core/base/names.h"
 #include "agent/hook/hook.h"
 #include "agent/torch/python.h"
@@ -133,45 +134,28 @@ bool failure_watch(void)
 	return result != NULL;
 }
 
-/* The agent handles no signal. But Python's faulthandler does, and then raises it again. */
-static void note_signal(int number, const void *caller)
+static uint32_t at_script_line(uint32_t words)
 {
-	if (is_watching && is_traced_process() && !agent_page->life.last_words &&
+	return agent_sited_in_script(words, (const void *)python.Py_IsInitialized);
+}
+
+/* The agent handles no signal. But Python's faulthandler does, and then raises it again. */
+static void note_signal(pid_t to, int number)
+{
+	if (is_watching && to == agent_traced_pid && is_traced_process() &&
+	    !agent_page->life.last_words &&
 	    (number == SIGKILL || number == SIGSEGV || number == SIGBUS || number == SIGFPE ||
 	     number == SIGILL || number == SIGABRT))
-		agent_page->life.last_words =
-			agent_sited_in_script(AGENT_NAME(LAST_WORDS_SIGNAL), caller);
+		agent_page->life.last_words = at_script_line(AGENT_NAME(LAST_WORDS_SIGNAL));
 }
 
-static int hooked_raise(int number)
-{
-	__typeof__(&raise) const real = hook_door(API_NONE)->real;
+AGENT_LISTENER = {.sends_signal = note_signal};
 
-	note_signal(number, __builtin_return_address(0));
-	return real(number);
-}
-
-static int hooked_kill(pid_t pid, int number)
-{
-	__typeof__(&kill) const real = hook_door(API_NONE)->real;
-
-	if (is_watching && pid == agent_traced_pid)
-		note_signal(number, __builtin_return_address(0));
-	return real(pid, number);
-}
-
-static const struct hook_table signal_hooks = {.serves_every_copy = true};
-
-HOOK_FUNCTION(&signal_hooks, raise, hooked_raise);
-HOOK_FUNCTION(&signal_hooks, kill, hooked_kill);
-
-/* Nothing runs after a crash, so the line of each call through ctypes or cffi is noted before it.
- */
+/* Nothing runs after a crash, so the line of each call through ctypes or cffi is noted first. */
 static void call_foreign(void *signature, void *function, void *result, void *arguments)
 {
 	__typeof__(&call_foreign) const real = hook_door(API_NONE)->real;
-	uint32_t words = agent_sited_in_script(AGENT_NAME(LAST_WORDS_FOREIGN),
-					       (const void *)python.Py_IsInitialized);
+	uint32_t words = at_script_line(AGENT_NAME(LAST_WORDS_FOREIGN));
 	const bool is_noted = atomic_compare_exchange_strong(&agent_page->life.last_words,
 							     &(uint32_t){NAME_NONE}, words);
 
@@ -186,6 +170,4 @@ static void *before_foreign_call(const uintptr_t *arguments)
 	return is_watching && is_on_main_thread() ? call_foreign : NULL;
 }
 
-static const struct hook_table foreign_hooks = {.serves_every_copy = true, .has_preludes = true};
-
-HOOK_FUNCTION(&foreign_hooks, ffi_call, before_foreign_call);
+HOOK_FUNCTION(&plain_preludes, ffi_call, before_foreign_call);

@@ -46,6 +46,13 @@ static const struct need {
 	{API_TORCH, WRITER_END, NULL, "the phase checkpoint"},
 };
 
+const struct hook_table torch_preludes = {
+	.api = API_TORCH, .serves_every_copy = true, .has_preludes = true};
+const struct hook_table torch_wrappers = {.api = API_TORCH, .serves_every_copy = true};
+const struct hook_table gloo_preludes = {
+	.api = API_GLOO, .serves_every_copy = true, .has_preludes = true};
+const struct hook_table gloo_wrappers = {.api = API_GLOO, .serves_every_copy = true};
+
 struct torch torch;
 static _Atomic bool is_ready; /* publishes `torch` */
 

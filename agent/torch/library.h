@@ -3,6 +3,9 @@
 
 #include "agent/torch/abi.h"
 
+extern AGENT_LOCAL const struct hook_table torch_preludes, torch_wrappers;
+extern AGENT_LOCAL const struct hook_table gloo_preludes, gloo_wrappers;
+
 struct torch {
 	bool has_known_layouts;
 	bool has_known_gloo;

@@ -4,10 +4,6 @@
 #include "agent/torch/library.h"
 #include "agent/torch/phase.h"
 
-static const struct hook_table preludes = {
-	.api = API_TORCH, .serves_every_copy = true, .has_preludes = true};
-static const struct hook_table wrappers = {.api = API_TORCH, .serves_every_copy = true};
-
 static void *before_annotation(const uintptr_t *arguments)
 {
 	if (torch_thread(API_TORCH) && !torch.reports_annotations)
@@ -30,10 +26,10 @@ static void *before_record_ends(const uintptr_t *arguments)
 	return NULL;
 }
 
-HOOK_MANGLED(&preludes, ANNOTATE_NEW, before_annotation);
-HOOK_MANGLED(&preludes, ANNOTATE_OLD, before_annotation);
-HOOK_MANGLED(&preludes, RECORD_NEW, before_record);
-HOOK_MANGLED(&preludes, RECORD_END, before_record_ends);
+HOOK_MANGLED(&torch_preludes, ANNOTATE_NEW, before_annotation);
+HOOK_MANGLED(&torch_preludes, ANNOTATE_OLD, before_annotation);
+HOOK_MANGLED(&torch_preludes, RECORD_NEW, before_record);
+HOOK_MANGLED(&torch_preludes, RECORD_END, before_record_ends);
 
 /* Autograd numbers each operation that it will have to differentiate. */
 static void *before_numbering(const uintptr_t *arguments)
@@ -43,7 +39,7 @@ static void *before_numbering(const uintptr_t *arguments)
 	return NULL;
 }
 
-HOOK_MANGLED(&preludes, "_ZN2at15sequence_number17get_and_incrementEv", before_numbering);
+HOOK_MANGLED(&torch_preludes, "_ZN2at15sequence_number17get_and_incrementEv", before_numbering);
 
 static void *before_writing(const uintptr_t *arguments)
 {
@@ -60,10 +56,10 @@ static void *before_last_write(const uintptr_t *arguments)
 	return NULL;
 }
 
-HOOK_MANGLED(&preludes, WRITER_SETUP STRING, before_writing);
-HOOK_MANGLED(&preludes, WRITER_SETUP OLD_STRING, before_writing);
-HOOK_MANGLED(&preludes, WRITER_END, before_last_write);
-HOOK_MANGLED(&preludes, WRITER "D1Ev", before_last_write);
+HOOK_MANGLED(&torch_preludes, WRITER_SETUP STRING, before_writing);
+HOOK_MANGLED(&torch_preludes, WRITER_SETUP OLD_STRING, before_writing);
+HOOK_MANGLED(&torch_preludes, WRITER_END, before_last_write);
+HOOK_MANGLED(&torch_preludes, WRITER "D1Ev", before_last_write);
 
 /* Fits both forms: the second has one more flag. It returns a std::vector, which may be moved. */
 typedef struct vector engine_execute(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t,
@@ -104,5 +100,5 @@ static struct vector execute(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d,
 	return pass.result;
 }
 
-HOOK_MANGLED(&wrappers, ENGINE_EXECUTE, execute);
-HOOK_MANGLED(&wrappers, ENGINE_EXECUTE "b", execute);
+HOOK_MANGLED(&torch_wrappers, ENGINE_EXECUTE, execute);
+HOOK_MANGLED(&torch_wrappers, ENGINE_EXECUTE "b", execute);

@@ -18,6 +18,8 @@ struct agent_listener {
 	int64_t (*tick)(void);
 	void (*thread_ends)(struct agent_thread *thread); /* on that thread, if it is traced */
 	void (*forked)(void);				  /* in the child */
+	/* The program is about to call kill, or the like. It may be in a signal handler. */
+	void (*sends_signal)(pid_t to, int number);
 };
 
 /* The alignment keeps the compiler from leaving gaps between them. */

@@ -6,10 +6,6 @@
 #include "agent/torch/guard.h"
 #include "agent/torch/library.h"
 
-static const struct hook_table preludes = {
-	.api = API_TORCH, .serves_every_copy = true, .has_preludes = true};
-static const struct hook_table wrappers = {.api = API_GLOO, .serves_every_copy = true};
-
 static _Atomic bool has_backend;
 
 static void *before_backend(const uintptr_t *arguments)
@@ -20,7 +16,7 @@ static void *before_backend(const uintptr_t *arguments)
 	return NULL;
 }
 
-HOOK_MANGLED(&preludes, "_ZN4c10d7BackendC2Eii", before_backend);
+HOOK_MANGLED(&torch_preludes, "_ZN4c10d7BackendC2Eii", before_backend);
 
 struct making {
 	struct guard guard;
@@ -78,7 +74,7 @@ static void make_backend(void *backend, void *store, int rank, int size, void *o
 	end_making(&making, false);
 }
 
-HOOK_MANGLED(&wrappers,
+HOOK_MANGLED(&gloo_wrappers,
 	     GLOO "C1ERKN3c1013intrusive_ptrINS_5StoreENS1_6detail34intrusive_target_default_null_"
 		  "typeIS3_EEEEiiNS2_INS0_7OptionsENS5_ISA_EEEE",
 	     make_backend);

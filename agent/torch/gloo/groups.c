@@ -181,8 +181,5 @@ static void *before_backend_lookup(const uintptr_t *arguments)
 	return NULL;
 }
 
-static const struct hook_table preludes = {
-	.api = API_TORCH, .serves_every_copy = true, .has_preludes = true};
-
-HOOK_MANGLED(&preludes, "_ZN4c10d12ProcessGroup10getBackendEN3c1010DeviceTypeE",
+HOOK_MANGLED(&torch_preludes, "_ZN4c10d12ProcessGroup10getBackendEN3c1010DeviceTypeE",
 	     before_backend_lookup);

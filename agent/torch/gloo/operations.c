@@ -27,10 +27,6 @@ struct method {
 	uint8_t traits;
 };
 
-static const struct hook_table preludes = {
-	.api = API_GLOO, .serves_every_copy = true, .has_preludes = true};
-static const struct hook_table wrappers = {.api = API_GLOO, .serves_every_copy = true};
-
 /* What a thread is about to begin. */
 struct plan {
 	struct operation next;
@@ -105,7 +101,7 @@ static void *before_collective(const struct method *method, const uintptr_t *arg
 		static const struct method method = {OPERATION_NAMES(name), __VA_ARGS__}; \
 		return before_collective(&method, arguments + AFTER_RESULT);              \
 	}                                                                                 \
-	HOOK_MANGLED(&preludes, GLOO mangled, before_##number)
+	HOOK_MANGLED(&gloo_preludes, GLOO mangled, before_##number)
 
 #define LISTS "RSt6vectorIS1_IN2at6TensorESaIS3_EESaIS5_EERS5_"
 #define TO_LISTS TENSORS "RS1_IS5_SaIS5_EE"
@@ -230,12 +226,12 @@ static void *before_destruction(const uintptr_t *arguments)
 	return NULL;
 }
 
-HOOK_MANGLED(&wrappers, GLOO_NEXT_TAG, next_tag);
-HOOK_MANGLED(&preludes, GLOO_ENQUEUE, before_enqueue);
-HOOK_MANGLED(&preludes, GLOO_SEND, before_send);
-HOOK_MANGLED(&preludes, GLOO_RECV, before_recv);
-HOOK_MANGLED(&preludes, GLOO "13recvAnysourceE" TENSORS "i", before_recv_from_any);
-HOOK_MANGLED(&preludes, GLOO_NEW_SEND, before_message_work);
-HOOK_MANGLED(&preludes, GLOO_NEW_RECV, before_message_work);
-HOOK_MANGLED(&preludes, GLOO_DESTROY, before_destruction);
-HOOK_MANGLED(&preludes, GLOO "D0Ev", before_destruction);
+HOOK_MANGLED(&gloo_wrappers, GLOO_NEXT_TAG, next_tag);
+HOOK_MANGLED(&gloo_preludes, GLOO_ENQUEUE, before_enqueue);
+HOOK_MANGLED(&gloo_preludes, GLOO_SEND, before_send);
+HOOK_MANGLED(&gloo_preludes, GLOO_RECV, before_recv);
+HOOK_MANGLED(&gloo_preludes, GLOO "13recvAnysourceE" TENSORS "i", before_recv_from_any);
+HOOK_MANGLED(&gloo_preludes, GLOO_NEW_SEND, before_message_work);
+HOOK_MANGLED(&gloo_preludes, GLOO_NEW_RECV, before_message_work);
+HOOK_MANGLED(&gloo_preludes, GLOO_DESTROY, before_destruction);
+HOOK_MANGLED(&gloo_preludes, GLOO "D0Ev", before_destruction);

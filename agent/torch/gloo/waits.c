@@ -3,10 +3,6 @@
 #include "agent/torch/guard.h"
 #include "agent/torch/library.h"
 
-static const struct hook_table preludes = {
-	.api = API_GLOO, .serves_every_copy = true, .has_preludes = true};
-static const struct hook_table wrappers = {.api = API_GLOO, .serves_every_copy = true};
-
 static void *before_finish(const uintptr_t *arguments)
 {
 	flight_finish((const void *)arguments[0], false);
@@ -19,8 +15,8 @@ static void *before_failure(const uintptr_t *arguments)
 	return NULL;
 }
 
-HOOK_MANGLED(&preludes, GLOO_FINISH, before_finish);
-HOOK_MANGLED(&preludes, GLOO_FAIL, before_failure);
+HOOK_MANGLED(&gloo_preludes, GLOO_FINISH, before_finish);
+HOOK_MANGLED(&gloo_preludes, GLOO_FAIL, before_failure);
 
 struct wait {
 	struct guard guard;
@@ -92,7 +88,7 @@ static void finalize_backward(void *reducer)
 	      NULL, false);
 }
 
-HOOK_MANGLED(&wrappers, WORK_WAIT, wait_work);
-HOOK_MANGLED(&wrappers, GLOO_SEND_WAIT, wait_work);
-HOOK_MANGLED(&wrappers, GLOO_RECV_WAIT, wait_receive);
-HOOK_MANGLED(&wrappers, REDUCER_FINALIZE, finalize_backward);
+HOOK_MANGLED(&gloo_wrappers, WORK_WAIT, wait_work);
+HOOK_MANGLED(&gloo_wrappers, GLOO_SEND_WAIT, wait_work);
+HOOK_MANGLED(&gloo_wrappers, GLOO_RECV_WAIT, wait_receive);
+HOOK_MANGLED(&gloo_wrappers, REDUCER_FINALIZE, finalize_backward);

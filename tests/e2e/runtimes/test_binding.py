@@ -3,6 +3,7 @@
 import bisect
 import re
 import sys
+from collections import Counter
 
 import pytest
 
@@ -80,6 +81,26 @@ def test_a_function_is_found_exactly_where_it_would_be(session, function):
     assert f"host, default: {function} of /libone.so answers 1\n" in output
     assert gaps(session)[0] == FUNCTIONS[function]
     assert session.record("sh", "-c", line, env={"GPUTRACE_DISABLE": "1"}).stdout == output
+
+
+def test_no_two_hooks_have_one_name(bare_node):
+    """The second would never run. A row is four words, of which the second points to the name."""
+    tables = bare_node.run(["readelf", "-SrW", AGENT]).stdout
+    start, size = (int(word, 16) for word in
+                   re.search(r"gputrace_hooks +\w+ +(\w+) \w+ (\w+)", tables).groups())
+    pointers = {int(at, 16): int(to, 16)
+                for at, to in re.findall(r"^(\w+) +\w+ \w+_RELATIVE +(\w+)", tables, re.M)}
+    file = AGENT.read_bytes()
+    names = Counter(file[pointers[at]:file.index(0, pointers[at])]
+                    for at in range(start + 8, start + size, 32))
+    assert b"kill" in names and [name for name, count in names.items() if count > 1] == []
+
+
+def test_a_library_s_own_raise_keeps_its_arguments(session):
+    session.node.run("cc -w -shared -fPIC -x c - -o own.so",
+                     input="int raise(int a, int b, int c, int d) { return a + b + c + d; }")
+    script = "import ctypes; print(ctypes.CDLL('./own.so')['raise'](1, 20, 300, 4000))"
+    assert session.record(sys.executable, "-c", script).stdout == "4321\n"
 
 
 @pytest.mark.parametrize("how, flags", [
