@@ -1,8 +1,9 @@
 #include "agent/cuda/loaded.h"
 
 #include <fnmatch.h>
-#include <link.h>
 #include <stdio.h>
+
+#include "agent/core/base/guest.h"
 
 struct search {
 	const char *pattern;
@@ -22,5 +23,5 @@ static int match_library(struct dl_phdr_info *library, size_t size, void *argume
 
 bool cuda_find_loaded(const char *pattern, char path[static PATH_MAX])
 {
-	return dl_iterate_phdr(match_library, &(struct search){pattern, path});
+	return each_loaded_object(match_library, &(struct search){pattern, path});
 }

@@ -64,9 +64,7 @@ void binding_with_lock(void (*run)(void *argument), void *argument)
 {
 	const int saved_errno = errno;
 
-	pthread_rwlock_rdlock(&fork_gate);
-	dl_iterate_phdr(run_errand, &(struct errand){run, argument});
-	pthread_rwlock_unlock(&fork_gate);
+	each_loaded_object(run_errand, &(struct errand){run, argument});
 	errno = saved_errno;
 }
 

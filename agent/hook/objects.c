@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "agent/core/base/guest.h"
+
 #define NOT_DEFAULT_VERSION 0x8000
 
 #ifdef __aarch64__
@@ -194,6 +196,6 @@ void *any_export(const char *name)
 {
 	struct search search = {.name = name};
 
-	dl_iterate_phdr(search_object, &search);
+	each_loaded_object(search_object, &search);
 	return search.found;
 }

@@ -66,7 +66,7 @@ static bool find_out(const struct hook_door *door, const void *caller)
 		return true; /* the function that a wrapper called has jumped on */
 	if (hook_library_holds(door->library, caller))
 		return could_call(&door->library->object, inquiry.name);
-	dl_iterate_phdr(ask_component, &inquiry);
+	each_loaded_object(ask_component, &inquiry);
 	return inquiry.is_librarys;
 }
 

@@ -16,6 +16,18 @@ WEAK void __msan_scoped_enable_interceptor_checks(void);
 
 pthread_rwlock_t fork_gate = PTHREAD_RWLOCK_INITIALIZER;
 
+int each_loaded_object(int (*visit)(struct dl_phdr_info *object, size_t size, void *argument),
+		       void *argument)
+{
+	/* It fails in a handler of the program's for this thread's own fork. */
+	const bool has_entered = !pthread_rwlock_rdlock(&fork_gate);
+	const int result = dl_iterate_phdr(visit, argument);
+
+	if (has_entered)
+		pthread_rwlock_unlock(&fork_gate);
+	return result;
+}
+
 void block_signals(sigset_t *before)
 {
 	/* The kernel kills a thread that raises one of these while it is blocked. */

@@ -1,6 +1,7 @@
 /* Getting along with the program's signal handlers, its small stacks and its checkers. */
 #pragma once
 
+#include <link.h>
 #include <pthread.h>
 #include <stdbool.h>
 #include <sys/select.h> /* for sigset_t; the POLL_IN of signal.h is also a word of functions.def */
@@ -24,6 +25,10 @@ void agent_unlock(struct agent_lock *lock);
  * loader's list lock taken for ever.
  */
 extern pthread_rwlock_t fork_gate;
+
+/* dl_iterate_phdr, inside that gate. */
+int each_loaded_object(int (*visit)(struct dl_phdr_info *object, size_t size, void *argument),
+		       void *argument);
 
 /*
  * Runs a function on the agent's one spare stack, since the caller's may be a coroutine's of a few

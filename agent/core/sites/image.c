@@ -45,13 +45,7 @@ static int ask_object(struct dl_phdr_info *loaded, size_t size, void *argument)
 /* By the lock that a C++ exception takes, which the loader never holds while it runs user code. */
 static bool find_in_list(uintptr_t address, struct image *image)
 {
-	if (pthread_rwlock_rdlock(&fork_gate))
-		return false;
-
-	const bool is_found = dl_iterate_phdr(ask_object, &(struct search){address, image});
-
-	pthread_rwlock_unlock(&fork_gate);
-	return is_found;
+	return each_loaded_object(ask_object, &(struct search){address, image});
 }
 
 #ifdef DLFO_STRUCT_HAS_EH_DBASE
