@@ -16,10 +16,11 @@ const struct hook_table plain_hooks = {.serves_every_copy = true};
 const struct hook_table plain_preludes = {.serves_every_copy = true, .has_preludes = true};
 
 static struct hook_library libraries[LIBRARY_COUNT];
+static size_t ever_used; /* none beyond is in use, or worth a page fault */
 
 struct hook_library *next_library(const struct hook_library *after)
 {
-	for (size_t i = after ? (size_t)(after - libraries) + 1 : 0; i < LIBRARY_COUNT; i++)
+	for (size_t i = after ? (size_t)(after - libraries) + 1 : 0; i < ever_used; i++)
 		if (libraries[i].table)
 			return &libraries[i];
 	return NULL;
@@ -95,14 +96,15 @@ static struct hook_library *library_for(const struct object *object, const struc
 {
 	struct hook_library *vacant = NULL;
 
-	for (struct hook_library *library = libraries; library < libraries + LIBRARY_COUNT;
-	     library++) {
+	for (struct hook_library *library = libraries; library < libraries + ever_used; library++) {
 		if (library->table == table && library->object.base == object->base) {
 			library->object = *object; /* it may have been loaded again */
 			return library;
 		}
 		vacant = vacant || library->table ? vacant : library;
 	}
+	if (!vacant && ever_used < LIBRARY_COUNT)
+		vacant = &libraries[ever_used++];
 	if (vacant)
 		*vacant = (struct hook_library){table, *object, arrival, HOOK_UNJUDGED};
 	return vacant;

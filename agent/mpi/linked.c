@@ -5,7 +5,6 @@
 #include "agent/core/runtime.h"
 #include "agent/core/unseen.h"
 #include "agent/faults/faults.h"
-#include "agent/hook/hook.h"
 #include "agent/hook/loading.h"
 #include "agent/hook/objects.h"
 
@@ -41,7 +40,8 @@ static __attribute__((constructor)) void look_for_mpi(void)
 	const int saved_errno = errno;
 	bool is_static = false;
 
-	if (hook_find(API_MPI, "MPI_Init"))
+	/* Not dlsym, whose message for a miss would slow the start of every process. */
+	if (any_export("MPI_Init"))
 		faults_expect_mpi();
 	if (is_mpi_rank() && agent_enabled() && loading_was_preloaded())
 		dl_iterate_phdr(contains_mpi, &is_static);
