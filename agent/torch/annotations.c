@@ -28,6 +28,7 @@ struct annotations {
 	enum phase phases[OPEN_MAX];
 	size_t count;
 	const char *announced;
+	uint32_t epoch;
 };
 DEFINE_LOCAL(annotations)
 

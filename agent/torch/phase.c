@@ -16,10 +16,11 @@ static const char *const names[PHASE_COUNT] = {
 };
 
 struct phases {
+	uint32_t epoch;
 	uint8_t depths[PHASE_COUNT];
 	bool marks_forward; /* PyTorch does so for this thread's model */
 	/* What is a plain model's forward pass, if a backward pass or a message comes next. */
-	uint32_t forward_name, forward_epoch;
+	uint32_t forward_name;
 	uint64_t forward_start; /* ticks, or 0 */
 };
 DEFINE_LOCAL(phases)
@@ -41,15 +42,9 @@ void phase_note_differentiable(void)
 	struct phases *own = own_phases();
 
 	if (own->forward_start || own->marks_forward || own->depths[PHASE_DATA] ||
-	    own->depths[PHASE_COMPILE] || backward_is_running())
-		return;
-
-	const struct agent_thread *thread = agent_thread();
-
-	if (!thread)
+	    own->depths[PHASE_COMPILE] || backward_is_running() || !agent_thread())
 		return;
 	own->forward_name = phase_sited(PHASE_FORWARD);
-	own->forward_epoch = thread->epoch;
 	own->forward_start = agent_ticks();
 }
 
@@ -57,7 +52,7 @@ void phase_end_plain_forward(struct agent_thread *thread)
 {
 	struct phases *own = own_phases();
 
-	if (thread && own->forward_start && own->forward_epoch == thread->epoch)
+	if (thread && own->forward_start)
 		agent_emit(thread, EVENT_RANGE, API_TORCH, 0, own->forward_name, own->forward_start,
 			   agent_ticks(), NULL);
 	own->forward_start = 0;
@@ -94,12 +89,14 @@ void phase_end(struct agent_thread *thread, enum phase phase)
 {
 	struct phases *own = own_phases();
 
+	/* Also of a pass that began in an earlier session, and so has no depth. */
+	if (phase == PHASE_BACKWARD && own->depths[phase] <= 1 &&
+	    (!thread || backward_tid == thread->tid))
+		backward = backward_tid = 0;
 	if (!own->depths[phase] || --own->depths[phase])
 		return;
 	if (phase != PHASE_GC)
 		own->forward_start = 0;
-	if (phase == PHASE_BACKWARD && (!thread || backward_tid == thread->tid))
-		backward = backward_tid = 0;
 	if (thread)
 		agent_range_pop(thread, API_TORCH, phase);
 }

@@ -117,6 +117,12 @@ static void emit(struct agent_thread *thread, const struct flight *flight, uint6
 			      type == EVENT_COLL ? collective : message);
 }
 
+/* An earlier session's may have ended while no hook was bound. */
+static bool is_under_way(const struct flight *flight)
+{
+	return !flight->is_done && flight->epoch == agent_epoch;
+}
+
 /* The program may wait for a Future, or poll, and neither passes a hook. */
 static void show_neglected(void)
 {
@@ -127,7 +133,7 @@ static void show_neglected(void)
 	pthread_mutex_lock(&lock);
 	oldest_undone = MAX(oldest_undone, oldest_kept());
 	while (oldest_undone <= latest &&
-	       (flight_at(oldest_undone)->is_done ||
+	       (!is_under_way(flight_at(oldest_undone)) ||
 		flight_at(oldest_undone)->operation.kind != TARGET_COLLECTIVE))
 		oldest_undone++;
 	if (oldest_undone <= latest)
@@ -162,7 +168,7 @@ static void keep(const struct flight *flight)
 
 	struct flight *place = flights ? flight_at(++latest) : NULL;
 	const bool loses_one =
-		place ? place->operation.start && !place->is_done : flight->operation.start;
+		place ? place->operation.start && is_under_way(place) : flight->operation.start;
 
 	if (place) {
 		undone_count += !place->work || place->is_done;

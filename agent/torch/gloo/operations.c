@@ -31,6 +31,7 @@ struct method {
 struct plan {
 	struct operation next;
 	bool is_delegating;
+	uint32_t epoch;
 };
 DEFINE_LOCAL(plan)
 

@@ -3,6 +3,7 @@
 import pytest
 
 from harness import wait_until
+from numbered import Numbered
 
 JOB = """import atexit, ctypes, faulthandler, gc, os, pickle, sys
 def load():
@@ -28,11 +29,31 @@ globals()[sys.argv[1]]()
 """
 
 
+ANNOTATING = """import ctypes, sys
+torch, name = ctypes.CDLL('./libtorch_cpu.so'), ctypes.byref(ctypes.c_char_p(b'Optimizer.step#SGD'))
+print('done', flush=True)
+for line in sys.stdin:
+    if 'begin' in line:
+        torch['%s'](name, name), torch['%s'](name)
+    if 'end' in line:
+        torch['%s'](name)
+    print('done', flush=True)
+"""
+ANNOTATION = ("_ZN5torch8autograd8profiler25record_function_enter_newERKSsRKSt8optionalISsE",
+              "_ZN2at14RecordFunctionC1ENS_11RecordScopeE", "_ZN2at14RecordFunction3endEv")
+
+
+def make_library(node, *functions):
+    """With an import of gputrace.h's, as `attach` refuses a process that imports nothing traced."""
+    node.run("cc -shared -fPIC -x c - -o libtorch_cpu.so", input="""
+        __attribute__((weak)) void gputrace_agent_mark(void);
+        void *_ZTVN4c10d16ProcessGroupGlooE = gputrace_agent_mark;
+        """ + "".join(f"void {name}(void) {{}}" for name in functions))
+
+
 def record(session, function):
     (session.node.dir / "job.py").write_text(JOB)
-    session.node.run("cc -shared -fPIC -x c - -o libtorch_cpu.so", input="""
-        void _ZN4c10d7BackendC2Eii(void) {}
-        void *_ZTVN4c10d16ProcessGroupGlooE;""")
+    make_library(session.node, "_ZN4c10d7BackendC2Eii")
     return session.record("/usr/bin/python3", "job.py", function, check=False)
 
 
@@ -64,3 +85,19 @@ def test_ctrl_c_is_no_exception_of_the_rank_s(session):
 def test_sys_exit_works_as_untraced(session):
     done = record(session, "leave")
     assert (done.returncode, done.stderr, session.table("alerts")[-1]["KIND"]) == (0, "", "blind")
+
+
+def test_attach_again_sees_a_phase_that_ended_unseen(node, session):
+    def is_recorded():
+        program.do("begin end")
+        return session.events("range", name="optimizer", unfinished=None)
+
+    make_library(node, *ANNOTATION)
+    program = Numbered(node.spawn(["/usr/bin/python3", "-c", ANNOTATING % ANNOTATION]))
+    program.job.expect("done")
+    session.ctl(f"attach {program.job.pid}")
+    program.do("begin")
+    session.ctl("detach")
+    program.do("end")
+    session.ctl(f"attach {program.job.pid}\nstart")
+    wait_until(is_recorded, "the phase")
