@@ -98,7 +98,8 @@ static bool is_on_main_thread(void)
 }
 
 /* torch.multiprocessing and Hydra catch a script's exception, and call sys.exit(1) meanwhile. */
-static python_object *on_sys_exit(python_object *self, python_object *arguments)
+static python_object *on_sys_exit(python_object *self, python_object *arguments,
+				  python_object *keywords)
 {
 	OWNED python_object *type = NULL;
 	OWNED python_object *exception = NULL;
@@ -108,12 +109,14 @@ static python_object *on_sys_exit(python_object *self, python_object *arguments)
 	python.PyErr_GetExcInfo(&type, &exception, &traceback);
 	if (python_number(python.PyTuple_GetItem(arguments, 0)) > 0 && is_on_main_thread())
 		note_exception(exception);
-	return python.PyObject_CallObject(sys_exit, arguments);
+	return python.PyObject_Call(sys_exit, arguments, keywords);
 }
 
 static void follow_sys_exit(void)
 {
-	static const struct python_method method = PYTHON_METHOD("exit", on_sys_exit);
+	/* Another library, such as wandb, may have put a function with keywords there. */
+	static const struct python_method method = {"exit", (void *)on_sys_exit,
+						    PYTHON_TUPLE | PYTHON_KEYWORDS, NULL};
 	python_object *sys = python_module("sys");
 	OWNED python_object *name = python_attribute(sys, "__name__");
 	OWNED python_object *function = name ? python.PyCFunction_NewEx(&method, sys, name) : NULL;

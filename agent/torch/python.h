@@ -24,7 +24,7 @@ typedef struct python_object python_object;
 	X(python_object *, Py_BuildValue, (const char *, ...)) \
 	X(python_object *, PySys_GetObject, (const char *)) \
 	X(int, PySys_SetObject, (const char *, python_object *)) \
-	X(python_object *, PyObject_CallObject, (python_object *, python_object *)) \
+	X(python_object *, PyObject_Call, (python_object *, python_object *, python_object *)) \
 	X(python_object *, PyObject_GetAttrString, (python_object *, const char *)) \
 	X(python_object *, PyObject_CallFunctionObjArgs, (python_object *, ...)) \
 	X(python_object *, PyObject_Str, (python_object *)) \
@@ -75,6 +75,10 @@ python_object *python_call(python_object *object, const char *method, python_obj
 const char *python_text(python_object *object);
 long python_number(python_object *object);
 
+/* How a function takes its arguments: METH_VARARGS and METH_KEYWORDS. */
+#define PYTHON_TUPLE 1
+#define PYTHON_KEYWORDS 2
+
 /* As PyMethodDef, of a function that takes a tuple of arguments. */
 struct python_method {
 	const char *name;
@@ -82,9 +86,9 @@ struct python_method {
 	int flags;
 	const char *help;
 };
-#define PYTHON_METHOD(name, function)       \
-	{                                   \
-		(name), (function), 1, NULL \
+#define PYTHON_METHOD(name, function)                  \
+	{                                              \
+		(name), (function), PYTHON_TUPLE, NULL \
 	}
 
 python_object *python_none(void);

@@ -23,7 +23,8 @@ def catch():
     except KeyError: sys.exit(1)
 def leave():
     assert pickle.loads(pickle.dumps(sys.exit)) is sys.exit
-    sys.exit()
+    sys.exit(code=0)
+sys.exit = lambda code, real=sys.exit: real(code)
 ctypes.CDLL('./libtorch_cpu.so')._ZN4c10d7BackendC2Eii()
 globals()[sys.argv[1]]()
 """
