@@ -22,7 +22,6 @@ LEFT_OUT = {
         "test_nvcc_program": "ASan's runtime cannot start in a program that nvcc built without it",
         "test_it_tells_no_gpu": "ASan cannot start in a program that nvcc built without it",
         "test_the_debian_package": "this build is slow to pack, and other tests run its code",
-        "test_ten_million_distinct_names": "ASan's own memory passes the bound that it checks",
         "reads_only_what_the_user_may": "ASan cannot read its options in an unreadable program",
         "-SIGSEGV]": "ASan takes the signal for itself",
         "test_resources": "ASan fits neither these limits, nor valgrind, nor another sanitizer",
@@ -30,7 +29,6 @@ LEFT_OUT = {
     "thread": {
         "test_python_multiprocessing": "TSan cannot start in a program that was built without it",
         "test_sessions_and_open_files_per_user": "shutdown holds more locks than TSan can track",
-        "test_ten_million_distinct_names": "TSan's own memory passes the bound that it checks",
     },
 }
 

@@ -49,6 +49,12 @@ def wait_until(condition, what="the condition", timeout=PATIENCE):
         time.sleep(0.01)
 
 
+def suspend(process):
+    """Returns once all threads of this child have stopped. Till then, some may work on."""
+    process.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, process.pid, os.WSTOPPED)
+
+
 def proc_status(pid):
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
     return {key: value.strip() for key, value in (line.split(":", 1) for line in lines)}

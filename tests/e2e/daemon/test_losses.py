@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from harness import wait_until
+from harness import suspend, wait_until
 from numbered import NUMBERED, Numbered, assert_balanced, assert_whole, sequences
 
 
@@ -13,7 +13,7 @@ from numbered import NUMBERED, Numbered, assert_balanced, assert_whole, sequence
     ("kill", "died"), ("segv", "died"), ("_exit", "exited"), ("exec", "exited")])
 def test_every_committed_event_outlives_the_process(session, ending, state):
     program = Numbered.launch(session)
-    session.node.daemon.send_signal(signal.SIGSTOP)
+    suspend(session.node.daemon)
     program.do("push outer", "push inner", "count 5000", "count 300 2")
     program.job.say(ending)
     program.job.wait()
@@ -52,7 +52,7 @@ def test_100_cycles_with_tiny_rings_and_a_paused_daemon(session):
     for cycle in range(100):
         session.ctl("start")
         if cycle % 3 == 0:
-            session.node.daemon.send_signal(signal.SIGSTOP)
+            suspend(session.node.daemon)
         program.do("count 400 2")
         session.node.daemon.send_signal(signal.SIGCONT)
         session.ctl("stop")
@@ -70,7 +70,7 @@ def test_marks_by_literal_keep_their_names_their_order_and_the_books(session):
     assert [mark["name"] for mark in marks] == "tick tock 0 tick tock 1".split() * 1500
     assert [mark["ts"] for mark in marks] == sorted(mark["ts"] for mark in marks)
     session.ctl("buffer 4K\nstart")
-    session.node.daemon.send_signal(signal.SIGSTOP)
+    suspend(session.node.daemon)
     program.do("literals 1000")
     session.node.daemon.send_signal(signal.SIGCONT)
     assert 0 < session.status()["lost"] == 12000 - len(session.events("mark"))
@@ -92,7 +92,7 @@ def test_a_loss_is_shown_where_it_happened(session):
     program = Numbered.launch(session)
     program.do("count 1")
     wait_until(lambda: session.events("counter"), "the daemon to have the ring")
-    session.node.daemon.send_signal(signal.SIGSTOP)
+    suspend(session.node.daemon)
     program.do("count 1000")
     session.node.daemon.send_signal(signal.SIGCONT)
     assert session.status()["lost"] > 0
@@ -113,7 +113,7 @@ def test_overflow_block_loses_nothing(session):
 def test_overflow_block_gives_up_on_a_dead_daemon(session):
     session.ctl("buffer 4K\noverflow block")
     program = Numbered.launch(session)
-    session.node.daemon.send_signal(signal.SIGSTOP)
+    suspend(session.node.daemon)
     program.job.say("count 5000")
     session.node.kill_daemon()
     program.job.expect("done")
@@ -183,7 +183,7 @@ if __name__ == "__main__":
 def test_a_suspended_process_holds_up_no_command(session):
     program = Numbered.launch(session)
     program.do("count 7")
-    program.job.send_signal(signal.SIGSTOP)
+    suspend(program.job)
     session.ctl("buffer 64K\nstop\nexit")
     assert "suspended" in session.read("log")
     program.job.send_signal(signal.SIGCONT)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import GPUTRACED, wait_until
+from harness import GPUTRACED, suspend, wait_until
 from numbered import NUMBERED, Numbered, assert_whole, keeper_of, sequences
 
 BLOCK_HEADER_BYTES = 88
@@ -31,7 +31,7 @@ def record_in_blocks(session, blocks):
     offsets = []
     for _ in range(blocks):
         offsets.append(segment.stat().st_size)
-        session.node.daemon.send_signal(signal.SIGSTOP)
+        suspend(session.node.daemon)
         program.do("count 100")
         session.node.daemon.send_signal(signal.SIGCONT)
         session.status()
@@ -133,11 +133,13 @@ def test_without_the_keeper_such_an_end_is_reported(session):
 @pytest.mark.parametrize("has_keeper", [True, False])
 def test_rings_that_never_reached_the_daemon(session, has_keeper):
     program = Numbered.launch(session)
+    keeper = keeper_of(session.node)
+    suspend(session.node.daemon)
     if not has_keeper:
-        os.kill(keeper_of(session.node), signal.SIGKILL)
-    session.node.daemon.send_signal(signal.SIGSTOP)
+        os.kill(keeper, signal.SIGKILL)
     # Each thread's ring is a message, and a socket that nobody reads takes only so many.
     program.do("crowd 1000")
+    wait_until(lambda: not has_keeper or len(os.listdir(f"/proc/{keeper}/fd")) > 1000, "the keeper")
     program.job.kill()
     program.job.wait()
     session.node.daemon.send_signal(signal.SIGCONT)
@@ -151,7 +153,7 @@ def test_after_a_reboot_a_pid_is_a_strangers(session):
     if node.run("unshare --mount true", check=False).returncode:
         pytest.skip("mount namespaces are not allowed here")
     program = Numbered.launch(session)
-    program.job.send_signal(signal.SIGSTOP)
+    suspend(program.job)
     node.gputrace("shutdown")
     node.daemon.wait()
     node.run(["unshare", "--mount", "bash", "-c", "echo another > boot && "

@@ -51,7 +51,8 @@ def test_a_hang_is_told_once_and_outlives_its_job_and_its_daemon(node):
     assert row.split()[1:4] == ["hang", "0,1", line_of("tag")]
     assert f"with tag 7 ({line_of('sent')}), which nobody has received." in row
     assert waiter(lock, "hang").finish().split()[1:4] == ["hang", "1", line_of("lock")]
-    assert f"Rank 1 is in lock_twice ({line_of('lock')}), called from " in lock.read("hang")
+    where = f"Rank 1 is in lock_twice ({line_of('lock')}), called from "
+    wait_until(lambda: where in lock.read("hang"), "the culprit's stack")
     assert waiter(slow, "hang").finish().split()[1:3] == ["hang", "2"]
 
     watchdog = waiter(lock, "hang", "--for", "1h")
@@ -147,7 +148,8 @@ def test_roles_attempts_and_ranks_that_are_not_seen(node, session):
     (node.dir / "go").touch()
     (node.dir / "end").touch()
     node.run(mpirun(1, GPUTRACE, "-s", "s1", "launch", STUCK, "busy", ":", "-n", 1, STUCK, "busy"))
-    assert rows(session) == [("blind", "1")]
+    # A rank that is slow to start holds up the other in MPI_Init.
+    assert [row for row in rows(session) if row[0] not in ("hang", "resumed")] == [("blind", "1")]
 
 
 def test_wait_refuses_mistakes_and_ends_with_the_session(node, session):
@@ -162,11 +164,12 @@ def test_wait_refuses_mistakes_and_ends_with_the_session(node, session):
 def test_the_head_judges_a_job_of_which_each_node_sees_a_part():
     with Hosts() as hosts:
         cluster, session = hosts.cluster("--hosts", "b,c")
+        alone = hosts.spawn([GPUTRACE, "-s", "s1", "launch", NUMBERED], host="c")
+        alone.say("pop\nsegv")
+        wait_until(lambda: rows(session), "the death")
         job = session.launch("mpirun.openmpi", "--host", "a,b,c", APPS / "cluster/laps")
         job.expect("ready")
         job.say("-1")
-        alone = hosts.spawn([GPUTRACE, "-s", "s1", "launch", NUMBERED], host="c")
-        alone.say("pop\nsegv")
         assert waiter(session, "hang").finish().split()[1:3] == ["hang", "1,2"]
         assert re.search(r"^ranks .*2", session.read("postmortem"), re.M)
 

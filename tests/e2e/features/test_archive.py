@@ -10,7 +10,7 @@ import pytest
 import archive_format
 from archive_format import HEADER_BYTES, pack_block, read_blocks
 from export_readers import query, read_ctf
-from harness import APPS, GPUTRACE, SOURCE, Node, Session, mpirun, wait_until
+from harness import APPS, GPUTRACE, SOURCE, Node, Session, mpirun, suspend, wait_until
 from numbered import NUMBERED, Numbered
 
 KEPT = SOURCE / "tests/archives"
@@ -180,7 +180,7 @@ def test_what_cannot_be_opened_or_saved_is_refused_and_leaves_nothing(session):
     assert "replaces nothing" in refusal("-s", "s1", "save", "whole")
     assert "no session 'nobody'" in refusal("-s", "nobody", "save", "new")
     assert "File too large" in refusal("-s", "s1", "save", "new")
-    node.daemon.send_signal(signal.SIGSTOP)
+    suspend(node.daemon)
     interrupted = node.spawn([GPUTRACE, "-s", "s1", "save", "new"])
     wait_until(lambda: "socket:" in node.run(["ls", "-l", f"/proc/{interrupted.pid}/fd"]).stdout)
     interrupted.terminate()

@@ -4,13 +4,13 @@ import errno
 import os
 import platform
 import shutil
-import signal
 import subprocess
 
 import pytest
 
 from attach_support import ATTACH_APPS, start, step
-from harness import AGENT, BUILD, GPUTRACE, GPUTRACED, Session, errno_of, proc_status, wait_until
+from harness import (AGENT, BUILD, GPUTRACE, GPUTRACED, Session, errno_of, proc_status, suspend,
+                     wait_until)
 
 ALICE, BOB = 61001, 61002
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, for users and mounts")
@@ -68,8 +68,7 @@ def test_what_is_no_live_process(node, session):
     job = start(node, "workload")
     thread = max(os.listdir(f"/proc/{job.pid}/task"), key=lambda tid: tid != str(job.pid))
     assert f"attach to its process, {job.pid}" in refusal(node, thread)
-    job.send_signal(signal.SIGSTOP)
-    wait_until(lambda: proc_status(job.pid)["State"][0] == "T")
+    suspend(job)
     assert f"kill -CONT {job.pid}" in refusal(node, job.pid)
     assert errno_of(session.ctl, f"attach {job.pid}") == errno.EBUSY
     job.kill()

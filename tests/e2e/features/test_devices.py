@@ -65,7 +65,7 @@ def test_devices_are_matched_to_ranks_and_their_trouble_raises_alerts(bare_node)
     await_column(session, "RANKS", ["1-2", "-", 0, "-"])
     assert all(figures(row) == WELL and row["NAME"] == "NVIDIA Double"
                for row in session.table("devices"))
-    event = session.events("device", device=2, ranks="0")[0]
+    event = wait_until(lambda: session.events("device", device=2, ranks="0"), "a reading")[0]
     assert [event[key] for key in ("rank", "host", "bus", "uuid", "power_mw", "throttle")] == [
         -1, HOST, "0000:12:00.0", "GPU-2", 351250, "none"]
     assert f'gputrace_device_power_watts{{session="s1",host="{HOST}",device="2"}} 351.25\n' \
@@ -74,7 +74,10 @@ def test_devices_are_matched_to_ranks_and_their_trouble_raises_alerts(bare_node)
     # Neither an idle device's low clock nor another job's trouble is this job's.
     gpus.set(1, reasons=0x1, clock=210, temperature=None, power=NO_PERMISSION)
     gpus.set(3, reasons=0x4, ecc=1)
-    gpus.set(2, clock=600, temperature=93, reasons=0x48)
+    gpus.set(2, clock=600, temperature=93)
+    await_column(session, "CLOCK_MHZ", [1980, 210, 600, 1980])
+    await_column(session, "TEMP_C", [61, "-", 93, 61])
+    gpus.set(2, reasons=0x48)
     gpus.set(0, xid=79, ecc=2)
     await_column(session, "ERRORS", [3, 0, 0, 1])
     await_column(session, "THROTTLE", ["none", "none", "thermal,hardware", "power"])
@@ -83,6 +86,7 @@ def test_devices_are_matched_to_ranks_and_their_trouble_raises_alerts(bare_node)
     assert lacking["TEMP_C"] == "-" and "no power: Insufficient Permissions" in lacking["NAME"]
     gpus.set(2, busy=LOST)
     await_column(session, "BUSY_PCT", [97, 97, "-", 97])
+    wait_until(lambda: len(alerts(session)) >= 4, "the alerts")
     device = f"of {HOST} (NVIDIA Double)"
     assert sorted(alerts(session), key=str) == [
         ("1,2", f"Device 0 {device} has had 2 uncorrected ECC errors since its driver was loaded."),
@@ -118,7 +122,7 @@ def test_a_call_that_hangs_or_crashes_stalls_nothing_else(bare_node):
     assert len(session.events("mark")) == 1
     sick = session.table("devices")[0]
     assert figures(sick) == ["-"] * 7 and "does not answer" in sick["NAME"]
-    assert alerts(session) == [
+    assert wait_until(lambda: alerts(session), "the alert") == [
         ("-", f"Device 0 of {HOST} (NVIDIA Double) has stopped answering its driver's library.")]
     gpus.set(0, power=HEALTHY["power"])
     await_column(session, "TEMP_C", [61, 70])

@@ -12,7 +12,7 @@ from collections import Counter, defaultdict
 import pytest
 
 from export_readers import PerfettoTrace, ask_trace_processor, query, read_ctf, read_rocpd
-from harness import APPS, GPUTRACE, SOURCE, Node, errno_of, mpirun, wait_until
+from harness import APPS, GPUTRACE, SOURCE, Node, errno_of, mpirun, suspend, wait_until
 from otf2_reader import Otf2Trace, check_otf2_against_tables, needs_otf2
 
 JOB = APPS / "export/job"
@@ -219,7 +219,7 @@ def test_a_failed_export_leaves_the_earlier_results_and_no_others(session):
 
 def test_an_interrupted_command_leaves_nothing(session):
     node = session.node
-    node.daemon.send_signal(signal.SIGSTOP)
+    suspend(node.daemon)
     command = node.spawn([GPUTRACE, "-s", "s1", "export", "-o", "out"])
     wait_until(lambda: list(node.dir.glob("out/.*")), "the draft")
     command.terminate()

@@ -86,7 +86,7 @@ def test_hang_names_the_culprit_without_recording(node):
     for scene, (_, verdict, sentences, waits) in HANGS.items():
         session = sessions[scene]
         await_story(session, f"^{verdict}\n", *sentences)
-        assert waits_of(session) == waits, scene
+        wait_until(lambda: waits_of(session) == waits, f"the waits of {scene}")
         mark = "cycle" if verdict.startswith("deadlock") else "culprit"
         assert drawn(session) == {f"r{rank}": mark for rank in verdict.split()[-1].split(",")}
         assert session.status()["state"] == "ready"

@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from harness import BUILD, GPUTRACE, assert_one_line
+from harness import BUILD, GPUTRACE, assert_one_line, suspend
 from numbered import NUMBERED, Numbered, assert_whole
 
 BRIEFLY = {"GPUTRACE_LAUNCH_TIMEOUT": "200ms"}
@@ -21,11 +21,6 @@ def assert_runs_untraced(node, words, *reasons, env=None, gputrace=GPUTRACE):
     done = node.run([gputrace, *words, *JOB], env=env, check=False)
     assert done.stdout == "ran with []\n"
     assert_one_line(done, 7, "runs untraced", *reasons)
-
-
-def suspend(process):
-    process.send_signal(signal.SIGSTOP)
-    os.waitid(os.P_PID, process.pid, os.WSTOPPED)
 
 
 def copy_installation(prefix):

@@ -153,7 +153,7 @@ def test_a_head_reads_a_window_without_taking_in_the_run():
         assert len(session.table("steps")) == 40
         assert session.counts("step/25-34/calls")["MPI_Allreduce"] in range(28, 33)
         assert session.read("step/25-34/why").startswith("slowed by: ranks 2\n")
-        lines = hosts.run(["zstdcat", session.path / "last/1s/events.zst"]).stdout.splitlines()
+        lines = hosts.run(["zstdcat", session.path / "last/5s/events.zst"]).stdout.splitlines()
         assert {json.loads(line)["rank"] for line in lines} >= {0, 1, 2}
         assert wait_until(lambda: [row["RANKS"] for row in session.table("alerts")
                                    if row["KIND"] == "slowdown"], "the alert") == [2]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import AGENT, APPS, PATIENCE, wait_until
+from harness import AGENT, APPS, PATIENCE, suspend, wait_until
 
 SCENARIOS = APPS / "hip/scenarios"
 SCALE = "void scale<float>(float*, int)"
@@ -216,7 +216,7 @@ def test_an_exit_waits_for_a_stopped_daemon_under_overflow_block(session):
     session.ctl("overflow block\nbuffer 64K")
     job = session.launch(SCENARIOS, "flood", start=True)
     job.expect("launched")
-    session.node.daemon.send_signal(signal.SIGSTOP)
+    suspend(session.node.daemon)
     job.say()
     with pytest.raises(subprocess.TimeoutExpired):
         job.wait(6)  # twice what the agent grants a worker that is stuck

@@ -124,12 +124,12 @@ def test_hang_follows_the_culprit_into_its_loader(session, how):
     job.expect("stuck")
     if how == "attach":
         session.ctl(f"attach {job.pid}\nstart")
-    hang = wait_until(lambda: "data loader" in (text := session.read("hang")) and text, "a verdict")
+    where = f"which is in read_shard ({site('incidents.py', 'with open(')})"
+    hang = wait_until(lambda: where in (text := session.read("hang")) and text, "the loader's line")
     version = node.run([PYTHON, "-c", "import importlib.metadata as m; print(m.version('torch'))"])
     lacks_recorder = how == "attach" and version.stdout.startswith("2.4.")
-    assert hang.startswith("blocked by: ranks 1\n")
+    assert hang.startswith("blocked by: ranks 1\n") and "data loader" in hang
     assert ("in collective" if lacks_recorder else "in all_reduce") in hang
-    assert f"which is in read_shard ({site('incidents.py', 'with open(')})" in hang
     (node.dir / "gate").write_text("")
     job.finish()
     assert [row["RANK"] for row in session.table("ranks")] == [0, 1]
