@@ -40,13 +40,14 @@ def mpirun(ranks, *command):
 
 def wait_until(condition, what="the condition", timeout=PATIENCE):
     """Returns the first true value of condition()."""
-    deadline = time.monotonic() + timeout
+    began = time.monotonic()
     while True:
         value = condition()
         if value:
             return value
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.01)
+        waited = time.monotonic() - began
+        assert waited < timeout, f"gave up waiting for {what}"
+        time.sleep(min(0.01 + waited / 10, 0.2))  # asking takes the processor from what is awaited
 
 
 def suspend(process):

@@ -5,6 +5,7 @@
  *	0	a barrier, to which the last rank is brought late by a kernel
  *	-1	ranks 1 and 2 wait for each other for ever
  */
+#include "tests/apps/mpi/napping.h"
 #include "tests/apps/mpi/support.h"
 #include "tests/apps/opencl/support.h"
 
@@ -56,6 +57,7 @@ static void meet_late(const struct rig *rig)
 
 int main(void)
 {
+	naps_when_idle = true;
 	MPI_Init(NULL, NULL);
 	rank = rank_in(WORLD);
 	size = size_of(WORLD);

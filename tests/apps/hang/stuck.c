@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <sys/resource.h>
 
+#include "tests/apps/mpi/napping.h"
 #include "tests/apps/mpi/support.h"
 #include "tests/apps/opencl/support.h"
 
@@ -227,6 +228,7 @@ int main(int argc, char **argv)
 		SAY("ready");
 		await_file("end");
 	}
+	naps_when_idle = true;
 	MPI_Init_thread(&argc, &argv,
 			scene->run == listeners ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE,
 			&(int){0});

@@ -1,5 +1,5 @@
 /*
- * plant 'PATTERN DEVICE CAUSE CULPRIT STEPS WORK_US EXTRA_US BYTES'...
+ * plant [napping] 'PATTERN DEVICE CAUSE CULPRIT STEPS WORK_US EXTRA_US BYTES'...
  *
  * Runs each job in turn, between marks `begin` and `end`, and prints `loop_ns N`. A step is work
  * and then the PATTERN's communication; DEVICE is none, sync or async. Work is sleep, also in
@@ -16,6 +16,8 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <time.h>
+
+#include "tests/apps/mpi/napping.h"
 
 #define WORLD MPI_COMM_WORLD
 #define MOST_BYTES (32 << 20)
@@ -400,6 +402,7 @@ static void run(const char *words)
 
 int main(int argc, char **argv)
 {
+	naps_when_idle = argc > 1 && !strcmp(argv[1], "napping");
 	MPI_Init(&argc, &argv);
 	MPI_Comm_rank(WORLD, &rank);
 	MPI_Comm_size(WORLD, &size);
@@ -407,7 +410,7 @@ int main(int argc, char **argv)
 	out = calloc(MOST_BYTES, 1);
 	in = calloc(MOST_BYTES, 1);
 	make_grid();
-	for (int i = 1; i < argc; i++)
+	for (int i = 1 + naps_when_idle; i < argc; i++)
 		run(argv[i]);
 	MPI_Finalize();
 	return 0;

@@ -10,8 +10,7 @@ from harness import APPS, SOURCE, Node, Session, assert_one_line, mpirun, parse_
 from hosts import Hosts
 from mpi_jobs import MELT
 
-PLANT = APPS / "why/plant"
-LATE = "allreduce sync late 2 40 20000 150000 8"
+LATE = [APPS / "why/plant", "napping", "allreduce sync late 2 40 20000 150000 8"]
 REPORTS = "why causes path efficiency steps stragglers graph.dot metrics".split()
 
 
@@ -20,7 +19,7 @@ def late():
     with Node() as node:
         node.start_daemon()
         session = Session(node, "late")
-        session.summary = node.gputrace("-s", "late", "run", *mpirun(3, PLANT, LATE)).stderr
+        session.summary = node.gputrace("-s", "late", "run", *mpirun(3, *LATE)).stderr
         node.gputrace("-s", "late", "save", "saved")
         yield session
 
@@ -148,7 +147,7 @@ def test_early_steps_of_a_long_run_are_found_again_in_the_store(session):
 def test_a_head_reads_a_window_without_taking_in_the_run():
     with Hosts() as hosts:
         cluster, session = hosts.cluster("--hosts", "b,c")
-        session.record("mpirun.openmpi", "--host", "b,a,c", PLANT, LATE)
+        session.record("mpirun.openmpi", "--host", "b,a,c", *LATE)
         unfetched = session.status()["unfetched"]
         assert len(session.table("steps")) == 40
         assert session.counts("step/25-34/calls")["MPI_Allreduce"] in range(28, 33)

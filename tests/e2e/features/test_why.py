@@ -16,7 +16,7 @@ def figures(text):
 
 
 def test_a_slow_kernel_is_found_through_halos_and_in_an_archive(node, session):
-    session.record(*mpirun(4, PLANT, f"halo async kernel 2 {SLOW} 40000"))
+    session.record(*mpirun(4, PLANT, "napping", f"halo async kernel 2 {SLOW} 40000"))
     session.ctl("exit")
     why = session.read("why")
     assert why.startswith("slowed by: ranks 2\n") and "MPI_Waitall (plant.c:" in why, why
@@ -45,7 +45,7 @@ def test_a_slow_kernel_is_found_through_halos_and_in_an_archive(node, session):
 
 def test_samples_name_the_function_of_a_slow_stage(session):
     session.ctl("sample")
-    session.record(*mpirun(3, PLANT, f"pipeline none compute 1 {SLOW} 8"))
+    session.record(*mpirun(3, PLANT, "napping", f"pipeline none compute 1 {SLOW} 8"))
     session.ctl("exit")
     assert session.read("why").startswith("slowed by: ranks 1\n"), session.read("why")
     top = session.table("causes")[0]
@@ -55,7 +55,7 @@ def test_samples_name_the_function_of_a_slow_stage(session):
 
 def test_a_delayed_sender_is_found(session):
     session.ctl("delay 1 * 30ms")
-    session.record(*mpirun(4, PLANT, "ring none none 0 8 1000 0 8"))
+    session.record(*mpirun(4, PLANT, "napping", "ring none none 0 8 1000 0 8"))
     session.ctl("exit")
     assert session.read("why").startswith("slowed by: ranks 1\n"), session.read("why")
     assert session.table("causes")[0]["KIND"] == "transfer"
