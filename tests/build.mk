@@ -29,8 +29,9 @@ every-part:
 	@set -- $(LEFT_OUT); for part; do echo "CI must test every part. Left out: $$part" >&2; done; \
 		[ $$# = 0 ]
 
-# make test T='-k follow' passes options to pytest.
+# make test T='-k follow' passes options to pytest. WHOLE=1 gives the repetitive tests more rounds.
 test:
 	@$(call install_packages,build test demo)
 	+@$(AGAIN) -s test-programs
-	GPUTRACE_BUILD=$(abspath $(B)) $(PYTHON) -m pytest -c tests/pytest.ini tests -n 4 --dist loadfile $(T)
+	GPUTRACE_BUILD=$(abspath $(B)) GPUTRACE_WHOLE_SUITES=$(WHOLE) \
+		$(PYTHON) -m pytest -c tests/pytest.ini tests -n 4 --dist loadfile $(T)

@@ -16,6 +16,7 @@ GPUTRACE = BUILD / "bin/gputrace"
 GPUTRACED = BUILD / "bin/gputraced"
 AGENT = BUILD / "lib/libgputrace-agent.so"
 APPS = BUILD / "tests/apps"
+WHOLE = bool(os.environ.get("GPUTRACE_WHOLE_SUITES"))  # the long forms of tests
 PATIENCE = 120  # seconds; only a failing test waits this long
 
 MPI_SCRATCH = "OMPI_MCA_orte_tmpdir_base"

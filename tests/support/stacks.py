@@ -8,11 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, GPUTRACE, PATIENCE
+from harness import BUILD, GPUTRACE, PATIENCE, WHOLE
 
 PYPI = BUILD / "tests/stacks/pypi"
 SYSTEM_LIBRARIES = Path("/usr/lib") / sysconfig.get_config_var("MULTIARCH")
-WHOLE = bool(os.environ.get("GPUTRACE_WHOLE_SUITES"))
 TIMEOUT = int(os.environ.get("GPUTRACE_SUITE_TIMEOUT", 1800 if WHOLE else PATIENCE))
 # Open MPI's windows need pt2pt, which Debian turns off, and its spawned jobs need TCP.
 ENV = {"OMPI_MCA_osc": "sm,pt2pt", "OMPI_MCA_btl": "self,vader,tcp",

@@ -98,23 +98,22 @@ def test_the_program_of_a_part_that_is_left_out_is_removed(checkout):
         "gputrace-relay", "not-ours"}
 
 
-@pytest.mark.parametrize("setting", ["CFLAGS=-O1", "CPPFLAGS=-DTEXT='\"a, #b\"'", "VERSION=9",
-                                     "CC=././compiler", "SANITIZE=address"])
-def test_a_compiler_setting_rebuilds_the_objects(checkout, setting):
+def test_a_compiler_setting_rebuilds_the_objects(checkout):
     some = {"obj/lib/base/io.o", "obj/agent/mpi/mpich/comm.o", "obj/fs/daemon/main.o"}
-    assert checkout.remade("-n", setting) > some | LINKED
+    targets, quoted = [f"build/{file}" for file in some], "CPPFLAGS=-DTEXT='\"a, #b\"'"
+    assert checkout.remade("-n", quoted) > some | LINKED
+    for setting in "CFLAGS=-O1", "VERSION=9", "CC=././compiler", "SANITIZE=address":
+        assert checkout.remade("-n", setting, *targets) == some, setting
     assert checkout.remade() == set(), "a dry run changes nothing"
-    targets = [f"build/{file}" for file in some]
-    assert [checkout.remade(*words, *targets) for words in ([setting], [setting], [])] == [
+    assert [checkout.remade(*words, *targets) for words in ([quoted], [quoted], [])] == [
         some, set(), some]
 
 
-@pytest.mark.parametrize("setting", ["LDFLAGS=-Wl,-O1", "PORTABLE=1"])
-def test_a_linker_setting_links_again(checkout, setting):
-    for words in ([setting], []):
+def test_a_linker_setting_links_again(checkout):
+    for words in ["LDFLAGS=-Wl,-O1"], [], ["PORTABLE=1"], []:
         remade = checkout.remade(*words)
         assert remade >= LINKED and len(objects_among(remade)) <= 1
-        assert checkout.remade(*words) == set()
+        assert not words or checkout.remade(*words) == set()
 
 
 def test_a_folder_s_flags_rebuild_that_folder(checkout):

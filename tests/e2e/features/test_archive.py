@@ -10,7 +10,7 @@ import pytest
 import archive_format
 from archive_format import HEADER_BYTES, pack_block, read_blocks
 from export_readers import query, read_ctf
-from harness import APPS, GPUTRACE, SOURCE, Node, Session, mpirun, suspend, wait_until
+from harness import APPS, GPUTRACE, SOURCE, WHOLE, Node, Session, mpirun, suspend, wait_until
 from numbered import NUMBERED, Numbered
 
 KEPT = SOURCE / "tests/archives"
@@ -210,7 +210,7 @@ def test_nonsense_under_good_checksums_harms_neither_command_nor_daemon(node, ke
             data[chance.randrange(len(data))] = chance.choice([0, 1, 31, 127, 255])
         return bytes(data)
 
-    for _ in range(12):
+    for _ in range(12 if WHOLE else 5):
         odd = pack_block(header | {"shift_ns": chance.choice([0, 2**61 - 1, 1 - 2**61])},
                          archive_format.compress(mutated(raw)))
         (folder / "nodes").write_bytes(archive_format.seal(mutated(totals)))

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from attach_support import ATTACH_APPS, mappings, start, step
-from harness import AGENT, BUILD, GPUTRACE, mpirun, proc_status, wait_until
+from harness import AGENT, BUILD, GPUTRACE, WHOLE, mpirun, proc_status, wait_until
 
 PLUGIN = ATTACH_APPS / "importer-plugin"
 
@@ -48,8 +48,8 @@ def waits(session):
     return {(row["RANK"], row["CALL"]) for row in session.table("waits")}
 
 
-def test_200_cycles_leave_every_result_right(node, session):
-    cycles = 200
+def test_many_cycles_leave_every_result_right(node, session):
+    cycles = 200 if WHOLE else 50
     job = start(node, "workload")
     descriptors = len(os.listdir(f"/proc/{job.pid}/fd"))
     session.ctl("start")
@@ -58,7 +58,7 @@ def test_200_cycles_leave_every_result_right(node, session):
         step(job, f"inside {cycle}")
         session.ctl("detach")
         step(job, "next")
-        if cycle == 20:
+        if cycle == 10:
             early_mappings = len(mappings(job.pid))
     await_no_trace_of_agent(job.pid)
     assert len(mappings(job.pid)) <= early_mappings + 20

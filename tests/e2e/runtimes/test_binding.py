@@ -32,6 +32,8 @@ assert not mpi.MPI_Finalize()
 class Parts:
     """Builds tests/apps/binding for one function, and runs it."""
 
+    compiled = {}  # by the command
+
     def __init__(self, session, function=TRACED):
         self.session, self.function = session, function
         (session.node.dir / "versions").write_text("V1 { global: *; };")
@@ -39,9 +41,15 @@ class Parts:
 
     def compile(self, source, output, *flags):
         shared = ["-shared", "-fPIC"] if output.endswith(".so") else []
-        self.session.node.run(
-            ["cc", "-D_GNU_SOURCE", f"-DFUNCTION={self.function}", "-I", SOURCE, *shared,
-             SOURCE / f"tests/apps/binding/{source}.c", "-o", output, "-Wl,--no-as-needed", *flags])
+        command = ("cc", "-D_GNU_SOURCE", f"-DFUNCTION={self.function}", "-I", SOURCE, *shared,
+                   SOURCE / f"tests/apps/binding/{source}.c", "-o", output, "-Wl,--no-as-needed",
+                   *flags)
+        path = self.session.node.dir / output
+        if command not in self.compiled:
+            self.session.node.run(command)
+            self.compiled[command] = path.read_bytes()
+        path.write_bytes(self.compiled[command])
+        path.chmod(0o755)
 
     def pair(self, name, answer, *flags):
         """NAME.so, and the runtime that it is linked to."""

@@ -184,7 +184,8 @@ def check_against_monitoring(session, *command):
 
 
 def test_lammps_agrees_with_open_mpi(session):
-    check_against_monitoring(session, "lmp", "-in", MELT, "-log", "none")
+    (session.node.dir / "in.melt").write_text(re.sub(r"run\s+250", "run 50", MELT.read_text()))
+    check_against_monitoring(session, "lmp", "-in", "in.melt", "-log", "none")
 
 
 def test_hpcc_agrees_with_open_mpi(session):

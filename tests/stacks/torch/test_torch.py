@@ -8,14 +8,14 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, GPUTRACE, Node, Session, wait_until
+from harness import BUILD, GPUTRACE, WHOLE, Node, Session, wait_until
 
 PYTHON = os.environ.get("GPUTRACE_TORCH_PYTHON", BUILD / "tests/stacks/torch/python/bin/python")
 JOBS = Path(__file__).parent / "jobs"
 # Importing takes several times as long if Python may not keep what it has compiled.
 ENV = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "PYTHONDONTWRITEBYTECODE": ""}
 SHAPES = ["accumulation", "fsdp", "pipeline"]
-if os.environ.get("GPUTRACE_WHOLE_SUITES"):
+if WHOLE:
     SHAPES += ["by_hand", "gradient_hook", "zero", "tensor_parallel", "ring"]
 
 
