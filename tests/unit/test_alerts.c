@@ -212,6 +212,23 @@ TEST(a_stall_that_repeats_is_one_cause_until_it_takes_far_longer)
 	assert_int_equal(pass(1000, NULL), 0);
 }
 
+TEST(a_new_daemon_does_not_tell_a_deadlock_again)
+{
+	begin();
+	for (int rank = 0; rank < 2; rank++) {
+		waits(rank, TARGET_RECV, !rank);
+		thread_of(rank)->site = name_pool_text(&live.names, rank ? "a.c:1" : "a.c:2");
+	}
+	assert_int_equal(pass(100, NULL), SOON);
+
+	const struct live_process first = live.processes[0];
+
+	live.processes[0] = live.processes[1];
+	live.processes[1] = first;
+	vigil = (struct vigil){0};
+	assert_int_equal(pass(100, NULL), 0);
+}
+
 static void one_calls(void)
 {
 	thread_of(1)->quiet_ns = 0;
@@ -491,6 +508,7 @@ int main(void)
 		cmocka_unit_test(a_head_takes_only_shared_rows_and_any_bytes_are_safe),
 		cmocka_unit_test(a_death_replaces_the_postmortem_only_of_a_hang_that_has_cleared),
 		cmocka_unit_test(a_stall_that_repeats_is_one_cause_until_it_takes_far_longer),
+		cmocka_unit_test(a_new_daemon_does_not_tell_a_deadlock_again),
 		cmocka_unit_test(only_a_job_that_is_at_work_earns_patience),
 		cmocka_unit_test(a_start_earns_patience_unless_a_rank_is_missing),
 		cmocka_unit_test(

@@ -128,17 +128,23 @@ static int64_t patience_for(const struct job *job)
 		       : HANG_PATIENCE_NS;
 }
 
-/* The same rank, held up after another line, is another cause. */
+/*
+ * The same rank, held up after another line, is another cause. Of several culprits it is the
+ * lowest's line, since they are in the order of joining, which changes with the daemon.
+ */
 static const char *resting_site(const struct job *job)
 {
-	for (size_t i = 0; i < job->process_count; i++) {
-		const struct live_thread *thread = actor_telling_thread(job->actors[i]);
+	const struct actor *lowest = NULL;
 
-		if (job->actors[i]->role == job->verdict && thread &&
-		    thread->quiet_ns >= HANG_PATIENCE_NS)
-			return text_of(thread->site);
+	for (size_t i = 0; i < job->process_count; i++) {
+		const struct actor *actor = job->actors[i];
+		const struct live_thread *thread = actor_telling_thread(actor);
+
+		if (actor->role == job->verdict && thread && thread->quiet_ns >= HANG_PATIENCE_NS &&
+		    (!lowest || actor->rank < lowest->rank))
+			lowest = actor;
 	}
-	return "";
+	return lowest ? text_of(actor_telling_thread(lowest)->site) : "";
 }
 
 static uint64_t key_of_round(const struct vigil *vigil, const struct job *job, unsigned round)
