@@ -31,7 +31,7 @@ class Checkout:
         self.path = path
 
     def make(self, *words, check=True):
-        done = subprocess.run(["make", "-j2", "CC=./compiler", "NM=true", "AR=./archiver", *words],
+        done = subprocess.run(["make", "-j6", "CC=./compiler", "NM=true", "AR=./archiver", *words],
                               cwd=self.path, env={"PATH": os.environ["PATH"]}, text=True,
                               capture_output=True, check=False)
         assert not check or done.returncode == 0, done.stderr
