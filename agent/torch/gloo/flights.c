@@ -165,10 +165,13 @@ static void keep(const struct flight *flight)
 {
 	pthread_mutex_lock(&lock);
 	flights = flights ?: map_sparse(FLIGHTS * sizeof(*flights));
+	if (latest && flight_at(latest)->epoch != flight->epoch)
+		for (uint64_t number = oldest_kept(); number <= latest; number++)
+			mark_done(flight_at(number));
 
 	struct flight *place = flights ? flight_at(++latest) : NULL;
 	const bool loses_one =
-		place ? place->operation.start && is_under_way(place) : flight->operation.start;
+		place ? place->operation.start && !place->is_done : flight->operation.start;
 
 	if (place) {
 		undone_count += !place->work || place->is_done;
