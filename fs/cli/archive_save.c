@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "fs/cli/batch/saving.h"
 #include "fs/cli/verbs.h"
 #include "lib/archive/archive.h"
 #include "lib/base/io.h"
@@ -21,11 +22,6 @@ struct saving {
 	struct failure why;
 };
 
-static int cannot_write(struct saving *saving, int error)
-{
-	return FAIL(&saving->why, -error, "cannot write to %s: %s", saving->path, strerror(-error));
-}
-
 static int make_files(struct saving *saving)
 {
 	saving->has_made_folder = access(saving->path, F_OK) != 0;
@@ -34,7 +30,7 @@ static int make_files(struct saving *saving)
 
 	saving->folder = error ? -1 : open(saving->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (saving->folder < 0)
-		return cannot_write(saving, error ? error : -errno);
+		return cannot_write(saving->path, error ?: -errno, &saving->why);
 	for (; saving->file_count < ARCHIVE_FILE_COUNT; saving->file_count++) {
 		const char *name = archive_file_names[saving->file_count];
 		const int fd =
@@ -46,46 +42,21 @@ static int make_files(struct saving *saving)
 				"%s/%s exists, and `save` replaces nothing: give another folder",
 				saving->path, name);
 		if (fd < 0)
-			return cannot_write(saving, -errno);
+			return cannot_write(saving->path, -errno, &saving->why);
 		saving->files[saving->file_count] = fd;
 	}
 	return 0;
 }
 
-static int write_frame(struct saving *saving, const struct frame *frame)
+static int write_frame(void *context, const struct frame *frame)
 {
-	const size_t size = reader_left(&frame->body);
+	struct saving *saving = context;
+	const int error =
+		write_all(saving->files[frame->kind], frame->body.at, reader_left(&frame->body));
 
-	if (frame->kind > ARCHIVE_NODES || (frame->kind == ARCHIVE_NODES &&
-					    node_list_decode(frame->body.at, size, &saving->nodes)))
-		return FAIL(&saving->why, EPROTO, "the daemon is of another version: restart it");
-
-	const int error = write_all(saving->files[frame->kind], frame->body.at, size);
-
-	return error ? cannot_write(saving, error) : 0;
+	return cannot_write(saving->path, error, &saving->why);
 }
 
-static int receive(struct saving *saving)
-{
-	const struct invocation *invocation = saving->invocation;
-	struct channel daemon = {.fd = client_begin(&invocation->place,
-						    WORDS("save", invocation->session),
-						    &saving->why)};
-	struct frame frame;
-	int error = 0;
-
-	if (daemon.fd < 0)
-		return daemon.fd;
-	while (!error && channel_get(&daemon, &frame) > 0)
-		error = write_frame(saving, &frame);
-	if (!error)
-		error = channel_result(&daemon, &saving->why);
-	close(daemon.fd);
-	channel_free(&daemon);
-	return error;
-}
-
-/* The user may remove the session next, so all must be on the disk. */
 static int seal(struct saving *saving)
 {
 	SCOPED_BUFFER manifest = {0};
@@ -95,9 +66,9 @@ static int seal(struct saving *saving)
 	int error = write_all(saving->files[ARCHIVE_MANIFEST], manifest.data, manifest.size);
 
 	for (size_t i = 0; i < ARCHIVE_FILE_COUNT && !error; i++)
-		error = fsync(saving->files[i]) && errno != EINVAL ? -errno : 0;
+		error = flush_file(saving->files[i]);
 	fsync(saving->folder);
-	return error ? cannot_write(saving, error) : 0;
+	return cannot_write(saving->path, error, &saving->why);
 }
 
 static void remove_files(const struct saving *saving)
@@ -140,13 +111,11 @@ int verb_save(struct invocation *invocation)
 	*saving = (struct saving){.invocation = invocation, .path = invocation->argv[0]};
 	catch_signals();
 
-	int error = make_files(saving);
-
-	if (!error)
-		error = receive(saving);
-	if (!error)
-		error = seal(saving);
-	if (error) {
+	if (make_files(saving) ||
+	    fetch_archive(&invocation->place, WORDS("save", invocation->session),
+			  (struct archive_sink){write_frame, saving, &saving->nodes},
+			  &saving->why) ||
+	    seal(saving)) {
 		remove_files(saving);
 		return cli_fail("%s", saving->why.text);
 	}

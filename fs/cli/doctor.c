@@ -14,6 +14,7 @@
 #include "fs/cli/doctor/libraries.h"
 #include "fs/cli/doctor/nodes.h"
 #include "fs/cli/job/program.h"
+#include "fs/cli/job/rank.h"
 #include "fs/cli/verbs.h"
 #include "lib/abi/clock.h"
 #include "lib/abi/limits.h"
@@ -235,13 +236,7 @@ static bool check_as_node(struct invocation *invocation, const char *word)
 /* As under `srun gputrace doctor`, where each copy has its own node to check. */
 static bool is_one_of_many(void)
 {
-	static const char *const sizes[] = {"SLURM_STEP_NUM_TASKS", "PMI_SIZE",
-					    "OMPI_COMM_WORLD_SIZE"};
-
-	for (size_t i = 0; i < COUNT_OF(sizes) && !isatty(STDIN_FILENO); i++)
-		if (strtol(environment_value(sizes[i]) ?: "1", NULL, 10) > 1)
-			return true;
-	return false;
+	return is_launched_as_rank() && !isatty(STDIN_FILENO);
 }
 
 static int check_all(struct invocation *invocation, struct hosts *hosts)

@@ -98,11 +98,8 @@ void mail_exchange(struct mail *mail, const struct pollfd watched[2])
 		flush(mail);
 	if (!watched[0].revents)
 		return;
-	if (mail->in_taken) {
-		mail->in.size -= mail->in_taken;
-		memmove(mail->in.data, mail->in.data + mail->in_taken, mail->in.size);
-		mail->in_taken = 0;
-	}
+	buffer_drop(&mail->in, mail->in_taken);
+	mail->in_taken = 0;
 	piped_read(&mail->from, &mail->in);
 }
 

@@ -30,10 +30,7 @@ static uint64_t meet_daemon(struct relay *relay)
 				     &why);
 	put_number(&relay->hello, (uint64_t)-error);
 	if (error) {
-		char host[HOST_NAME_MAX + 1] = {0};
-
-		gethostname(host, sizeof(host) - 1);
-		buffer_printf(&relay->hello, "%s cannot join: %s", host, why.text);
+		buffer_printf(&relay->hello, "%s cannot join: %s", this_host().text, why.text);
 		return 0;
 	}
 

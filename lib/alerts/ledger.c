@@ -22,10 +22,7 @@ static char *copy_cut(const char *text, size_t length, size_t most)
 {
 	if (length <= most)
 		return must_format("%.*s", (int)length, text);
-	/* Not within a character. */
-	for (length = most - strlen("..."); length && (text[length] & 0xc0) == 0x80;)
-		length--;
-	return must_format("%.*s...", (int)length, text);
+	return must_format("%.*s...", (int)whole_characters(text, most - strlen("...")), text);
 }
 
 static void row_free(struct ledger_row *row)
@@ -143,14 +140,12 @@ static char *list_ranks(const struct alert *alert)
 {
 	SCOPED int32_t *sorted = must_calloc(alert->rank_count + 1, sizeof(*sorted));
 	SCOPED_BUFFER text = {0};
-	size_t count = 0;
 
 	for (size_t i = 0; i < alert->rank_count; i++)
 		sorted[i] = alert->ranks[i];
-	ARRAY_SORT(sorted, alert->rank_count, compare_int32);
-	for (size_t i = 0; i < alert->rank_count; i++)
-		if (!count || sorted[i] != sorted[count - 1])
-			sorted[count++] = sorted[i];
+
+	const size_t count = sort_unique(sorted, alert->rank_count);
+
 	for (size_t i = 0; count <= RANKS_SPELLED_OUT && i < count; i++)
 		buffer_printf(&text, "%s%d", i ? "," : "", sorted[i]);
 	if (count > RANKS_SPELLED_OUT)

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "lib/analysis/find/transfers.h"
+#include "lib/text/escape.h"
 #include "lib/text/units.h"
 
 #define LONGEST_NAME 120
@@ -28,10 +29,8 @@ const char *kind_of_cause(const struct model *model, const struct cause *cause)
 
 static void put_briefly(struct buffer *out, const char *name, const char *site)
 {
-	size_t length = strnlen(name, LONGEST_NAME);
+	const size_t length = whole_characters(name, LONGEST_NAME);
 
-	while (length && (name[length] & 0xc0) == 0x80)
-		length--;
 	buffer_printf(out, "%.*s%s", (int)length, name, name[length] ? "..." : "");
 	if (*site)
 		buffer_printf(out, " (%s)", site);
@@ -273,4 +272,11 @@ void put_cause(struct buffer *out, const struct analysis *analysis, size_t index
 			      readable_size((double)(UINT64_C(1) << (activity->size - 1))).text);
 	if (cause->hindrance.share >= HINDERS_IN_PART)
 		put_hindrance(out, cause);
+}
+
+void end_sentence(struct buffer *out, struct buffer *line)
+{
+	escape_plain(out, buffer_text(line));
+	buffer_puts(out, ".\n");
+	line->size = 0;
 }

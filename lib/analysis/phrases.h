@@ -34,3 +34,6 @@ void put_cause(struct buffer *out, const struct analysis *analysis, size_t index
 
 struct rank_list ranks_of(const struct model *model, const struct cause *cause);
 struct rank_list untraced_ranks(const struct model *model);
+
+/* Moves a sentence from `line` to `out`, escaped and with its full stop, as a line of its own. */
+void end_sentence(struct buffer *out, struct buffer *line);

@@ -1,6 +1,6 @@
 #include "lib/analysis/sharing.h"
 
-#include "lib/text/escape.h"
+#include "lib/analysis/phrases.h"
 #include "lib/waits/render/rank_list.h"
 
 #define MOST_LINES 3 /* of each kind */
@@ -15,10 +15,8 @@ struct paragraph {
 
 static void end_line(struct paragraph *lines)
 {
-	if (++lines->count <= MOST_LINES) {
-		escape_plain(lines->out, buffer_text(&lines->line));
-		buffer_puts(lines->out, ".\n");
-	}
+	if (++lines->count <= MOST_LINES)
+		end_sentence(lines->out, &lines->line);
 	lines->line.size = 0;
 }
 

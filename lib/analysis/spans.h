@@ -14,7 +14,6 @@ enum doing {
 	DOING_AWAIT_RANK,
 	DOING_AWAIT_DEVICE,
 	DOING_NOTHING, /* only a device's queue does */
-	DOING_COUNT
 };
 
 /* Only so many of the first rows of `causes` are marked. */

@@ -5,7 +5,6 @@
 #include "lib/analysis/path.h"
 #include "lib/analysis/phrases.h"
 #include "lib/analysis/sharing.h"
-#include "lib/text/escape.h"
 #include "lib/text/units.h"
 
 #define MOST_CAUSES 3
@@ -28,10 +27,7 @@ struct telling {
 
 static void end_line(struct telling *telling)
 {
-	buffer_putc(&telling->line, '.');
-	escape_plain(telling->out, buffer_text(&telling->line));
-	buffer_putc(telling->out, '\n');
-	telling->line.size = 0;
+	end_sentence(telling->out, &telling->line);
 }
 
 static double share_of(const struct telling *telling, int64_t ns)

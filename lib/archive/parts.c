@@ -9,14 +9,6 @@
 
 #include "lib/base/io.h"
 
-static void swap_buffers(struct buffer *a, struct buffer *b)
-{
-	const struct buffer was_a = *a;
-
-	*a = *b;
-	*b = was_a;
-}
-
 static int64_t latest_measurement(const struct node_record *record)
 {
 	return record->clock.count ? record->clock.samples[record->clock.count - 1].at_ns
@@ -36,7 +28,7 @@ static void update_record(struct node_record *record, struct node_record *news, 
 	}
 	record->fetched = MAX(record->fetched, news->fetched);
 	if (news->alerts.size > record->alerts.size)
-		swap_buffers(&record->alerts, &news->alerts);
+		buffer_swap(&record->alerts, &news->alerts);
 	if (news->sequence < record->sequence || (news->sequence == record->sequence && !is_own))
 		return;
 	record->sequence = news->sequence;
@@ -45,15 +37,15 @@ static void update_record(struct node_record *record, struct node_record *news, 
 	record->apis_seen = news->apis_seen;
 	record->is_full = news->is_full;
 	record->untold_loss = news->untold_loss;
-	swap_buffers(&record->summary, &news->summary);
-	swap_buffers(&record->rules, &news->rules);
+	buffer_swap(&record->summary, &news->summary);
+	buffer_swap(&record->rules, &news->rules);
 	/* A daemon that was started again has forgotten it. */
 	if (record->scene_has_stacks && !news->holds_scene)
 		return;
 	record->holds_scene = news->holds_scene;
 	record->scene_has_stacks = news->scene_has_stacks;
-	swap_buffers(&record->live, &news->live);
-	swap_buffers(&record->stacks, &news->stacks);
+	buffer_swap(&record->live, &news->live);
+	buffer_swap(&record->stacks, &news->stacks);
 }
 
 static void fold(struct archive *whole, struct archive *part)
@@ -69,7 +61,7 @@ static void fold(struct archive *whole, struct archive *part)
 			update_record(record, &nodes->records[i], i == 0);
 	}
 	if (is_heads && part->log.size > whole->log.size)
-		swap_buffers(&whole->log, &part->log);
+		buffer_swap(&whole->log, &part->log);
 	whole->trimmed_in_parts += nodes->first_sequence;
 	if (part->damage.size)
 		archive_note_damage(whole, "in %s, %s", basename(part->path),

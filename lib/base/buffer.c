@@ -65,6 +65,21 @@ char *buffer_text(struct buffer *buffer)
 	return buffer->data;
 }
 
+void buffer_drop(struct buffer *buffer, size_t size)
+{
+	buffer->size -= size;
+	if (size)
+		memmove(buffer->data, buffer->data + size, buffer->size);
+}
+
+void buffer_swap(struct buffer *a, struct buffer *b)
+{
+	const struct buffer was_a = *a;
+
+	*a = *b;
+	*b = was_a;
+}
+
 void buffer_free(struct buffer *buffer)
 {
 	free(buffer->data);

@@ -30,6 +30,10 @@ void buffer_vprintf(struct buffer *buffer, const char *format, va_list arguments
 
 /* The data with a NUL after it, until the next change. */
 char *buffer_text(struct buffer *buffer);
+/* Removes the first `size` bytes. */
+void buffer_drop(struct buffer *buffer, size_t size);
+
+void buffer_swap(struct buffer *a, struct buffer *b);
 void buffer_free(struct buffer *buffer);
 
 /* The type of a local buffer that is freed when its block is left. */

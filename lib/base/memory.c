@@ -61,3 +61,14 @@ int compare_int32(const void *left, const void *right)
 {
 	return ORDER(*(const int32_t *)left, *(const int32_t *)right);
 }
+
+size_t sort_unique(int32_t *numbers, size_t count)
+{
+	size_t kept = 0;
+
+	ARRAY_SORT(numbers, count, compare_int32);
+	for (size_t i = 0; i < count; i++)
+		if (!kept || numbers[i] != numbers[kept - 1])
+			numbers[kept++] = numbers[i];
+	return kept;
+}

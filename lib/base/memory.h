@@ -44,6 +44,9 @@ size_t array_thin(void *items, size_t count, size_t size);
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 int compare_int32(const void *left, const void *right);
 
+/* Sorts them and drops the repeats. Returns how many stay. */
+size_t sort_unique(int32_t *numbers, size_t count);
+
 static inline int64_t clamp(int64_t value, int64_t least, int64_t most)
 {
 	return value < least || most < least ? least : value > most ? most : value;

@@ -22,10 +22,7 @@ void channel_put(struct channel *channel, unsigned kind, unsigned peer, const vo
 
 static void drop_front(struct buffer *buffer, size_t *used)
 {
-	if (!*used)
-		return;
-	buffer->size -= *used;
-	memmove(buffer->data, buffer->data + *used, buffer->size);
+	buffer_drop(buffer, *used);
 	*used = 0;
 }
 

@@ -12,6 +12,7 @@
 #include "lib/abi/wire.h"
 #include "lib/base/io.h"
 #include "lib/base/memory.h"
+#include "lib/text/lines.h"
 
 #define SYSTEM_STORE "/var/lib/gputrace"
 
@@ -157,7 +158,7 @@ char *status_value(const char *lines, const char *key)
 {
 	const size_t length = strlen(key);
 
-	for (const char *line = lines; *line; line += strcspn(line, "\n"), line += *line == '\n')
+	for (const char *line = lines; *line; line = next_line(line))
 		if (!strncmp(line, key, length) && line[length] == ' ')
 			return must_format("%.*s", (int)strcspn(line + length + 1, "\n"),
 					   line + length + 1);

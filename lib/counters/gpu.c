@@ -34,7 +34,8 @@ const struct gpu_counter *gpu_counter_named(const char *name)
 	return NULL;
 }
 
-bool is_gpu_counter(const char *name)
+/* A short name, or one with the form of a CUPTI metric's. */
+static bool is_gpu_counter(const char *name)
 {
 	return gpu_counter_named(name) || strstr(name, "__");
 }

@@ -66,8 +66,5 @@ extern const size_t gpu_counter_count;
 /* The row of a short name, or NULL. */
 const struct gpu_counter *gpu_counter_named(const char *name);
 
-/* Whether it is a short name, or has the form of a CUPTI metric's. */
-bool is_gpu_counter(const char *name);
-
 /* The part of a request that is for GPUs, or else for processors, with its period. */
 struct count_request count_request_for(const struct count_request *request, bool gpus);

@@ -18,10 +18,7 @@
 #include "lib/store/segments.h"
 #include "lib/store/space.h"
 
-/* A frame's text stays in the processor's cache between formatting and compression. */
-#define FRAME_TEXT_BYTES (256 * KIB)
 #define PIECE_TEXT_BYTES (2 * MIB)
-#define COMPRESSION_LEVEL 1
 /* The cache must never be what fills the disk. */
 #define CACHE_HEADROOM (256 * MIB)
 
@@ -114,7 +111,7 @@ static int render(struct json_zst *file, const struct piece *piece, uint64_t end
 		file->text.size = 0;
 		result = json_write(&file->writer, &reader, FRAME_TEXT_BYTES, &file->text);
 		if (result > 0 && file->text.size)
-			compress_frame(&file->zstd, &file->text, COMPRESSION_LEVEL, &file->frames);
+			compress_frame(&file->zstd, &file->text, FRAME_LEVEL, &file->frames);
 		text_bytes += file->text.size;
 	}
 	*after = (struct piece){.from = reader.cursor,

@@ -5,6 +5,10 @@
 
 #include "lib/jsonl/json.h"
 
+/* A frame's text stays in the processor's cache between formatting and compression. */
+#define FRAME_TEXT_BYTES (256 * KIB)
+#define FRAME_LEVEL 1
+
 struct json_zst;
 
 /* A snapshot of the store as it is now. One thread at a time may use it. */

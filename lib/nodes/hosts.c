@@ -10,6 +10,7 @@
 #include "lib/abi/limits.h"
 #include "lib/base/io.h"
 #include "lib/base/memory.h"
+#include "lib/client/client.h"
 #include "lib/client/remote.h"
 #include "lib/nodes/piped.h"
 #include "lib/text/lines.h"
@@ -132,13 +133,12 @@ void hosts_free(struct hosts *hosts)
 
 bool host_names_this_one(const char *name)
 {
-	char own[HOST_NAME_MAX + 1] = {0};
+	struct host_name own = this_host();
 
-	gethostname(own, sizeof(own) - 1);
-	if (!strcasecmp(name, own))
+	if (!strcasecmp(name, own.text))
 		return true;
-	own[strcspn(own, ".")] = '\0';
-	return !strcasecmp(name, own) || !strcasecmp(name, "localhost");
+	*strchrnul(own.text, '.') = '\0';
+	return !strcasecmp(name, own.text) || !strcasecmp(name, "localhost");
 }
 
 /* The kernel lets a socket take only an address of its own. Nothing is sent or listened for. */

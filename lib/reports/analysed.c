@@ -70,6 +70,14 @@ void analysed_close(struct analysed *analysed)
 	free(analysed->list.steps);
 }
 
+const struct step_waiting *analysed_waiting(const struct analysed *analysed, size_t index)
+{
+	const struct step_waiting *all = analysis_step_waiting(analysed->analysis);
+	const size_t place = index - analysed->first_analysed;
+
+	return place < analysed->bounds.count && all[place].is_covered ? &all[place] : NULL;
+}
+
 static int render(struct task *task, const struct window *window, struct buffer *out,
 		  int (*file)(struct analysis *analysis, struct buffer *out))
 {
@@ -169,16 +177,14 @@ int report_stragglers(struct task *task, const struct window *window, struct buf
 static void add_step(struct table *table, const struct step *step,
 		     const struct step_waiting *waiting)
 {
-	const bool is_known = waiting && waiting->is_covered;
-
 	table_count(table, step->number);
 	table_integer(table, step->start_ns);
 	table_integer(table, step->end_ns - step->start_ns);
-	if (is_known)
+	if (waiting)
 		table_integer(table, waiting->wait_ns);
 	else
 		table_figure(table, "-");
-	if (is_known && waiting->slowest >= 0)
+	if (waiting && waiting->slowest >= 0)
 		table_integer(table, waiting->slowest);
 	else
 		table_figure(table, "-");
@@ -190,18 +196,12 @@ int report_steps(struct task *task, const struct window *window, struct buffer *
 	struct analysed analysed;
 	const int error = analysed_open(&analysed, task, window);
 	const struct step_list *list = &analysed.list;
-	const struct step_waiting *waiting =
-		error ? NULL : analysis_step_waiting(analysed.analysis);
 	struct table table;
 
 	(void)why;
 	table_begin(&table, "STEP START_NS DUR_NS WAIT_NS SLOWEST");
-	for (size_t i = list->count - MIN(list->count, MOST_STEP_ROWS); i < list->count; i++) {
-		const size_t place = i - analysed.first_analysed;
-
-		add_step(&table, &list->steps[i],
-			 waiting && place < analysed.bounds.count ? &waiting[place] : NULL);
-	}
+	for (size_t i = list->count - MIN(list->count, MOST_STEP_ROWS); i < list->count; i++)
+		add_step(&table, &list->steps[i], error ? NULL : analysed_waiting(&analysed, i));
 	table_finish(&table, out);
 	analysed_close(&analysed);
 	return error;

@@ -15,6 +15,9 @@ struct analysed {
 int analysed_open(struct analysed *analysed, struct task *task, const struct window *window);
 void analysed_close(struct analysed *analysed);
 
+/* Of the step at that index in `list`; NULL unless the analysis covers it. */
+const struct step_waiting *analysed_waiting(const struct analysed *analysed, size_t index);
+
 /* Each appends its file, and returns 0 or -errno. */
 typedef int analysis_report_fn(struct task *task, const struct window *window, struct buffer *out,
 			       struct failure *why);

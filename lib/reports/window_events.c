@@ -5,13 +5,10 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "lib/jsonl/json.h"
+#include "lib/jsonl/json_zst.h"
 #include "lib/store/compress.h"
 #include "lib/timeline/output.h"
 #include "lib/timeline/scan.h"
-
-#define FRAME_TEXT_BYTES (256 * KIB)
-#define COMPRESSION_LEVEL 1
 
 struct writing {
 	struct scan scan;
@@ -24,7 +21,7 @@ struct writing {
 static int write_frame(struct writing *writing)
 {
 	buffer_reserve(&writing->text, 1);
-	compress_frame(&writing->zstd, &writing->text, COMPRESSION_LEVEL, &writing->output.pending);
+	compress_frame(&writing->zstd, &writing->text, FRAME_LEVEL, &writing->output.pending);
 	writing->text.size = 0;
 	return output_flush_if_full(&writing->output);
 }

@@ -125,17 +125,6 @@ static void add_thread(struct map *groups, const struct process_stacks *process,
 	join(group, process, thread);
 }
 
-static void sort_unique(struct ranks *ranks)
-{
-	size_t count = 0;
-
-	ARRAY_SORT(ranks->list, ranks->count, compare_int32);
-	for (size_t i = 0; i < ranks->count; i++)
-		if (!count || ranks->list[i] != ranks->list[count - 1])
-			ranks->list[count++] = ranks->list[i];
-	ranks->count = count;
-}
-
 static int compare_groups(const void *left, const void *right)
 {
 	const struct group *a = *(void *const *)left, *b = *(void *const *)right;
@@ -219,7 +208,7 @@ static void put_problems(struct buffer *out, const struct stack_set *set)
 	for (size_t i = 0; i < problems.count; i++) {
 		struct ranks *ranks = problems.values[i];
 
-		sort_unique(ranks);
+		ranks->count = sort_unique(ranks->list, ranks->count);
 		buffer_printf(out, "%sRank%s ", i ? "" : "\n", ranks->count == 1 ? "" : "s");
 		format_rank_list(out, ranks->list, ranks->count, SIZE_MAX);
 		buffer_puts(out, ": ");
@@ -254,8 +243,11 @@ void stacks_render(const struct stack_set *set, struct buffer *out)
 				if (set->processes[i].threads[j].is_running == is_running)
 					add_thread(&groups, &set->processes[i],
 						   &set->processes[i].threads[j], &key);
-	for (size_t i = 0; i < groups.count; i++)
-		sort_unique(&((struct group *)groups.values[i])->ranks);
+	for (size_t i = 0; i < groups.count; i++) {
+		struct ranks *ranks = &((struct group *)groups.values[i])->ranks;
+
+		ranks->count = sort_unique(ranks->list, ranks->count);
+	}
 	ARRAY_SORT(groups.values, groups.count, compare_groups);
 	for (size_t i = 0; i < groups.count; i++) {
 		struct group *group = groups.values[i];

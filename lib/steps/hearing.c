@@ -38,7 +38,7 @@ void heard_drop_older_half(struct heard_list *list)
 	memmove(list->events, list->events + dropped, list->count * sizeof(*list->events));
 }
 
-void heard_free(struct heard_list *list)
+static void heard_free(struct heard_list *list)
 {
 	free(list->events);
 	*list = (struct heard_list){0};

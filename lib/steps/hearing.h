@@ -30,7 +30,6 @@ static inline struct heard_list *heard(struct hearing *hearing, enum marker_kind
 bool heard_add(struct heard_list *list, enum marker_kind kind, const struct heard_event *event);
 bool heard_is_full(const struct heard_list *list);
 void heard_drop_older_half(struct heard_list *list);
-void heard_free(struct heard_list *list);
 
 /* The period of the best kind that covers the time, or NULL. It holds until the next change. */
 const struct period *hearing_examine(struct hearing *hearing, bool has_start);

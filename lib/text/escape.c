@@ -125,3 +125,12 @@ void escape_utf8(struct buffer *out, const char *text)
 			buffer_append(out, text, next.size);
 	}
 }
+
+size_t whole_characters(const char *text, size_t most)
+{
+	size_t size = strnlen(text, most);
+
+	while (size && (text[size] & 0xc0) == 0x80)
+		size--;
+	return size;
+}

@@ -19,3 +19,6 @@ void escape_dot(struct buffer *out, const char *text, size_t most);
 
 /* Only replaces invalid UTF-8, for formats that carry any character. */
 void escape_utf8(struct buffer *out, const char *text);
+
+/* The size of its longest start that has at most `most` bytes, and ends between two characters. */
+size_t whole_characters(const char *text, size_t most);

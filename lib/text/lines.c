@@ -68,3 +68,9 @@ void lines_close(struct lines *lines)
 {
 	buffer_free(&lines->text);
 }
+
+const char *next_line(const char *line)
+{
+	line = strchrnul(line, '\n');
+	return line + (*line == '\n');
+}

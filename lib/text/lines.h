@@ -29,3 +29,6 @@ size_t blank_size(const char *text);
 
 /* Cuts those from both ends, in place. */
 char *trim_blanks(char *line);
+
+/* In a text of our own: where the line after this one begins, or the text ends. */
+const char *next_line(const char *line);

@@ -8,7 +8,6 @@
 
 void render_waits(const struct live_state *state, struct buffer *out);
 void render_waits_dot(const struct live_state *state, struct buffer *out);
-void render_hang(const struct live_state *state, struct buffer *out);
 
 /* `waits.dot` of one job of `diagnose`. */
 struct job;

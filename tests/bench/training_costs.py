@@ -2,12 +2,11 @@
 
 import json
 import os
-import socket
 import statistics
 import time
 from pathlib import Path
 
-from harness import BUILD, GPUTRACE, SOURCE
+from harness import BUILD, GPUTRACE, SOURCE, torchrun_options
 from measure import family_seconds, fresh_session, judge, show
 
 HERE = Path(__file__).parent
@@ -27,11 +26,7 @@ def python_with_trainer(node):
 
 
 def torchrun(python, script, *arguments):
-    with socket.socket() as unused:
-        unused.bind(("127.0.0.1", 0))
-        port = unused.getsockname()[1]
-    return [python, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1",
-            f"--master-port={port}", HERE / script, *arguments]
+    return [python, "-m", "torch.distributed.run", *torchrun_options(2), HERE / script, *arguments]
 
 
 def agent_seconds(node, python, collectives):

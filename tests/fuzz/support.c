@@ -7,6 +7,7 @@
 #include "lib/waits/live_codec.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/chance.h"
+#include "tests/unit/plain_hang.h"
 
 #define MADE_EVENTS 30
 

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import tempfile
 import time
@@ -37,6 +38,14 @@ OPEN_MPI_ENV = {
 
 def mpirun(ranks, *command):
     return ["mpirun.openmpi", "-n", str(ranks), *command]
+
+
+def torchrun_options(ranks):
+    """For one node, over loopback and a free port."""
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        port = unused.getsockname()[1]
+    return [f"--nproc-per-node={ranks}", "--master-addr=127.0.0.1", f"--master-port={port}"]
 
 
 def wait_until(condition, what="the condition", timeout=PATIENCE):

@@ -36,6 +36,13 @@ def job(library, ranks, program, *arguments):
     return [f"mpirun.{library}", "-n", ranks, MPI_APPS / library / program, *arguments]
 
 
+def begin(node, jobs):
+    """Lets jobs that wait for the file `go` set off together."""
+    for job in jobs:
+        job.expect("ready")
+    (node.dir / "go").touch()
+
+
 def traffic(session):
     """(messages, bytes) by (source, destination)."""
     return {(row["SRC"], row["DST"]): (row["MESSAGES"], row["BYTES"])

@@ -13,6 +13,7 @@
 #include "lib/base/memory.h"
 #include "lib/waits/live_codec.h"
 #include "lib/waits/render.h"
+#include "tests/unit/plain_hang.h"
 
 #define OFFSET_NS (7 * NS_PER_S)
 #define HOUR_NS (3600 * NS_PER_S)
@@ -127,7 +128,7 @@ static void encode_a_deadlock(struct buffer *bytes, struct buffer *hang)
 	live_free(&state);
 }
 
-static int diagnose(const char *bytes, size_t size, struct buffer *hang)
+static int hang_of_bytes(const char *bytes, size_t size, struct buffer *hang)
 {
 	struct live_state state = {0};
 	const int error = live_merge(&state, bytes, size);
@@ -148,16 +149,16 @@ static void a_live_state_travels_whole_and_any_bytes_are_safe(void **state)
 
 	(void)state;
 	encode_a_deadlock(&bytes, &before);
-	assert_int_equal(diagnose(bytes.data, bytes.size, &after), 0);
+	assert_int_equal(hang_of_bytes(bytes.data, bytes.size, &after), 0);
 	assert_string_equal(buffer_text(&after), buffer_text(&before));
 	assert_non_null(strstr(before.data, "deadlock: ranks 0,1\n"));
 	for (size_t size = 1; size < bytes.size; size++)
-		refused += diagnose(bytes.data, size, &after) != 0;
+		refused += hang_of_bytes(bytes.data, size, &after) != 0;
 	assert_int_equal(refused, bytes.size - 2); /* all but the cut between the two processes */
 	for (size_t at = 0; at < bytes.size; at++) {
 		for (int bit = 0; bit < 8; bit++) {
 			bytes.data[at] = (char)(bytes.data[at] ^ 1 << bit);
-			diagnose(bytes.data, bytes.size, &after);
+			hang_of_bytes(bytes.data, bytes.size, &after);
 			assert_true(after.size > 0);
 			bytes.data[at] = (char)(bytes.data[at] ^ 1 << bit);
 		}

@@ -18,6 +18,7 @@
 #include "lib/waits/live_codec.h"
 #include "lib/waits/render.h"
 #include "lib/waits/render/hang.h"
+#include "tests/unit/plain_hang.h"
 
 #define LONG_NS (2 * NS_PER_S)
 #define LARGE_JOB 8192

@@ -155,11 +155,11 @@ static void join_nodes(struct recording *recording)
 	hosts_free(&reached);
 }
 
-static int checkpoint(const struct recording *recording, struct failure *why)
+static int save(const struct recording *recording, enum save_scope scope, struct failure *why)
 {
-	SCOPED char *folder = must_format("%s/" ARCHIVE_FOLDER, recording->results);
+	SCOPED char *folder = archive_folder(recording->results);
 
-	return save_job(recording->invocation, SAVE_TOTALS, folder, NULL, why);
+	return save_job(recording->invocation, scope, folder, NULL, why);
 }
 
 /* Nothing can be counted on once the job's end has come, so each verdict is saved at once. */
@@ -180,7 +180,7 @@ static __attribute__((noreturn)) void keep_archive_fresh(const struct recording 
 		if (cli_ask(invocation, "cat", "alerts", &alerts, &why) ||
 		    (alerts.size == told && monotonic_ns() - saved_ns < CHECKPOINT_NS))
 			continue;
-		checkpoint(recording, &why);
+		save(recording, SAVE_TOTALS, &why);
 		put_text(invocation, "postmortem", recording->results, &why);
 		put_file(recording->results, "alerts.txt", &alerts, &why);
 		told = alerts.size;
@@ -200,7 +200,8 @@ void recording_begin(struct recording *recording)
 	join_nodes(recording);
 	stewards_await(&recording->stewards);
 	stewards_say_failures(&recording->stewards, "cannot write its own part, so the head will");
-	if (checkpoint(recording, &why) || results_write_placeholder(recording->results, &why) ||
+	if (save(recording, SAVE_TOTALS, &why) ||
+	    results_write_placeholder(recording->results, &why) ||
 	    put_text(recording->invocation, "alerts", recording->results, &why))
 		cli_say("%s", why.text);
 	/* In a child, so that a daemon that is stuck holds up nothing else. */
@@ -252,13 +253,6 @@ static int save_own_part(const struct recording *recording, struct failure *why)
 	return error;
 }
 
-static int save_whole(const struct recording *recording, struct failure *why)
-{
-	SCOPED char *folder = must_format("%s/" ARCHIVE_FOLDER, recording->results);
-
-	return save_job(recording->invocation, SAVE_WHOLE, folder, NULL, why);
-}
-
 static int save_parts(struct recording *recording, struct failure *why)
 {
 	struct stewards *stewards = &recording->stewards;
@@ -281,7 +275,7 @@ static int save_parts(struct recording *recording, struct failure *why)
 	recording->has_fetched = true;
 	if (!recording->relays.has_joined || recording_lacks_nodes(recording))
 		stewards_say_failures(stewards, "could not save its part");
-	return save_whole(recording, why)
+	return save(recording, SAVE_WHOLE, why)
 		       ?: recording_lacks_nodes(recording)
 			  ? FAIL(why, EHOSTUNREACH, "some nodes' events could not be fetched")
 			  : 0;
@@ -295,12 +289,12 @@ int recording_save(struct recording *recording)
 	end_scribe(recording);
 	if (recording->form == RUN_RANK)
 		return save_own_part(recording, &why) ? cli_fail("%s", why.text) : EXIT_SUCCESS;
-	error = checkpoint(recording, &why);
+	error = save(recording, SAVE_TOTALS, &why);
 	put_text(recording->invocation, "alerts", recording->results, &why);
 	if (recording_is_in_parts(recording))
 		error = error ?: save_parts(recording, &why);
 	else
-		error = error ?: save_whole(recording, &why);
+		error = error ?: save(recording, SAVE_WHOLE, &why);
 	if (error)
 		return cli_fail("the archive is not whole, so session '%s' stays on its nodes: %s",
 				recording->invocation->session, why.text);

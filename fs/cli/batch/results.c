@@ -45,7 +45,7 @@ int results_write_texts(const struct invocation *invocation, const char *results
 int results_open(const struct invocation *invocation, const char *results, struct invocation *copy)
 {
 	static char name[LIMIT_SESSION_NAME + 1];
-	SCOPED char *folder = must_format("%s/" ARCHIVE_FOLDER, results);
+	SCOPED char *folder = archive_folder(results);
 	struct failure why;
 
 	snprintf(name, sizeof(name), "%.40s.archive-%d", invocation->session, getpid());
@@ -58,7 +58,7 @@ int results_open(const struct invocation *invocation, const char *results, struc
 
 static bool are_parts_finished(const char *results)
 {
-	SCOPED char *folder = must_format("%s/" ARCHIVE_FOLDER, results);
+	SCOPED char *folder = archive_folder(results);
 	struct listing listing = {0};
 	bool are_finished = true;
 

@@ -9,27 +9,30 @@
 #include "lib/base/io.h"
 #include "lib/client/channel.h"
 
-#define DRAFT_SUFFIX ".new"
-
 struct saving {
 	const struct invocation *invocation;
 	enum save_scope scope;
 	const char *folder;
 	struct failure *why;
+	void (*pulse)(void);
 	int blocks;
 	bool has_blocks;
 	struct node_list nodes;
 };
 
-static int cannot_write(const char *folder, int error, struct failure *why)
+int cannot_write(const char *folder, int error, struct failure *why)
 {
 	return error ? FAIL(why, -error, "cannot write to %s: %s", folder, strerror(-error)) : 0;
 }
 
-/* The session may be removed next, so all must be on the disk. */
-static int flush(int fd)
+int flush_file(int fd)
 {
 	return fsync(fd) && errno != EINVAL ? -errno : 0;
+}
+
+char *archive_folder(const char *results)
+{
+	return must_format("%s/" ARCHIVE_FOLDER, results);
 }
 
 char *part_folder(const char *results, const char *host)
@@ -43,7 +46,7 @@ int put_file(const char *folder, const char *name, const struct buffer *content,
 	SCOPED char *path = must_format("%s/%s", folder, name);
 	SCOPED char *draft = must_format("%s" DRAFT_SUFFIX, path);
 	const int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-	int error = fd < 0 ? -errno : write_all(fd, content->data, content->size) ?: flush(fd);
+	int error = fd < 0 ? -errno : write_all(fd, content->data, content->size) ?: flush_file(fd);
 
 	if (fd >= 0)
 		close(fd);
@@ -78,7 +81,7 @@ static bool belongs_to_archive(const char *name)
 
 int clear_results(const char *results, struct failure *why)
 {
-	SCOPED char *folder = must_format("%s/" ARCHIVE_FOLDER, results);
+	SCOPED char *folder = archive_folder(results);
 	SCOPED char *postmortem = must_format("%s/postmortem.txt", results);
 	struct listing listing = {0};
 	int error = make_folders(folder, 0777) ?: list_folder(AT_FDCWD, folder, &listing);
@@ -111,7 +114,8 @@ static int put_manifest(const struct saving *saving, bool is_finished)
 	return put_file(saving->folder, archive_file_names[ARCHIVE_MANIFEST], &text, saving->why);
 }
 
-/* A store only grows, so a part that is saved again keeps the older blocks that it had. */
+/* A part comes from its end backwards, so one that is saved again keeps its older blocks meanwhile.
+ */
 static int write_blocks(struct saving *saving, struct reader in)
 {
 	if (saving->scope != SAVE_PART)
@@ -125,41 +129,42 @@ static int write_blocks(struct saving *saving, struct reader in)
 	return write_all_at(saving->blocks, in.at, reader_left(&in), offset);
 }
 
-static int take_frame(struct saving *saving, const struct frame *frame)
+static int take_frame(void *context, const struct frame *frame)
 {
+	struct saving *saving = context;
 	const struct buffer body = {(char *)frame->body.at, .size = reader_left(&frame->body)};
-	int error = 0;
 
+	if (saving->pulse)
+		saving->pulse();
 	if (frame->kind == ARCHIVE_BLOCKS)
 		return cannot_write(saving->folder, write_blocks(saving, frame->body), saving->why);
-	if (frame->kind > ARCHIVE_NODES || (frame->kind == ARCHIVE_NODES &&
-					    node_list_decode(body.data, body.size, &saving->nodes)))
-		return FAIL(saving->why, EPROTO, "the daemon is of another version: restart it");
-	if (frame->kind == ARCHIVE_NODES && saving->scope == SAVE_PART)
-		error = put_manifest(saving, false);
+
+	const int error = frame->kind == ARCHIVE_NODES && saving->scope == SAVE_PART
+				  ? put_manifest(saving, false)
+				  : 0;
+
 	return error
 		       ?: put_file(saving->folder, archive_file_names[frame->kind], &body,
 				   saving->why);
 }
 
-static int receive(struct saving *saving, void (*pulse)(void))
+int fetch_archive(const struct daemon_place *place, const char *const *words,
+		  struct archive_sink sink, struct failure *why)
 {
-	const struct invocation *invocation = saving->invocation;
-	const char scope[] = {(char)('0' + saving->scope), '\0'};
-	struct channel daemon = {.fd = client_begin(&invocation->place,
-						    WORDS("save-job", invocation->session, scope),
-						    saving->why)};
+	struct channel daemon = {.fd = client_begin(place, words, why)};
 	struct frame frame;
 	int error = 0;
 
 	if (daemon.fd < 0)
 		return daemon.fd;
 	while (!error && channel_get(&daemon, &frame) > 0) {
-		error = take_frame(saving, &frame);
-		if (pulse)
-			pulse();
+		if (frame.kind > ARCHIVE_NODES ||
+		    (frame.kind == ARCHIVE_NODES &&
+		     node_list_decode(frame.body.at, reader_left(&frame.body), sink.nodes)))
+			error = FAIL(why, EPROTO, "the daemon is of another version: restart it");
+		error = error ?: sink.take(sink.context, &frame);
 	}
-	error = error ?: channel_result(&daemon, saving->why);
+	error = error ?: channel_result(&daemon, why);
 	close(daemon.fd);
 	channel_free(&daemon);
 	return error;
@@ -169,7 +174,8 @@ int save_job(const struct invocation *invocation, enum save_scope scope, const c
 	     void (*pulse)(void), struct failure *why)
 {
 	SCOPED char *path = must_format("%s/%s", folder, archive_file_names[ARCHIVE_BLOCKS]);
-	struct saving saving = {invocation, scope, folder, .why = why};
+	struct saving saving = {invocation, scope, folder, why, .pulse = pulse};
+	const char digit[] = {(char)('0' + scope), '\0'};
 
 	/* Until `nodes` is replaced, which comes last, the blocks of a whole save are only extra.
 	 */
@@ -178,8 +184,8 @@ int save_job(const struct invocation *invocation, enum save_scope scope, const c
 	if (saving.blocks < 0)
 		return cannot_write(folder, -errno, why);
 
-	const int error = receive(&saving, pulse)
-				  ?: cannot_write(folder, flush(saving.blocks), why)
+	const int error = fetch_archive(&invocation->place, WORDS("save-job", invocation->session, digit), (struct archive_sink){take_frame, &saving, &saving.nodes}, why)
+				  ?: cannot_write(folder, flush_file(saving.blocks), why)
 					     ?: put_manifest(&saving, true);
 
 	close(saving.blocks);

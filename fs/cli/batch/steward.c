@@ -201,8 +201,7 @@ static bool take_orders(struct duty *duty, struct buffer *unread)
 			return true;
 	}
 	duty->heard_ns = monotonic_ns();
-	unread->size = strlen(line);
-	memmove(unread->data, line, unread->size);
+	buffer_drop(unread, unread->size - strlen(line));
 	return false;
 }
 

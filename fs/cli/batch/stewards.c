@@ -56,8 +56,7 @@ static void take_lines(struct stewards *stewards)
 		*end = '\0';
 		take_line(stewards, line);
 	}
-	unread->size = strlen(line);
-	memmove(unread->data, line, unread->size);
+	buffer_drop(unread, unread->size - strlen(line));
 }
 
 bool stewards_listen(struct stewards *stewards, int ms)

@@ -216,7 +216,7 @@ void visit_show_verdict(struct visit *visit, const struct invocation *invocation
 
 int visit_save(const struct visit *visit, const struct invocation *invocation, const char *results)
 {
-	SCOPED char *folder = must_format("%s/" ARCHIVE_FOLDER, results);
+	SCOPED char *folder = archive_folder(results);
 	struct failure why;
 
 	if (clear_results(results, &why) || save_job(invocation, SAVE_WHOLE, folder, NULL, &why))

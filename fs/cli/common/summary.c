@@ -7,6 +7,7 @@
 #include "lib/abi/clock.h"
 #include "lib/alerts/cells.h"
 #include "lib/base/memory.h"
+#include "lib/text/escape.h"
 #include "lib/text/units.h"
 #include "lib/views/snapshot.h"
 #include "lib/views/sums.h"
@@ -22,10 +23,8 @@ static double share(const struct item *item, enum measure part, double whole)
 
 static void put_name(struct buffer *out, const char *name)
 {
-	size_t size = strnlen(name, NAME_BYTES);
+	const size_t size = whole_characters(name, NAME_BYTES);
 
-	while ((name[size] & 0xc0) == 0x80) /* not within a UTF-8 character */
-		size--;
 	buffer_printf(out, "  %.*s%s", (int)size, name, name[size] ? "..." : "");
 }
 

@@ -189,11 +189,8 @@ static void check_slurm(void)
 static struct host_outcome *ask_nodes(const struct invocation *invocation,
 				      const struct launcher *launcher, const struct hosts *hosts)
 {
-	char host[HOST_NAME_MAX + 1] = {0}, *probes[COUNT_OF(own_folders)];
-
-	gethostname(host, sizeof(host) - 1);
-
-	SCOPED char *token = must_format("%016" PRIx64 "@%s", random_id(), host);
+	char *probes[COUNT_OF(own_folders)];
+	SCOPED char *token = must_format("%016" PRIx64 "@%s", random_id(), this_host().text);
 	SCOPED char *word = remote_word(&invocation->place, token);
 	SCOPED char *option = must_format("--" DOCTOR_NODE_OPTION "=%s", word);
 	SCOPED char *program = installed_path("bin/gputrace");

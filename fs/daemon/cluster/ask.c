@@ -198,14 +198,6 @@ void head_expire(struct head *head)
 			make_stale(head, relay, "it does not answer");
 }
 
-static void swap(struct buffer *a, struct buffer *b)
-{
-	const struct buffer was_a = *a;
-
-	*a = *b;
-	*b = was_a;
-}
-
 static int take_record(struct head *head, struct relay *relay, struct reader *in,
 		       struct failure *why)
 {
@@ -246,9 +238,9 @@ static int take_record(struct head *head, struct relay *relay, struct reader *in
 		if (parts & PART_LIVE)
 			record->live_ns = monotonic_ns();
 		alerts_merge(head->session->alerts, &news.alerts, ROWS_SHARED, record->shift_ns);
-		swap(&record->summary, &news.summary);
-		swap(&record->live, &news.live);
-		swap(&record->rules, &news.rules);
+		buffer_swap(&record->summary, &news.summary);
+		buffer_swap(&record->live, &news.live);
+		buffer_swap(&record->rules, &news.rules);
 	}
 	node_record_free(&news);
 	return error;

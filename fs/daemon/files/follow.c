@@ -172,9 +172,7 @@ static int render(struct follower *follower, size_t size)
 
 	if (text->size - follower->text_sent >= size)
 		return 0;
-	text->size -= follower->text_sent;
-	if (text->size)
-		memmove(text->data, text->data + follower->text_sent, text->size);
+	buffer_drop(text, follower->text_sent);
 	follower->text_sent = 0;
 	store_snapshot(follower->session->store, follower->cursor.sequence, 2, &snapshot);
 	store_reader_open(&reader, &snapshot, follower->cursor);

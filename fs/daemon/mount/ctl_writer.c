@@ -108,8 +108,7 @@ static int run(struct ctl_writer *writer, const struct caller *caller, size_t si
 
 	const int error = commands_run(writer->session, &author, text->data, size, &why);
 
-	text->size = error ? 0 : text->size - size;
-	memmove(text->data, text->data + size, text->size);
+	buffer_drop(text, error ? text->size : size);
 	if (!text->size)
 		writer->held_for = 0;
 	return error;

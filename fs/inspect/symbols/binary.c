@@ -91,13 +91,6 @@ const char *binary_path(const struct binary *binary)
 	return binary->path;
 }
 
-size_t binary_build_id(const struct binary *binary, const uint8_t **bytes)
-{
-	const int size = dwfl_module_build_id(binary->module, bytes, &(GElf_Addr){0});
-
-	return size > 0 ? (size_t)size : 0;
-}
-
 struct Dwfl_Module *binary_module(const struct binary *binary)
 {
 	return binary->module;

@@ -36,9 +36,6 @@ struct binary *binary_open(int fd, const char *path, int root);
 
 const char *binary_path(const struct binary *binary);
 
-/* Returns its size, which is 0 for none. */
-size_t binary_build_id(const struct binary *binary, const uint8_t **bytes);
-
 /* For its unwind tables. It is placed at the file's own addresses. */
 struct Dwfl_Module *binary_module(const struct binary *binary);
 

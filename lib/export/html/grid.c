@@ -27,9 +27,9 @@ static struct rank_list list_ranks(const struct sheet *sheet)
 		rank_list_add(&list, ((const struct process_row *)processes->values[i])->info.rank);
 	for (size_t i = 0; i < analysed_count; i++)
 		rank_list_add(&list, analysed[i].rank);
-	ARRAY_SORT(list.ranks, list.count, compare_int32);
+	list.count = sort_unique(list.ranks, list.count);
 	for (size_t i = 0; i < list.count; i++)
-		if (list.ranks[i] >= 0 && (!kept || list.ranks[i] != list.ranks[kept - 1]) &&
+		if (list.ranks[i] >= 0 &&
 		    rank_set_has(&sheet->exporting->window.ranks, list.ranks[i]))
 			list.ranks[kept++] = list.ranks[i];
 	list.count = kept;
@@ -93,7 +93,8 @@ void grid_put_rows(struct buffer *out, const struct grid_rows *rows)
 	buffer_putc(out, ']');
 }
 
-double axis_place(struct axis axis, int64_t ns)
+/* In columns from the start. */
+static double axis_place(struct axis axis, int64_t ns)
 {
 	return (double)(clamp(ns, axis.from_ns, axis.from_ns + axis.length_ns) - axis.from_ns) *
 	       GRID_COLUMNS / (double)axis.length_ns;

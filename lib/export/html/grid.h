@@ -31,8 +31,7 @@ struct axis {
 	int64_t from_ns, length_ns;
 };
 
-/* In columns from the start, and within the axis. */
-double axis_place(struct axis axis, int64_t ns);
+/* A time outside the axis counts as its nearest end. */
 size_t axis_column(struct axis axis, int64_t ns);
 
 /* A plane has GRID_COLUMNS shares of time. It is NULL until some is added; the caller frees it. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/export/writer.h"
+#include "lib/text/lines.h"
 #include "lib/views/views.h"
 
 /*
@@ -53,10 +54,3 @@ size_t size_of_characters(const char *text, size_t size, size_t most);
 
 /* Before an item of a JSON array or object: a comma, unless it is the first. */
 void put_json_comma(struct buffer *out);
-
-/* Where the line after this one begins, or the text ends. */
-static inline const char *next_line(const char *line)
-{
-	line += strcspn(line, "\n");
-	return line + (*line == '\n');
-}

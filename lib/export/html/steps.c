@@ -42,8 +42,7 @@ static void add_steps(struct chart *chart, struct step steps, uint64_t count,
 		      const struct step_waiting *waiting)
 {
 	const int64_t total_ns = steps.end_ns - steps.start_ns, each_ns = total_ns / (int64_t)count;
-	const bool is_covered = waiting && waiting->is_covered;
-	const int32_t slowest = is_covered ? waiting->slowest : -1;
+	const int32_t slowest = waiting ? waiting->slowest : -1;
 	struct bar *bar = &chart->bar;
 
 	if (!bar->count)
@@ -53,8 +52,8 @@ static void add_steps(struct chart *chart, struct step steps, uint64_t count,
 	bar->total_ns += total_ns;
 	bar->least_ns = MIN(bar->least_ns, each_ns);
 	bar->most_ns = MAX(bar->most_ns, each_ns);
-	bar->wait_ns += is_covered ? waiting->wait_ns : 0;
-	bar->covered += is_covered;
+	bar->wait_ns += waiting ? waiting->wait_ns : 0;
+	bar->covered += waiting != NULL;
 	bar->slowest = bar->slowest == slowest ? slowest : -1;
 	if (bar->count >= chart->steps_to_a_bar)
 		end_bar(chart);
@@ -96,18 +95,13 @@ static uint64_t add_earlier(const struct sheet *sheet, struct chart *chart)
 bool put_steps(struct sheet *sheet)
 {
 	const struct analysed *analysed = sheet->analysed;
-	const struct step_waiting *waiting = analysis_step_waiting(analysed->analysis);
 	const uint64_t count = add_earlier(sheet, NULL) + analysed->list.count;
 	struct chart chart = {&sheet->data, .steps_to_a_bar = howmany(count, MOST_BARS)};
 
 	buffer_puts(chart.out, ",\n\"steps\":[");
 	add_earlier(sheet, &chart);
-	for (size_t i = 0; i < analysed->list.count; i++) {
-		const size_t place = i - analysed->first_analysed;
-
-		add_steps(&chart, analysed->list.steps[i], 1,
-			  waiting && place < analysed->bounds.count ? &waiting[place] : NULL);
-	}
+	for (size_t i = 0; i < analysed->list.count; i++)
+		add_steps(&chart, analysed->list.steps[i], 1, analysed_waiting(analysed, i));
 	end_bar(&chart);
 	buffer_putc(chart.out, ']');
 	return count;

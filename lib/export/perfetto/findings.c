@@ -69,23 +69,20 @@ static void write_alerts(struct findings *findings)
 
 static void write_steps(struct findings *findings, const struct analysed *analysed)
 {
-	const struct step_waiting *waitings = analysis_step_waiting(analysed->analysis);
-
 	for (size_t i = 0; i < analysed->list.count; i++) {
 		const struct step *step = &analysed->list.steps[i];
-		const size_t place = i - analysed->first_analysed;
+		const struct step_waiting *waiting = analysed_waiting(analysed, i);
 		SCOPED char *name = must_format("step %" PRIu64, step->number);
 		struct finding finding = {
 			TRACK_EVENT_BEGIN, FINDING_STEP, add_name(findings, name),
 			.details = {{NAMED_STEP, .number = (int64_t)step->number}}};
 
-		if (place < analysed->bounds.count && waitings[place].is_covered) {
+		if (waiting)
 			finding.details[1] =
-				(struct detail){NAMED_WAIT, .number = waitings[place].wait_ns};
-			if (waitings[place].slowest >= 0)
-				finding.details[2] = (struct detail){
-					NAMED_SLOWEST, .number = waitings[place].slowest};
-		}
+				(struct detail){NAMED_WAIT, .number = waiting->wait_ns};
+		if (waiting && waiting->slowest >= 0)
+			finding.details[2] =
+				(struct detail){NAMED_SLOWEST, .number = waiting->slowest};
 		write_slice(findings, &finding, step->start_ns, step->end_ns);
 	}
 }

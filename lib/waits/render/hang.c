@@ -460,12 +460,3 @@ void render_verdicts(const struct map *jobs, const struct clues *clues, struct b
 	for (size_t i = 0; i < jobs->count; i++)
 		tell_silent_listeners(out, jobs->values[i]);
 }
-
-void render_hang(const struct live_state *state, struct buffer *out)
-{
-	struct map jobs;
-
-	diagnose(state, &jobs);
-	render_verdicts(&jobs, &(struct clues){0}, out);
-	diagnosis_free(&jobs);
-}

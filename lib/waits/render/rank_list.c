@@ -18,17 +18,6 @@ void rank_list_add_group(struct rank_list *list, const struct group *group)
 		rank_list_add(list, group->actors[i]->rank);
 }
 
-static size_t sort_unique(struct rank_list *list)
-{
-	size_t count = 0;
-
-	ARRAY_SORT(list->ranks, list->count, compare_int32);
-	for (size_t i = 0; i < list->count; i++)
-		if (!count || list->ranks[i] != list->ranks[count - 1])
-			list->ranks[count++] = list->ranks[i];
-	return count;
-}
-
 static void rank_list_free(struct rank_list *list)
 {
 	free(list->ranks);
@@ -37,7 +26,7 @@ static void rank_list_free(struct rank_list *list)
 
 void rank_list_plain(struct buffer *out, struct rank_list *list, size_t most)
 {
-	const size_t count = sort_unique(list);
+	const size_t count = sort_unique(list->ranks, list->count);
 
 	if (count > SPELLED_OUT || count > most)
 		format_rank_list(out, list->ranks, count, most);
@@ -49,7 +38,7 @@ void rank_list_plain(struct buffer *out, struct rank_list *list, size_t most)
 
 size_t rank_list_phrase(struct buffer *out, struct rank_list *list, bool capital)
 {
-	const size_t count = sort_unique(list);
+	const size_t count = sort_unique(list->ranks, list->count);
 
 	buffer_printf(out, "%cank%s ", capital ? 'R' : 'r', count == 1 ? "" : "s");
 	format_rank_list(out, list->ranks, count, PHRASE_ITEMS);

@@ -8,7 +8,7 @@ import subprocess
 from harness import (APPS, GPUTRACE, PATIENCE, SOURCE, Session, assert_one_line, mpirun,
                      parse_table, wait_until)
 from hosts import Hosts
-from mpi_jobs import job as mpi_job, needs
+from mpi_jobs import begin, job as mpi_job, needs
 from numbered import NUMBERED, Numbered
 from reports import Report, export_report
 
@@ -28,12 +28,6 @@ def rows(session):
 
 def waiter(session, *words):
     return session.node.spawn([GPUTRACE, "-s", session.name, "wait", *words])
-
-
-def begin(node, jobs):
-    for job in jobs:
-        job.expect("ready")
-    (node.dir / "go").touch()
 
 
 def test_a_hang_is_told_once_and_outlives_its_job_and_its_daemon(node):

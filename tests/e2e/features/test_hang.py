@@ -4,6 +4,7 @@ import json
 import re
 
 from harness import APPS, mpirun, wait_until
+from mpi_jobs import begin
 
 STUCK = APPS / "hang/stuck"
 TIME = r"[\d.]+ ?m?s"
@@ -47,12 +48,6 @@ def launch(session, scene, ranks):
     # Without this, mpirun would end the job as soon as a rank died.
     options = ["--enable-recovery"] if scene == "dead" else []
     return session.launch(*mpirun(ranks, *options, STUCK, scene))
-
-
-def begin(node, jobs):
-    for job in jobs:
-        job.expect("ready")
-    (node.dir / "go").touch()
 
 
 def waits_of(session):

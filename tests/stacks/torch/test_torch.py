@@ -2,13 +2,12 @@
 
 import json
 import os
-import socket
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
-from harness import BUILD, GPUTRACE, WHOLE, Node, Session, wait_until
+from harness import BUILD, GPUTRACE, WHOLE, Node, Session, torchrun_options, wait_until
 
 PYTHON = os.environ.get("GPUTRACE_TORCH_PYTHON", BUILD / "tests/stacks/torch/python/bin/python")
 JOBS = Path(__file__).parent / "jobs"
@@ -20,11 +19,8 @@ if WHOLE:
 
 
 def torchrun(script, *arguments, launcher=("-m", "torch.distributed.run"), ranks=2, restarts=0):
-    with socket.socket() as unused:
-        unused.bind(("127.0.0.1", 0))
-        port = unused.getsockname()[1]
-    return [PYTHON, *launcher, f"--nproc-per-node={ranks}", "--master-addr=127.0.0.1",
-            f"--master-port={port}", f"--max-restarts={restarts}", JOBS / script, *arguments]
+    return [PYTHON, *launcher, *torchrun_options(ranks), f"--max-restarts={restarts}",
+            JOBS / script, *arguments]
 
 
 def forked(script, *arguments, ranks=2):

@@ -24,7 +24,6 @@ static struct users users_of(const struct session *session, uint64_t address)
 {
 	struct users users = {0};
 	struct device_use use;
-	size_t kept = 0;
 
 	for (const struct process *process = processes_first(session->processes);
 	     process && address; process = process->next)
@@ -32,11 +31,7 @@ static struct users users_of(const struct session *session, uint64_t address)
 			*ARRAY_PUSH(users.ranks, users.count) = process->info.rank;
 			users.job = process->info.job;
 		}
-	ARRAY_SORT(users.ranks, users.count, compare_int32);
-	for (size_t i = 0; i < users.count; i++)
-		if (!kept || users.ranks[i] != users.ranks[kept - 1])
-			users.ranks[kept++] = users.ranks[i];
-	users.count = kept;
+	users.count = sort_unique(users.ranks, users.count);
 	return users;
 }
 
