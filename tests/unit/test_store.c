@@ -1,6 +1,7 @@
 /* The store under damage and trimming, and its events as JSON and as events.zst. */
 #include <jansson.h>
 #include <math.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "lib/jsonl/json_zst.h"
@@ -244,6 +245,28 @@ TEST(a_trim_leaves_the_newest_seven_eighths_and_readers_their_snapshot)
 	}
 }
 
+TEST(a_trim_that_lacks_descriptors_waits_for_its_next_turn)
+{
+	static struct event events[TRIMMED_EVENTS];
+	struct store *store = new_store();
+	struct rlimit files;
+
+	append(store, TRIMMED_EVENTS - 1, events);
+	store_end_segment(store);
+	append(store, 1, events + TRIMMED_EVENTS - 1);
+
+	const struct trim_limit limit = {.bytes = store_totals(store).bytes / 2};
+
+	getrlimit(RLIMIT_NOFILE, &files);
+	setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, files.rlim_max});
+	store_trim(store, &limit, TRIMMED_EVENTS);
+	setrlimit(RLIMIT_NOFILE, &files);
+	assert_int_equal(assert_holds_newest(store, events), 0);
+	store_trim(store, &limit, TRIMMED_EVENTS);
+	assert_in_range(store_totals(store).bytes, limit.bytes - limit.bytes / 8, limit.bytes);
+	store_close(store);
+}
+
 static void assert_json_field(const json_t *found, const struct field_schema *schema,
 			      union field wanted)
 {
@@ -384,6 +407,7 @@ int main(void)
 		cmocka_unit_test(a_segment_that_has_gone_costs_only_its_blocks),
 		cmocka_unit_test(a_torn_end_is_cut_off_and_the_store_goes_on),
 		cmocka_unit_test(a_trim_leaves_the_newest_seven_eighths_and_readers_their_snapshot),
+		cmocka_unit_test(a_trim_that_lacks_descriptors_waits_for_its_next_turn),
 		cmocka_unit_test(a_json_reader_finds_every_value),
 		cmocka_unit_test(events_zst_only_grows_and_reads_alike_at_any_offset),
 	};

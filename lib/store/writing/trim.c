@@ -1,5 +1,6 @@
 #include "lib/store/writing/trim.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -112,9 +113,15 @@ static bool reaches_remnant(const void *context, const struct block_header *head
 	return span_of(search->reader->cursor, header).last_ns >= search->limit->since_ts;
 }
 
-/* Of the oldest segment; by size, at most `room` bytes. What cannot be read is left out. */
-static void read_remnant(struct store *store, const struct trim_limit *limit, uint64_t room,
-			 struct remnant *remnant)
+/* It says nothing about the disk, so it is no reason to give up events that should stay. */
+static bool is_shortage(int error)
+{
+	return error == -EMFILE || error == -ENFILE || error == -ENOMEM;
+}
+
+/* Of the oldest segment; by size, at most `room` bytes. After -errno, the rest is left out. */
+static int read_remnant(struct store *store, const struct trim_limit *limit, uint64_t room,
+			struct remnant *remnant)
 {
 	const struct segment *oldest = store->segments[0];
 	struct store_snapshot snapshot;
@@ -138,12 +145,13 @@ static void read_remnant(struct store *store, const struct trim_limit *limit, ui
 		remnant->first_sequence = bytes->size && !block_header_read(bytes->data, &first)
 						  ? first.sequence
 						  : reader.cursor.sequence;
-		if (!read_all_at(reader.fd, buffer_reserve(bytes, after), after,
-				 reader.cursor.offset))
-			bytes->size += after;
+		item = read_all_at(reader.fd, buffer_reserve(bytes, after), after,
+				   reader.cursor.offset);
+		bytes->size += item ? 0 : after;
 	}
 	store_reader_close(&reader);
 	store_snapshot_free(&snapshot);
+	return MIN(item, 0);
 }
 
 /* `heir` may be NULL. */
@@ -165,43 +173,42 @@ static void replace_oldest(struct store *store, struct segment *heir)
 }
 
 /* On a full disk the space must come from the segment itself, at its open readers' cost. */
-static bool write_remnant(struct store *store, const struct remnant *remnant)
+static int write_remnant(struct store *store, const struct remnant *remnant)
 {
 	const struct segment *oldest = store->segments[0];
 	const struct segment_path path =
 		segment_path(store, remnant->first_sequence, SEGMENT_SUFFIX);
 	const struct timespec written = timespec_of(oldest->written_ns);
 	const struct buffer *bytes = &remnant->bytes;
+	int error = replace_file(AT_FDCWD, path.text, bytes->data, bytes->size);
 
-	if (replace_file(AT_FDCWD, path.text, bytes->data, bytes->size) &&
-	    (truncate(segment_path(store, oldest->first_sequence, SEGMENT_SUFFIX).text, 0) ||
-	     replace_file(AT_FDCWD, path.text, bytes->data, bytes->size)))
-		return false;
-	utimensat(AT_FDCWD, path.text, (struct timespec[]){written, written}, 0);
-	return true;
+	if (error && !is_shortage(error) &&
+	    !truncate(segment_path(store, oldest->first_sequence, SEGMENT_SUFFIX).text, 0))
+		error = replace_file(AT_FDCWD, path.text, bytes->data, bytes->size);
+	if (!error)
+		utimensat(AT_FDCWD, path.text, (struct timespec[]){written, written}, 0);
+	return error;
 }
 
 static void cut_oldest(struct store *store, const struct trim_limit *limit, uint64_t room)
 {
 	struct segment *oldest = store->segments[0], *heir = NULL;
 	struct remnant remnant = {.first_sequence = oldest->end_sequence};
-
-	read_remnant(store, limit, room, &remnant);
-
-	const bool cuts = remnant.first_sequence > oldest->first_sequence &&
+	int error = read_remnant(store, limit, room, &remnant);
+	const bool cuts = !is_shortage(error) && remnant.first_sequence > oldest->first_sequence &&
 			  (remnant.bytes.size || store->count > 1);
 
 	oldest->began_ns = limit->ns ? limit->since_wall_ns : oldest->began_ns;
 	if (cuts && store->count == 1)
 		store_finish(store);
-	if (cuts && remnant.bytes.size && write_remnant(store, &remnant)) {
+	if (cuts && remnant.bytes.size && !(error = write_remnant(store, &remnant))) {
 		heir = segment_new(remnant.first_sequence);
 		heir->size = remnant.bytes.size;
 		heir->end_sequence = oldest->end_sequence;
 		heir->began_ns = oldest->began_ns;
 		heir->written_ns = oldest->written_ns;
 	}
-	if (cuts)
+	if (cuts && !is_shortage(error))
 		replace_oldest(store, heir);
 	buffer_free(&remnant.bytes);
 }
