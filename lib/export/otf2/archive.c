@@ -1,11 +1,13 @@
 #include "lib/export/otf2/archive.h"
 
 #include <errno.h>
+#include <ftw.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "lib/abi/clock.h"
 #include "lib/export/otf2/folder.h"
@@ -37,7 +39,11 @@ note_error(void *context, const char *file, uint64_t line, const char *function,
 	const int cause = errno;
 	SCOPED_BUFFER text = {0};
 
-	(void)context, (void)file, (void)line, (void)function;
+	(void)context, (void)file, (void)line;
+	if (archive && archive->is_closing && !strcmp(function, "otf2_file_write_buffered")) {
+		archive->is_abandoned = true;
+		longjmp(archive->escape, 1);
+	}
 	if (code <= OTF2_SUCCESS || !archive || archive->error)
 		return code;
 	if (format)
@@ -111,6 +117,7 @@ int otf2_open(struct otf2_archive *archive, const struct timeline *timeline, con
 	*archive = (struct otf2_archive){
 		.task = timeline->task,
 		.of_names = must_calloc(timeline_name_count(timeline), sizeof(*archive->of_names)),
+		.path = path,
 		.why = why};
 	of_this_thread = archive;
 	pthread_once(&once, take_errors);
@@ -137,20 +144,39 @@ int otf2_open(struct otf2_archive *archive, const struct timeline *timeline, con
 
 void otf2_close_events(struct otf2_archive *archive, OTF2_EvtWriter *writer)
 {
+	if (archive->is_abandoned)
+		return;
 	archive->is_closing = true;
-	if (!archive->is_abandoned)
+	if (!setjmp(archive->escape))
 		otf2_check(archive, OTF2_Archive_CloseEvtWriter(archive->handle, writer));
 	archive->is_closing = false;
 }
 
-int otf2_close(struct otf2_archive *archive)
+static void close_handle(struct otf2_archive *archive)
 {
 	archive->is_closing = true;
-	if (archive->handle && !archive->is_abandoned) {
-		OTF2_Archive_CloseEvtFiles(archive->handle);
-		OTF2_Archive_CloseDefFiles(archive->handle);
-		otf2_check(archive, OTF2_Archive_Close(archive->handle));
-	}
+	if (setjmp(archive->escape))
+		return;
+	OTF2_Archive_CloseEvtFiles(archive->handle);
+	OTF2_Archive_CloseDefFiles(archive->handle);
+	otf2_check(archive, OTF2_Archive_Close(archive->handle));
+}
+
+static int empty_file(const char *path, const struct stat *file, int kind)
+{
+	(void)file;
+	if (kind == FTW_F)
+		(void)!truncate(path, 0);
+	return 0;
+}
+
+int otf2_close(struct otf2_archive *archive)
+{
+	if (archive->handle && !archive->is_abandoned)
+		close_handle(archive);
+	/* Its files stay open, so removing them would not give their space back. */
+	if (archive->is_abandoned)
+		ftw(archive->path, empty_file, 2);
 	of_this_thread = NULL;
 	map_free(&archive->strings);
 	free(archive->of_names);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <otf2/otf2.h>
+#include <setjmp.h>
 
 #include "lib/timeline/timeline.h"
 
@@ -27,9 +28,11 @@ struct otf2_archive {
 	int error;
 	/*
 	 * OTF2 3.0 frees a file's buffer when a write fails, and again when the file is closed. So
-	 * it is abandoned, with its memory, after any such failure but that of a close.
+	 * it is abandoned, with its memory, after any failure but that of closing the file itself.
 	 */
 	bool is_closing, is_abandoned;
+	jmp_buf escape; /* while it is closing: the way out between the last write and that close */
+	const char *path;
 	struct failure *why;
 };
 

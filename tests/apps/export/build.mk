@@ -18,3 +18,11 @@ TEST_OBJECTS += $(B)/obj/tests/apps/export/job.o
 $(B)/obj/tests/apps/export/job.%: LOCAL_FLAGS += $(OPENMPI_FLAGS)
 $(B)/tests/apps/export/job: LOCAL_LIBS = $(OPENMPI_LIBS) -lOpenCL
 endif
+
+ifneq ($(OTF2_LIBS),)
+TEST_PROGRAMS += $(B)/tests/apps/export/last_write
+TEST_OBJECTS += $(B)/obj/tests/apps/export/last_write.o
+$(B)/obj/tests/apps/export/last_write.%: LOCAL_FLAGS += $(call package_flags,otf2)
+$(B)/tests/apps/export/last_write: $(LIB_ARCHIVE)
+$(B)/tests/apps/export/last_write: LOCAL_LIBS = $(LIB_LIBS)
+endif

@@ -8,7 +8,7 @@ import signal
 from collections import Counter
 
 from export_readers import run
-from harness import BUILD, mpirun
+from harness import APPS, BUILD, mpirun
 from made_events import (EPOCH_NS, NAME, NESTED, RAW_NAME, UNFINISHED, control, event, export,
                          recv, scripted, send)
 from mpi_jobs import MELT
@@ -166,6 +166,12 @@ def test_a_write_that_fails_amid_a_file_does_not_crash_the_library(tmp_path):
     done = scripted(tmp_path, [control(ts, "x" * 30000) for ts in range(200)], "otf2",
                     preexec_fn=limit_files, env=os.environ | {"LSAN_OPTIONS": "detect_leaks=0"})
     assert done.returncode == 1 and "cannot make otf2: File too large" in done.stderr
+
+
+def test_nor_does_the_last_write_and_no_open_file_keeps_its_space(tmp_path):
+    done = run("env", "-C", tmp_path, "LSAN_OPTIONS=detect_leaks=0", APPS / "export/last_write")
+    assert done.stdout == "File too large\n" * 2
+    assert (tmp_path / "amid/traces/0.evt").stat().st_size == 0
 
 
 def test_lammps_counts_what_the_tables_count(session):
