@@ -307,7 +307,7 @@ static int record(struct run *run)
 	struct invocation *invocation = run->recording.invocation;
 	const sigset_t signals = watched_signals();
 	SCOPED char **untraced = copy_environment();
-	int status = job_prepare(invocation, &run->job);
+	int status = job_prepare(invocation, &run->job) ?: recording_make_way(&run->recording);
 
 	if (status || !run->job.is_traced) {
 		recording_end(&run->recording);

@@ -40,6 +40,11 @@ enum run_form run_form_of(const struct invocation *invocation)
 		       : RUN_PLAIN;
 }
 
+static bool is_head(const struct recording *recording)
+{
+	return recording->form == RUN_HEAD || recording->form == RUN_FIRST_TASK;
+}
+
 static bool has_other_hosts(const struct hosts *hosts)
 {
 	for (size_t i = 0; i < hosts->count; i++)
@@ -98,9 +103,9 @@ int recording_prepare(struct recording *recording)
 
 	if (recording->form == RUN_OTHER_TASK)
 		name_session(recording);
-	if (recording->form != RUN_HEAD && recording->form != RUN_FIRST_TASK)
+	if (!is_head(recording))
 		return EXIT_SUCCESS;
-	if (clear_results(recording->results, &why))
+	if (check_results(recording->results, &why))
 		return cli_fail("%s", why.text);
 
 	SCOPED char *absolute = realpath(recording->results, NULL);
@@ -116,6 +121,15 @@ int recording_prepare(struct recording *recording)
 	if (hosts->count || recording->form == RUN_FIRST_TASK)
 		name_session(recording);
 	return EXIT_SUCCESS;
+}
+
+int recording_make_way(const struct recording *recording)
+{
+	struct failure why;
+
+	return is_head(recording) && clear_results(recording->results, &why)
+		       ? cli_fail("%s", why.text)
+		       : EXIT_SUCCESS;
 }
 
 static char *status_of(const struct recording *recording, const char *key)
@@ -193,7 +207,7 @@ void recording_begin(struct recording *recording)
 	const pid_t parent = getpid();
 	struct failure why;
 
-	if (recording->form != RUN_HEAD && recording->form != RUN_FIRST_TASK)
+	if (!is_head(recording))
 		return;
 	stewards_order(&recording->stewards, recording->is_transient ? ORDER_OWN : ORDER_KEEP,
 		       recording->invocation->session);

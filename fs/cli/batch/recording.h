@@ -36,7 +36,11 @@ enum run_form run_form_of(const struct invocation *invocation);
 /* Before the session is made: it may choose the name. Returns the exit status, for a mistake. */
 int recording_prepare(struct recording *recording);
 
-/* Once it is made, before the program starts. What fails is said, and the job runs all the same. */
+/* Removes earlier results, once the job is sure to be started. Returns the exit status. */
+int recording_make_way(const struct recording *recording);
+
+/* Once the session is made, before the program starts. What fails is said, and the job runs all the
+ * same. */
 void recording_begin(struct recording *recording);
 
 /* Each second while the program runs. */

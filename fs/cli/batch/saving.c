@@ -79,27 +79,47 @@ static bool belongs_to_archive(const char *name)
 	return !strncmp(name, PART_PREFIX, strlen(PART_PREFIX));
 }
 
-int clear_results(const char *results, struct failure *why)
+static int list_earlier(const char *folder, struct listing *listing, struct failure *why)
 {
-	SCOPED char *folder = archive_folder(results);
-	SCOPED char *postmortem = must_format("%s/postmortem.txt", results);
-	struct listing listing = {0};
-	int error = make_folders(folder, 0777) ?: list_folder(AT_FDCWD, folder, &listing);
+	int error = cannot_write(
+		folder, make_folders(folder, 0777) ?: list_folder(AT_FDCWD, folder, listing), why);
 
-	cannot_write(folder, error, why);
-	for (size_t i = 0; i < listing.count && !error; i++)
-		if (!belongs_to_archive(listing.names[i]))
+	for (size_t i = 0; i < listing->count && !error; i++)
+		if (!belongs_to_archive(listing->names[i]))
 			error = FAIL(why, EEXIST,
 				     "%s is in the way and is not an earlier archive; move it, or "
 				     "choose another folder with -o",
 				     folder);
+	return error;
+}
+
+int check_results(const char *results, struct failure *why)
+{
+	SCOPED char *folder = archive_folder(results);
+	struct listing listing = {0};
+	const int error = list_earlier(folder, &listing, why);
+
+	listing_free(&listing);
+	return error;
+}
+
+int clear_results(const char *results, struct failure *why)
+{
+	static const char *const texts[] = {"why", "alerts", "postmortem"};
+	SCOPED char *folder = archive_folder(results);
+	struct listing listing = {0};
+	int error = list_earlier(folder, &listing, why);
+
 	for (size_t i = 0; i < listing.count && !error; i++) {
 		SCOPED char *path = must_format("%s/%s", folder, listing.names[i]);
 
 		error = cannot_write(folder, remove_tree(AT_FDCWD, path), why);
 	}
-	if (!error && listing.count)
-		unlink(postmortem);
+	for (size_t i = 0; i < COUNT_OF(texts) && listing.count && !error; i++) {
+		SCOPED char *path = must_format("%s/%s.txt", results, texts[i]);
+
+		unlink(path);
+	}
 	listing_free(&listing);
 	return error;
 }

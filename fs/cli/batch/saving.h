@@ -43,3 +43,6 @@ int put_text(const struct invocation *invocation, const char *file, const char *
 
 /* Makes way for a new archive in `results`, by removing an earlier one and its texts. */
 int clear_results(const char *results, struct failure *why);
+
+/* Refuses what clear_results would, and removes nothing. */
+int check_results(const char *results, struct failure *why);

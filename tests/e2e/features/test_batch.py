@@ -39,11 +39,12 @@ def test_run_covers_the_hosts_of_any_mpirun_and_leaves_nothing_on_them(library, 
 
 
 def test_run_replaces_an_earlier_archive_and_nothing_else(node):
-    def run(count):
-        return node.gputrace("run", "-o", "out", "mpirun.openmpi", "-n", "1", NUMBERED,
+    def run(count, *options):
+        return node.gputrace("run", "-o", "out", *options, "mpirun.openmpi", "-n", "1", NUMBERED,
                              input=f"count {count}\n", check=False)
 
     assert run(3).returncode == run(5).returncode == 0
+    assert_one_line(run(6, "--faults", "absent"), 1, "absent")
     node.gputrace("-s", "s1", "open", "out")
     assert len(Session(node, "s1").events("counter")) == 5
     assert len(Session(node, "default").events("counter")) == 3, "on one host the session stays"
