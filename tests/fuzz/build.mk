@@ -9,6 +9,10 @@ TEST_OBJECTS += $(call objects,$(wildcard tests/fuzz/*.c))
 $(B)/fuzzers/agents $(B)/fuzzers/requests: $(B)/obj/tests/fuzz/inner_daemon.o \
 	$(filter-out %/attach.o,$(INNER_DAEMON_OBJECTS))
 $(B)/fuzzers/fault_files: $(call objects,fs/cli/job/fault_files.c fs/cli/common/cli.c)
+$(B)/fuzzers/keeper: $(call objects,fs/keeper/deposits.c \
+	$(addprefix fs/daemon/session/,caller.c daemon.c quota.c))
+$(B)/fuzzers/launchers: $(call objects,fs/relay/mail.c fs/inspect/procfs.c fs/cli/common/cli.c \
+	$(addprefix fs/cli/job/,launcher_line.c program.c))
 
 $(FUZZERS): $(B)/fuzzers/%: $(B)/obj/tests/fuzz/fuzz_%.o $(B)/obj/tests/fuzz/support.o $(LIB_ARCHIVE)
 $(FUZZERS): LOCAL_LIBS = -fsanitize=fuzzer $(DAEMON_LIBS) $(LIB_LIBS) -ljansson

@@ -1,6 +1,8 @@
 /* The text of `ctl`. What is accepted must mean the same once tidied, or printed and read again. */
 #include <string.h>
 
+#include "lib/counters/gpu.h"
+#include "lib/counters/processor.h"
 #include "lib/ctl/command.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -12,6 +14,7 @@ void fuzz_set_up(void)
 	add_text_seed("export ctf, rocpd from 1s to 2s ranks 0-3, 8\nexport perfetto last 5us");
 	add_text_seed("delay * 1 5ms count 3\ndelay kernel k* 1ns ranks *\nfail 2 after 1h hang");
 	add_text_seed("sample 200 Hz for 2s ranks 1-3\nsample off\nstep MPI_All*");
+	add_text_seed("count cycles:u, LLC-loads, r01c2, msr/tsc/, sm-active, a__b.sum every 10ms");
 	add_text_seed("\357\273\277STOP\032");
 }
 
@@ -32,6 +35,17 @@ static void check_same(const struct command *command, const char *text)
 	commands_free(&again);
 }
 
+static void look_up(const struct count_request *request)
+{
+	const struct count_request part = count_request_for(request, false);
+	struct processor_counter counter;
+	struct failure why;
+
+	REQUIRE(part.count + count_request_for(request, true).count == request->count);
+	for (size_t i = 0; i < part.count; i++)
+		REQUIRE(processor_counter_find(&counter, part.names[i], &why) || *counter.name);
+}
+
 void fuzz_one(struct reader in)
 {
 	struct command_list list;
@@ -48,6 +62,8 @@ void fuzz_one(struct reader in)
 			format_rule_command(&printed, &one->rule);
 		if (one->kind == COMMAND_KEEP)
 			format_keep_command(&printed, one->keep);
+		if (one->kind == COMMAND_COUNT)
+			look_up(&one->count);
 		if (printed.size)
 			check_same(one, buffer_text(&printed));
 		buffer_free(&printed);
