@@ -27,12 +27,11 @@ static struct rank_list list_ranks(const struct sheet *sheet)
 		rank_list_add(&list, ((const struct process_row *)processes->values[i])->info.rank);
 	for (size_t i = 0; i < analysed_count; i++)
 		rank_list_add(&list, analysed[i].rank);
-	list.count = sort_unique(list.ranks, list.count);
 	for (size_t i = 0; i < list.count; i++)
 		if (list.ranks[i] >= 0 &&
 		    rank_set_has(&sheet->exporting->window.ranks, list.ranks[i]))
 			list.ranks[kept++] = list.ranks[i];
-	list.count = kept;
+	list.count = kept ? sort_unique(list.ranks, kept) : 0;
 	return list;
 }
 

@@ -26,7 +26,7 @@ static void rank_list_free(struct rank_list *list)
 
 void rank_list_plain(struct buffer *out, struct rank_list *list, size_t most)
 {
-	const size_t count = sort_unique(list->ranks, list->count);
+	const size_t count = list->count ? sort_unique(list->ranks, list->count) : 0;
 
 	if (count > SPELLED_OUT || count > most)
 		format_rank_list(out, list->ranks, count, most);
