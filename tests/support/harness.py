@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import random
 import shutil
 import signal
 import socket
@@ -41,10 +42,10 @@ def mpirun(ranks, *command):
 
 
 def torchrun_options(ranks):
-    """For one node, over loopback and a free port."""
+    """For one node, over loopback. The port is below those that other sockets get by chance."""
     with socket.socket() as unused:
-        unused.bind(("127.0.0.1", 0))
-        port = unused.getsockname()[1]
+        port = next(port for port in random.sample(range(20000, 32768), 100)
+                    if not errno_of(unused.bind, ("127.0.0.1", port)))
     return [f"--nproc-per-node={ranks}", "--master-addr=127.0.0.1", f"--master-port={port}"]
 
 

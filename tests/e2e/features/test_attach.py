@@ -290,7 +290,8 @@ def test_several_processes_at_once(node, session):
     jobs[0].finish()
     step(jobs[1], "seen")
     command.finish()
-    assert [mark["pid"] for mark in session.events("mark")] == [*pids, second]
+    marks = sorted(session.events("mark"), key=lambda mark: mark["ts"])  # rings have no order
+    assert [mark["pid"] for mark in marks] == [*pids, second]
     assert {row["PID"]: row["STATE"] for row in session.table("ranks")} == {
         first: "exited", second: "detached", third: "detached"}
 
