@@ -6,6 +6,7 @@
 #include "lib/base/memory.h"
 
 #define BUCKETS ((64 - HISTOGRAM_OCTAVE_BITS + 1) << HISTOGRAM_OCTAVE_BITS)
+#define SMALL_RUN 4
 
 /* Returns the count of bucket `from`, having made room up to `to`. */
 static uint64_t *cover(struct histogram *histogram, uint32_t from, uint32_t to)
@@ -75,6 +76,17 @@ void histogram_encode(const struct histogram *histogram, struct buffer *out)
 	out->size += (size_t)(at - start);
 }
 
+/* Most counts take one byte, and are read SMALL_RUN at a time. */
+static bool begins_with_small_run(const struct reader *in)
+{
+	uint32_t bytes;
+
+	if (reader_left(in) < sizeof(bytes))
+		return false;
+	memcpy(&bytes, in->at, sizeof(bytes));
+	return !(bytes & 0x80808080);
+}
+
 void histogram_decode(struct histogram *into, struct reader *in)
 {
 	const uint32_t first = (uint32_t)get_below(in, BUCKETS);
@@ -86,9 +98,18 @@ void histogram_decode(struct histogram *into, struct reader *in)
 		return;
 
 	uint64_t *counts = cover(into, first, first + length);
+	struct reader rest = *in; /* which the compiler can keep in registers */
 
-	for (uint32_t i = 0; i < length; i++)
-		counts[i] += get_number(in);
+	for (const uint64_t *end = counts + length; counts != end;) {
+		if (end - counts < SMALL_RUN || !begins_with_small_run(&rest)) {
+			*counts++ += get_number(&rest);
+			continue;
+		}
+#pragma GCC unroll 4
+		for (int i = 0; i < SMALL_RUN; i++)
+			*counts++ += *rest.at++;
+	}
+	*in = rest;
 }
 
 void histogram_skip(struct reader *in)

@@ -1,6 +1,7 @@
 #include "lib/totals/summary.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "lib/base/memory.h"
 #include "lib/base/runtime.h"
@@ -165,6 +166,12 @@ uint64_t row_p99(const struct row *row)
 	return value < row->min_ns ? row->min_ns : value > row->max_ns ? row->max_ns : value;
 }
 
+/* One that merges nodes has more rows, and so room for more processes. */
+static size_t process_limit(const struct summary *summary)
+{
+	return LIMIT_PROCESS_ROWS * MAX(summary->row_limit / LIMIT_TABLE_ROWS, 1);
+}
+
 /* Keeps the running processes and the latest others, so that a long session stays bounded. */
 static void unlist_old_processes(struct summary *summary)
 {
@@ -173,9 +180,9 @@ static void unlist_old_processes(struct summary *summary)
 	summary->processes = (struct map){0};
 	for (size_t i = 0; i < old.count; i++) {
 		const struct process_row *row = old.values[i];
-		const bool stays = i >= old.count - LIMIT_PROCESS_ROWS / 4 ||
+		const bool stays = i >= old.count - process_limit(summary) / 4 ||
 				   (row->state == STATE_RUNNING &&
-				    summary->processes.count < LIMIT_PROCESS_ROWS / 2);
+				    summary->processes.count < process_limit(summary) / 2);
 
 		if (stays) {
 			memcpy(map_add(&summary->processes, &row->info.key, sizeof(row->info.key),
@@ -196,7 +203,7 @@ struct process_row *summary_process(struct summary *summary, const struct proces
 	if (!row || row->info.key != info->key)
 		row = map_find(&summary->processes, &info->key, sizeof(info->key));
 	if (!row) {
-		if (summary->processes.count >= LIMIT_PROCESS_ROWS)
+		if (summary->processes.count >= process_limit(summary))
 			unlist_old_processes(summary);
 		row = map_add(&summary->processes, &info->key, sizeof(info->key), sizeof(*row));
 		row->info = *info;

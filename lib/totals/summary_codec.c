@@ -9,13 +9,15 @@
 #include "lib/base/memory.h"
 #include "lib/base/runtime.h"
 #include "lib/store/name_codec.h"
-#include "lib/totals/summary.h"
+#include "lib/totals/summary_count.h"
 
 #define LEADING_NUMBERS 7 /* before the sections */
 #define SECTION_NUMBERS 32
 /* A step of a copy ends with either of these, which take a fraction of a millisecond. */
 #define STEP_BYTES (128 * KIB)
 #define STEP_ROWS 8192
+#define RECENT_ROWS 256
+#define ROWS_PER_WEIGHING 16
 
 static int64_t get_time(struct reader *in, int64_t shift_ns)
 {
@@ -42,96 +44,99 @@ static void put_row(const struct summary *summary, struct buffer *out, struct na
 	histogram_encode(&row->histogram, out);
 }
 
-/* One rank can have processes on several nodes, and must count once. */
-static void merge_with_other_ranks(struct summary *summary, const struct row *row)
-{
-	const uint32_t rank = (uint32_t)row->key.rank;
-	struct row_key key = row->key;
-
-	key.rank = -1;
-
-	struct row *together = summary_row(summary, key);
-	const uint64_t place[] = {(uintptr_t)together, rank / 64}, bit = UINT64_C(1) << rank % 64;
-	uint64_t *ranks = map_get(&summary->row_ranks, place, sizeof(place), sizeof(*ranks));
-
-	together->rank_count += !(*ranks & bit);
-	*ranks |= bit;
-	row_merge(together, row);
-}
-
 static bool is_of_rank(const struct row *row, int32_t rank)
 {
 	return rank == ALL_RANKS || row->key.rank == rank;
 }
 
-/* The caller frees its histogram. Only a row of `rank` gets one. */
-static struct row get_row(enum summary_table table, struct reader *in, struct name_reader *names,
-			  int32_t rank)
+/* Up to its histogram, which stays in `in`. */
+static inline void get_row(struct row *row, enum summary_table table, struct reader *in,
+			   struct name_reader *names)
 {
-	struct row row = {.key.table = (uint16_t)table};
+	row->key.table = (uint16_t)table;
+	row->key.name = get_name(in, names);
+	row->key.detail = table == TABLE_SITES ? get_name(in, names)->index : get_signed(in);
+	row->key.rank = get_rank(in);
+	row->key.api = (uint16_t)get_api(in);
+	row->count = get_number(in);
+	row->total_ns = get_number(in);
+	row->min_ns = get_number(in);
+	row->max_ns = get_number(in);
+	row->bytes = get_number(in);
+}
 
-	row.key.name = get_name(in, names);
-	row.key.detail = table == TABLE_SITES ? get_name(in, names)->index : get_signed(in);
-	row.key.rank = get_rank(in);
-	row.key.api = (uint16_t)get_api(in);
-	row.count = get_number(in);
-	row.total_ns = get_number(in);
-	row.min_ns = get_number(in);
-	row.max_ns = get_number(in);
-	row.bytes = get_number(in);
-	if (is_of_rank(&row, rank))
-		histogram_decode(&row.histogram, in);
-	else
-		histogram_skip(in);
+/* The entry of summary->row_ranks that a row last used. A node's ranks mostly share one. */
+struct recent_ranks {
+	uint64_t place[2];
+	uint64_t *bits;
+};
+
+/* One rank can have processes on several nodes, and must count once. */
+static struct row *row_for_all_ranks(struct summary *summary, const struct row_key *key,
+				     struct recent_ranks recents[RECENT_ROWS])
+{
+	struct row *row = summary_cached_row(summary, (enum summary_table)key->table, key->name,
+					     key->detail, -1, (enum api)key->api);
+	struct recent_ranks *recent = &recents[row->place % RECENT_ROWS];
+	const uint32_t rank = (uint32_t)key->rank;
+	const uint64_t bit = UINT64_C(1) << rank % 64;
+
+	if (recent->place[0] != (uintptr_t)row || recent->place[1] != rank / 64) {
+		recent->place[0] = (uintptr_t)row;
+		recent->place[1] = rank / 64;
+		recent->bits = map_get(&summary->row_ranks, recent->place, sizeof(recent->place),
+				       sizeof(*recent->bits));
+	}
+	row->rank_count += !(*recent->bits & bit);
+	*recent->bits |= bit;
 	return row;
 }
 
-/* It frees the row's histogram. */
-static void merge_row(struct summary *summary, unsigned parts, struct reader *in, struct row row)
+/* Totals from before sites were kept have their calls merged `into` that table too, at no site. */
+static void merge_rows(struct summary *summary, unsigned parts, struct reader *in,
+		       enum summary_table table, enum summary_table into)
 {
-	/* A later release may have more kinds of copy. */
-	const bool is_known =
-		!in->failed && is_of_rank(&row, summary->merged_rank) &&
-		(row.key.table != TABLE_COPIES || (uint64_t)row.key.detail < COPY_KIND_COUNT);
+	const bool are_together = parts & PART_RANKS_TOGETHER;
+	struct name_reader names = {.pool = &summary->names};
+	struct recent_ranks recents[RECENT_ROWS] = {0};
+	struct row row = {0};
 
-	if (is_known && !(parts & PART_RANKS_TOGETHER))
-		row_merge(summary_row(summary, row.key), &row);
-	else if (is_known && row.count)
-		merge_with_other_ranks(summary, &row);
-	histogram_free(&row.histogram);
-	if (is_known && summary_bytes(summary) > summary->byte_limit)
-		reader_fail(in);
+	for (size_t count = 1; reader_left(in); count++) {
+		get_row(&row, table, in, &names);
+		row.key.table = (uint16_t)into;
+		row.key.detail = into == table ? row.key.detail : NAME_NONE;
+		/* A later release may have more kinds of copy. */
+		if (in->failed || !is_of_rank(&row, summary->merged_rank) ||
+		    (table == TABLE_COPIES && (uint64_t)row.key.detail >= COPY_KIND_COUNT) ||
+		    (are_together && !row.count))
+			histogram_skip(in);
+		else
+			row_merge_stored(are_together
+						 ? row_for_all_ranks(summary, &row.key, recents)
+						 : summary_row(summary, row.key),
+					 &row, in);
+		if (count % ROWS_PER_WEIGHING == 0 && summary_bytes(summary) > summary->byte_limit)
+			reader_fail(in);
+	}
+	free(names.names);
 }
 
 /* For totals from before members were kept: who took part in collectives, but not their job. */
 static void infer_members(struct summary *summary, struct reader collectives)
 {
 	struct name_reader names = {.pool = &summary->names};
+	struct row row;
 
 	while (reader_left(&collectives)) {
-		struct row row = get_row(TABLE_COLLECTIVES, &collectives, &names, ALL_RANKS);
+		get_row(&row, TABLE_COLLECTIVES, &collectives, &names);
+		histogram_skip(&collectives);
+
 		const struct member_key key = {
 			.api = row.key.api, .comm = (uint64_t)row.key.detail, .rank = row.key.rank};
 		struct comm_member *member = comms_member(&summary->comms, key, summary->row_limit);
 
 		member->collectives += row.count;
 		member->bytes += row.bytes;
-		histogram_free(&row.histogram);
-	}
-	free(names.names);
-}
-
-/* For totals from before sites were kept: each call, at no site. */
-static void infer_sites(struct summary *summary, unsigned parts, struct reader calls)
-{
-	struct name_reader names = {.pool = &summary->names};
-
-	while (reader_left(&calls)) {
-		struct row row = get_row(TABLE_CALLS, &calls, &names, summary->merged_rank);
-
-		row.key.table = TABLE_SITES;
-		row.key.detail = NAME_NONE;
-		merge_row(summary, parts, &calls, row);
 	}
 	free(names.names);
 }
@@ -247,10 +252,8 @@ static void merge_section(struct summary *summary, unsigned number, unsigned par
 		while (reader_left(in))
 			counters_merge_device(&summary->counters, in, &names, summary->row_limit);
 	else
-		while (reader_left(in))
-			merge_row(summary, parts, in,
-				  get_row((enum summary_table)number, in, &names,
-					  summary->merged_rank));
+		merge_rows(summary, parts, in, (enum summary_table)number,
+			   (enum summary_table)number);
 	free(names.names);
 }
 
@@ -457,7 +460,7 @@ int summary_merge(struct summary *summary, const void *bytes, size_t size, unsig
 	if (absent & PART_MEMBERS)
 		infer_members(summary, collectives);
 	if (absent & PART_TABLE(TABLE_SITES))
-		infer_sites(summary, parts, calls);
+		merge_rows(summary, parts, &calls, TABLE_CALLS, TABLE_SITES);
 	return summary_bytes(summary) > summary->byte_limit ? -E2BIG : in.failed ? -EBADMSG : 0;
 }
 
@@ -520,5 +523,8 @@ int summary_complete(struct buffer *newer, const struct buffer *older)
 	if (in.failed)
 		return -EBADMSG;
 	append_sections(newer, sections_of(reader_of(older->data, older->size)), ~present);
+	/* A head keeps thousands, so none may have room to spare. */
+	newer->capacity = newer->size + 1;
+	newer->data = must_realloc(newer->data, newer->capacity, 1);
 	return 0;
 }

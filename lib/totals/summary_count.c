@@ -109,25 +109,43 @@ void row_widen_range(struct row *row, uint64_t ns)
 	row->max_ns = !row->count || ns > row->max_ns ? ns : row->max_ns;
 }
 
-void row_merge(struct row *into, const struct row *from)
+/* Returns whether the histogram of `from` is left to add. */
+static inline bool merge_figures(struct row *into, const struct row *from, bool has_histogram)
 {
 	into->bytes += from->bytes;
 	if (from->key.table == TABLE_SITES) {
 		add_at_site(into, from->count, from->max_ns, from->total_ns);
-		return;
+		return false;
 	}
-	if (!from->histogram.length) {
+	if (!has_histogram) {
 		add_durations(into, from->count, from->min_ns, from->total_ns);
-		return;
+		return false;
 	}
 	begin_histogram(into);
-	histogram_merge(&into->histogram, &from->histogram);
 	if (!into->count || from->min_ns < into->min_ns)
 		into->min_ns = from->min_ns;
 	if (from->max_ns > into->max_ns)
 		into->max_ns = from->max_ns;
 	into->count += from->count;
 	into->total_ns += from->total_ns;
+	return true;
+}
+
+void row_merge(struct row *into, const struct row *from)
+{
+	if (merge_figures(into, from, from->histogram.length))
+		histogram_merge(&into->histogram, &from->histogram);
+}
+
+void row_merge_stored(struct row *into, const struct row *from, struct reader *in)
+{
+	struct reader ahead = *in;
+
+	get_number(&ahead); /* its first bucket, which comes before its length */
+	if (merge_figures(into, from, get_number(&ahead)))
+		histogram_decode(&into->histogram, in);
+	else
+		histogram_skip(in);
 }
 
 static void set_recorded(struct process_row *row, bool is_recorded, int64_t ts)

@@ -12,6 +12,9 @@ struct row *summary_cached_row(struct summary *summary, enum summary_table table
 			       const struct name *name, int64_t detail, int32_t rank, enum api api);
 void row_widen_range(struct row *row, uint64_t ns);
 
+/* As row_merge, but `from` has its histogram in the stored form, next in `in`. */
+void row_merge_stored(struct row *into, const struct row *from, struct reader *in);
+
 /* These take no event, so that the drain can keep its own in registers. */
 void summary_count_placed_send(struct summary *summary, const struct process_info *process,
 			       enum api api, int64_t comm, int64_t place, int64_t guess,

@@ -28,6 +28,7 @@ PARTS = {part.__name__: part for part in (
     job_costs.process_start, job_costs.attach, site_costs.sites, python_costs.python,
     daemon_costs.drain, daemon_costs.views, daemon_costs.control,
     daemon_costs.growth, daemon_costs.exports, report_costs.report, cluster_costs.many_nodes,
+    cluster_costs.many_nodes_graph,
     scale_costs.ten_times, scale_costs.large_tables, scale_costs.short_processes,
     stack_costs.stacks_pause, stack_costs.stacks_64_ranks, stack_costs.sampling,
     stack_costs.sampling_bias,

@@ -1,32 +1,52 @@
 """What a session on many nodes costs."""
 
+import contextlib
 import time
 
 from harness import BUILD, GPUTRACE, Session
 from hosts import Hosts, namespaces_problem
-from measure import cpu_seconds, judge, private_megabytes, seconds_of, show
+from measure import cpu_seconds, judge, megabytes_of, private_megabytes, seconds_of, show
 from numbered import NUMBERED
 
-NODES, RANKS, KERNELS = 1024, 8, 50
+RANKS, KERNELS = 8, 50
 EVENTS = 5_000_000
 
 
-def many_nodes(node, rounds):
-    """The head with 1,024 simulated nodes of 8 ranks, each with 50 kernels"""
-    job = node.spawn([BUILD / "tests/bench/simulated_nodes", NODES, RANKS, KERNELS])
+@contextlib.contextmanager
+def simulated(node, nodes):
+    job = node.spawn([BUILD / "tests/bench/simulated_nodes", nodes, RANKS, KERNELS])
     job.expect("session default spans")
     session = Session(node, "default")
-    assert [row["RANKS"] for row in session.table("kernels")] == [NODES * RANKS] * KERNELS
-    assert session.read("hang").startswith(f"blocked by: ranks {NODES * RANKS - 1}\n")
-    for file in ("kernels", "hang", "graph.dot", "nodes", "status"):
-        samples = [1e3 * seconds_of(lambda: session.read(file)) for _ in range(rounds)]
-        show(f"cat {file}", samples, "ms", at_most=1000 if file in ("kernels", "hang") else None)
-    show("start", [1e3 * seconds_of(lambda: session.ctl("start")) for _ in range(rounds)], "ms")
-    assert "by host" in session.read("graph.dot")
-    show("dot -Tsvg graph.dot",
-         [seconds_of(lambda: node.run(["dot", "-Tsvg", session.path / "graph.dot"]))], "s")
-    show("the daemon's memory", [private_megabytes(node.daemon.pid)], "MB")
+    assert [row["RANKS"] for row in session.table("kernels")] == [nodes * RANKS] * KERNELS
+    assert session.read("hang").startswith(f"blocked by: ranks {nodes * RANKS - 1}\n")
+    yield session
+    assert session.status()["running"] == nodes * RANKS
+    assert "is stale" not in session.read("log")
     job.finish()
+
+
+def show_cat(session, file, rounds, **target):
+    show(f"cat {file}", [seconds_of(lambda: session.read(file)) for _ in range(rounds)], "s",
+         **target)
+
+
+def many_nodes(node, rounds):
+    """The head with 12,500 simulated nodes of 8 ranks, each with 50 kernels"""
+    with simulated(node, 12_500) as session:
+        for file, seconds in {"hang": 1, "kernels": 2, "nodes": None, "status": None}.items():
+            show_cat(session, file, rounds, at_most=seconds)
+        show("start", [seconds_of(lambda: session.ctl("start")) for _ in range(rounds)], "s")
+    judge("the daemon's peak memory", megabytes_of(node.daemon.pid, "VmHWM"), "MB", at_most=1000)
+
+
+def many_nodes_graph(node, rounds):
+    """graph.dot of 1,024 such nodes"""
+    with simulated(node, 1024) as session:
+        show_cat(session, "graph.dot", rounds)
+        assert "by host" in session.read("graph.dot")
+        show("dot -Tsvg graph.dot",
+             [seconds_of(lambda: node.run(["dot", "-Tsvg", session.path / "graph.dot"]))], "s")
+    show("the daemon's peak memory", [megabytes_of(node.daemon.pid, "VmHWM")], "MB")
 
 
 def idle_shares(hosts):

@@ -62,12 +62,17 @@ def family_seconds(pid):
     return seconds
 
 
-def private_megabytes(pid):
-    """Resident memory apart from the shared rings and pages."""
+def megabytes_of(pid, *keys):
+    """The sum of these lines of the process's status."""
     fields = dict(
         line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines()
     )
-    return sum(int(fields[key].split()[0]) for key in ("RssAnon", "RssFile")) * 1024 / 1e6
+    return sum(int(fields[key].split()[0]) for key in keys) * 1024 / 1e6
+
+
+def private_megabytes(pid):
+    """Resident memory apart from the shared rings and pages."""
+    return megabytes_of(pid, "RssAnon", "RssFile")
 
 
 @contextlib.contextmanager

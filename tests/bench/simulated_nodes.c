@@ -17,7 +17,7 @@
 #include "lib/client/channel.h"
 #include "lib/client/client.h"
 #include "lib/client/relay.h"
-#include "lib/totals/summary.h"
+#include "lib/totals/summary_count.h"
 #include "lib/waits/live_codec.h"
 #include "tests/bench/made_solver.h"
 
@@ -27,10 +27,8 @@
 
 struct simulated {
 	struct node_record record;
-	struct summary *summary;
-	struct buffer live;
-	struct map encoded; /* of buffers, by parts: real nodes would encode side by side */
-	struct buffer blocks;
+	/* In their stored forms from the start: real nodes would encode side by side. */
+	struct buffer summary, live, blocks;
 };
 
 static int32_t world_size;
@@ -39,17 +37,24 @@ static long ranks_per_node, kernel_count;
 static void add_totals(struct summary *summary, const struct process_info *process)
 {
 	const int32_t steps[] = {1, world_size - 1, 64, 64 * world_size - 64};
-	struct event event = {.type = EVENT_KERNEL, .api = API_CUDA, .process = process};
+	struct row_key key = {.rank = process->rank, .api = API_CUDA, .table = TABLE_KERNELS};
+	struct event event;
 	char name[64];
 
 	for (long kernel = 0; kernel < kernel_count; kernel++) {
 		snprintf(name, sizeof(name), "kernel_%ld(float*, float const*, int)", kernel);
-		event.name = name_pool_text(&summary->names, name);
-		for (int launch = 0; launch < LAUNCHES; launch++) {
-			event.dur = (kernel + 1) * (10000 + 500 * launch + process->rank % 100);
-			summary_add(summary, &event);
-			event.ts += event.dur;
+		key.name = name_pool_text(&summary->names, name);
+
+		struct row *row = summary_row(summary, key);
+
+		/* The shortest and then the longest, so that the histogram grows only once. */
+		for (int launch = LAUNCHES; launch > 0; launch--) {
+			const uint64_t ns = (kernel + 1) * (10000 + 500 * (launch % LAUNCHES) +
+							    process->rank % 100);
+
+			add_durations(row, 1, ns, ns);
 		}
+		summary->events += LAUNCHES;
 	}
 	event = (struct event){.type = EVENT_SEND,
 			       .api = API_MPI,
@@ -97,13 +102,26 @@ static void add_live(struct live_state *state, const struct process_info *proces
 						       .comm_count = 1});
 }
 
+static void add_blocks(struct summary *summary, const struct buffer *stored)
+{
+	struct reader blocks = reader_of(stored->data, stored->size);
+	struct block_decoder decoder = {0};
+	SCOPED_BUFFER block = {0};
+	struct block_header header;
+
+	while (reader_left(&blocks) && !block_take(&blocks, &header, &block) &&
+	       !block_open(&decoder, &header, block.data + BLOCK_HEADER_BYTES))
+		summary_add_block(summary, &decoder);
+	block_decoder_free(&decoder);
+}
+
 static void make_node(struct simulated *node, unsigned number)
 {
+	struct summary *summary = summary_new();
 	struct live_state live = {0};
 
 	node->record.origin = number;
 	snprintf(node->record.host, sizeof(node->record.host), "node%04u", number);
-	node->summary = summary_new();
 	for (long i = 0; i < ranks_per_node; i++) {
 		const int32_t rank = (int32_t)((number - 1) * ranks_per_node + i);
 		const struct process_info process = {
@@ -111,23 +129,26 @@ static void make_node(struct simulated *node, unsigned number)
 			.job = 1,
 			.rank = rank,
 			.pid = 1000 + (int32_t)i,
-			.host = name_pool_text(&node->summary->names, node->record.host),
-			.command = name_pool_text(&node->summary->names, "./simulated")};
+			.host = name_pool_text(&summary->names, node->record.host),
+			.command = name_pool_text(&summary->names, "./simulated")};
 
 		if (kernel_count)
-			add_totals(node->summary, &process);
+			add_totals(summary, &process);
 		add_live(&live, &process);
 	}
+	add_blocks(summary, &node->blocks);
+	summary_encode(summary, PARTS_ALL, &node->summary);
+	summary_free(summary);
 	live_encode(&live, &node->live);
 	live_free(&live);
 }
 
-/* Gives each node its blocks, one for every few steps, and counts them in its totals. */
+/* Gives each node its blocks, one for every few steps. */
 static void run_solver(struct simulated *nodes, long steps)
 {
-	struct block_decoder decoder = {0};
 	struct store_snapshot snapshot;
 	struct store_reader reader;
+	uint64_t missing;
 
 	begin_run(world_size, (int)ranks_per_node);
 	open_world();
@@ -138,10 +159,9 @@ static void run_solver(struct simulated *nodes, long steps)
 	}
 	store_snapshot(run.task.store, 0, SIZE_MAX, &snapshot);
 	store_reader_open(&reader, &snapshot, store_snapshot_start(&snapshot));
-	while (store_decode_next(&reader, &decoder) > 0) {
+	while (store_read(&reader, &missing) == STORE_BLOCK) {
 		struct simulated *node = &nodes[reader.header.origin];
 
-		summary_add_block(node->summary, &decoder);
 		block_header_write(buffer_reserve(&node->blocks, BLOCK_HEADER_BYTES),
 				   &reader.header);
 		node->blocks.size += BLOCK_HEADER_BYTES;
@@ -150,7 +170,6 @@ static void run_solver(struct simulated *nodes, long steps)
 	}
 	store_reader_close(&reader);
 	store_snapshot_free(&snapshot);
-	block_decoder_free(&decoder);
 	end_run();
 }
 
@@ -186,12 +205,11 @@ static void greet(struct channel *relay, const struct simulated *node, unsigned 
 
 static void put_report(struct simulated *node, unsigned parts, struct buffer *body)
 {
-	struct buffer *encoded = map_get(&node->encoded, &parts, sizeof(parts), sizeof(*encoded));
+	SCOPED_BUFFER wanted = {0};
 
-	if (!encoded->size)
-		summary_encode(node->summary, parts, encoded);
+	summary_select(reader_of(node->summary.data, node->summary.size), parts, &wanted);
 	node->record.sequence++;
-	node->record.summary = *encoded;
+	node->record.summary = wanted;
 	node->record.live = parts & PART_LIVE ? node->live : (struct buffer){0};
 	put_number(body, parts);
 	node_record_put(body, &node->record);
@@ -230,10 +248,11 @@ static int serve(struct channel *command, struct channel *relay, struct simulate
 				frame.body.at);
 			continue;
 		}
-		while (channel_get(relay, &frame) > 0)
+		/* As real nodes' answers do, the first arrive while the others are being made. */
+		while (relay->out.size < MIB && channel_get(relay, &frame) > 0)
 			answer(relay, &nodes[frame.peer], &frame);
+		watched[2].events = channel_has_output(relay) ? POLLOUT : POLLIN;
 		channel_flush(relay);
-		watched[2].events = channel_has_output(relay) ? POLLIN | POLLOUT : POLLIN;
 		poll(watched, COUNT_OF(watched), -1);
 		if (watched[0].fd >= 0 && watched[0].revents) {
 			watched[0].fd = -1;
@@ -266,12 +285,12 @@ int main(int argc, char **argv)
 	world_size = (int32_t)(count * ranks_per_node);
 	nodes = must_calloc(count + 1, sizeof(*nodes));
 	channel_put(&relay, RELAY_SIZE, count + 1, "", 0);
-	for (unsigned peer = 1; peer <= count; peer++)
-		make_node(&nodes[peer], peer);
 	if (argc == 5)
 		run_solver(nodes, strtol(argv[4], NULL, 10));
-	for (unsigned peer = 1; peer <= count; peer++)
+	for (unsigned peer = 1; peer <= count; peer++) {
+		make_node(&nodes[peer], peer);
 		greet(&relay, &nodes[peer], peer);
+	}
 	fcntl(command.fd, F_SETFL, O_NONBLOCK);
 	fcntl(relay.fd, F_SETFL, O_NONBLOCK);
 	return serve(&command, &relay, nodes);
