@@ -112,7 +112,12 @@ static inline enum column_kind column_kind_of(enum field_kind kind)
 #define BLOCK_MAX_KEY_BYTES 32
 /* An event's first byte is its type's code. This one says that another process's events follow. */
 #define CODE_PROCESS 255
+/*
+ * This one, before a span's code, says that it has no times of its own: it ends with the previous
+ * event and is as long as the previous span. So it is with a wait and the messages that it ends.
+ */
+#define CODE_SAME_SPAN 254
 
 _Static_assert(VALUE_COLUMNS + EVENT_FLAG_COUNT <= BLOCK_MAX_COLUMNS,
 	       "each column needs a bit in the mask of changes");
-_Static_assert(EVENT_TYPE_COUNT <= CODE_PROCESS, "each type needs a code");
+_Static_assert(EVENT_TYPE_COUNT <= CODE_SAME_SPAN, "each type needs a code");

@@ -75,7 +75,7 @@ int block_open(struct block_decoder *decoder, const struct block_header *header,
 	decoder->version = header->version;
 	decoder->shift_ns = header->shift_ns;
 	decoder->process = NULL;
-	decoder->end_ns = decoder->format_1_tid = decoder->passed_over = 0;
+	decoder->end_ns = decoder->span_ns = decoder->format_1_tid = decoder->passed_over = 0;
 	if (in.failed)
 		decoder->description.layout_count = decoder->process_count =
 			decoder->position_count = 0;
@@ -123,11 +123,17 @@ static inline unsigned read_code(struct block_decoder *decoder, struct reader *i
 	return code;
 }
 
-static inline struct block_layout *read_row(struct block_decoder *decoder, struct reader *in)
+static inline struct block_layout *read_row(struct block_decoder *decoder, struct reader *in,
+					    bool *is_same_span)
 {
-	const unsigned code = read_code(decoder, in, CODE_PROCESS);
+	unsigned code = read_code(decoder, in, CODE_PROCESS);
+
+	*is_same_span = code == CODE_SAME_SPAN;
+	if (*is_same_span)
+		code = get_byte(in);
+
 	struct block_layout *layout =
-		code < CODE_PROCESS ? decoder->description.by_code[code] : NULL;
+		code < CODE_SAME_SPAN ? decoder->description.by_code[code] : NULL;
 	uint64_t changes = 0;
 
 	if (!layout)
@@ -179,11 +185,16 @@ static struct block_layout *read_format_1_row(struct block_decoder *decoder, str
 	return layout;
 }
 
-static inline bool read_times(struct block_decoder *decoder, bool is_span)
+static inline bool read_times(struct block_decoder *decoder, bool is_span, bool is_same_span)
 {
 	struct reader in = decoder->times;
-	const uint64_t start = decoder->end_ns + unzigzag(get_number(&in));
-	const uint64_t dur = is_span ? get_number(&in) : 0;
+	const uint64_t start =
+		decoder->end_ns + (is_same_span ? 0 - decoder->span_ns : unzigzag(get_number(&in)));
+
+	if (is_span && !is_same_span)
+		decoder->span_ns = get_number(&in);
+
+	const uint64_t dur = is_span ? decoder->span_ns : 0;
 
 	decoder->times = in;
 	decoder->end_ns = start + dur;
@@ -198,12 +209,13 @@ const struct block_layout *block_next_row(struct block_decoder *decoder)
 	if (!decoder->events_left || decoder->error)
 		return NULL;
 
-	const struct block_layout *layout = decoder->version == 1
-						    ? read_format_1_row(decoder, &decoder->rows)
-						    : read_row(decoder, &decoder->rows);
+	bool is_same_span = false;
+	const struct block_layout *layout =
+		decoder->version == 1 ? read_format_1_row(decoder, &decoder->rows)
+				      : read_row(decoder, &decoder->rows, &is_same_span);
 
 	if (!layout || decoder->rows.failed || !decoder->process ||
-	    !read_times(decoder, layout->is_span)) {
+	    !read_times(decoder, layout->is_span, is_same_span)) {
 		decoder->error = -EBADMSG;
 		return NULL;
 	}

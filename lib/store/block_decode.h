@@ -25,7 +25,7 @@ struct block_decoder {
 
 	uint32_t version;
 	int64_t shift_ns;
-	uint64_t end_ns, format_1_tid;
+	uint64_t end_ns, span_ns, format_1_tid;
 	struct reader rows, times;
 	struct buffer raw;
 	ZSTD_DCtx *zstd;

@@ -83,7 +83,7 @@ static void begin_block(struct block_encoder *encoder)
 			.type = EVENT_TYPE_COUNT, .site = &name_empty, .function = &name_empty};
 		encoder->used_columns[type] = 0;
 	}
-	encoder->end_ns = 0;
+	encoder->end_ns = encoder->span_ns = 0;
 	encoder->first_ns = INT64_MAX;
 	encoder->last_ns = INT64_MIN;
 }

@@ -18,7 +18,7 @@ struct block_encoder {
 	/* What the next event is coded against. */
 	uint64_t process_key;
 	int32_t process_rank;
-	int64_t end_ns;
+	int64_t end_ns, span_ns;
 	struct event previous[EVENT_TYPE_COUNT];
 	uint64_t used_columns[EVENT_TYPE_COUNT];
 
@@ -66,7 +66,7 @@ void block_encoder_free(struct block_encoder *encoder);
  * code made for each type, with the pen in registers. All others use block_add_event.
  */
 
-#define ROW_MAX_BYTES (1 + BLOCK_MAX_COLUMNS / 8 + VALUE_COLUMNS * VARINT_MAX_BYTES)
+#define ROW_MAX_BYTES (2 + BLOCK_MAX_COLUMNS / 8 + VALUE_COLUMNS * VARINT_MAX_BYTES)
 
 struct block_pen {
 	struct block_encoder *encoder;
@@ -193,9 +193,15 @@ ALWAYS_INLINE void block_pen_write(struct block_pen *pen, enum event_type type,
 {
 	const int64_t ts = event->ts, dur = event_is_span(type) ? event->dur : 0;
 
-	pen->time = write_ns(pen->time, zigzag((uint64_t)ts - (uint64_t)pen->end_ns));
-	if (event_is_span(type))
-		pen->time = write_ns(pen->time, (uint64_t)dur);
+	if (event_is_span(type) && ts + dur == pen->end_ns && dur == pen->encoder->span_ns) {
+		*pen->row++ = CODE_SAME_SPAN;
+	} else {
+		pen->time = write_ns(pen->time, zigzag((uint64_t)ts - (uint64_t)pen->end_ns));
+		if (event_is_span(type)) {
+			pen->time = write_ns(pen->time, (uint64_t)dur);
+			pen->encoder->span_ns = dur;
+		}
+	}
 	pen->end_ns = ts + dur;
 	if (__builtin_expect(ts < pen->first_ns, 0))
 		pen->first_ns = ts;

@@ -165,12 +165,12 @@ static void read_format_2(struct block_description *description, struct reader *
 {
 	read_names(description, in);
 
-	size_t left = get_below(in, CODE_PROCESS + 1);
+	size_t left = get_below(in, CODE_SAME_SPAN + 1);
 
 	description->layouts =
 		must_realloc(description->layouts, left, sizeof(struct block_layout));
 	for (; left && !in->failed; left--) {
-		const size_t code = get_below(in, CODE_PROCESS);
+		const size_t code = get_below(in, CODE_SAME_SPAN);
 		const char *type_name = get_word(description, in);
 		struct block_layout *layout =
 			add_layout(description, code, type_name ? type_name : "", get_below(in, 2));

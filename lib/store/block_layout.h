@@ -40,7 +40,7 @@ struct block_description {
 	size_t first_name; /* the one that the payload calls 0 */
 	struct block_layout *layouts;
 	size_t layout_count;
-	struct block_layout *by_code[CODE_PROCESS];
+	struct block_layout *by_code[CODE_SAME_SPAN];
 };
 
 /* Its texts point into the bytes. For any content it either succeeds or sets in->failed. */

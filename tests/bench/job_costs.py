@@ -166,9 +166,11 @@ def compare_program(node, rounds, command, table):
             assert session.table(table)
             # The daemon works in both jobs' slices alike, so its time is added, as if all of it
             # held the job up.
+            status = session.status()
             return seconds | {"slower": percent_over(seconds["ours"] + daemon, seconds["bare"]),
                               "daemon": 100 * daemon / seconds["ours"],
-                              "rate": session.status()["events"] / 1e3 / seconds["ours"]}
+                              "rate": status["events"] / 1e3 / seconds["ours"],
+                              "size": status["bytes"] / status["events"]}
 
     node.run(command)  # fills the caches
     samples = repeated(rounds, one_round)
@@ -177,6 +179,7 @@ def compare_program(node, rounds, command, table):
     show("slower", samples["slower"], "%", at_most=0.5)
     show("events", samples["rate"], "k/s")
     show("the daemon", samples["daemon"], "% of a core")
+    show("the store", samples["size"], "bytes/event")
 
 
 def lammps(node, rounds):

@@ -12,7 +12,7 @@ HEADER_FIELDS = ("magic version payload_size raw_size events flags sequence orig
 HEADER_BYTES = HEADER.size + 8
 VERSION = 2
 KINDS = "integer real hex ordinal text flag".split()
-NEW_PROCESS = 255
+SAME_SPAN, NEW_PROCESS = 254, 255
 FORMAT_1_TYPES = ("kernel copy call send recv coll range mark counter process control fault lost "
                   "handle").split()
 FORMAT_1_NEW_PROCESS = 31
@@ -164,15 +164,18 @@ def read_format_2(header, raw):
     names = ["", *read_names(raw)]
     layouts = dict(raw.list(layout))
     processes, rows, times = read_rest(raw)
-    end = header["shift_ns"]
+    end, span = header["shift_ns"], 0
     for _ in range(header["events"]):
         code = rows.bytes(1)[0]
         while code == NEW_PROCESS:
             (rank, pid), code = processes[rows.number()], rows.bytes(1)[0]
-        type_name, is_span, columns, values = layouts[code]
+        is_same = code == SAME_SPAN
+        type_name, is_span, columns, values = layouts[rows.bytes(1)[0] if is_same else code]
         changes = int.from_bytes(rows.bytes((len(columns) + 7) // 8), "little")
-        event = dict(type=type_name, ts=end + times.signed(), rank=rank, pid=pid)
-        event |= {"dur": times.number()} if is_span else {}
+        start = end - span if is_same else end + times.signed()
+        span = times.number() if is_span and not is_same else span
+        event = dict(type=type_name, ts=start, rank=rank, pid=pid)
+        event |= {"dur": span} if is_span else {}
         end = event["ts"] + event.get("dur", 0)
         for place, (key, kind, optional) in enumerate(columns):
             if changes >> place & 1:

@@ -4,6 +4,7 @@
 #include "lib/archive/node_record.h"
 #include "lib/store/sealed.h"
 #include "lib/totals/checkpoint.h"
+#include "lib/totals/summary_count.h"
 #include "lib/views/views.h"
 #include "tests/unit/chance.h"
 #include "tests/unit/same_event.h"
@@ -22,6 +23,13 @@ static size_t make_events(struct name_pool *names)
 		events[i] = any_event(processes, names);
 		if (i && below(4))
 			events[i].process = events[i - 1].process;
+		/* As a wait and its messages do, with a `request` between them or not. */
+		if (i > 1 && !below(4)) {
+			const struct event *other = &events[i - 1 - below(2)];
+
+			events[i].dur = event_is_span(events[i].type) ? other->dur : 0;
+			events[i].ts = other->ts + other->dur - events[i].dur;
+		}
 	}
 	return count;
 }
@@ -249,6 +257,42 @@ TEST(merged_parts_equal_the_whole)
 	summary_free(whole);
 }
 
+/* More than one node would list, and the last rank of each node is the first of the next. */
+TEST(ranks_merged_together_count_once_and_all_their_processes_are_listed)
+{
+	const int32_t nodes = 70, each = 1000;
+	struct summary *merged = summary_new();
+
+	merged->row_limit = LIMIT_MERGED_ROWS;
+	for (int32_t node = 0; node < nodes; node++) {
+		struct summary *part = summary_new();
+		struct row_key key = {name_pool_text(&part->names, "k"), .api = API_CUDA};
+		SCOPED_BUFFER encoded = {0};
+
+		for (key.rank = node * each; key.rank <= (node + 1) * each; key.rank++) {
+			summary_process(part, &(struct process_info){key.rank + node, 1, key.rank,
+								     1, &name_empty, &name_empty});
+			for (uint64_t ns = 10; ns <= 20; ns += 10)
+				add_durations(summary_row(part, key), 1, ns, ns);
+		}
+		summary_encode(part, PARTS_ALL, &encoded);
+		assert_int_equal(summary_merge(merged, encoded.data, encoded.size,
+					       PARTS_ALL | PART_RANKS_TOGETHER, 0),
+				 0);
+		summary_free(part);
+	}
+
+	const struct row *row = merged->tables[TABLE_KERNELS].values[0];
+	const uint64_t listed = nodes * (each + 1);
+
+	assert_int_equal(merged->processes.count, listed);
+	assert_int_equal(row->rank_count, nodes * each + 1);
+	assert_int_equal(row->total_ns, 30 * listed);
+	assert_int_equal(histogram_value(&row->histogram, listed), 10);
+	assert_int_equal(histogram_value(&row->histogram, listed + 1), 20);
+	summary_free(merged);
+}
+
 /* The compiler cannot check these, and a block that broke them would read as damage. */
 TEST(the_schema_keeps_to_the_format)
 {
@@ -413,6 +457,8 @@ int main(void)
 		cmocka_unit_test(a_checkpoint_and_the_later_blocks_give_the_same_totals),
 		cmocka_unit_test(the_schema_keeps_to_the_format),
 		cmocka_unit_test(merged_parts_equal_the_whole),
+		cmocka_unit_test(
+			ranks_merged_together_count_once_and_all_their_processes_are_listed),
 		cmocka_unit_test(a_histogram_is_within_a_64th_of_each_quantile),
 	};
 
