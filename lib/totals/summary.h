@@ -190,5 +190,8 @@ bool summary_holds(struct reader start, unsigned parts);
 /* Appends a stored form with what that start has for these parts. */
 void summary_select(struct reader start, unsigned parts, struct buffer *out);
 
+/* If `newer` has no parts, and its counts take the same room, puts them over those of `older`. */
+bool summary_renew_counts(struct buffer *older, const struct buffer *newer);
+
 /* Adds to one stored form the parts that only an older one has. Returns 0 or -EBADMSG. */
 int summary_complete(struct buffer *newer, const struct buffer *older);

@@ -515,6 +515,18 @@ void summary_select(struct reader start, unsigned parts, struct buffer *out)
 	append_sections(out, sections, sections_for(parts));
 }
 
+bool summary_renew_counts(struct buffer *older, const struct buffer *newer)
+{
+	const struct reader held = sections_of(reader_of(older->data, older->size));
+	const struct reader news = sections_of(reader_of(newer->data, newer->size));
+	const bool fits = !held.failed && !news.failed && !reader_left(&news) &&
+			  newer->size == older->size - reader_left(&held);
+
+	if (fits)
+		memcpy(older->data, newer->data, newer->size);
+	return fits;
+}
+
 int summary_complete(struct buffer *newer, const struct buffer *older)
 {
 	struct reader in = sections_of(reader_of(newer->data, newer->size));

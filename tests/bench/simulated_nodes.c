@@ -17,26 +17,35 @@
 #include "lib/client/channel.h"
 #include "lib/client/client.h"
 #include "lib/client/relay.h"
+#include "lib/mistakes/note.h"
 #include "lib/totals/summary_count.h"
 #include "lib/waits/live_codec.h"
 #include "tests/bench/made_solver.h"
 
 #define LAUNCHES 20
+#define NEIGHBOURS 4
 #define STEPS_PER_BLOCK 5
 #define STUCK_NS (30 * NS_PER_S)
 
 struct simulated {
 	struct node_record record;
 	/* In their stored forms from the start: real nodes would encode side by side. */
-	struct buffer summary, live, blocks;
+	struct buffer summary, live, tally, blocks;
 };
 
 static int32_t world_size;
 static long ranks_per_node, kernel_count;
 
+/* Each gets one message from the rank, and sends it one. */
+static int32_t neighbour(int32_t rank, size_t which)
+{
+	const int32_t steps[NEIGHBOURS] = {1, world_size - 1, 64, 64 * world_size - 64};
+
+	return (rank + steps[which]) % world_size;
+}
+
 static void add_totals(struct summary *summary, const struct process_info *process)
 {
-	const int32_t steps[] = {1, world_size - 1, 64, 64 * world_size - 64};
 	struct row_key key = {.rank = process->rank, .api = API_CUDA, .table = TABLE_KERNELS};
 	struct event event;
 	char name[64];
@@ -62,10 +71,25 @@ static void add_totals(struct summary *summary, const struct process_info *proce
 			       .name = name_pool_text(&summary->names, "MPI_Send"),
 			       .process = process,
 			       .field[MESSAGE_BYTES].integer = 4096};
-	for (size_t i = 0; i < COUNT_OF(steps); i++) {
-		event.field[MESSAGE_PEER].integer = (process->rank + steps[i]) % world_size;
+	for (size_t i = 0; i < NEIGHBOURS; i++) {
+		event.field[MESSAGE_PEER].integer = neighbour(process->rank, i);
 		summary_add(summary, &event);
 	}
+}
+
+/* What `hang` asks for to find unreceived messages. Those within a node have cancelled out. */
+static void add_tally(struct buffer *tally, int32_t rank)
+{
+	struct note note = {.job = 1, .rank = rank, .number = 1};
+
+	for (size_t i = 0; i < 2 * (size_t)NEIGHBOURS; i++) {
+		note.kind = i % 2 ? NOTE_SENT : NOTE_RECEIVED;
+		note.peer = neighbour(rank, i / 2);
+		if (note.peer / ranks_per_node != rank / ranks_per_node)
+			note_put(tally, &note);
+	}
+	note_put(tally,
+		 &(struct note){.kind = NOTE_RANK, .job = 1, .rank = rank, .size = world_size});
 }
 
 static void add_live(struct live_state *state, const struct process_info *process)
@@ -135,6 +159,7 @@ static void make_node(struct simulated *node, unsigned number)
 		if (kernel_count)
 			add_totals(summary, &process);
 		add_live(&live, &process);
+		add_tally(&node->tally, rank);
 	}
 	add_blocks(summary, &node->blocks);
 	summary_encode(summary, PARTS_ALL, &node->summary);
@@ -213,6 +238,7 @@ static void put_report(struct simulated *node, unsigned parts, struct buffer *bo
 	node->record.live = parts & PART_LIVE ? node->live : (struct buffer){0};
 	put_number(body, parts);
 	node_record_put(body, &node->record);
+	put_bytes(body, node->tally.data, parts & PART_TALLY ? node->tally.size : 0);
 }
 
 static void answer(struct channel *relay, struct simulated *node, const struct frame *question)

@@ -293,6 +293,28 @@ TEST(ranks_merged_together_count_once_and_all_their_processes_are_listed)
 	summary_free(merged);
 }
 
+TEST(new_counts_go_over_the_old_only_if_that_harms_no_part)
+{
+	struct summary *node = summary_new();
+	SCOPED_BUFFER held = {0};
+
+	add_to_summary(node, make_events(&node->names));
+	node->events = 126;
+	summary_encode(node, PARTS_ALL, &held);
+	/* 128 takes a byte more. */
+	for (node->events = 127; node->events <= 128; node->events++) {
+		SCOPED_BUFFER counts = {0}, whole = {0};
+
+		summary_encode(node, 0, &counts);
+		summary_encode(node, PARTS_ALL, &whole);
+		assert_false(summary_renew_counts(&held, &whole));
+		assert_int_equal(summary_renew_counts(&held, &counts), node->events == 127);
+		if (node->events == 127)
+			assert_memory_equal(held.data, whole.data, whole.size);
+	}
+	summary_free(node);
+}
+
 /* The compiler cannot check these, and a block that broke them would read as damage. */
 TEST(the_schema_keeps_to_the_format)
 {
@@ -459,6 +481,7 @@ int main(void)
 		cmocka_unit_test(merged_parts_equal_the_whole),
 		cmocka_unit_test(
 			ranks_merged_together_count_once_and_all_their_processes_are_listed),
+		cmocka_unit_test(new_counts_go_over_the_old_only_if_that_harms_no_part),
 		cmocka_unit_test(a_histogram_is_within_a_64th_of_each_quantile),
 	};
 

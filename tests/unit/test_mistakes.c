@@ -380,6 +380,8 @@ TEST(hang_is_told_of_the_unreceived)
 
 		judge_unreceived(judge, mark, &found);
 		assert_int_equal(found.count, 0);
+		/* Each node's second tally replaces its first. */
+		hand_over(true);
 		hand_over(true);
 		judge_unreceived(judge, mark, &found);
 		assert_int_equal(found.count, 1);

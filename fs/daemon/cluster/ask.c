@@ -198,6 +198,26 @@ void head_expire(struct head *head)
 			make_stale(head, relay, "it does not answer");
 }
 
+/* And charges for all the news. Returns 0, -EBADMSG or -EDQUOT. */
+static int take_summary(struct nodes *nodes, struct node_record *record, struct node_record *news,
+			struct failure *why)
+{
+	/* `hang` asks for no table, and must not wait for a copy of all that are kept. */
+	if (summary_renew_counts(&record->summary, &news->summary)) {
+		struct node_record charged = *news;
+
+		charged.summary = record->summary;
+		return nodes_charge(nodes, record, &charged, why);
+	}
+
+	const int error = summary_complete(&news->summary, &record->summary)
+				  ?: nodes_charge(nodes, record, news, why);
+
+	if (!error)
+		buffer_swap(&record->summary, &news->summary);
+	return error;
+}
+
 static int take_record(struct head *head, struct relay *relay, struct reader *in,
 		       struct failure *why)
 {
@@ -217,10 +237,10 @@ static int take_record(struct head *head, struct relay *relay, struct reader *in
 	if (!(parts & PART_LIVE))
 		buffer_append(&news.live, record->live.data, record->live.size);
 
-	const int error = in->failed || summary_complete(&news.summary, &record->summary)
-				  ? FAIL(why, EBADMSG, "its report cannot be read")
-				  : nodes_charge(head->nodes, record, &news, why);
+	const int error = in->failed ? -EBADMSG : take_summary(head->nodes, record, &news, why);
 
+	if (error == -EBADMSG)
+		failure_set(why, "its report cannot be read");
 	if (!error) {
 		head->has_news |= news.sequence != record->sequence || (parts & PARTS_SHARED);
 		if (news.sequence != record->sequence)
@@ -238,7 +258,6 @@ static int take_record(struct head *head, struct relay *relay, struct reader *in
 		if (parts & PART_LIVE)
 			record->live_ns = monotonic_ns();
 		alerts_merge(head->session->alerts, &news.alerts, ROWS_SHARED, record->shift_ns);
-		buffer_swap(&record->summary, &news.summary);
 		buffer_swap(&record->live, &news.live);
 		buffer_swap(&record->rules, &news.rules);
 	}

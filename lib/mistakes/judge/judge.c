@@ -17,7 +17,8 @@ struct judge {
 	struct name_pool names;
 	struct trial **trials; /* of a job id that came again, the latest is last */
 	size_t trial_count;
-	struct notes interim; /* each node's latest tally for `hang` */
+	struct map interim;   /* of struct notes, by node: its latest tally for `hang` */
+	size_t interim_count; /* of their notes */
 	uint64_t look, arrivals;
 	size_t held; /* the notes of all trials */
 	bool has_skipped;
@@ -58,7 +59,9 @@ void judge_free(struct judge *judge)
 	while (judge->trial_count)
 		remove_trial(judge, judge->trial_count - 1);
 	free(judge->trials);
-	notes_free(&judge->interim);
+	for (size_t i = 0; i < judge->interim.count; i++)
+		notes_free(judge->interim.values[i]);
+	map_free(&judge->interim);
 	name_pool_free(&judge->names);
 	free(judge);
 }
@@ -146,25 +149,22 @@ static void file_note(struct judge *judge, const struct note *note)
 	}
 }
 
-static void forget_interim(struct judge *judge, uint64_t node, uint64_t before)
+/* Returns the node's, emptied for a new one. */
+static struct notes *renew_interim(struct judge *judge, uint64_t node)
 {
-	struct notes kept = {0};
+	struct notes *tally = map_get(&judge->interim, &node, sizeof(node), sizeof(*tally));
 
-	for (size_t i = 0; i < judge->interim.count; i++)
-		if (judge->interim.items[i].node != node ||
-		    judge->interim.items[i].arrival > before)
-			notes_add(&kept, &judge->interim.items[i]);
-	notes_free(&judge->interim);
-	judge->interim = kept;
+	judge->interim_count -= tally->count;
+	notes_free(tally);
+	return tally;
 }
 
 bool judge_take(struct judge *judge, struct note_source source, const void *notes, size_t size)
 {
 	struct reader in = reader_of(notes, size);
-	const uint64_t before = judge->arrivals;
 	const int64_t shift_ns =
 		clamp(source.shift_ns, -EVENT_TIME_LIMIT / 2, EVENT_TIME_LIMIT / 2);
-	bool has_tally = false;
+	struct notes *tally = NULL;
 
 	while (reader_left(&in)) {
 		struct note note = {.node = source.node,
@@ -177,16 +177,16 @@ bool judge_take(struct judge *judge, struct note_source source, const void *note
 			break;
 		note.ns += note.ns ? shift_ns : 0;
 		note.chose_ns += note.chose_ns ? shift_ns : 0;
-		has_tally |= note.kind >= NOTE_SENT;
+		if (note.kind >= NOTE_SENT && !tally)
+			tally = renew_interim(judge, source.node);
 		if (note.kind < NOTE_SENT || note.flags & NOTE_FINAL) {
 			file_note(judge, &note);
-		} else if (judge->interim.count < NOTES_MAX) {
+		} else if (judge->interim_count < NOTES_MAX) {
 			trial_for(judge, &note);
-			notes_add(&judge->interim, &note);
+			notes_add(tally, &note);
+			judge->interim_count++;
 		}
 	}
-	if (has_tally)
-		forget_interim(judge, source.node, before);
 	return !in.failed;
 }
 
@@ -237,20 +237,23 @@ uint64_t judge_mark(const struct judge *judge)
 
 void judge_unreceived(const struct judge *judge, uint64_t mark, struct unreceived *out)
 {
-	const struct notes *interim = &judge->interim;
-
 	for (size_t at = 0; at < judge->trial_count; at++) {
 		const struct trial *trial = judge->trials[at];
-		struct notes tallies = {0};
+		SCOPED const struct note **notes = NULL;
+		size_t count = 0;
 
-		for (size_t i = 0; i < interim->count; i++)
-			if (interim->items[i].job == trial->job && interim->items[i].arrival > mark)
-				notes_add(&tallies, &interim->items[i]);
-		if (tallies.count && find_trial(judge, trial->job) == trial) {
-			for (size_t i = 0; i < trial->tallies.count; i++)
-				notes_add(&tallies, &trial->tallies.items[i]);
-			tallies_unreceived(&tallies, out);
+		for (size_t node = 0; node < judge->interim.count; node++) {
+			const struct notes *tally = judge->interim.values[node];
+
+			for (size_t i = 0; i < tally->count; i++)
+				if (tally->items[i].job == trial->job &&
+				    tally->items[i].arrival > mark)
+					*ARRAY_PUSH(notes, count) = &tally->items[i];
 		}
-		notes_free(&tallies);
+		if (!count || find_trial(judge, trial->job) != trial)
+			continue;
+		for (size_t i = 0; i < trial->tallies.count; i++)
+			*ARRAY_PUSH(notes, count) = &trial->tallies.items[i];
+		tallies_unreceived(notes, count, out);
 	}
 }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "lib/mistakes/balances.h"
 #include "lib/mistakes/judge/collectives.h"
 
 /* The tallies of a job's nodes wait this long for each other. */
@@ -90,12 +91,57 @@ static bool next_account(struct books *books, struct account *account)
 	return false;
 }
 
-void tallies_unreceived(struct notes *tallies, struct unreceived *out)
+static struct balance *balance_of(struct balances *balances, const struct note *note)
 {
+	return balances_get(
+		balances,
+		(struct envelope_key){note->comm, {sender_of(note), receiver_of(note)}, note->tag});
+}
+
+/* Nearly all of a large job's counts cancel out, which is far quicker to find than to sort them. */
+static struct notes drop_balanced(const struct note *const *notes, size_t count)
+{
+	struct balances balances = {0};
+	struct notes left = {0};
+	bool is_whole = true;
+
+	for (size_t i = 0; is_whole && i < count; i++) {
+		if (!is_count(notes[i]))
+			continue;
+
+		struct balance *balance = balance_of(&balances, notes[i]);
+
+		is_whole = balance != NULL;
+		if (balance)
+			balance->counts[notes[i]->kind == NOTE_SENT ? SIDE_SENDER
+								    : SIDE_RECEIVER] +=
+				notes[i]->number;
+	}
+	/* Below this it always has room, so each envelope's notes stay or go together. */
+	is_whole &= balances.used < BALANCES_LIMIT;
+	for (size_t i = 0; i < count; i++) {
+		if (!is_count(notes[i]))
+			continue;
+
+		const struct balance *balance = is_whole ? balance_of(&balances, notes[i]) : NULL;
+
+		if (!balance || balance->counts[SIDE_SENDER] != balance->counts[SIDE_RECEIVER])
+			notes_add(&left, notes[i]);
+	}
+	for (size_t i = 0; left.count && i < count; i++)
+		if (notes[i]->kind == NOTE_RANK)
+			notes_add(&left, notes[i]);
+	balances_free(&balances);
+	return left;
+}
+
+void tallies_unreceived(const struct note *const *notes, size_t count, struct unreceived *out)
+{
+	struct notes tallies = drop_balanced(notes, count);
 	struct books books;
 	struct account account;
 
-	books_open(&books, tallies, 0);
+	books_open(&books, &tallies, 0);
 	while (next_account(&books, &account)) {
 		if (!account.unreceived)
 			continue;
@@ -111,6 +157,7 @@ void tallies_unreceived(struct notes *tallies, struct unreceived *out)
 		snprintf(send->site, sizeof(send->site), "%s", account.sent->site->text);
 	}
 	map_free(&books.ranks);
+	notes_free(&tallies);
 }
 
 /* The unreceived messages of one site. */

@@ -6,5 +6,5 @@
 
 void judge_tallies(const struct hearing *hearing);
 
-/* Appends what is unreceived by the notes of one job's tallies, which it sorts. */
-void tallies_unreceived(struct notes *tallies, struct unreceived *out);
+/* Appends what is unreceived by the notes of one job's tallies. */
+void tallies_unreceived(const struct note *const *notes, size_t count, struct unreceived *out);
