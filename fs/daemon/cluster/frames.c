@@ -115,7 +115,7 @@ static int take_frame(struct head *head, struct frame *frame, struct failure *wh
 	return 0;
 }
 
-int head_take_frames(struct head *head, struct failure *why)
+int head_take_frames(struct head *head, bool may_expire, struct failure *why)
 {
 	struct frame frame;
 
@@ -126,7 +126,7 @@ int head_take_frames(struct head *head, struct failure *why)
 		if (got < 0)
 			return FAIL(why, ECONNRESET, "this node's relay has ended");
 		/* Only with no frame left unread can we tell that a node is silent. */
-		if (!got)
+		if (!got && may_expire)
 			head_expire(head);
 		if (!got || result)
 			return result;

@@ -3,8 +3,11 @@
 
 #include "fs/daemon/cluster/state.h"
 
-/* With the nodes' lock. Takes the frames that have come. Returns 0, or -errno with the reason. */
-int head_take_frames(struct head *head, struct failure *why);
+/*
+ * With the nodes' lock. Takes the frames that have come, and then may look for nodes that are
+ * silent. Returns 0, or -errno with the reason.
+ */
+int head_take_frames(struct head *head, bool may_expire, struct failure *why);
 
 /* Whether every node has greeted, and every member's clock is known. */
 bool head_is_complete(const struct head *head);

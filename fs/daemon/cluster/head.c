@@ -20,6 +20,8 @@
 #define TICK_MS 50
 #define FOLLOW_MS 20
 #define PERIODS_PER_SAVE 5
+/* A pass over all nodes for each few answers would be quadratic, so passes are that far apart. */
+#define NODES_PER_MS_BETWEEN_PASSES 1000
 
 /* What only the serving thread knows. */
 struct serving {
@@ -28,7 +30,8 @@ struct serving {
 	struct failure *why;
 	size_t members; /* how many have joined; SIZE_MAX once the command has been told */
 	bool is_told_to_finish;
-	int64_t began_ns, saved_ns, followed_ns;
+	int64_t began_ns, saved_ns, followed_ns, passed_ns;
+	bool owes_pass;			    /* the latest step only took frames */
 	uint64_t last_records, last_blocks; /* the rounds with which it finishes */
 };
 
@@ -141,6 +144,11 @@ static int run(struct serving *serving)
 	return serving->is_told_to_finish || serving->progress->is_final ? finish(serving) : GO_ON;
 }
 
+static int ms_between_passes(const struct head *head)
+{
+	return (int)(head->relay_count / NODES_PER_MS_BETWEEN_PASSES);
+}
+
 static int take_step(struct serving *serving)
 {
 	struct head *head = &serving->head;
@@ -154,8 +162,14 @@ static int take_step(struct serving *serving)
 		return FAIL(serving->why, ENOENT,
 			    "the session was removed; the other nodes keep theirs");
 
-	int result = head_take_frames(head, serving->why);
+	serving->owes_pass =
+		monotonic_ns() - serving->passed_ns < ms_between_passes(head) * NS_PER_MS;
 
+	int result = head_take_frames(head, !serving->owes_pass, serving->why);
+
+	if (serving->owes_pass)
+		return result;
+	serving->passed_ns = monotonic_ns();
 	if (!result && head->phase == HEAD_STARTING)
 		result = start(serving);
 	if (result || head->phase == HEAD_STARTING)
@@ -187,11 +201,13 @@ static int serve(struct serving *serving)
 			{serving->is_told_to_finish ? -1 : head->command.fd,
 			 interest(&head->command), 0},
 		};
+		const int tick_ms = serving->progress->followers ? FOLLOW_MS : TICK_MS;
 
-		pthread_cond_broadcast(&nodes->changed);
+		if (!serving->owes_pass)
+			pthread_cond_broadcast(&nodes->changed);
 		pthread_mutex_unlock(&nodes->lock);
 		poll(watched, COUNT_OF(watched),
-		     serving->progress->followers ? FOLLOW_MS : TICK_MS);
+		     serving->owes_pass ? ms_between_passes(head) : tick_ms);
 		pthread_mutex_lock(&nodes->lock);
 	}
 	return result;

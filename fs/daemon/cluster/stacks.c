@@ -5,6 +5,7 @@
 
 #include "fs/daemon/cluster/state.h"
 #include "fs/daemon/ingest/stacks/reading.h"
+#include "lib/base/memory.h"
 
 /* With the nodes' lock, as are the next three. Readers who come together share the answers. */
 static uint64_t ask_nodes(struct head *head, const struct rank_set *ranks)
@@ -22,14 +23,17 @@ static void stop_reading(struct head *head)
 		buffer_free(&relay->stacks);
 }
 
-static const struct relay *relay_of(const struct head *head, const struct node_record *record)
+/* By the index of their records, with NULL for those that have none. The caller frees it. */
+static const struct relay **relays_of(const struct nodes *nodes, const struct head *head)
 {
+	const struct relay **relays = must_calloc(nodes->list.count, sizeof(*relays));
+
 	if (!head)
-		return NULL;
+		return relays;
 	FOR_EACH_RELAY(head)
-		if (relay->is_member && record_of(head, relay) == record)
-			return relay;
-	return NULL;
+		if (relay->is_member)
+			relays[relay->index] = relay;
+	return relays;
 }
 
 static void add_node(struct stack_set *set, const struct node_record *record,
@@ -68,9 +72,10 @@ int nodes_stacks(struct nodes *nodes, const struct caller *caller, const struct 
 		error = -ECANCELED;
 
 	struct head *head = round && generation == nodes->heads_ended ? nodes->head : NULL;
+	SCOPED const struct relay **relays = relays_of(nodes, head);
 
 	for (size_t i = 0; !error && i < nodes->list.count; i++)
-		add_node(set, &nodes->list.records[i], relay_of(head, &nodes->list.records[i]));
+		add_node(set, &nodes->list.records[i], relays[i]);
 	if (nodes_are_archived(nodes) && !set->process_count)
 		buffer_puts(&set->caveats,
 			    "An archive has stacks only of what ran when it was saved.\n");
