@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+#include "lib/base/map.h"
 #include "lib/base/memory.h"
 
 #define LEAST_REPEATS 3
@@ -27,7 +28,8 @@ struct item {
 	const struct heard_event *event;
 	uint64_t signs;
 	int64_t work_ns;
-	size_t repeats; /* of its sign, in its thread */
+	size_t repeats;	     /* of its sign, in its thread */
+	struct group *group; /* only within group_by_sign */
 };
 
 struct candidate {
@@ -47,29 +49,50 @@ static int by_thread(const void *left, const void *right)
 	return a->tid != b->tid ? ORDER(a->tid, b->tid) : ORDER(a, b);
 }
 
+/* The occurrences of one sign in one thread. */
+struct group {
+	struct group_key {
+		int64_t tid;
+		uint64_t sign;
+	} key;
+	size_t count;
+	size_t next; /* where its next occurrence goes */
+};
+
 static int by_sign(const void *left, const void *right)
 {
-	const struct item *a = *(struct item *const *)left, *b = *(struct item *const *)right;
+	const struct group *a = *(void *const *)left, *b = *(void *const *)right;
 
-	if (a->event->tid != b->event->tid)
-		return ORDER(a->event->tid, b->event->tid);
-	return a->event->sign != b->event->sign ? ORDER(a->event->sign, b->event->sign)
-						: ORDER(a, b);
+	return ORDER(a->key.tid, b->key.tid) ?: ORDER(a->key.sign, b->key.sign);
 }
 
-/* Fills `sorted` so that each sign's occurrences in a thread stand together, and counts them. */
+/*
+ * Fills `sorted` so that each sign's occurrences in a thread stand together, and counts them. Signs
+ * are far fewer than events, so only they are sorted.
+ */
 static void group_by_sign(struct item *items, size_t count, struct item **sorted)
 {
-	for (size_t i = 0; i < count; i++)
-		sorted[i] = &items[i];
-	ARRAY_SORT(sorted, count, by_sign);
-	for (size_t first = 0, end = 0; first < count; first = end) {
-		while (end < count && sorted[end]->event->sign == sorted[first]->event->sign &&
-		       sorted[end]->event->tid == sorted[first]->event->tid)
-			end++;
-		for (size_t i = first; i < end; i++)
-			sorted[i]->repeats = end - first;
+	struct map groups = {0};
+
+	for (struct item *item = items; item < items + count; item++) {
+		const struct group_key key = {item->event->tid, item->event->sign};
+
+		item->group = map_get(&groups, &key, sizeof(key), sizeof(struct group));
+		item->group->key = key;
+		item->group->count++;
 	}
+	ARRAY_SORT(groups.values, groups.count, by_sign);
+	for (size_t i = 0, first = 0; i < groups.count; i++) {
+		struct group *group = groups.values[i];
+
+		group->next = first;
+		first += group->count;
+	}
+	for (struct item *item = items; item < items + count; item++) {
+		sorted[item->group->next++] = item;
+		item->repeats = item->group->count;
+	}
+	map_free(&groups);
 }
 
 /* Keeps the ranges that repeat and lie in no other that does. Returns how many. */
@@ -347,10 +370,14 @@ struct period period_find(enum marker_kind kind, const struct heard_event *event
 	SCOPED struct item **sorted = must_calloc(count, sizeof(*sorted));
 	SCOPED struct candidate *candidates = must_calloc(count, sizeof(*candidates));
 	size_t found = 0;
+	bool is_one_thread = true;
 
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < count; i++) {
 		items[i].event = &events[i];
-	ARRAY_SORT(items, count, by_thread);
+		is_one_thread &= events[i].tid == events[0].tid;
+	}
+	if (!is_one_thread)
+		ARRAY_SORT(items, count, by_thread);
 	group_by_sign(items, count, sorted);
 	if (kind == MARKER_RANGE) {
 		count = keep_outermost(items, count);
