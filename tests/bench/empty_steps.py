@@ -32,6 +32,8 @@ def main():
             marks.append(time.process_time())
     if not dist.get_rank():
         print("least", min(after - before for before, after in zip(marks, marks[1:])) / BATCH)
+    # Gloo's threads free the last tensors under the GIL, and abort if Python has begun to end.
+    dist.barrier()
     dist.destroy_process_group()
 
 
