@@ -24,7 +24,7 @@ from measure import bench_node
 
 PARTS = {part.__name__: part for part in (
     job_costs.mark, job_costs.mark_from_buffer, job_costs.pingpong, job_costs.idle_call,
-    job_costs.launch, job_costs.lammps, job_costs.gromacs, job_costs.clpeak,
+    job_costs.launch, job_costs.lammps, job_costs.lammps_long, job_costs.gromacs, job_costs.clpeak,
     job_costs.process_start, job_costs.attach, site_costs.sites, python_costs.python,
     daemon_costs.drain, daemon_costs.views, daemon_costs.control,
     daemon_costs.growth, daemon_costs.exports, report_costs.report, cluster_costs.many_nodes,

@@ -182,11 +182,20 @@ def compare_program(node, rounds, command, table):
     show("the store", samples["size"], "bytes/event")
 
 
+def compare_melt(node, rounds, steps):
+    script = node.dir / "in.melt"
+    script.write_text(re.sub(r"(?m)^run\s+\d+", f"run {steps}", MELT.read_text()))
+    compare_program(node, rounds, mpirun(2, "lmp", "-in", script, "-log", "none"), "messages")
+
+
 def lammps(node, rounds):
     """LAMMPS melt on 2 ranks, 5,000 steps, from mpirun's start to its end"""
-    script = node.dir / "in.melt"
-    script.write_text(re.sub(r"(?m)^run\s+\d+", "run 5000", MELT.read_text()))
-    compare_program(node, rounds, mpirun(2, "lmp", "-in", script, "-log", "none"), "messages")
+    compare_melt(node, rounds, 5000)
+
+
+def lammps_long(node, rounds):
+    """The same with 50,000 steps, where what is paid once counts for less"""
+    compare_melt(node, min(rounds, 3), 50_000)
 
 
 def prepare_water(node, nanometres):
@@ -202,7 +211,8 @@ def gromacs(node, rounds):
     prepare_water(node, 4)
     # Without `reprod` it times its FFT plans, and no two runs do the same work.
     compare_program(node, rounds, mpirun(2, "gmx_mpi", "mdrun", "-reprod", "-ntomp", 1, "-nsteps",
-                                         2000, "-nobackup"), "messages")
+                                         2000, "-s", node.dir / "topol.tpr", "-nobackup"),
+                    "messages")
 
 
 def clpeak(node, rounds):

@@ -64,7 +64,7 @@ def family(pid):
 
 
 class Sliced:
-    """Any job, held by SIGSTOP between its turns."""
+    """Any job, held by SIGSTOP between its turns. It writes in a folder of its own."""
 
     def __init__(self, node, command):
         self.node, self.command = node, command
@@ -87,7 +87,8 @@ class Sliced:
         self._signal(signal.SIGCONT)
         if not self.job:
             self.job = self.node.spawn(self.command, stdout=subprocess.DEVNULL,
-                                       stderr=subprocess.DEVNULL)
+                                       stderr=subprocess.DEVNULL,
+                                       cwd=tempfile.mkdtemp(dir=self.node.dir))
             self.pids = [self.job.pid]
         ending = os.pidfd_open(self.job.pid)
         has_ended = select.select([ending], [], [], SLICE_S)[0]
