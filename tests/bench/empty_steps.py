@@ -4,6 +4,7 @@ It has as many phases in a step as fine_tune.py, and prints the least processor 
 needed for one. With a pause in each step, it also says `lap` twice.
 """
 
+import os
 import sys
 import time
 
@@ -32,9 +33,10 @@ def main():
             marks.append(time.process_time())
     if not dist.get_rank():
         print("least", min(after - before for before, after in zip(marks, marks[1:])) / BATCH)
-    # Gloo's threads free the last tensors under the GIL, and abort if Python has begun to end.
+    sys.stdout.flush()
     dist.barrier()
-    dist.destroy_process_group()
+    # Gloo's threads free the last tensors under the GIL, and abort if Python has begun to end.
+    os._exit(0)
 
 
 main()

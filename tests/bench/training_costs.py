@@ -13,6 +13,7 @@ HERE = Path(__file__).parent
 ENV = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "PYTHONDONTWRITEBYTECODE": ""}
 RECORD = "start\nsample 20"  # as `gputrace run torchrun` does
 MOST_ROUNDS = 3  # a step takes a second
+EMPTY_ROUNDS = 7  # each is a small difference of two noisy times
 
 
 def python_with_trainer(node):
@@ -68,8 +69,9 @@ def training(node, rounds):
     for kind in "recorded", "profiled":
         pairs = zip(times["seconds"][kind], times["seconds"]["stopped"])
         longer[kind] = show(f"longer when {kind}", [100 * (a / b - 1) for a, b in pairs], "%")
-    agent, outside = agent_seconds(node, python, collectives), share_outside(node, python)
-    judge(f"in a rank, for {collectives} collectives", 1e6 * agent, "us a step")
+    added = [1e6 * agent_seconds(node, python, collectives) for _ in range(EMPTY_ROUNDS)]
+    agent = show(f"in a rank, for {collectives} collectives", added, "us a step") / 1e6
+    outside = share_outside(node, python)
     judge("of this step", 100 * agent / step, "%", at_most=0.5)
     judge("of a step of 100 ms", 100 * agent / 0.1, "%", at_most=0.5)
     judge("of torch.profiler's cost", 100 * agent / step / longer["profiled"], "times",

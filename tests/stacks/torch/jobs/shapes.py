@@ -145,3 +145,5 @@ dist.init_process_group("gloo")
 globals()[sys.argv[1]]()
 dist.barrier()
 dist.destroy_process_group()
+# Gloo's threads free the last tensors under the GIL, and abort if Python has begun to end.
+os._exit(0)
