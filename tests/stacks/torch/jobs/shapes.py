@@ -69,6 +69,9 @@ def until_told():
         print("training", flush=True)
         is_told += os.path.exists("enough")
         dist.all_reduce(is_told)
+    dist.barrier()
+    # Gloo's threads free the last tensors under the GIL, and abort if Python has begun to end.
+    os._exit(0)
 
 
 def by_hand():
@@ -145,5 +148,3 @@ dist.init_process_group("gloo")
 globals()[sys.argv[1]]()
 dist.barrier()
 dist.destroy_process_group()
-# Gloo's threads free the last tensors under the GIL, and abort if Python has begun to end.
-os._exit(0)
