@@ -107,7 +107,7 @@ int explain_lost_target(const struct target *target, int error, struct failure *
 		return explain_suspension(target, why);
 	if (error == -EPERM)
 		return check_tracers(target, why) ? -EBUSY : explain_denial(target, why);
-	if (error == -ESRCH || error == -ENODATA || strchr("ZX", proc_state(target->pid)))
+	if (error == -ESRCH || error == -ENODATA || proc_has_ended(target->pid))
 		return FAIL(why, ESRCH, "%s ended, or ran another program, during the attach",
 			    target->label);
 	return FAIL(why, -error, "cannot borrow a thread of %s, which runs on: %s; " OR_LAUNCH,

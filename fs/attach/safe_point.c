@@ -91,6 +91,22 @@ static size_t next_frame(const struct target *target, const struct stack *stack,
 }
 
 /*
+ * An allocator may hold its lock while it calls another library. But a file that also has the
+ * thread's first function is the program itself, and counts only while its code is innermost.
+ */
+static bool is_in_allocator(const struct target *target, const struct stack *stack, size_t program,
+			    size_t start)
+{
+	const struct mapping *outermost = mapping_at(&target->mappings, stack->pcs[start - 1]);
+
+	for (size_t i = program; i < start; i++)
+		if (target_code_at(target, stack->pcs[i]) == CODE_ALLOCATOR &&
+		    (i == program || mapping_at(&target->mappings, stack->pcs[i]) != outermost))
+			return true;
+	return false;
+}
+
+/*
  * A safe stack reads, from the innermost frame: the C library, only if it waits; the program; the
  * C library starting the thread; and perhaps _start. Any more is a callback or a signal handler.
  * Each function returns what makes the place unsafe, or NULL.
@@ -108,8 +124,7 @@ static const char *danger_in_calls(const struct target *target, const struct tra
 			return "in the dynamic loader";
 	if (program == stack->depth || (program > 0 && waiting == NOT_WAITING))
 		return "in malloc or another part of the C library";
-	if (target_code_at(target, stack->pcs[program]) == CODE_ALLOCATOR &&
-	    waiting != WAITING_FOR_EVENT)
+	if (waiting != WAITING_FOR_EVENT && is_in_allocator(target, stack, program, start))
 		return "in a file that has its own malloc";
 	if (stack->depth - rest > 1)
 		return "in a signal handler or a callback from the C library";
@@ -147,7 +162,7 @@ static int try_thread(struct search *search, pid_t tid)
 
 	if (error == -EBUSY)
 		search->danger = "in a system call that must not be interrupted";
-	if (error == -ESRCH || (error == -EPERM && strchr("ZX", proc_state(tid))))
+	if (error == -ESRCH || (error == -EPERM && proc_has_ended(tid)))
 		return -EBUSY; /* the thread is ending */
 	if (error)
 		return error;

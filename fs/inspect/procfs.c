@@ -4,26 +4,42 @@
 #include <fnmatch.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "lib/base/io.h"
 #include "lib/base/memory.h"
 
+/* Covers the program headers and the build id. */
+#define FINGERPRINT_BYTES 1024
+
+bool proc_has_ended(pid_t tid)
+{
+	return strchr("ZX", proc_state(tid));
+}
+
+char *system_call_parse(char *line, struct system_call *call)
+{
+	char *at;
+	const long number = strtol(line, &at, 10);
+
+	*call = (struct system_call){.number = -1};
+	if (at != line && number >= 0) { /* else it runs, or is blocked outside any call */
+		call->number = number;
+		call->was_blocked = true;
+		for (size_t i = 0; i < CALL_ARGUMENTS; i++)
+			call->arguments[i] = strtoull(at, &at, 16);
+	}
+	return at;
+}
+
 struct system_call proc_system_call(pid_t pid, pid_t tid)
 {
-	struct system_call call = {.number = -1};
+	struct system_call call;
 	SCOPED_BUFFER text = {0};
-	char file[40], *at;
+	char file[40];
 
 	snprintf(file, sizeof(file), "task/%d/syscall", tid);
-
-	const long number = strtol(proc_read(pid, file, &text), &at, 10);
-
-	if (at != text.data && number >= 0) { /* else it runs, or is blocked outside any call */
-		call.number = number;
-		call.was_blocked = true;
-		for (size_t i = 0; i < CALL_ARGUMENTS; i++)
-			call.arguments[i] = strtoull(at, &at, 16);
-	}
+	system_call_parse(proc_read(pid, file, &text), &call);
 	return call;
 }
 
@@ -125,4 +141,16 @@ uint64_t memory_word(int memory, uint64_t address)
 	uint64_t word;
 
 	return memory_read(memory, address, &word, sizeof(word)) ? 0 : word;
+}
+
+int file_if_mapped(int fd, int memory, uint64_t base)
+{
+	char in_file[FINGERPRINT_BYTES], in_memory[FINGERPRINT_BYTES];
+
+	if (fd < 0 || (!read_all_at(fd, in_file, sizeof(in_file), 0) &&
+		       !memory_read(memory, base, in_memory, sizeof(in_memory)) &&
+		       !memcmp(in_file, in_memory, sizeof(in_file))))
+		return fd;
+	close(fd);
+	return -1;
 }

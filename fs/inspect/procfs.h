@@ -15,6 +15,11 @@ struct system_call {
 	bool was_blocked;
 };
 
+bool proc_has_ended(pid_t tid);
+
+/* Reads a line of /proc/TID/syscall. Returns where its stack pointer and address follow. */
+char *system_call_parse(char *line, struct system_call *call);
+
 /* The call that a thread is blocked in. */
 struct system_call proc_system_call(pid_t pid, pid_t tid);
 
@@ -53,3 +58,7 @@ bool name_matches(const char *name, const char *patterns);
 int memory_read(int memory, uint64_t address, void *bytes, size_t size);
 /* 0 where it cannot be read. */
 uint64_t memory_word(int memory, uint64_t address);
+
+/* Passes on `fd` if it is the file at `base`. Closes a namesake or a newer version, and gives -1.
+ */
+int file_if_mapped(int fd, int memory, uint64_t base);

@@ -2,37 +2,14 @@
 
 #include <elfutils/libdwfl.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include "lib/base/io.h"
+#include "fs/inspect/symbols/debug_file.h"
 #include "lib/base/memory.h"
 
 #define MEMORY_HOOKS "libucm.so*" /* UCX patches itself into mmap */
 #define SANITIZER "lib[at]san.so*"
-/* Covers the program headers and the build id. */
-#define FINGERPRINT_BYTES 1024
-
-/* Opens `path` if it is what the target has at `base`, and not a namesake or a newer version. */
-static int open_if_mapped(const struct target *target, const char *path, uint64_t base)
-{
-	char in_file[FINGERPRINT_BYTES], in_memory[FINGERPRINT_BYTES];
-	struct stat file;
-
-	if (stat(path, &file) || !S_ISREG(file.st_mode))
-		return -1;
-
-	const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-
-	if (fd < 0 || (!read_all_at(fd, in_file, sizeof(in_file), 0) &&
-		       !memory_read(target->memory, base, in_memory, sizeof(in_memory)) &&
-		       !memcmp(in_file, in_memory, sizeof(in_file))))
-		return fd;
-	close(fd);
-	return -1;
-}
 
 static int find_elf(Dwfl_Module *module, void **owner, const char *name, Dwarf_Addr base,
 		    char **file_name, Elf **elf)
@@ -45,10 +22,10 @@ static int find_elf(Dwfl_Module *module, void **owner, const char *name, Dwarf_A
 		return dwfl_linux_proc_find_elf(module, owner, name, base, file_name, elf);
 
 	SCOPED char *inside = must_format("/proc/%d/root%s", target->pid, name);
-	int fd = open_if_mapped(target, inside, base);
+	int fd = file_if_mapped(open_regular(-1, inside), target->memory, base);
 
 	if (fd < 0)
-		fd = open_if_mapped(target, name, base);
+		fd = file_if_mapped(open_regular(-1, name), target->memory, base);
 	if (fd >= 0)
 		return fd;
 	/* Such a name makes libdw read the image from the target's memory. */

@@ -9,3 +9,6 @@ $(B)/tests/unit/test_ring: $(INNER_DAEMON_OBJECTS) \
 	$(call objects,$(wildcard agent/core/*.c agent/core/*/*.c) agent/markers/ranges.c \
 	agent/markers/labels.c)
 $(B)/tests/unit/test_ring: LOCAL_LIBS += $(DAEMON_LIBS) -lurcu-bp
+
+$(B)/tests/unit/test_threads: $(INSPECT_ARCHIVE)
+$(B)/tests/unit/test_threads: LOCAL_LIBS += $(LIB_ARCHIVE) $(INSPECT_LIBS) $(LIB_LIBS)

@@ -76,22 +76,6 @@ void image_open_program(struct image *image)
 	close(fd);
 }
 
-bool image_has_section(const struct image *image, const char *name)
-{
-	size_t names;
-
-	if (elf_getshdrstrndx(image->file, &names))
-		return false;
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(image->file, section));) {
-		const Elf64_Shdr *header = elf64_getshdr(section);
-		const char *found = header ? elf_strptr(image->file, names, header->sh_name) : NULL;
-
-		if (found && !strcmp(found, name))
-			return true;
-	}
-	return false;
-}
-
 void image_close(struct image *image)
 {
 	elf_end(image->file);

@@ -26,7 +26,6 @@ int image_read(struct image *image, pid_t pid, const struct mappings *mappings,
 
 /* For the process's program: lets image_find see the symbols that it does not export. */
 void image_open_program(struct image *image);
-bool image_has_section(const struct image *image, const char *name);
 void image_close(struct image *image);
 
 struct image_symbol image_find(const struct image *image, const char *name);

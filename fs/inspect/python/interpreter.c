@@ -6,6 +6,7 @@
 
 #include "fs/inspect/python/image.h"
 #include "fs/inspect/python/remote.h"
+#include "fs/inspect/symbols/debug_file.h"
 #include "lib/abi/python/names.h"
 
 #define IN_EVERY_VERSION "PyEval_EvalCode"
@@ -91,7 +92,7 @@ static int find_unexported(struct interpreter *found, struct image *program, str
 	image_open_program(program);
 	if (image_find(program, IN_EVERY_VERSION).address)
 		error = study(found, program, program, why);
-	else if (image_has_section(program, ".PyRuntime"))
+	else if (section_named(program->file, ".PyRuntime"))
 		error = FAIL(why, ENOTSUP, "%s is stripped of the symbols of its Python",
 			     program->name);
 	else

@@ -16,8 +16,6 @@
 #include "lib/base/io.h"
 #include "lib/base/memory.h"
 
-/* Covers the program headers and the build id. */
-#define FINGERPRINT_BYTES 1024
 #define COPY_BYTES_MAX (256 * MIB)
 #define DELETED " (deleted)"
 
@@ -32,19 +30,6 @@ static const struct mapping *head_of(const struct mappings *mappings, const stru
 		if (!at->offset && is_same_file(at, mapping))
 			return at;
 	return NULL;
-}
-
-/* Passes on `fd` if it is what the process has at `head`, and not a namesake or a newer version. */
-static int if_mapped(int fd, int memory, const struct mapping *head)
-{
-	char in_file[FINGERPRINT_BYTES], in_memory[FINGERPRINT_BYTES];
-
-	if (fd < 0 || (!read_all_at(fd, in_file, sizeof(in_file), 0) &&
-		       !memory_read(memory, head->start, in_memory, sizeof(in_memory)) &&
-		       !memcmp(in_file, in_memory, sizeof(in_file))))
-		return fd;
-	close(fd);
-	return -1;
 }
 
 /* For the vDSO and for files that are gone. What is mapped has the unwind tables and the exports.
@@ -89,11 +74,11 @@ static struct binary *open_binary(pid_t pid, int memory, const struct mappings *
 	if (!strcmp(suffix, DELETED))
 		*suffix = '\0';
 	if (head->inode)
-		fd = if_mapped(open_regular(root, path), memory, head);
+		fd = file_if_mapped(open_regular(root, path), memory, head->start);
 	/* This still leads to a program that has been built again since it started. */
 	if (head->inode && fd < 0)
-		fd = if_mapped(open(proc_path(pid, "exe").text, O_RDONLY | O_CLOEXEC), memory,
-			       head);
+		fd = file_if_mapped(open(proc_path(pid, "exe").text, O_RDONLY | O_CLOEXEC), memory,
+				    head->start);
 	if (fd < 0)
 		fd = copy_from_memory(memory, mappings, head);
 

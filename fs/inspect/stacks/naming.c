@@ -153,18 +153,17 @@ static size_t weave(const struct program *program, const struct thread *thread,
 		    const struct native_stack *native, struct woven_frame *woven)
 {
 	static struct native_frame frames[NATIVE_DEPTH_MAX];
-	const bool has_python = program->python && thread->python;
+	const struct python_stack *python = thread_python(thread, program);
 
 	for (size_t i = 0; i < native->depth; i++) {
 		struct spot *spot = native->frames[i].spot;
 
 		woven[i] = (struct woven_frame){.native = i};
 		frames[i] = (struct native_frame){native->frames[i].pc, native->frames[i].sp,
-						  spot && has_python ? spot_symbol(spot) : NULL};
+						  spot && python ? spot_symbol(spot) : NULL};
 	}
-	return has_python
-		       ? python_weave(program->python, thread->python, frames, native->depth, woven)
-		       : native->depth;
+	return python ? python_weave(program->python, python, frames, native->depth, woven)
+		      : native->depth;
 }
 
 void name_stack(const struct program *program, const struct thread *thread,
@@ -173,6 +172,7 @@ void name_stack(const struct program *program, const struct thread *thread,
 	static struct woven_frame woven[NATIVE_DEPTH_MAX + PYTHON_FRAMES_MAX];
 	const size_t count = weave(program, thread, native, woven);
 	const size_t runtime_end = outermost_runtime_frame(native);
+	const struct python_stack *python_stack = thread_python(thread, program);
 
 	named->depth = 0;
 	for (size_t i = 0; i < count; i++) {
@@ -186,7 +186,7 @@ void name_stack(const struct program *program, const struct thread *thread,
 			add_native(named, native, woven[i].native, runtime_end, detail);
 	}
 	if (native->end == END_TOO_DEEP || named->depth == STACK_DEPTH_MAX - 1 ||
-	    (thread->python && thread->python->lacks_outer))
+	    (python_stack && python_stack->lacks_outer))
 		named->frames[named->depth++] = (struct named_frame){TOO_DEEP, .place = ""};
 	else if (native->end != END_OUTERMOST || !named->depth)
 		named->frames[named->depth++] =

@@ -23,15 +23,21 @@ void space_close(struct space *space)
 
 int space_survey(struct space *space, pid_t pid)
 {
-	space_close(space);
-	space->pid = pid;
 	/* The kernel checks this as it does ptrace itself. */
-	space->memory = open(proc_path(pid, "mem").text, O_RDONLY | O_CLOEXEC);
-	if (space->memory < 0)
-		return errno == ENOENT ? -ESRCH : -errno;
-	mappings_read(&space->mappings, pid);
-	space->images = must_calloc(space->mappings.count, sizeof(*space->images));
-	return space->mappings.count ? 0 : -ESRCH;
+	struct space fresh = {pid,
+			      .memory = open(proc_path(pid, "mem").text, O_RDONLY | O_CLOEXEC)};
+	const int error = fresh.memory < 0 ? -errno : 0;
+
+	if (!error)
+		mappings_read(&fresh.mappings, pid);
+	if (!fresh.mappings.count && (!error || proc_has_ended(pid))) {
+		space_close(&fresh);
+		return -ESRCH;
+	}
+	fresh.images = must_calloc(fresh.mappings.count, sizeof(*fresh.images));
+	space_close(space);
+	*space = fresh;
+	return error;
 }
 
 bool space_has_code(const struct space *space, uint64_t address)

@@ -12,7 +12,7 @@ struct space {
 	bool has_missed;	     /* it was asked for an address that the mappings lack */
 };
 
-/* Reads the mappings, for the first time or anew. Returns 0 or -errno. */
+/* Reads the mappings anew. Returns 0 or -errno. After -ESRCH the old ones stay, for late shots. */
 int space_survey(struct space *space, pid_t pid);
 void space_close(struct space *space);
 

@@ -118,7 +118,7 @@ static struct subject *take_subject(struct subject **old, size_t count, pid_t pi
 		}
 	}
 	subject = must_calloc(1, sizeof(*subject));
-	subject->pid = pid;
+	subject->pid = subject->program.pid = pid;
 	subject->key = key;
 	subject->tasks_fd = subject->program.space.memory = -1;
 	return subject;
@@ -245,16 +245,13 @@ static void update_threads(struct subject *subject, struct pid_list now)
 	free(now.pids);
 }
 
-/* Its main thread may have ended, and shows no memory then. */
 static int survey(struct subject *subject)
 {
-	int error = program_survey(&subject->program, subject->pid);
+	pid_t other = subject->pid;
 
-	if (error && proc_state(subject->pid) == 'Z' && subject->thread_count > 1)
-		error = program_survey(
-			&subject->program,
-			subject->threads[subject->threads->thread.tid == subject->pid].thread.tid);
-	return error && strchr("ZX", proc_state(subject->program.space.pid)) ? -ESRCH : error;
+	for (size_t i = 0; i < subject->thread_count && other == subject->pid; i++)
+		other = subject->threads[i].thread.tid;
+	return program_survey(&subject->program, other);
 }
 
 void subject_update(struct subject *subject)

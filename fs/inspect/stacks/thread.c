@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "fs/inspect/python/interpreter.h"
 #include "fs/inspect/tracee.h"
 #include "lib/abi/clock.h"
 #include "lib/abi/limits.h"
@@ -57,33 +58,60 @@ static void explain_denial(pid_t tid, struct failure *why)
 			"the daemon with CAP_SYS_PTRACE (in a container, --cap-add SYS_PTRACE)");
 }
 
+static uint64_t python_inode(const struct program *program)
+{
+	const struct mapping *head =
+		mapping_at(&program->space.mappings, python_interpreter(program->python)->start);
+
+	return head ? head->inode : 0;
+}
+
+/* After an exec, or when the thread through which it was read has ended. */
+static bool has_lost_python(const struct program *program)
+{
+	return python_inode(program) != program->python_inode ||
+	       proc_has_ended(python_interpreter(program->python)->pid);
+}
+
+static void open_python(struct program *program)
+{
+	struct failure why;
+	const int error =
+		python_open(program->space.pid, &program->space.mappings, &program->python, &why);
+
+	program->knows_python_threads = false;
+	if (!error)
+		program->python_inode = python_inode(program);
+	else if (error != -ENOENT)
+		program->problem = why;
+}
+
 int program_survey(struct program *program, pid_t tid)
 {
-	const struct mappings *mappings = &program->space.mappings;
-	const size_t old_count = mappings->count;
-	const uint64_t old_inode = old_count ? mappings->list->inode : 0;
-	const int error = space_survey(&program->space, tid);
-	struct failure why;
+	const pid_t reader = proc_has_ended(program->pid) ? tid : program->pid;
+	const size_t old_count = program->space.mappings.count;
+	const int error = space_survey(&program->space, reader);
+	bool has_changed = program->space.mappings.count != old_count;
 
 	program->surveyed_ns = monotonic_ns();
-	program->patience_ns = mappings->count != old_count
+	program->patience_ns = has_changed
 				       ? SURVEY_PATIENCE_LEAST_NS
-				       : MIN(2 * program->patience_ns, SURVEY_PATIENCE_MOST_NS);
+				       : clamp(2 * program->patience_ns, SURVEY_PATIENCE_LEAST_NS,
+					       SURVEY_PATIENCE_MOST_NS);
+	if (error == -ESRCH)
+		return error;
 	if (error == -EACCES || error == -EPERM)
-		explain_denial(tid, &program->problem);
-	else if (error && error != -ESRCH)
+		explain_denial(reader, &program->problem);
+	else if (error)
 		failure_set(&program->problem, "its memory cannot be opened: %s", strerror(-error));
-	if (error || mappings->list->inode != old_inode) { /* as after an exec */
+	if (program->python && has_lost_python(program)) {
 		python_close(program->python);
 		program->python = NULL;
+		program->python_closings++;
+		has_changed = true;
 	}
-	if (!error && !program->python && mappings->count != old_count) {
-		const int python_error = python_open(tid, mappings, &program->python, &why);
-
-		program->knows_python_threads = false;
-		if (python_error && python_error != -ENOENT)
-			program->problem = why;
-	}
+	if (!error && !program->python && has_changed)
+		open_python(program);
 	return error;
 }
 
@@ -117,6 +145,13 @@ void thread_close(struct thread *thread)
 	free(thread->python);
 }
 
+const struct python_stack *thread_python(const struct thread *thread, const struct program *program)
+{
+	return program->python && thread->python_closings == program->python_closings
+		       ? thread->python
+		       : NULL;
+}
+
 #define LINE_BYTES 256
 
 /* Returns 0 or -errno. */
@@ -140,14 +175,11 @@ static struct schedule read_schedule(const struct thread *thread)
 	return schedule;
 }
 
-/* "NUMBER ARGUMENT... SP PC", or "-1 SP PC" outside a call. False if it says "running". */
+/* False if it says "running". */
 static bool parse_call(char *line, struct system_call *call, struct machine_state *state)
 {
-	char *at;
+	char *at = system_call_parse(line, call);
 
-	*call = (struct system_call){.number = strtol(line, &at, 10)};
-	for (size_t i = 0; call->number >= 0 && i < CALL_ARGUMENTS; i++)
-		call->arguments[i] = strtoull(at, &at, 16);
 	*state = (struct machine_state){0};
 	state_set(state, REGISTER_SP, strtoull(at, &at, 16));
 	state->pc = strtoull(at, &at, 16);
@@ -161,7 +193,8 @@ void thread_unwind(const struct thread *thread, struct program *program, const s
 
 	if (age_ns >= SURVEY_PATIENCE_MOST_NS)
 		program_survey(program, thread->tid);
-	program->space.pid = thread->tid;
+	if (program->space.pid != program->pid)
+		program->space.pid = thread->tid;
 	program->space.has_missed = false;
 	unwind(&program->space, &shot->state, shot->copy, stack);
 	if (program->space.has_missed && age_ns >= program->patience_ns) {
@@ -179,15 +212,13 @@ static void find_python_threads(struct program *program)
 
 static void read_python(struct thread *thread, struct program *program, bool is_stopped)
 {
-	if (!program->python) {
-		free(thread->python);
-		thread->python = NULL;
+	if (!program->python)
 		return;
-	}
 	if (!thread->python)
 		thread->python = must_calloc(1, sizeof(*thread->python));
 	find_python_threads(program);
 	python_read(program->python, thread->tid, is_stopped, thread->python);
+	thread->python_closings = program->python_closings;
 }
 
 /* All that can be slow is done before or after the pause. Returns 0 or -errno. */
@@ -239,6 +270,25 @@ static bool resumes_unseen(long number)
 	return number < 0;
 }
 
+/*
+ * The kernel turns a probe off a moment after it has given its shot, and so may undo the next
+ * arming. Only the silence of a new probe shows that the thread is where it may not look.
+ */
+static enum look look_at_awaited(struct thread *thread)
+{
+	if (thread->schedule.run_ns - thread->armed_run_ns < KERNEL_PATIENCE_NS ||
+	    probe_has_shot(&thread->probe))
+		return LOOK_AWAITED;
+	thread->armed_run_ns = thread->schedule.run_ns;
+	if (thread->has_new_probe)
+		return LOOK_IN_KERNEL;
+	probe_close(&thread->probe);
+	thread->is_awaited = thread->has_new_probe = !probe_open(&thread->probe, thread->tid);
+	if (thread->is_awaited)
+		probe_arm(&thread->probe);
+	return LOOK_AWAITED;
+}
+
 static enum look look_at_running(struct thread *thread, struct program *program,
 				 struct native_stack *stack)
 {
@@ -251,16 +301,12 @@ static enum look look_at_running(struct thread *thread, struct program *program,
 	    probe_open(probe, thread->tid))
 		thread->probe_refused_ns = now;
 	if (probe->ring) {
-		if (thread->is_awaited) {
-			if (thread->schedule.run_ns - thread->armed_run_ns < KERNEL_PATIENCE_NS ||
-			    probe_has_shot(probe))
-				return LOOK_AWAITED;
-			thread->armed_run_ns = thread->schedule.run_ns;
-			return LOOK_IN_KERNEL;
-		}
+		if (thread->is_awaited)
+			return look_at_awaited(thread);
 		probe_take(probe, &stale); /* asked for just before the thread blocked */
 		probe_arm(probe);
 		thread->is_awaited = true;
+		thread->has_new_probe = false;
 		thread->armed_run_ns = thread->schedule.run_ns;
 		read_python(thread, program, false);
 		return LOOK_AWAITED;
@@ -301,7 +347,7 @@ static bool has_stayed(const struct thread *thread, const char *line)
 static enum look explain_unread_call(const struct thread *thread, struct program *program,
 				     int error)
 {
-	if (error == -ESRCH || strchr("ZX", proc_state(thread->tid)))
+	if (error == -ESRCH || proc_has_ended(thread->tid))
 		return LOOK_GONE;
 	if (error == -EBADF && access(proc_path(thread->tid, "syscall").text, F_OK))
 		failure_set(&program->problem,
@@ -311,9 +357,19 @@ static enum look explain_unread_call(const struct thread *thread, struct program
 	return LOOK_REFUSED;
 }
 
+/* It may have blocked in a library that was loaded since that survey. */
+static bool deserves_second_look(const struct thread *thread, const struct program *program)
+{
+	return thread->lacking_survey_ns &&
+	       (thread->lacking_survey_ns != program->surveyed_ns ||
+		monotonic_ns() - program->surveyed_ns >= program->patience_ns);
+}
+
 enum look thread_look(struct thread *thread, struct program *program, struct native_stack *stack)
 {
-	const uint64_t settled_turns = thread->is_settled ? thread->schedule.turns : 0;
+	const uint64_t settled_turns = thread->is_settled && !deserves_second_look(thread, program)
+					       ? thread->schedule.turns
+					       : 0;
 	const uint64_t paused_sp = thread->paused_sp;
 	char line[LINE_BYTES];
 	struct system_call call;
@@ -351,6 +407,7 @@ enum look thread_look(struct thread *thread, struct program *program, struct nat
 		if (stack->end == END_LACKS_REGISTER && resumes_unseen(call.number) &&
 		    !take_in_pause(thread, program, stack))
 			thread->paused_sp = state.values[REGISTER_SP];
+		thread->lacking_survey_ns = program->space.has_missed ? program->surveyed_ns : 0;
 		thread->is_settled = true;
 		thread->is_awaited = false;
 		return LOOK_BLOCKED;

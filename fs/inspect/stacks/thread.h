@@ -9,14 +9,20 @@
 
 /* What a process's threads share. */
 struct program {
+	pid_t pid;
 	struct space space;
 	int64_t surveyed_ns, patience_ns; /* when that was read, and how soon it may be again */
 	struct python *python;		  /* or NULL */
+	uint64_t python_inode;		  /* of the file that holds it */
+	unsigned python_closings;	  /* each frees the names in every thread's frames */
 	bool knows_python_threads;	  /* in this round */
 	struct failure problem;		  /* what cannot be read, and how to allow it; or empty */
 };
 
-/* Reads its mappings through a thread that lives. Returns 0, -ESRCH, or -errno with the problem. */
+/*
+ * Reads its mappings, through `tid` if the main thread has ended. Returns 0, -ESRCH, or -errno with
+ * the problem.
+ */
 int program_survey(struct program *program, pid_t tid);
 void program_close(struct program *program);
 
@@ -29,19 +35,25 @@ struct schedule {
 struct thread {
 	pid_t tid;
 	int schedule_fd, call_fd;
-	struct schedule schedule; /* at the last look */
-	bool is_settled;	  /* it was blocked then, and its stack was taken */
-	uint64_t paused_sp;	  /* not 0 if that took a pause */
-	int64_t wrote_ns;	  /* when it was last seen in a call that a pause would cut short */
+	struct schedule schedule;  /* at the last look */
+	bool is_settled;	   /* it was blocked then, and its stack was taken */
+	uint64_t paused_sp;	   /* not 0 if that took a pause */
+	int64_t lacking_survey_ns; /* of the survey that lacked some of that stack's code, or 0 */
+	int64_t wrote_ns; /* when it was last seen in a call that a pause would cut short */
 	struct probe probe;
 	int64_t probe_refused_ns;
-	bool is_awaited;
-	int64_t armed_run_ns;	     /* its run_ns when that began */
-	struct python_stack *python; /* its frames at the last look, or NULL */
+	bool is_awaited, has_new_probe; /* the second, since the wait began */
+	int64_t armed_run_ns;		/* its run_ns when that began */
+	struct python_stack *python;	/* see thread_python */
+	unsigned python_closings;	/* the program's, when that was read */
 };
 
 void thread_open(struct thread *thread, pid_t pid, pid_t tid);
 void thread_close(struct thread *thread);
+
+/* Its Python frames at the last look, or NULL. */
+const struct python_stack *thread_python(const struct thread *thread,
+					 const struct program *program);
 
 enum look {
 	LOOK_BLOCKED, /* these two give a stack */

@@ -210,14 +210,14 @@ static bool runs_python(const struct program *program)
 	return false;
 }
 
-static void begin_stream(const struct subject_thread *thread)
+static void begin_stream(const struct subject *subject, const struct subject_thread *thread)
 {
+	const struct python_stack *python = thread_python(&thread->thread, &subject->program);
 	struct track *track = thread->notes;
 	const size_t bytes = track->stack_bytes + STACK_SLACK_BYTES;
 
 	track->blocks = count_blocks(thread);
-	if ((thread->thread.python && thread->thread.python->depth) ||
-	    bytes > STREAM_STACK_BYTES_MAX ||
+	if ((python && python->depth) || bytes > STREAM_STACK_BYTES_MAX ||
 	    probe_open_stream(&track->stream, thread->thread.tid,
 			      track->ticks->period_ns * STREAM_PACE / 1000, bytes))
 		distrust(track);
@@ -238,20 +238,6 @@ bool track_is_urgent(const struct subject_thread *thread)
 {
 	return thread->notes && thread->thread.is_awaited &&
 	       ((const struct track *)thread->notes)->is_deep;
-}
-
-void track_forget(struct subject *subject, struct subject_thread *thread)
-{
-	struct track *track = thread->notes;
-
-	if (!track)
-		return;
-	add_remark(subject, thread, ENDED, SAMPLE_MISSED, take_awaited(track));
-	track_flush(subject, thread);
-	probe_close(&track->stream);
-	buffer_free(&track->label);
-	free(track);
-	thread->notes = NULL;
 }
 
 /*
@@ -290,6 +276,22 @@ static long take_stream(struct subject *subject, struct subject_thread *thread)
 	if (blocks || is_cut || has_python || empty + MAX(ticks->now - track->next_tick, 0) > 2)
 		distrust(track);
 	return blocks;
+}
+
+void track_forget(struct subject *subject, struct subject_thread *thread)
+{
+	struct track *track = thread->notes;
+
+	if (!track)
+		return;
+	if (track->stream.ring)
+		take_stream(subject, thread);
+	add_remark(subject, thread, ENDED, SAMPLE_MISSED, take_awaited(track));
+	track_flush(subject, thread);
+	probe_close(&track->stream);
+	buffer_free(&track->label);
+	free(track);
+	thread->notes = NULL;
 }
 
 /* Returns how many of the ticks that were skipped, as it seemed to stay blocked, are missed. */
@@ -391,7 +393,7 @@ int64_t track_sample(struct ticks *ticks, struct subject *subject, struct subjec
 		if (!thread->notes)
 			return INT64_MAX;
 		if (is_trusted(track) && track->awaited == 1)
-			begin_stream(thread);
+			begin_stream(subject, thread);
 		else if (is_trusted(track) && !track->was_running)
 			probe_close(&thread->thread.probe);
 	}

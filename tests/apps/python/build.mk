@@ -1,7 +1,8 @@
 PACKAGES_test += libpython3-dev libexpat1-dev
 
 PYTHON_APPS := $(B)/tests/apps/python
-PYTHON_READER := $(call objects,$(wildcard fs/inspect/python/*.c) fs/inspect/procfs.c)
+PYTHON_READER := $(call objects,$(wildcard fs/inspect/python/*.c) fs/inspect/procfs.c \
+	fs/inspect/symbols/debug_file.c)
 LIBPYTHON := $(call package_libs,python3-embed)
 EMBEDDERS := $(PYTHON_APPS)/embedder $(PYTHON_APPS)/static-embedder
 
@@ -9,10 +10,10 @@ TEST_PROGRAMS += $(PYTHON_APPS)/frames $(EMBEDDERS)
 TEST_OBJECTS += $(call objects,$(wildcard tests/apps/python/*.c))
 
 $(PYTHON_APPS)/frames: $(PYTHON_READER) $(LIB_ARCHIVE)
-$(PYTHON_APPS)/frames: LOCAL_LIBS = $(LIB_LIBS) -lelf
+$(PYTHON_APPS)/frames: LOCAL_LIBS = $(LIB_LIBS) $(INSPECT_LIBS)
 
 $(B)/tests/unit/test_python: $(filter-out %/python.o,$(PYTHON_READER))
-$(B)/tests/unit/test_python: LOCAL_LIBS += -lelf
+$(B)/tests/unit/test_python: LOCAL_LIBS += $(INSPECT_LIBS)
 
 # They are built as other people's programs are. The static one exports nothing of its interpreter.
 $(EMBEDDERS): tests/apps/python/embedder.c
