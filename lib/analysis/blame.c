@@ -20,13 +20,11 @@ static void count_times_last(const struct model *model, const struct delays *del
 {
 	SCOPED uint32_t *longest =
 		must_calloc(model->op_count + 1, sizeof(*longest)); /* 1 + index */
-	bool has_meetings = false;
 
 	for (uint32_t i = 0; i < delays->count; i++) {
 		const uint32_t source = binding_of(model, delays->items[i].point);
 		uint32_t *known = &longest[OP_OF(source)];
 
-		has_meetings |= is_meeting(model, source);
 		if (!*known || length_of(&delays->items[i]) > length_of(&delays->items[*known - 1]))
 			*known = i + 1;
 	}
@@ -38,7 +36,8 @@ static void count_times_last(const struct model *model, const struct delays *del
 		meetings += longest[op] && is_meeting(model, END_OF(op));
 	}
 	/* A barrier or two around a loop of messages do not make it a loop of collectives. */
-	has_meetings = has_meetings && (meetings > 2 || sources <= 2 * meetings);
+	const bool has_meetings = meetings > 2 || sources <= 2 * meetings;
+
 	for (uint32_t op = 0; op < model->op_count; op++)
 		if (longest[op] && (!has_meetings || is_meeting(model, END_OF(op))))
 			blame[chief_cause(&delays->items[longest[op] - 1])].times_last++;

@@ -196,13 +196,13 @@ static int make_like_peers(const struct model *model, const struct rank_set *ran
 
 	SCOPED struct standing *standings = peers_compare(model);
 	const struct slow_links links = slow_links_of(model);
-	struct mending mending = {own, 0, 0};
+	struct mending mending = {own, 0};
 
 	FOR_EACH_CELL(model)
 		if (rank_set_has(ranks, model->ranks[cell->rank].number))
 			mend_like_peers(model, cell, &standings[cell - model->cells], &mending);
 	if (links.rank != NONE && rank_set_has(ranks, model->ranks[links.rank].number))
-		mend_links(model, &links, links.rank, own);
+		mend_links(model, &links, own);
 	free(links.usual_ns);
 	return 0;
 }

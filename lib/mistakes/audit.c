@@ -95,7 +95,7 @@ struct auditee *audit_process(struct audit *audit, const struct process_info *in
 	} else if (auditee->job->id != info->job || auditee->rank != info->rank) {
 		leave_job(auditee);
 		join_job(auditee, info->job);
-		auditee->is_counted = false;
+		auditee->is_counted = auditee->is_announced = false;
 		for (size_t i = 0; i < RECENT_SEATS; i++)
 			auditee->recent_seats[i] = NULL;
 	}

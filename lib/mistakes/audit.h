@@ -10,6 +10,7 @@
 
 #define SEEN_PLACE_BITS 12
 #define RECENT_SEATS 4
+#define STARTED_REQUESTS 64
 
 /* What the audit has had to leave out. */
 enum audit_skip {
@@ -35,13 +36,15 @@ struct auditee {
 	int32_t rank, world_size;
 	unsigned status; /* enum page_status_flag */
 	bool has_begun, has_ended, has_lost, has_erred, has_uncounted;
+	bool is_announced;     /* to the judge, which tells two runs under one id apart by that */
 	bool is_counted;       /* each of its messages so far is in the balances */
 	bool is_threaded;      /* or has, for another reason, no one order of messages */
 	bool had_several_open; /* receives, since it last had none: they may end in any order */
 	int32_t tid;
 	int64_t finished_ns, stopped_ns; /* INT64_MAX until MPI_Finalize, and until a `stop` */
 	int64_t open_receives, awaited_receives;
-	int64_t open_cancels; /* that no cancelled receive accounts for */
+	uint64_t started[STARTED_REQUESTS]; /* persistent requests, each at its id's remainder */
+	int64_t open_cancels;		    /* that no cancelled receive accounts for */
 	uint64_t position;
 	int64_t chose_ns;
 

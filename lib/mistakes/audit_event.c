@@ -178,6 +178,13 @@ static unsigned collective_flags(unsigned roles, const struct event *event, unsi
 	return event->field[COLL_BYTES].integer ? NOTE_BLOCKS | NOTE_BUFFERED : 0;
 }
 
+static void announce(struct auditee *auditee)
+{
+	if (!auditee->is_announced)
+		auditee_note(auditee, &(struct note){.kind = NOTE_BEGIN});
+	auditee->is_announced = true;
+}
+
 static void add_collective(struct auditee *auditee, const struct event *event, unsigned hints)
 {
 	struct audit *audit = auditee->audit;
@@ -186,6 +193,7 @@ static void add_collective(struct auditee *auditee, const struct event *event, u
 
 	if (!describe_collective(auditee, event, hints, &note))
 		return;
+	announce(auditee);
 	if (api_has(event->api, TRAIT_WORLD)) {
 		note.flags = collective_flags(roles_for(audit, event->name), event, hints);
 		/* What it chose before all ranks met owes nothing to their later steps. */
@@ -215,6 +223,7 @@ void audit_add_under_way(struct auditee *auditee, const struct event *event, uns
 	if (!describe_collective(auditee, event, hints, &note) ||
 	    (auditee->under_way[0] == note.comm && auditee->under_way[1] == note.number))
 		return;
+	announce(auditee);
 	auditee->under_way[0] = note.comm;
 	auditee->under_way[1] = note.number;
 
@@ -286,7 +295,7 @@ static void begin(struct auditee *auditee, const struct event *event)
 		auditee_is_comparable(auditee) && !auditee->has_lost && !auditee->has_uncounted;
 	if (job->is_ambiguous)
 		audited_job_stop_counting(job);
-	auditee_note(auditee, &(struct note){.kind = NOTE_BEGIN});
+	announce(auditee);
 }
 
 static void add_call(struct auditee *auditee, const struct event *event)
@@ -313,12 +322,20 @@ static void add_call(struct auditee *auditee, const struct event *event)
 static void add_request(struct auditee *auditee, const struct event *event)
 {
 	const int64_t action = event->field[REQUEST_ACTION].integer;
+	const uint64_t id = (uint64_t)event->field[REQUEST_ID].integer;
+	uint64_t *started = &auditee->started[id % STARTED_REQUESTS];
 	struct note note = note_for(auditee, action == ACTION_LEAK ? NOTE_LEAK : NOTE_WAIT, event);
 
+	/* A receive ends with its message, so this start was a collective's. */
+	if (action == ACTION_COMPLETE && ends_started_request(auditee, event)) {
+		*started = 0;
+		auditee->open_receives--;
+		return;
+	}
 	if (action == ACTION_LEAK && !auditee->has_lost && !auditee->has_erred) {
 		auditee_note(auditee, &note);
 	} else if (action == ACTION_START) {
-		/* It may be a collective, which only makes us careful. */
+		*started = id;
 		auditee->had_several_open = auditee->open_receives++;
 	} else if (action == ACTION_CANCEL) {
 		auditee->open_receives--;
@@ -326,7 +343,7 @@ static void add_request(struct auditee *auditee, const struct event *event)
 	} else if (action == ACTION_COMPLETE && auditee->is_counted &&
 		   roles_for(auditee->audit, event->name) & ROLE_WAITS &&
 		   take_step(auditee, event)) {
-		note.request = (uint64_t)event->field[REQUEST_ID].integer;
+		note.request = id;
 		note.flags = NOTE_BLOCKS;
 		place_step(auditee, event, &note);
 		if (note.position)

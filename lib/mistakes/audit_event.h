@@ -123,6 +123,13 @@ ALWAYS_INLINE bool is_usual_call(struct auditee *auditee, const struct event *ev
 	return true;
 }
 
+ALWAYS_INLINE bool ends_started_request(const struct auditee *auditee, const struct event *event)
+{
+	const uint64_t id = (uint64_t)event->field[REQUEST_ID].integer;
+
+	return auditee->started[id % STARTED_REQUESTS] == id && id;
+}
+
 /* False if it is left to audit_unusual. */
 ALWAYS_INLINE bool is_usual(struct auditee *auditee, enum event_type type,
 			    const struct event *event, unsigned hints)
@@ -136,7 +143,7 @@ ALWAYS_INLINE bool is_usual(struct auditee *auditee, enum event_type type,
 		return is_usual_collective(auditee, event, hints);
 	if (type == EVENT_REQUEST)
 		return event->field[REQUEST_ACTION].integer == ACTION_COMPLETE &&
-		       auditee->steps_left <= 0;
+		       auditee->steps_left <= 0 && !ends_started_request(auditee, event);
 
 	const uint64_t number = count_message(auditee, type, event, hints);
 

@@ -9,7 +9,7 @@
 #include "lib/store/name_pool.h"
 
 enum note_kind {
-	NOTE_BEGIN, /* the rank has returned from MPI_Init */
+	NOTE_BEGIN, /* the rank has returned from MPI_Init, or has a collective without it */
 	NOTE_DEATH,
 	NOTE_ERROR, /* `number` is the code, and `text` its name */
 	NOTE_LEAK,  /* of one request */
@@ -55,9 +55,8 @@ struct note {
 	int64_t chose_ns;  /* when timing last had a say in the rank's course, or 0 */
 	const struct name *call, *site, *text; /* never NULL once read */
 
-	/* The judge's own: whose audit wrote it, how far off that clock may be, and when it came.
-	 */
-	uint64_t node, arrival, look;
+	/* The judge's own: when it came, and how far off its writer's clock may be. */
+	uint64_t arrival, look;
 	int64_t clock_error_ns;
 };
 

@@ -31,15 +31,23 @@ static enum cause cause_of(const struct live_process *process)
 	return process->is_suspended ? CAUSE_SUSPENDED : CAUSE_NONE;
 }
 
-/* Of a rank's processes, the others wait for the one that communicates, not for its children. */
-static int claim_to_rank(const struct live_process *process)
+/*
+ * Of a rank's processes, the others wait for one of the latest attempt, and for the one that
+ * communicates: not for its children, nor for what is left of an earlier run.
+ */
+static int64_t claim_to_rank(const struct live_process *process)
 {
-	const bool communicates = process->comm_count || process->flags & STATUS_MPI_STARTED;
+	bool communicates = process->comm_count || process->flags & STATUS_MPI_STARTED;
 	bool has_called = false;
 
-	for (size_t i = 0; i < process->thread_count; i++)
-		has_called |= process->threads[i].call->length > 0;
-	return 4 * communicates + 2 * (process->state == STATE_RUNNING) + has_called;
+	for (size_t i = 0; i < process->thread_count; i++) {
+		const struct live_thread *thread = &process->threads[i];
+
+		has_called |= thread->call->length > 0;
+		communicates |= thread->flags && meets_whole_job(thread->call);
+	}
+	return 8 * (int64_t)process->attempt + 4 * communicates +
+	       2 * (process->state == STATE_RUNNING) + has_called;
 }
 
 /* An exchange, or a group of operations on a device, shows all its parts until it ends. */

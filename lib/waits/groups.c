@@ -91,6 +91,9 @@ static const struct name *collective_in_flight(const struct actor *actor, const 
 
 static bool has_joined_job(const struct actor *actor)
 {
+	/* What it joined may be an earlier run under the same id. */
+	if (actor->cause == CAUSE_EXITED)
+		return false;
 	for (size_t i = 0; i < actor->wait_count; i++)
 		if (actor->waits[i]->thread->api == WORLD_API)
 			return true;

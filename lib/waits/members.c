@@ -3,7 +3,7 @@
 #include "lib/base/memory.h"
 #include "lib/base/roster.h"
 
-/* The parts of a split may share an id, so the list of ranks is part of the key. */
+/* Processes may list different ranks for one id, as NCCL's agents guess them. */
 struct comm_key {
 	uint64_t api, id;
 	const struct name *listed;

@@ -11,7 +11,6 @@ struct unreceived_send {
 	uint64_t job, comm;
 	int32_t sender, receiver; /* world ranks */
 	int32_t tag;
-	uint64_t count;
 	char site[UNRECEIVED_SITE_BYTES]; /* of the latest such send, or empty */
 };
 

@@ -436,6 +436,15 @@ TEST(a_rank_that_has_waited_in_vain_is_no_cause)
 	}
 }
 
+TEST(nor_is_one_that_waited_beside_it_however_it_ends)
+{
+	all_but_one_wait_in(API_NCCL, 600 * NS_PER_S);
+	ends(0, 0, BY(SIGABRT));
+	ends(1, 500, WITH(1));
+	rest_end(1000, BY(SIGTERM));
+	assert_string_equal(blamed(), "2");
+}
+
 TEST(a_waiting_rank_that_its_launcher_kills_at_once_is_no_cause)
 {
 	const struct ending failures[] = {
@@ -518,6 +527,7 @@ int main(void)
 		cmocka_unit_test(a_timeout_is_no_recovery_unless_the_job_goes_on),
 		cmocka_unit_test(the_first_failure_is_the_cause),
 		cmocka_unit_test(a_rank_that_has_waited_in_vain_is_no_cause),
+		cmocka_unit_test(nor_is_one_that_waited_beside_it_however_it_ends),
 		cmocka_unit_test(a_waiting_rank_that_its_launcher_kills_at_once_is_no_cause),
 		cmocka_unit_test(some_ends_are_no_failure_and_some_are_shared),
 	};

@@ -660,6 +660,44 @@ TEST(too_little_is_unknown)
 	assert_int_equal(whatif_render(analysis, "network ideal", &text, &why), -ENODATA);
 }
 
+TEST(without_launches_every_queue_counts)
+{
+	begin_run(4, 4);
+	open_world();
+	for (int step = 0; step < STEPS; step++) {
+		FOR_EACH_RANK(rank) {
+			for (int queue = 0; queue < 50; queue++) {
+				const int64_t start = run.ranks[rank].now;
+
+				work(rank, rank == 2 && queue == 0 ? 10 * MS : MS / 5);
+				emit(rank, queue ? "other" : "relax", start, run.ranks[rank].now,
+				     (struct event){.type = EVENT_KERNEL,
+						    .api = API_CUDA,
+						    .field = {[KERNEL_QUEUE] = {queue}}});
+			}
+		}
+		allreduce();
+	}
+	close_world();
+	analyse();
+	assert_has(causes, " 2 kernel - relax\n");
+}
+
+TEST(a_restarted_job_is_one_though_only_some_ranks_end_in_the_window)
+{
+	begin_run(4, 4);
+	for (int step = 0; step < STEPS; step++) {
+		work_all(2);
+		allreduce();
+	}
+	emit(0, "", latest_rank(), latest_rank(),
+	     (struct event){.type = EVENT_PROCESS,
+			    .field = {[PROCESS_ACTION] = {PROCESS_DIED}, [PROCESS_ATTEMPT] = {2}}});
+	analyse();
+	assert_verdict("slowed by: ranks 2\n");
+	assert_has(why, "(4 ranks");
+}
+
 TEST(a_window_and_its_steps_have_their_own_answers)
 {
 	int64_t bounds[STEPS + 1];
@@ -850,6 +888,8 @@ int main(void)
 		cmocka_unit_test(an_untraced_rank_is_a_doubt_and_nobody_takes_its_blame),
 		cmocka_unit_test(lost_events_are_kept_clear_of_or_else_spoil_the_answer),
 		cmocka_unit_test(too_little_is_unknown),
+		cmocka_unit_test(without_launches_every_queue_counts),
+		cmocka_unit_test(a_restarted_job_is_one_though_only_some_ranks_end_in_the_window),
 		cmocka_unit_test(a_window_and_its_steps_have_their_own_answers),
 		cmocka_unit_test(samples_name_nothing_that_all_do_in_less_than_a_tick),
 		cmocka_unit_test(samples_name_the_function_that_differs),

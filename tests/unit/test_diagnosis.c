@@ -703,6 +703,24 @@ TEST(a_rank_that_never_starts_or_finishes_mpi_is_named)
 	assert_verdict("blocked by: ranks 2");
 }
 
+TEST(the_dead_of_an_earlier_run_are_not_blamed)
+{
+	for (uint32_t attempt = 0; attempt < 2; attempt++) {
+		new_job(2);
+		add_job(2);
+		for (int rank = 0; rank < 2; rank++) {
+			struct live_process *later = &state.processes[2 + rank];
+
+			state.processes[rank].state = rank ? STATE_EXITED : STATE_DIED;
+			later->info.job = later->flags = later->comm_count = 0;
+			later->attempt = attempt;
+		}
+		long_in(2, "MPI_Init");
+		assert_verdict("blocked by: ranks 1");
+	}
+	assert_says(render_hang, "pid 103");
+}
+
 TEST(a_call_that_names_no_peer_waits_for_those_that_do_not_wait)
 {
 	new_job(4);
@@ -955,6 +973,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(an_attach_blames_neither_a_listener_nor_a_finished_rank),
 		cmocka_unit_test(a_wait_for_the_device_may_be_one_for_unseen_nccl),
 		cmocka_unit_test(a_rank_that_never_starts_or_finishes_mpi_is_named),
+		cmocka_unit_test(the_dead_of_an_earlier_run_are_not_blamed),
 		cmocka_unit_test(a_call_that_names_no_peer_waits_for_those_that_do_not_wait),
 		cmocka_unit_test(a_wait_that_leaves_what_is_known_has_no_culprit),
 		cmocka_unit_test(a_missing_member_is_named_only_if_it_is_the_one_candidate),

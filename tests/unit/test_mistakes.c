@@ -255,6 +255,23 @@ TEST(what_follows_a_wrong_kind_is_not_reported)
 	}
 }
 
+TEST(two_runs_under_one_id_are_not_compared)
+{
+	join(RANKS, 0);
+	FOR_EACH_RANK()
+		COLL(rank, "ncclAllReduce", .bytes = 8);
+	COLL(0, "ncclAllReduce", .seq = 2, .bytes = 8);
+	hand_over(false);
+	FOR_EACH_RANK() {
+		audit_end(auditees[rank], true, now);
+		auditees[rank] = audit_process(&audits[rank], &processes[rank], RANKS, 0);
+	}
+	for (int seq = 1; seq <= 2; seq++)
+		FOR_EACH_RANK()
+			COLL(rank, "ncclAllReduce", .seq = seq, .bytes = 16);
+	end(false, "", "");
+}
+
 TEST(a_skipped_collective_shows_at_the_end)
 {
 	ON_ONE_NODE_AND_ON_FOUR() {
@@ -325,6 +342,18 @@ TEST(one_unreceived_message_among_many)
 	}
 }
 
+TEST(a_persistent_collective_is_no_open_receive)
+{
+	for (int has_ended = 0; has_ended < 2; has_ended++) {
+		begin(1);
+		request(1, "MPI_Start", 3, ACTION_START);
+		if (has_ended)
+			request(1, "MPI_Wait", 3, ACTION_COMPLETE);
+		SEND(0, 1);
+		end(true, has_ended ? "unreceived 0 send.c:1;" : "", "");
+	}
+}
+
 TEST(too_many_open_envelopes_end_the_counting_and_say_so)
 {
 	begin(1);
@@ -385,8 +414,7 @@ TEST(hang_is_told_of_the_unreceived)
 		hand_over(true);
 		judge_unreceived(judge, mark, &found);
 		assert_int_equal(found.count, 1);
-		assert_true(found.sends->receiver == 1 && found.sends->tag == 7 &&
-			    found.sends->count == 1);
+		assert_true(found.sends->receiver == 1 && found.sends->tag == 7);
 		assert_string_equal(found.sends->site, "send.c:1");
 		free(found.sends);
 		end(false, "", "");
@@ -513,6 +541,7 @@ TEST(only_the_first_abort_is_a_fault)
 			audit_add_abort(auditees[rank], &event,
 					name_pool_text(&names, "MPI_ERR_X"));
 		}
+		call(3, "MPI_Send", 0, 6);
 		end(false, dies_first ? "" : "error 2 first.c:1;",
 		    dies_first ? "" : "got MPI_ERR_X");
 	}
@@ -548,11 +577,13 @@ int main(void)
 		cmocka_unit_test(the_member_that_differs_is_named_once),
 		cmocka_unit_test(a_tie_blames_no_side_alone),
 		cmocka_unit_test(what_follows_a_wrong_kind_is_not_reported),
+		cmocka_unit_test(two_runs_under_one_id_are_not_compared),
 		cmocka_unit_test(a_skipped_collective_shows_at_the_end),
 		cmocka_unit_test(legal_differences_are_no_mismatch),
 		cmocka_unit_test(on_a_node_every_collective_is_compared),
 		cmocka_unit_test(a_mismatch_is_raised_while_the_job_hangs),
 		cmocka_unit_test(one_unreceived_message_among_many),
+		cmocka_unit_test(a_persistent_collective_is_no_open_receive),
 		cmocka_unit_test(too_many_open_envelopes_end_the_counting_and_say_so),
 		cmocka_unit_test(a_message_is_not_unreceived_if_its_receive_may_have_been_missed),
 		cmocka_unit_test(ranks_that_were_attached_are_not_compared),

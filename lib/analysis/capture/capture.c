@@ -463,12 +463,32 @@ size_t track_find(const struct track *track, int64_t ns)
 	return low;
 }
 
-/* To the model, each attempt of a job that was restarted is a job of its own. */
+/*
+ * To the model, each attempt of a job that was restarted is a job of its own. A process that
+ * neither joins nor ends in the window tells no attempt, but it has seen no restart either.
+ */
 static void set_attempts_apart(struct capture *capture)
 {
-	for (size_t i = 0; i < capture->process_count; i++)
-		if (capture->processes[i].attempt > 1)
-			capture->processes[i].job += 2 * (uint64_t)capture->processes[i].attempt;
+	struct map earliest = {0};
+
+	for (size_t i = 0; i < capture->process_count; i++) {
+		const struct captured_process *process = &capture->processes[i];
+		int64_t *attempt =
+			map_get(&earliest, &process->job, sizeof(process->job), sizeof(*attempt));
+
+		if (process->attempt && (!*attempt || process->attempt < *attempt))
+			*attempt = process->attempt;
+	}
+	for (size_t i = 0; i < capture->process_count; i++) {
+		struct captured_process *process = &capture->processes[i];
+		const int64_t attempt = process->attempt
+						?: *(int64_t *)map_find(&earliest, &process->job,
+									sizeof(process->job));
+
+		if (attempt > 1)
+			process->job += 2 * (uint64_t)attempt;
+	}
+	map_free(&earliest);
 }
 
 static int read_window(struct capture *capture, struct task *task, uint64_t most_events)

@@ -128,7 +128,7 @@ static struct cause try_suspects(struct search *search, const struct suspects *s
 {
 	const struct model *model = search->model;
 	struct cause cause = {CAUSE_SLOW_RANKS, suspects->kind, .rank_count = end - first};
-	struct mending mending = {search->own, 0, 0};
+	struct mending mending = {search->own, 0};
 	int64_t worst_ns = -1;
 
 	replay_reset(model, search->own);
@@ -255,7 +255,7 @@ static void find_serial_work(struct search *search)
 {
 	const struct model *model = search->model;
 	struct causes *causes = search->causes;
-	struct mending mending = {search->own, 0, 0};
+	struct mending mending = {search->own, 0};
 	const struct cell *worst = NULL;
 
 	FOR_EACH_CELL(model)

@@ -73,7 +73,7 @@ static void add_vitals(struct device_health *device, const struct vitals *vitals
 {
 	device->readings++;
 	device->throttled += vitals->throttle != NULL;
-	device->throttle = vitals->throttle ?: device->throttle;
+	device->throttle = device->throttle ?: vitals->throttle;
 	if (vitals->busy_pct >= 0)
 		add_to_mean(&device->busy_pct, &device->busy_readings, vitals->busy_pct);
 	if (vitals->clock_mhz > 0 && (vitals->busy_pct < 0 || vitals->busy_pct >= BUSY_PCT))

@@ -78,7 +78,7 @@ static void find_slow_transfers(struct search *search)
 
 	if (links.rank != NONE) {
 		replay_reset(model, search->own);
-		mend_links(model, &links, links.rank, search->own);
+		mend_links(model, &links, search->own);
 
 		const int64_t gain_ns = replay_gain(search);
 

@@ -187,7 +187,6 @@ static void shorten(struct mending *mending, uint32_t point, int64_t to_ns)
 	const int64_t cut_ns = MAX(mending->own[point] - to_ns, 0);
 
 	mending->own[point] -= cut_ns;
-	mending->cut_ns += cut_ns;
 	mending->largest_cut_ns = MAX(mending->largest_cut_ns, cut_ns);
 }
 

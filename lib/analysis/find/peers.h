@@ -17,7 +17,7 @@ struct standing *peers_compare(const struct model *model);
 /* What has been taken from a replay's times. */
 struct mending {
 	int64_t *own;
-	int64_t cut_ns, largest_cut_ns;
+	int64_t largest_cut_ns;
 };
 
 void mend_like_peers(const struct model *model, const struct cell *cell,

@@ -174,9 +174,10 @@ struct slow_links slow_links_of(const struct model *model)
 	return links;
 }
 
-void mend_links(const struct model *model, const struct slow_links *links, uint32_t rank,
-		int64_t *own)
+void mend_links(const struct model *model, const struct slow_links *links, int64_t *own)
 {
+	const uint32_t rank = links->rank;
+
 	FOR_EACH_CELL(model) {
 		const int64_t usual_ns = 2 * links->usual_ns[cell->activity];
 

@@ -20,9 +20,8 @@ struct slow_links {
 
 struct slow_links slow_links_of(const struct model *model);
 
-/* Makes all of a rank's messages as quick as the others'. */
-void mend_links(const struct model *model, const struct slow_links *links, uint32_t rank,
-		int64_t *own);
+/* Makes all of its rank's messages as quick as the others'. */
+void mend_links(const struct model *model, const struct slow_links *links, int64_t *own);
 
 static inline uint32_t sender_of(const struct cell *cell)
 {

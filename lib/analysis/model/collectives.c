@@ -205,7 +205,7 @@ static const struct link *find_numbered(const struct series *series, int64_t num
 
 static bool must_await(const struct draft *draft, const struct link *link, const struct link *other)
 {
-	/* With no data, as in a sparse all-to-all, a library may let a member go at once. */
+	/* With no data for or from a root, a library may let a member go at once. */
 	if (!link->size && shape_of(draft, link) != SHAPE_ALL)
 		return false;
 	return must_await_all(draft, link) ||

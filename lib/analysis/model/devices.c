@@ -76,7 +76,6 @@ static size_t ended_by(const struct works *works, int64_t ns)
 static void await(struct draft *draft, uint32_t call, uint32_t work)
 {
 	add_edge(draft, END_OF(work), END_OF(call));
-	draft->model->ops[call].flags |= OP_AWAITED_DEVICE;
 }
 
 /* Returns when the launch let the work begin. */

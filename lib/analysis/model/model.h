@@ -21,7 +21,6 @@ enum op_flag {
 	OP_IS_BLIND = 2,      /* it may have waited for a partner that the model lacks */
 	OP_RECEIVES = 4,      /* from its partner, and does not only send to it */
 	OP_CROSSES_NODES = 8, /* its message or collective does */
-	OP_AWAITED_DEVICE = 16,
 };
 
 struct op {
@@ -126,7 +125,7 @@ struct model {
 	uint32_t *cell_of;	/* NONE for a meeting's, and for a lane's first two */
 	uint32_t *first_source; /* into `sources`; a point's end where the next one's begin */
 
-	uint32_t *sources; /* each point's are in order */
+	uint32_t *sources; /* a meeting's are sorted; the others' as they were added */
 	uint32_t *members;
 	uint32_t *alike; /* cells, by activity */
 	uint32_t *order; /* every point after all that it follows, but for those at time 0 */

@@ -101,6 +101,34 @@ static void take_ranges_alone(struct strand *strand, const struct capture *captu
 	merge(&strand->ranges, busiest);
 }
 
+static int by_end(const void *left, const void *right)
+{
+	const struct record *a = left, *b = right;
+
+	return (a->end > b->end) - (a->end < b->end);
+}
+
+/* One sort, since there may be any number of them. Returns whether there is one. */
+static bool take_queues(struct strand *strand, const struct capture *capture,
+			const struct captured_process *process)
+{
+	struct track all = {0};
+
+	FOR_EACH_TRACK(capture, process)
+		all.count += track->kind == TRACK_QUEUE ? track->count : 0;
+	if (!all.count)
+		return false;
+
+	struct record *next = all.records = must_calloc(all.count, sizeof(*next));
+
+	FOR_EACH_TRACK(capture, process)
+		for (size_t i = 0; track->kind == TRACK_QUEUE && i < track->count; i++)
+			*next++ = track->records[i];
+	ARRAY_SORT(all.records, all.count, by_end);
+	merge(&strand->calls, &all);
+	return true;
+}
+
 void strands_find(struct strands *strands, const struct capture *capture,
 		  const struct captured_process *process)
 {
@@ -131,11 +159,7 @@ void strands_find(struct strands *strands, const struct capture *capture,
 	}
 	if (!main.ranges.count)
 		take_ranges_alone(&main, capture, process);
-	FOR_EACH_TRACK(capture, process)
-		if (track->kind == TRACK_QUEUE && !launches && merged++ < 2 * MOST_MERGED) {
-			strands->holds_queues = true;
-			merge(&main.calls, track);
-		}
+	strands->holds_queues = !launches && take_queues(&main, capture, process);
 	strands->items[0] = main;
 }
 

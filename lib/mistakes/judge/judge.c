@@ -167,8 +167,7 @@ bool judge_take(struct judge *judge, struct note_source source, const void *note
 	struct notes *tally = NULL;
 
 	while (reader_left(&in)) {
-		struct note note = {.node = source.node,
-				    .clock_error_ns = clamp(source.error_ns, 0, EVENT_TIME_LIMIT),
+		struct note note = {.clock_error_ns = clamp(source.error_ns, 0, EVENT_TIME_LIMIT),
 				    .arrival = ++judge->arrivals,
 				    .look = judge->look};
 

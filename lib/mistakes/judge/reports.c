@@ -60,7 +60,8 @@ static bool is_consequence(const struct trial *trial, const struct note *note,
 		return false;
 	if (first_abort && !by_cause(note, first_abort))
 		return trial->has_aborted || first_abort->ns > trial->first_death_ns;
-	return note->flags & NOTE_ABORTED || note->ns > trial->first_death_ns;
+	return note->flags & NOTE_ABORTED || note->ns > trial->first_death_ns ||
+	       (first_abort && note->ns > first_abort->ns);
 }
 
 void judge_reports(const struct hearing *hearing)

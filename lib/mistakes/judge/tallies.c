@@ -152,8 +152,7 @@ void tallies_unreceived(const struct note *const *notes, size_t count, struct un
 						 .comm = account.sent->comm,
 						 .sender = account.sent->rank,
 						 .receiver = account.sent->peer,
-						 .tag = account.sent->tag,
-						 .count = account.unreceived};
+						 .tag = account.sent->tag};
 		snprintf(send->site, sizeof(send->site), "%s", account.sent->site->text);
 	}
 	map_free(&books.ranks);

@@ -213,10 +213,9 @@ static bool is_aborted_by_gloo(const struct live_process *process)
 	       process->flags & STATUS_IN_BACKGROUND;
 }
 
-/* PyTorch's watchdog aborts a rank whose NCCL operation has timed out. */
-static bool is_aborted_in_long_wait(const struct live_process *process)
+static bool is_in_long_wait(const struct live_process *process)
 {
-	for (size_t i = 0; process->ending.signal == SIGABRT && i < process->thread_count; i++) {
+	for (size_t i = 0; i < process->thread_count; i++) {
 		const struct live_thread *thread = &process->threads[i];
 
 		if (thread->flags && thread->target_count && thread->quiet_ns >= TIMEOUT_LEAST_NS &&
@@ -226,10 +225,11 @@ static bool is_aborted_in_long_wait(const struct live_process *process)
 	return false;
 }
 
+/* PyTorch's watchdog aborts a rank whose NCCL operation has timed out. */
 static bool is_victim(const struct live_process *process)
 {
 	return process->flags & STATUS_PEER_FAILED || is_aborted_by_gloo(process) ||
-	       is_aborted_in_long_wait(process);
+	       (process->ending.signal == SIGABRT && is_in_long_wait(process));
 }
 
 static bool is_behind(const struct live_process *process, const struct live_process *victim)
@@ -253,7 +253,7 @@ static struct death look_behind_victim(const struct company *company,
 		const struct live_process *other = company->processes[i];
 		const struct live_thread *last = last_call_of(other);
 
-		if (other->is_helper || is_victim(other))
+		if (other->is_helper || is_victim(other) || is_in_long_wait(other))
 			continue;
 		if (failing_of(other) >= FAILING_EXIT || other->ending.is_by_oom_killer ||
 		    name_or_empty(other->last_words)->length) {
