@@ -18,7 +18,7 @@ static _Atomic uint32_t releases; /* futex: wakes the thread so that it ends */
 
 static void released(void)
 {
-	if (!loading_was_preloaded())
+	if (!loading_was_preloaded() && !cuda_serves_guest())
 		binding_stop();
 	futex_bump(&releases);
 }

@@ -19,6 +19,13 @@ struct agent_work {
 	};
 };
 
+static inline enum copy_kind gpu_copy_kind(bool from_device, bool to_device)
+{
+	if (from_device)
+		return to_device ? COPY_D2D : COPY_D2H;
+	return to_device ? COPY_H2D : COPY_H2H;
+}
+
 /* Where and when it ran. */
 struct work_run {
 	uint32_t tid;  /* that launched it */

@@ -26,6 +26,7 @@
 struct work {
 	struct agent_work what;
 	struct work_run run; /* its times are monotonic ns, or 0 where the device gave none */
+	bool was_due;
 };
 
 static const struct {
@@ -92,7 +93,7 @@ static void emit_work(struct agent_thread *thread, struct work *work, uint32_t p
 	}
 	cuda_devices_note(work->run.device);
 	agent_emit_work(thread, API_CUDA, flags, &work->what, &work->run);
-	if (is_kernel && !work->run.graph)
+	if (work->was_due)
 		agent_expect_events(thread, -1);
 }
 
@@ -136,9 +137,19 @@ static void emit_waiting(void)
 			   .start = (record)->start,        \
 			   .end = (record)->end})
 
+/* Not every launch is counted, as during a capture, and its record must not hide another's loss. */
+static bool was_expected(const CUpti_ActivityKernel9 *kernel)
+{
+	struct cuda_origin *origin = cuda_origin_of(kernel->correlationId);
+
+	return !origin || atomic_exchange(&origin->tally, TALLY_CAME) == TALLY_EXPECTED;
+}
+
 static struct work kernel_work(const CUpti_ActivityKernel9 *kernel)
 {
-	if (!kernel->graphId)
+	const bool was_due = !kernel->graphId && was_expected(kernel);
+
+	if (was_due)
 		atomic_fetch_sub_explicit(&kernels_due, 1, memory_order_relaxed);
 	return (struct work){
 		.what = {.type = EVENT_KERNEL,
@@ -149,6 +160,7 @@ static struct work kernel_work(const CUpti_ActivityKernel9 *kernel)
 			 .block = {(size_t)kernel->blockX, (size_t)kernel->blockY,
 				   (size_t)kernel->blockZ}},
 		.run = RUN_OF(kernel, kernel->graphId),
+		.was_due = was_due,
 	};
 }
 
@@ -173,7 +185,7 @@ static enum copy_kind copy_kind_of(CUpti_ActivityMemcpyKind kind)
 			.name = AGENT_NAME(text),  \
 			.kind = (its_kind),        \
 			.bytes = (record)->bytes}, \
-		       RUN_OF(record, 0)})
+		       .run = RUN_OF(record, 0)})
 
 static bool read_record(const void *record, struct work *work)
 {

@@ -260,7 +260,8 @@ static void note_success(unsigned traits)
 
 	if (origin)
 		atomic_store_explicit(&origin->is_due, true, memory_order_relaxed);
-	if (traits & CUDA_LAUNCHES)
+	if (traits & CUDA_LAUNCHES &&
+	    (!origin || atomic_exchange(&origin->tally, TALLY_EXPECTED) != TALLY_CAME))
 		cuda_activity_expect_kernel();
 }
 

@@ -5,6 +5,8 @@
 #include "agent/core/runtime.h"
 #include "agent/cuda/backend.h"
 #include "agent/cuda/cuda.h"
+#include "agent/cuda/cupti/guest.h"
+#include "agent/cuda/cupti/subscription.h"
 #include "agent/cuda/follow.h"
 #include "agent/cuda/loaded.h"
 
@@ -41,4 +43,9 @@ enum cuda_attach cuda_attach_late(void)
 	if (!was_injected)
 		agent_log("cuda: NVTX and NCCL cannot be attached to; they need `gputrace launch`");
 	return start() ? CUDA_TRACED : CUDA_UNTRACED;
+}
+
+bool cuda_serves_guest(void)
+{
+	return subscription_has(SUBSCRIBER_GUEST) || cuda_guest.request_buffer;
 }

@@ -31,6 +31,7 @@ void cuda_origin_note(uint32_t corr, uint32_t tid, uint32_t call, uint32_t name,
 	atomic_store_explicit(&oldest->ticks, ticks, memory_order_relaxed);
 	atomic_store_explicit(&oldest->is_due, false, memory_order_relaxed);
 	atomic_store_explicit(&oldest->has_ended, false, memory_order_relaxed);
+	atomic_store_explicit(&oldest->tally, TALLY_NONE, memory_order_relaxed);
 	atomic_store_explicit(&oldest->end, 0, memory_order_relaxed);
 	atomic_store_explicit(&oldest->corr, corr, memory_order_release);
 }

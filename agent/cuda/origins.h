@@ -5,6 +5,13 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* A record may come before its launch has returned. Whichever is first says so here. */
+enum origin_tally {
+	TALLY_NONE,
+	TALLY_EXPECTED,
+	TALLY_CAME,
+};
+
 struct cuda_origin {
 	_Atomic uint32_t corr; /* released last: publishes the next four */
 	_Atomic uint32_t tid;
@@ -13,6 +20,7 @@ struct cuda_origin {
 	_Atomic uint64_t ticks;
 	_Atomic bool is_due; /* it launched a kernel or a graph that CUPTI records */
 	_Atomic bool has_ended;
+	_Atomic uint8_t tally; /* enum origin_tally */
 	/* Of its kernel, in monotonic ns. `end` is 0 until it is known, and publishes `start`. */
 	_Atomic uint64_t start, end;
 };

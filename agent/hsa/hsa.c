@@ -48,7 +48,7 @@ static hsa_status_t describe_agent(hsa_agent_t agent, void *thread)
  */
 static void describe_agents(const struct gpu_call *call)
 {
-	if (!call->recorded || !call->thread->shared)
+	if (!call->recorded)
 		return;
 	const uint64_t window = agent_recording_since();
 

@@ -25,6 +25,7 @@ static struct {
 	int (*is_capturing)(void *stream, int *status);
 	int (*write_word)(void *stream, uintptr_t device, uint32_t value, unsigned flags);
 	int (*fill_words)(uintptr_t device, uint32_t value, size_t count, void *stream);
+	int (*peek_error)(void), (*take_error)(void); /* HIP's only */
 } driver;
 
 static const struct {
@@ -70,8 +71,26 @@ static bool find_driver(void)
 			hook_dlsym(library, is_hip ? driver_names[i].hip : driver_names[i].cuda);
 		is_complete = *function;
 	}
+	if (is_complete && is_hip) {
+		driver.peek_error = hook_dlsym(library, "hipPeekAtLastError");
+		driver.take_error = hook_dlsym(library, "hipGetLastError");
+	}
 	dlerror(); /* or the program would find our failures there */
 	return is_complete;
+}
+
+/* HIP keeps a refusal of ours for the program to read. Returns whether it has one already. */
+static bool begin_own_calls(void)
+{
+	cuda_calls_are_ours = true;
+	return driver.peek_error && driver.peek_error();
+}
+
+static void end_own_calls(bool had_error)
+{
+	if (driver.take_error && !had_error)
+		driver.take_error();
+	cuda_calls_are_ours = false;
 }
 
 static bool map_to_device(struct beacon_pool *pool)
@@ -118,12 +137,14 @@ struct beacon_pool *beacon_pool_here(void)
 	void *context;
 
 	pthread_mutex_lock(&pools_lock);
-	cuda_calls_are_ours = true;
-	if ((pools || find_driver()) && !driver.current_context(&context))
+	const bool has_driver = pools || find_driver();
+	const bool had_error = begin_own_calls();
+
+	if (has_driver && !driver.current_context(&context))
 		pool = pool_of(context);
 	if (pool && !map_to_device(pool))
 		pool = NULL;
-	cuda_calls_are_ours = false;
+	end_own_calls(had_error);
 	pthread_mutex_unlock(&pools_lock);
 	if (!pool)
 		agent_unseen(API_NCCL,
@@ -151,11 +172,11 @@ void beacon_free(struct beacon beacon)
 
 bool stream_is_captured(void *stream)
 {
+	const bool had_error = begin_own_calls();
 	int status = 0;
 
-	cuda_calls_are_ours = true;
 	driver.is_capturing(stream, &status);
-	cuda_calls_are_ours = false;
+	end_own_calls(had_error);
 	return status != 0;
 }
 
@@ -168,11 +189,11 @@ bool beacon_set_after(struct beacon beacon, enum beacon_state state, void *strea
 	const uintptr_t word = beacon.pool->device_words +
 			       ((uintptr_t)beacon.word - (uintptr_t)beacon.pool->words);
 
-	cuda_calls_are_ours = true;
+	const bool had_error = begin_own_calls();
 	const int error = is_captured ? driver.fill_words(word, CUDA_OWN_FILL | state, 1, stream)
 				      : driver.write_word(stream, word, CUDA_OWN_FILL | state, 0);
 
-	cuda_calls_are_ours = false;
+	end_own_calls(had_error);
 	return !error;
 }
 

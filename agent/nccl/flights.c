@@ -163,6 +163,9 @@ static void finish(struct flight *flight, int result)
 			     beacon_set_after(flight->beacon, BEACON_FINISHED, flight->stream,
 					      flight->is_captured);
 
+	if (flight->beacon.word && !has_end && result == NCCL_SUCCESS)
+		agent_unseen(API_NCCL, "`hang` cannot follow an operation to its end if another "
+				       "thread than its caller learns that it was queued");
 	pthread_mutex_lock(&nccl_lock);
 	if (result != NCCL_SUCCESS && flight->comm)
 		nccl_comm_lose_count(flight->comm);

@@ -11,8 +11,7 @@
 #include "agent/nccl/flights.h"
 #include "agent/nccl/operations.h"
 #include "agent/nccl/runtime.h"
-
-#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#include "lib/abi/count_of.h"
 
 /* Both tables are in the order of v1's numbers. */
 static struct function {
@@ -102,7 +101,7 @@ static int finalize(void *context)
 /* NCCL has no word for ncclUint8, and the other types that are missing are one byte too. */
 static uint64_t element_bytes(const char *text)
 {
-	for (size_t i = 0; text && i < COUNT(elements); i++)
+	for (size_t i = 0; text && i < COUNT_OF(elements); i++)
 		if (strcmp(text, elements[i].text) == 0)
 			return elements[i].bytes;
 	return 1;
@@ -113,7 +112,7 @@ static struct nccl_request request_for(const char *text, int member, uint64_t by
 {
 	char name[64];
 
-	for (size_t i = 0; text && i < COUNT(functions); i++) {
+	for (size_t i = 0; text && i < COUNT_OF(functions); i++) {
 		struct function *function = &functions[i];
 
 		if (strcmp(text, function->text + strlen("nccl")) == 0)
@@ -242,12 +241,12 @@ static int start_v5(void *context, void **handle, const void *description)
 
 static const char *function_text(uint8_t number)
 {
-	return number < COUNT(functions) ? functions[number].text + strlen("nccl") : NULL;
+	return number < COUNT_OF(functions) ? functions[number].text + strlen("nccl") : NULL;
 }
 
 static const char *element_text(uint8_t number)
 {
-	return number < COUNT(elements) ? elements[number].text : NULL;
+	return number < COUNT_OF(elements) ? elements[number].text : NULL;
 }
 
 static int start_v1(void *context, void **handle, const void *description)

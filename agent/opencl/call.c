@@ -102,8 +102,13 @@ void opencl_command_follow(struct opencl_call *call, struct opencl_command *comm
 
 static void finish_empty_poll(const struct opencl_call *call)
 {
-	opencl_target_queue(call->thread, call->queue);
-	agent_wait_polled(call->thread, API_OPENCL, call->name, 0, 1);
+	const struct shared_wait *wait = &call->thread->shared->wait;
+
+	/* A loop may poll MPI too, which says more about a hang. */
+	if (!wait->flags || wait->api == API_OPENCL) {
+		opencl_target_queue(call->thread, call->queue);
+		agent_wait_polled(call->thread, API_OPENCL, call->name, 0, 1);
+	}
 	agent_fold_poll(call->thread, API_OPENCL, call->name, call->start, call->end);
 }
 

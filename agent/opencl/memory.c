@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "agent/core/base/map.h"
+#include "agent/core/work.h"
 
 /* An address can be mapped several times at once. An unmap is taken for that of the latest. */
 struct mapping {
@@ -187,9 +188,7 @@ static size_t allocation_size(const void *pointer)
 
 enum copy_kind opencl_svm_copy_kind(const void *to, const void *from)
 {
-	if (allocation_size(from))
-		return allocation_size(to) ? COPY_D2D : COPY_D2H;
-	return allocation_size(to) ? COPY_H2D : COPY_H2H;
+	return gpu_copy_kind(allocation_size(from), allocation_size(to));
 }
 
 size_t opencl_svm_bytes(cl_uint count, const void *const *pointers, const size_t *sizes)

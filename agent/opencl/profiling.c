@@ -140,7 +140,7 @@ cl_int opencl_get_queue_info(cl_command_queue handle, cl_uint what, size_t size,
 {
 	const cl_icd_dispatch *real = opencl_real();
 	struct opencl_queue *queue = opencl_known_queue(handle);
-	const bool hides = queue && queue->hides_profiling;
+	const bool hides = opencl_hides_profiling(queue);
 	cl_int status;
 
 	if (what == CL_QUEUE_REFERENCE_COUNT)
@@ -179,7 +179,7 @@ cl_int opencl_get_profiling_info(cl_event event, cl_uint what, size_t size, void
 {
 	const struct opencl_queue *queue = opencl_queue_of_event(event);
 
-	if (queue && queue->hides_profiling)
+	if (opencl_hides_profiling(queue))
 		return CL_PROFILING_INFO_NOT_AVAILABLE;
 	return opencl_real()->clGetEventProfilingInfo(event, what, size, value, size_out);
 }

@@ -123,8 +123,7 @@ static void report_call(const struct gpu_call *call, int error)
 
 void gpu_call_close(struct gpu_call *call, int error)
 {
-	/* A detach while the call ran leaves no thread to report on. */
-	if (call->thread && call->thread->shared) {
+	if (call->thread) {
 		if (call->found_nothing)
 			report_empty_poll(call);
 		else

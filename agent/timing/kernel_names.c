@@ -109,12 +109,6 @@ static void append(struct module *module, struct kernel kernel)
 	module->kernels[module->count++] = kernel;
 }
 
-/* The maps have no key 0. */
-static const void *or_unknown(const void *module)
-{
-	return module ? module : &modules;
-}
-
 void kernel_names_add(const void *module, const void *handle, const char *text)
 {
 	const int saved_errno = errno;
@@ -122,11 +116,11 @@ void kernel_names_add(const void *module, const void *handle, const char *text)
 	if (!handle || !text || !agent_enabled())
 		return;
 	pthread_mutex_lock(&lock);
-	struct module *owner = find_module(or_unknown(module));
+	struct module *owner = find_module(module);
 	const bool first = !registered;
 
 	if (!owner)
-		owner = new_module(or_unknown(module));
+		owner = new_module(module);
 	if (owner)
 		append(owner, (struct kernel){handle, text});
 	index_is_behind = true;
@@ -153,7 +147,7 @@ uint32_t kernel_names_add_copy(const void *module, const void *handle, const cha
 
 static void drop_if_known(const void *handle)
 {
-	struct module *module = find_module(or_unknown(handle));
+	struct module *module = find_module(handle);
 
 	if (module)
 		drop(module);

@@ -42,11 +42,24 @@ static void forked(void)
 			       sizeof(struct gpu_runtime) - state);
 }
 
+/* After a detach, their ends are not seen. */
+static void forget_captures(struct gpu_runtime *runtime)
+{
+	pthread_mutex_lock(&runtime->lock);
+	for (struct gpu_queue *queue = runtime->queues; queue; queue = queue->next)
+		queue->capturing = false;
+	runtime->captures = 0;
+	pthread_mutex_unlock(&runtime->lock);
+}
+
 static void released(void)
 {
-	for (unsigned api = 0; api < API_COUNT; api++)
-		if (runtimes[api])
-			runtimes[api]->detaches++;
+	for (unsigned api = 0; api < API_COUNT; api++) {
+		if (!runtimes[api])
+			continue;
+		runtimes[api]->detaches++;
+		forget_captures(runtimes[api]);
+	}
 }
 
 void gpu_enlist(struct gpu_runtime *runtime)

@@ -78,6 +78,7 @@ static void place_begin(struct gpu_runtime *runtime, struct gpu_work *work, int 
 	work->pair = pair;
 	if (!pair)
 		return;
+	pair->detaches = atomic_load_explicit(&runtime->detaches, memory_order_relaxed);
 	gpu_start_collecting(runtime);
 	if (!pair->begin || !pair->end) {
 		/* A refusal would replace an error that the program has yet to read. */
@@ -197,13 +198,6 @@ void gpu_graph_destroyed(struct gpu_runtime *runtime, const void *graph)
 		agent_map_set(&runtime->graph_numbers, (uintptr_t)graph, 0);
 }
 
-enum copy_kind gpu_copy_kind(bool from_device, bool to_device)
-{
-	if (from_device)
-		return to_device ? COPY_D2D : COPY_D2H;
-	return to_device ? COPY_H2D : COPY_H2H;
-}
-
 void gpu_copy_begin(struct gpu_runtime *runtime, struct gpu_call *call, struct gpu_work *work,
 		    struct gpu_copy copy, void *stream, bool queued)
 {
@@ -224,7 +218,6 @@ static bool hand_over(struct gpu_runtime *runtime, const struct gpu_work *work)
 
 	pair->next = NULL;
 	pair->queue = queue;
-	pair->detaches = atomic_load_explicit(&runtime->detaches, memory_order_relaxed);
 	pair->record = work->record;
 	pair->unfinished_at_ns = 0;
 	pthread_mutex_lock(&runtime->lock);
@@ -262,9 +255,9 @@ void gpu_work_end(struct gpu_runtime *runtime, struct gpu_call *call, struct gpu
 		work->record.returned_ns = monotonic_ns();
 		if (work->pair)
 			place_end(runtime, work);
-		if (work->pair && call->thread->shared)
+		if (work->pair)
 			agent_expect_events(call->thread, 1);
-		else if (call->thread->shared)
+		else
 			gpu_emit_host_timed(runtime, call->thread, &work->record);
 	}
 	if (work->record.work.type != EVENT_KERNEL)

@@ -35,9 +35,6 @@ static inline struct gpu_copy gpu_copy_of(enum copy_kind kind, size_t bytes)
 	return (struct gpu_copy){kind, bytes};
 }
 
-/* The kind of a copy between two places. */
-enum copy_kind gpu_copy_kind(bool from_device, bool to_device);
-
 /* Each goes before the real call. gpu_kernel_begin also serves subscribers and `delay kernel`. */
 void gpu_kernel_begin(struct gpu_runtime *runtime, struct gpu_call *call, struct gpu_work *work,
 		      const struct gpu_kernel *kernel);

@@ -8,7 +8,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 
-#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#include "lib/abi/count_of.h"
 
 /* Passes on the result of a library's allocation. */
 void *must_have(void *memory) __attribute__((returns_nonnull));

@@ -9,8 +9,8 @@
 #include "agent/core/unseen.h"
 #include "agent/cuda/loaded.h"
 #include "agent/hook/hook.h"
+#include "lib/abi/count_of.h"
 
-#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define CUPTI_12_0 18 /* as 12.0 and 12.1 report, whatever their headers' comments say */
 #define CUPTI_13_0_FIRST 130000
 
@@ -102,7 +102,7 @@ static void try_folder(struct search *search, const char *root, const char *fold
 	static const char *const files[] = {"libcupti.so.13", "libcupti.so.12"};
 	char path[PATH_MAX];
 
-	for (size_t i = 0; i < COUNT(files); i++)
+	for (size_t i = 0; i < COUNT_OF(files); i++)
 		if (snprintf(path, sizeof(path), "%s%s%s", root, folder, files[i]) < PATH_MAX)
 			try_file(search, path);
 }
@@ -138,7 +138,7 @@ static void try_installed(struct search *search)
 	try_python_wheels(search);
 	try_beside_runtime(search);
 	try_folder(search, "", "");
-	for (size_t i = 0; i < COUNT(toolkits); i++) {
+	for (size_t i = 0; i < COUNT_OF(toolkits); i++) {
 		if (!toolkits[i] || !*toolkits[i])
 			continue;
 		try_folder(search, toolkits[i], "/lib64/");

@@ -17,7 +17,7 @@ static void describe(struct opencl_queue *queue, struct opencl_device *device,
 	}
 	queue->in_order = !(properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
 	queue->profiled = properties & CL_QUEUE_PROFILING_ENABLE;
-	queue->hides_profiling &= queue->profiled;
+	queue->hides_profiling = queue->profiled && opencl_hides_profiling(queue);
 	queue->generation = opencl_generation;
 }
 

@@ -70,6 +70,12 @@ extern AGENT_LOCAL struct opencl_queue *_Atomic opencl_queues;
 /* Changes when the program may have made or freed handles unseen. It is never 0. */
 extern AGENT_LOCAL _Atomic uint32_t opencl_generation;
 
+/* Since a detach, the handle may have gone to a queue that the program wants profiled. */
+static inline bool opencl_hides_profiling(const struct opencl_queue *queue)
+{
+	return queue && queue->hides_profiling && queue->generation == opencl_generation;
+}
+
 /* The record of a handle that has one, or NULL. */
 struct opencl_queue *opencl_known_queue(cl_command_queue handle);
 

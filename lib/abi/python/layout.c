@@ -2,7 +2,8 @@
 
 #include <string.h>
 
-#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#include "lib/abi/count_of.h"
+
 #define CANDIDATE 0xc
 #define FINAL 0xf
 

@@ -115,6 +115,19 @@ static long graph(const struct line *line)
 	return 0;
 }
 
+/* One kernel runs while another stream is being captured. */
+static long launch_beside_capture(const struct line *line)
+{
+	long ns = 1000;
+	cudaGraph_t captured;
+
+	(void)line;
+	cudaStreamBeginCapture(STREAM, cudaStreamCaptureModeGlobal);
+	cudaLaunchKernel(&kernels[2], grid, block, (void *[]){&ns}, 0,
+			 (cudaStream_t)DOUBLE_UNCAPTURED_STREAM);
+	return cudaStreamEndCapture(STREAM, &captured);
+}
+
 static long copies(const struct line *line)
 {
 	(void)line;
@@ -260,6 +273,7 @@ int main(void)
 		{"distinct", launch_distinct},
 		{"thread", launch_on_thread},
 		{"graph", graph},
+		{"beside", launch_beside_capture},
 		{"copies", copies},
 		{"sync", synchronize},
 		{"query", query},

@@ -7,6 +7,7 @@
 #include <cupti.h>
 #include <stdbool.h>
 
+#define DOUBLE_UNCAPTURED_STREAM 0x5ee /* it runs work while all others are captured */
 #define DOUBLE_RUNS_UNTIL_RELEASED (-1L)
 #define DOUBLE_HAS_NO_TIMES (-2L)
 #define DOUBLE_HAS_FAR_TIMES (-3L)

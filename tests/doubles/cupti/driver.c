@@ -107,7 +107,7 @@ int driver_submit(struct double_work work, CUstream stream)
 {
 	work.stream = stream ? (uintptr_t)stream : DEFAULT_STREAM_ID;
 	work.corr = corr;
-	if (driver_is_capturing) {
+	if (driver_is_capturing && work.stream != DOUBLE_UNCAPTURED_STREAM) {
 		nodes[node_count++] = work;
 		return 0;
 	}

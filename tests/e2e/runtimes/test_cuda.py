@@ -190,8 +190,8 @@ def test_drops_and_missing_times_are_reported(session):
 
 def test_kernels_that_cupti_holds_at_a_kill_count_as_lost(session):
     job = started(session)
-    do(job, "launch 2 4 1000", "sync")
-    kernels_reach(session, {"reduce": 4})
+    do(job, "launch 2 4 1000", "beside", "sync")
+    kernels_reach(session, {"reduce": 5})
     do(job, f"launch 1 1 {UNTIL_RELEASED}", "launch 1 2 1000")
     job.kill()
     logged(session, "died")
@@ -423,6 +423,24 @@ def test_attach_turns_cupti_on_late(session):
         session.ctl("detach")
         assert session.counts("kernels") == {"stencil": 3 * cycle}
         wait_until(lambda: do(job, "cupti double_has_subscriber") == 0, "CUPTI to be let go")
+    job.finish()
+
+
+def test_a_profiler_that_came_during_an_attach_works_after_it(session):
+    job = session.node.spawn([app("cuda")], env=ON_DOUBLE)
+    do(job, "init")
+    session.ctl(f"start\nattach {job.pid}")
+    do(job, "profile subscribe", "profile buffers", "profile enable", "launch 2 4 1000", "sync",
+       "profile disable")
+    resumes(session, job)
+    session.ctl("detach")
+    wait_until(lambda: do(job, "cupti double_enabled_kinds") == 0, "CUPTI to be let go")
+    do(job, "profile enable", "launch 2 3 1000", "sync", "profile disable")
+    assert do(job, "profile flush") == 4 + 3
+    session.ctl(f"attach {job.pid}")
+    resumes(session, job)
+    do(job, "launch 1 5 1000", "sync")
+    kernels_reach(session, {"stencil": 5})
     job.finish()
 
 
