@@ -5,8 +5,14 @@ export LC_ALL=C
 
 case $1 in -h | --help) exec sed -n '2,3s/^# //p' "$0" ;; esac
 
-# Queues overlap and come in any order, so the spans are sorted before they are joined.
+spans=$(mktemp) || exit
+trap 'rm -f "$spans"' EXIT
+
 awk '
+/[^ \t\r]/ && !/"type":/ {
+	print "idle-gaps.sh: line " FNR " is no event; use zstdcat on events.zst" > "/dev/stderr"
+	exit 1
+}
 function number(key) {
 	match($0, "\"" key "\": ?-?[0-9]+")
 	return substr($0, RSTART + length(key) + 3, RLENGTH - length(key) - 3)
@@ -16,7 +22,10 @@ function number(key) {
 	print number("rank"), number("pid"), number("device"), number("ts"), number("dur")
 }
 END { if (lost) printf "warning: %.0f events were lost\n", lost > "/dev/stderr" }
-' "$@" | sort -n -k1,1 -k2,2 -k3,3 -k4,4 | awk '
+' "$@" > "$spans" || exit
+
+# Queues overlap and come in any order, so the spans are sorted before they are joined.
+sort -n -k1,1 -k2,2 -k3,3 -k4,4 "$spans" | awk '
 function report() {
 	if (device != "")
 		printf "%s %.0f %.0f %d %.0f %s\n", device, end - first - idle, idle, gaps, longest, at

@@ -43,8 +43,10 @@ static const char *source =
 	"		    global float *errors) {\n"
 	"	int y = get_global_id(0) + 1;\n"
 	"	float worst = 0;\n"
-	"	for (int x = 1; x < PITCH - 1; x++)\n"
-	"		worst = fmax(worst, fabs(cells[y * PITCH + x] - scale * wave(x, first_row + y)));\n"
+	"	for (int x = 1; x < PITCH - 1; x++) {\n"
+	"		float error = fabs(cells[y * PITCH + x] - scale * wave(x, first_row + y));\n"
+	"		worst = isnan(error) ? INFINITY : fmax(worst, error);\n"
+	"	}\n"
 	"	errors[y - 1] = worst;\n"
 	"}\n";
 

@@ -47,7 +47,7 @@ def test_systemd_accepts_it(bare_node):
 
 @needs_systemd
 @pytest.mark.skipif(os.geteuid() != 0, reason="a system daemon needs root")
-def test_a_user_can_attach_and_export_within_its_limits(bare_node):
+def test_a_user_and_root_can_attach_and_export_within_its_limits(bare_node):
     node, prefix = bare_node, bare_node.dir / "usr"
     for folder in "bin", "libexec", AGENT.parent.name:
         shutil.copytree(BUILD / folder, prefix / folder)
@@ -66,6 +66,9 @@ def test_a_user_can_attach_and_export_within_its_limits(bare_node):
     assert [row["PID"] for row in session.table("ranks")] == [job.pid]
     node.run("""set -e; cd root/s1; printf 'detach\\nexit\\nexport perfetto,rocpd,ctf\\n' > ctl
         cat kernels events.zst export/trace.db > /dev/null; cd ..; rmdir s1""", **as_user)
+    node.run(f"mkdir root/s2; printf 'start\\nattach {job.pid}\\n' > root/s2/ctl")
+    assert [row["PID"] for row in Session(node, "s2").table("ranks")] == [job.pid]
+    Session(node, "s2").ctl("detach")
     node.gputrace("shutdown")
     daemon.finish()
 

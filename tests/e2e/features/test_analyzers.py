@@ -39,6 +39,13 @@ def test_idle_gaps_joins_overlapping_queues():
     assert analyze("idle-gaps.sh") == ([], "")
 
 
+def test_idle_gaps_refuses_what_is_not_events(tmp_path):
+    (tmp_path / "events").write_text(lines([span("kernel", 0, 10)] * 9))
+    subprocess.run(["zstd", "-q", tmp_path / "events"], check=True)
+    assert "zstdcat" in analyze("idle-gaps.sh", tmp_path / "events.zst", status=1)[1]
+    assert "absent" in analyze("idle-gaps.sh", tmp_path / "absent", status=2)[1]
+
+
 def test_launch_latency_joins_by_process_and_corr():
     rows, warning = analyze("launch-latency.jq", events=[
         span("kernel", 150, 1, corr=1), span("call", 100, 1, corr=1),
