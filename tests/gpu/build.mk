@@ -22,8 +22,8 @@ endif
 
 .PHONY: gpu-programs test-gpu
 
+PACKAGES_test += $(if $(NVCC),g++)
 ifneq ($(and $(NVCC),$(HAVE_NVTX)),)
-PACKAGES_test += g++
 TEST_PROGRAMS += $(GPU_PROGRAMS)
 
 gpu-programs: all $(GPU_PROGRAMS)

@@ -1,5 +1,5 @@
-ifdef HAVE_NVTX
 PACKAGES_test += python3-pip
+ifdef HAVE_NVTX
 TEST_PROGRAMS += $(B)/tests/apps/nvtx/scripted $(B)/tests/python/nvtx
 TEST_OBJECTS += $(call objects,tests/apps/nvtx/scripted.c)
 $(B)/obj/tests/apps/nvtx/%: LOCAL_FLAGS += $(CUDA_FLAGS)

@@ -28,6 +28,8 @@ $(DOUBLES)/hsa/libhsa-double.so: $(call objects,tests/doubles/hsa/hsa.c)
 $(B)/tests/apps/hip/hsa: $(DOUBLES)/hsa/libhsa-double.so
 endif
 
+# Outside the condition: on a fresh machine, the headers are installed in the same step.
+PACKAGES_test += hipcc
 ifeq ($(HAS_HIP),yes)
 HIP_DOUBLE := $(DOUBLES)/hip/libhip-double.so
 DOUBLE_LIBRARIES += $(HIP_DOUBLE)
@@ -39,7 +41,6 @@ $(B)/tests/apps/hip/scenarios $(B)/tests/apps/hip/subscriber: $(HIP_DOUBLE)
 $(B)/tests/apps/probes/plugin.so: $(HIP_DOUBLE)
 
 # The same compiled program, on the real library and on the double.
-PACKAGES_test += hipcc
 HIPCC ?= $(firstword $(shell command -v hipcc) $(wildcard $(ROCM_PATH)/bin/hipcc))
 COMPILED_HIP := $(B)/tests/apps/hip/compiled
 TEST_PROGRAMS += $(if $(HIPCC),$(COMPILED_HIP) $(COMPILED_HIP)-on-double)

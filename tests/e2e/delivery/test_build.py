@@ -181,3 +181,15 @@ def test_ci_refuses_a_skip_for_a_missing_package(tmp_path, ci, test, fails):
                                "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
                           capture_output=True, text=True, check=False)
     assert (done.returncode != 0, "CI must run this test" in done.stdout) == (fails, fails)
+
+
+def test_a_fresh_machine_is_given_every_package_in_one_step():
+    def packages(*words):
+        show = "packages: ; @echo $(sort $(PACKAGES_build) $(PACKAGES_test) $(PACKAGES_lint))"
+        return subprocess.run(["make", "-s", "--eval", show, "packages", *words], cwd=SOURCE,
+                              env={"PATH": os.environ["PATH"]}, text=True, capture_output=True,
+                              check=True).stdout.split()
+
+    assert "libfuse3-dev" in packages()
+    # As if no header and no library were found.
+    assert packages("has_header=", "package_libs=") == packages()
