@@ -139,6 +139,33 @@ TEST(what_was_surveyed_outlasts_the_process_for_its_last_shots)
 	assert_true(shows("serve"));
 }
 
+static void await_stack(void)
+{
+	unsigned kernel_looks = 0;
+
+	while (!thread_collect(&thread, &program, &native)) {
+		const enum look found = look();
+
+		if (found == LOOK_RUNNING)
+			return;
+		kernel_looks += found == LOOK_IN_KERNEL;
+		assert_true(found != LOOK_GONE && found != LOOK_REFUSED && kernel_looks < 100);
+		sched_yield();
+	}
+}
+
+TEST(a_probe_whose_arming_was_undone_is_replaced)
+{
+	char answer;
+
+	dprintf(orders[1], "done(); any(iter(int, 1))\n");
+	assert_int_equal(read(answers[0], &answer, 1), 1);
+	await_stack();
+	thread.probe.is_armed = true; /* though the kernel has turned it off */
+	await_stack();
+	assert_true(shows("serve"));
+}
+
 #define ON_A_CHILD(test) cmocka_unit_test_setup_teardown(test, begin, end)
 
 int main(void)
@@ -147,6 +174,7 @@ int main(void)
 		ON_A_CHILD(a_mapping_below_the_program_is_no_exec),
 		ON_A_CHILD(an_exec_takes_the_python_frames_with_it),
 		ON_A_CHILD(a_wait_in_a_library_that_came_late_is_looked_at_again),
+		ON_A_CHILD(a_probe_whose_arming_was_undone_is_replaced),
 		ON_A_CHILD(what_was_surveyed_outlasts_the_process_for_its_last_shots),
 	};
 
