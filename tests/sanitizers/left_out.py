@@ -6,8 +6,9 @@ import pytest
 
 LEFT_OUT = {
     "address": {
-        "test_attach": "ASan's runtime cannot be loaded late, and LSan cannot run under ptrace",
-        "test_a_user_can_attach_and_export_within": "LSan cannot run under the unit's limits",
+        "test_attach": "ASan's runtime cannot be loaded late, it poisons imports of its own that "
+                       "an attach reads, and LSan cannot run under ptrace",
+        "test_a_user_and_root_can_attach": "LSan cannot run under the unit's limits",
         "test_a_million_launches_leave_memory_flat": "ASan holds on to freed memory",
         "test_python_multiprocessing[fork]": "loaded late, ASan misjudges a reused thread stack",
         "test_another_tool_s_dlsym": "ASan starts through dlsym, which this tool replaces",

@@ -426,7 +426,7 @@ def test_attach_turns_cupti_on_late(session):
     job.finish()
 
 
-def test_a_profiler_that_came_during_an_attach_works_after_it(session):
+def test_attach_leaves_a_profiler_that_came_meanwhile_working(session):
     job = session.node.spawn([app("cuda")], env=ON_DOUBLE)
     do(job, "init")
     session.ctl(f"start\nattach {job.pid}")
