@@ -135,8 +135,8 @@ static bool is_understood(const struct wire_header *header)
 	       header->version >= (header->kind < WIRE_REQUEST ? WIRE_OLDEST_AGENT : WIRE_VERSION);
 }
 
-ssize_t wire_receive(int fd, struct wire_header *header, void *payload, size_t capacity,
-		     int *passed_fd)
+static ssize_t receive(int fd, int flags, struct wire_header *header, void *payload,
+		       size_t capacity, int *passed_fd)
 {
 	struct iovec parts[] = {{header, sizeof(*header)}, {payload, capacity}};
 	union fd_control control;
@@ -150,7 +150,7 @@ ssize_t wire_receive(int fd, struct wire_header *header, void *payload, size_t c
 	if (passed_fd)
 		*passed_fd = -1;
 	/* A peer that left with unread messages gives ECONNRESET once, before what it had sent. */
-	while ((size = recvmsg(fd, &message, MSG_CMSG_CLOEXEC)) < 0)
+	while ((size = recvmsg(fd, &message, MSG_CMSG_CLOEXEC | flags)) < 0)
 		if (errno != EINTR && errno != ECONNRESET)
 			return -errno;
 
@@ -169,6 +169,18 @@ ssize_t wire_receive(int fd, struct wire_header *header, void *payload, size_t c
 	else if (received >= 0)
 		close(received);
 	return size;
+}
+
+ssize_t wire_receive(int fd, struct wire_header *header, void *payload, size_t capacity,
+		     int *passed_fd)
+{
+	return receive(fd, 0, header, payload, capacity, passed_fd);
+}
+
+ssize_t wire_peek(int fd, struct wire_header *header, void *payload, size_t capacity,
+		  int *passed_fd)
+{
+	return receive(fd, MSG_PEEK, header, payload, capacity, passed_fd);
 }
 
 const char *limit_behind(int error)

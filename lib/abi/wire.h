@@ -88,6 +88,10 @@ int wire_send(int fd, enum wire_kind kind, int32_t value, const void *payload, s
 ssize_t wire_receive(int fd, struct wire_header *header, void *payload, size_t capacity,
 		     int *passed_fd);
 
+/* The same, but the message stays, and `passed_fd` is a copy. */
+ssize_t wire_peek(int fd, struct wire_header *header, void *payload, size_t capacity,
+		  int *passed_fd);
+
 /* The limit that an agent has met, by its errno. ENOLCK stands for mmap's EAGAIN. */
 const char *limit_behind(int error);
 

@@ -2,14 +2,16 @@
 
 #include <inttypes.h>
 
+#include "fs/daemon/ingest/process/rings.h"
+#include "fs/daemon/ingest/process/socket.h"
 #include "fs/daemon/ingest/sites/symbolizer.h"
 #include "lib/abi/sites.h"
 #include "lib/abi/wire.h"
 #include "lib/base/memory.h"
 
 #define LOOK_NS NS_PER_MS
-/* A ring that was announced while we wait may be filling, for all we know. */
-#define UNSEEN_RING_NS (250 * NS_PER_MS)
+/* Nobody listens to the agents during a wait, so their new rings are peeked at. That costs more. */
+#define LOOKS_PER_PEEK 10
 
 static size_t count_spaces(const char *text)
 {
@@ -68,39 +70,36 @@ void process_take_answers(struct process *process)
 	process->open_place_count = kept;
 }
 
-static bool is_filling(const struct process *process, bool fears_unseen)
+static bool is_filling(const struct process *process)
 {
-	for (uint32_t slot = 0; slot < process->stream_count; slot++) {
-		const struct stream *stream = &process->streams[slot];
-
-		if (fears_unseen &&
-		    process->page->threads[slot].ring_generation > stream->last_generation)
-			return true;
-		for (const struct mapped_ring *ring = stream->rings; ring; ring = ring->newer)
-			if (ring->shared->head - ring->taken >
-			    ring->capacity / sizeof(uint64_t) / 3)
+	for (uint32_t slot = 0; slot < process->stream_count; slot++)
+		for (const struct mapped_ring *ring = process->streams[slot].rings; ring;
+		     ring = ring->newer)
+			if (ring_is_filling(ring->shared, ring->taken, ring->capacity))
 				return true;
-	}
 	return false;
 }
 
 bool process_awaits_answers(struct process *process)
 {
 	return process->open_place_count && !symbolizer_is_late(process->symbolizer) &&
-	       !is_filling(process, false);
+	       !is_filling(process);
 }
 
 /* NULL if it is not to be waited for any longer. */
 static const struct answer *await_answer(struct process *process, const struct question *question)
 {
 	const struct answer *answer = symbolizer_answer(process->symbolizer, question, 0);
-	const int64_t began_ns = answer ? 0 : monotonic_ns();
+	unsigned looks = 0;
 
 	while (!answer && !symbolizer_is_late(process->symbolizer) &&
-	       !(answer = symbolizer_answer(process->symbolizer, question, LOOK_NS)))
+	       !(answer = symbolizer_answer(process->symbolizer, question, LOOK_NS))) {
+		const bool peeks = ++looks % LOOKS_PER_PEEK == 0;
+
 		for (const struct process *any = *process->all; any; any = any->next)
-			if (is_filling(any, monotonic_ns() - began_ns > UNSEEN_RING_NS))
+			if (is_filling(any) || (peeks && process_announces_filling_ring(any)))
 				return NULL;
+	}
 	return answer;
 }
 

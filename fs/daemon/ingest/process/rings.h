@@ -10,3 +10,10 @@ int process_add_ring(struct process *process, const struct wire_ring *descriptio
 		     struct failure *why);
 
 void process_free_oldest_ring(const struct process *process, struct stream *stream);
+
+/* Whether so much waits in it, beyond the words `taken`, that the drain must not be put off. */
+static inline bool ring_is_filling(const struct shared_ring *ring, uint64_t taken,
+				   uint64_t capacity)
+{
+	return ring->head - taken > capacity / sizeof(uint64_t) / 3;
+}

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "fs/daemon/ingest/process/exit_status.h"
@@ -97,4 +99,46 @@ struct agent_news process_listen(struct process *process)
 		daemon_close_foreign(fd);
 	}
 	return news;
+}
+
+static bool is_filling(const struct wire_ring *ring, int fd)
+{
+	const size_t bytes = ring_mapping_bytes(ring->capacity);
+	struct shared_ring *shared =
+		ring->capacity <= RING_BYTES_MAX ? map_shared_memory(fd, bytes, NULL) : NULL;
+	const bool fills = !shared || ring_is_filling(shared, shared->tail, ring->capacity);
+
+	if (shared)
+		munmap(shared, bytes);
+	return fills;
+}
+
+/* From an offset of 0 on, each peek gives the next message. At -1, they give the first again. */
+static int set_peek_offset(int socket, int offset)
+{
+	return setsockopt(socket, SOL_SOCKET, SO_PEEK_OFF, &offset, sizeof(offset));
+}
+
+bool process_announces_filling_ring(const struct process *process)
+{
+	if (process->socket < 0)
+		return false;
+
+	bool may_fill = set_peek_offset(process->socket, 0) != 0;
+
+	for (unsigned i = 0; !may_fill; i++) {
+		struct wire_header header;
+		struct wire_ring ring;
+		int fd;
+		const ssize_t size = wire_peek(process->socket, &header, &ring, sizeof(ring), &fd);
+
+		if (size == -EAGAIN || size == -EPIPE)
+			break;
+		may_fill =
+			size < 0 || i == MESSAGES_AT_ONCE ||
+			(size == sizeof(ring) && header.kind == WIRE_RING && is_filling(&ring, fd));
+		daemon_close_foreign(fd);
+	}
+	set_peek_offset(process->socket, -1);
+	return may_fill;
 }

@@ -17,6 +17,9 @@ struct agent_news {
 /* Takes the messages that wait, and maps the rings among them. */
 struct agent_news process_listen(struct process *process);
 
+/* Whether a ring that still waits on the socket is filling, or may be. It takes no message. */
+bool process_announces_filling_ring(const struct process *process);
+
 /* A program that shares its descriptors with the agent can close the socket, and run on. */
 bool ends_with_socket(const struct page *page, pid_t pid);
 
