@@ -3,7 +3,7 @@
 SANITIZED = $(AGAIN) -s CFLAGS='-O0 -g1 -Wno-tsan -Wno-format-overflow'
 
 # What parses bytes or keeps them, and one pass through each runtime. WHOLE=1 runs every test under
-# ASan, which takes about half an hour.
+# ASan, which takes about a quarter of an hour.
 ADDRESS_TESTS := $(if $(WHOLE),tests,tests/unit/test_unit.py tests/e2e/daemon \
 	$(patsubst %,tests/e2e/features/test_%.py,archive command counters export_otf2 graph mistakes \
 		report sites why) \

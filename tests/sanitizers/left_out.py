@@ -25,6 +25,10 @@ LEFT_OUT = {
         "test_the_debian_package": "this build is slow to pack, and other tests run its code",
         "reads_only_what_the_user_may": "ASan cannot read its options in an unreadable program",
         "-SIGSEGV]": "ASan takes the signal for itself",
+        "test_the_first_to_fail_is_told": "ASan takes the signal for itself",
+        "test_a_hang_is_told_once": "LSan takes a file that is open at shutdown for a leak",
+        "test_devices.py::test_gpu_counters": "ASan refuses CUPTI's RTLD_DEEPBIND",
+        "test_devices.py::test_the_parts_of_test_gpu": "ASan refuses CUPTI's RTLD_DEEPBIND",
         "test_resources": "ASan fits neither these limits, nor valgrind, nor another sanitizer",
     },
     "thread": {

@@ -48,6 +48,7 @@ class Parts:
         if command not in self.compiled:
             self.session.node.run(command)
             self.compiled[command] = path.read_bytes()
+        path.unlink(missing_ok=True)  # the symbolizer may still have it mapped
         path.write_bytes(self.compiled[command])
         path.chmod(0o755)
 
