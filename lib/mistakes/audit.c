@@ -222,7 +222,7 @@ static void forget_process(struct audit *audit, const struct auditee *ended)
 
 static bool is_rank(const struct auditee *auditee)
 {
-	return auditee->has_begun || auditee->status & STATUS_MPI_STARTED;
+	return auditee->has_begun || auditee->is_seated || auditee->status & STATUS_MPI_STARTED;
 }
 
 void audit_end(struct auditee *auditee, bool has_died, int64_t ts)

@@ -37,6 +37,7 @@ struct auditee {
 	unsigned status; /* enum page_status_flag */
 	bool has_begun, has_ended, has_lost, has_erred, has_uncounted;
 	bool is_announced;     /* to the judge, which tells two runs under one id apart by that */
+	bool is_seated;	       /* in MPI's communicators, which can be before its status says so */
 	bool is_counted;       /* each of its messages so far is in the balances */
 	bool is_threaded;      /* or has, for another reason, no one order of messages */
 	bool had_several_open; /* receives, since it last had none: they may end in any order */

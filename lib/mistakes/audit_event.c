@@ -135,6 +135,7 @@ static struct seat *seat_for(struct auditee *auditee, enum api api, uint64_t com
 		job->has_forgotten = true;
 		auditee->audit->skipped |= SKIPPED_COLLECTIVES;
 	}
+	auditee->is_seated |= api_has(api, TRAIT_WORLD);
 	return *recent = agreements_seat(&job->agreements, api, comm, (int32_t)size, auditee->rank);
 }
 

@@ -176,13 +176,8 @@ static void look(bool is_final)
 	judge_look(judge, is_final, (struct alert_sink){.raise = keep_alert});
 }
 
-static void end(bool is_clean, const char *expected, const char *words)
+static void expect_verdict(const char *expected, const char *words)
 {
-	FOR_EACH_RANK() {
-		if (is_clean)
-			call(rank, "MPI_Finalize", 0, 0);
-		audit_end(auditees[rank], !is_clean, now += 10);
-	}
 	look(true);
 	assert_string_equal(buffer_text(&rows), expected);
 	if (!strstr(buffer_text(&texts), words))
@@ -192,6 +187,16 @@ static void end(bool is_clean, const char *expected, const char *words)
 	judge_free(judge);
 	map_free(&keys);
 	rows.size = texts.size = 0;
+}
+
+static void end(bool is_clean, const char *expected, const char *words)
+{
+	FOR_EACH_RANK() {
+		if (is_clean)
+			call(rank, "MPI_Finalize", 0, 0);
+		audit_end(auditees[rank], !is_clean, now += 10);
+	}
+	expect_verdict(expected, words);
 }
 
 static void end_in_silence(void)
@@ -270,6 +275,22 @@ TEST(two_runs_under_one_id_are_not_compared)
 		FOR_EACH_RANK()
 			COLL(rank, "ncclAllReduce", .seq = seq, .bytes = 16);
 	end(false, "", "");
+}
+
+/* As when the whole job runs while the drain waits for a site. */
+TEST(ranks_that_were_last_seen_in_mpi_init_have_skipped_nothing)
+{
+	join(1, STATUS_MPI_COMPARABLE);
+	audit_process(&audits[0], &processes[0], RANKS, STATUS_MPI_COMPARABLE);
+	for (int rank = RANKS; rank--;) {
+		audit_process(&audits[0], &processes[rank], RANKS,
+			      STATUS_MPI_COMPARABLE | STATUS_MPI_STARTED);
+		call(rank, "MPI_Init", 0, 0);
+		COLL(rank, "MPI_Barrier");
+		call(rank, "MPI_Finalize", 0, 0);
+		audit_end(auditees[rank], false, now += 10);
+	}
+	expect_verdict("", "");
 }
 
 TEST(a_skipped_collective_shows_at_the_end)
@@ -578,6 +599,7 @@ int main(void)
 		cmocka_unit_test(a_tie_blames_no_side_alone),
 		cmocka_unit_test(what_follows_a_wrong_kind_is_not_reported),
 		cmocka_unit_test(two_runs_under_one_id_are_not_compared),
+		cmocka_unit_test(ranks_that_were_last_seen_in_mpi_init_have_skipped_nothing),
 		cmocka_unit_test(a_skipped_collective_shows_at_the_end),
 		cmocka_unit_test(legal_differences_are_no_mismatch),
 		cmocka_unit_test(on_a_node_every_collective_is_compared),
