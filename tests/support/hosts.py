@@ -39,6 +39,8 @@ class Hosts(Node):
                         OMPI_MCA_plm_rsh_agent=str(self.dir / "rsh"),
                         OMPI_MCA_plm_rsh_no_tree_spawn="1",
                         PRTE_MCA_plm_ssh_agent=str(self.dir / "rsh"),
+                        # In /tmp, other tests' hosts of the same name and pids would meet.
+                        PRTE_MCA_prte_tmpdir_base=str(self.dir),
                         HYDRA_LAUNCHER="rsh", HYDRA_LAUNCHER_EXEC=str(self.dir / "rsh"),
                         HYDRA_IFACE="eth0", I_MPI_HYDRA_IFACE="eth0", I_MPI_HYDRA_BOOTSTRAP="rsh",
                         I_MPI_HYDRA_BOOTSTRAP_EXEC=str(self.dir / "rsh"))

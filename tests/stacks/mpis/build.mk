@@ -31,8 +31,10 @@ $(eval $(call mpi_fortran_apps,openmpi5,$(MPIS)/openmpi5/mpifort))
 $(openmpi5_FORTRAN): | $(MPIS)/openmpi5/ready
 
 # Intel MPI 2021.17 cannot start the world after a session, and its MPI_ERRORS_RETURN in the
-# standard ABI is a draft's. MPICH 5 aborts in MPI_Finalize over a message that was not received.
+# standard ABI is a draft's. It crashes if a message is late for a receive on a freed communicator.
+# MPICH 5 aborts in MPI_Finalize over a message that was not received.
 FAIL_BARE := (1I2F3 and intel) or (every_way_to_pass and intelabi) or \
+	(test_errors and scenarios0 and intelabi) or (survives_delays and intelmpi) or \
 	(each_mistake and mpich5)
 TOO_SLOW := $(if $(WHOLE),,or (mpich5abi and (test_faults or test_relays)) or thread_multiple)
 
