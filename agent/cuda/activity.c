@@ -17,6 +17,7 @@
 #include "agent/cuda/devices.h"
 #include "agent/cuda/follow.h"
 #include "agent/cuda/origins.h"
+#include "lib/abi/count_of.h"
 
 #define BATCH_SIZE 8192U
 /* Times further than this from when the work can have run are garbage. */
@@ -310,7 +311,7 @@ void cuda_activity_switch(bool on)
 	/* The window lies inside the time for which CUPTI makes records. */
 	atomic_store(&window, 0);
 	was_on = true;
-	for (size_t i = 0; i < sizeof(traced_kinds) / sizeof(*traced_kinds); i++) {
+	for (size_t i = 0; i < COUNT_OF(traced_kinds); i++) {
 		if (on)
 			cupti_check(cupti.ActivityEnable(traced_kinds[i].kind),
 				    traced_kinds[i].what);

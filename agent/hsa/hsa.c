@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "agent/timing/call.h"
+#include "lib/abi/count_of.h"
 
 #define AGENT_NAME_BYTES 64 /* of HSA_AGENT_INFO_NAME */
 
@@ -25,7 +26,7 @@ static const char *type_name(hsa_device_type_t type)
 {
 	static const char *const names[] = {"cpu", "gpu", "dsp", "aie"};
 
-	return (size_t)type < sizeof(names) / sizeof(*names) ? names[type] : "other";
+	return (size_t)type < COUNT_OF(names) ? names[type] : "other";
 }
 
 static hsa_status_t describe_agent(hsa_agent_t agent, void *thread)

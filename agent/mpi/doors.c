@@ -9,6 +9,7 @@
 #include "agent/core/sites/sites.h"
 #include "agent/core/thread.h"
 #include "agent/core/unseen.h"
+#include "lib/abi/count_of.h"
 
 _Thread_local struct mpi_thread mpi_self;
 
@@ -141,7 +142,7 @@ static const struct family *family_of(const struct hook_library *library)
 
 	if (!hook_library_find(library, mpi_hooks.marker))
 		return NULL;
-	for (size_t i = 0; i < sizeof(families) / sizeof(families[0]); i++)
+	for (size_t i = 0; i < COUNT_OF(families); i++)
 		if (is_standard == (families[i].backend == &standard_backend) &&
 		    hook_library_find(library, families[i].marker))
 			return &families[i];

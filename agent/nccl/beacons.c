@@ -9,6 +9,7 @@
 #include "agent/cuda/follow.h"
 #include "agent/cuda/loaded.h"
 #include "agent/hook/hook.h"
+#include "lib/abi/count_of.h"
 
 #define BEACONS 65536U
 #define POOL_BYTES (BEACONS * sizeof(uint32_t))
@@ -64,7 +65,7 @@ static bool find_driver(void)
 				: NULL;
 	bool is_complete = library;
 
-	for (size_t i = 0; is_complete && i < sizeof(driver_names) / sizeof(*driver_names); i++) {
+	for (size_t i = 0; is_complete && i < COUNT_OF(driver_names); i++) {
 		void **function = driver_names[i].function;
 
 		*function =

@@ -3,6 +3,7 @@
 #include "agent/core/runtime.h"
 #include "agent/markers/ranges.h"
 #include "agent/nvtx/payload.h"
+#include "lib/abi/count_of.h"
 
 /* What an extension of NVTX passes to its tool. */
 struct extension {
@@ -191,7 +192,7 @@ int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_table)
 	if (!agent_enabled() || !tables || tables->struct_size < sizeof(*tables))
 		return 0;
 	agent_saw_api(API_NVTX);
-	for (size_t i = 0; i < sizeof(hooks) / sizeof(*hooks); i++) {
+	for (size_t i = 0; i < COUNT_OF(hooks); i++) {
 		NvtxFunctionTable table = NULL;
 		unsigned last = 0;
 

@@ -4,6 +4,7 @@
 
 #include "agent/torch/local.h"
 #include "agent/torch/phase.h"
+#include "lib/abi/count_of.h"
 
 #define OPEN_MAX 8
 #define USER_SCOPE 7
@@ -38,8 +39,7 @@ static void begin(struct agent_thread *thread, const char *name, const void *rec
 {
 	struct annotations *open = own_annotations();
 
-	for (size_t i = 0; thread && open->count < OPEN_MAX && i < sizeof(rules) / sizeof(*rules);
-	     i++) {
+	for (size_t i = 0; thread && open->count < OPEN_MAX && i < COUNT_OF(rules); i++) {
 		const struct rule *rule = &rules[i];
 
 		/* A backward pass that computes activations again is no forward pass. */

@@ -11,6 +11,7 @@
 #include "agent/torch/callbacks.h"
 #include "agent/torch/failure.h"
 #include "agent/torch/python.h"
+#include "lib/abi/count_of.h"
 
 #define GROUP "_ZNK4c10d12ProcessGroup"
 
@@ -74,7 +75,7 @@ static void check_names(const struct hook_library *library, const char *version)
 	const bool has_gloo = !library || find(library, "_ZTVN4c10d16ProcessGroupGlooE");
 
 	torch.has_known_gloo = has_gloo;
-	for (size_t i = 0; i < sizeof(needs) / sizeof(*needs); i++) {
+	for (size_t i = 0; i < COUNT_OF(needs); i++) {
 		const struct need *need = &needs[i];
 
 		if ((need->api == API_GLOO && !has_gloo) || find(library, need->name) ||

@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #include "lib/abi/apis.h"
+#include "lib/abi/count_of.h"
 
 /* What `trace` chooses from: a bit for each API, and one for the GPU runtimes' host calls. */
 #define SOURCE_OF(api) (UINT32_C(1) << (api))
@@ -346,7 +347,7 @@ extern const char *const reduction_names[REDUCTION_COUNT];
 #define TRIPLE(name) \
 	ALWAYS(name, FIELD_TRIPLE), ALWAYS(name, FIELD_TRIPLE_REST), ALWAYS(name, FIELD_TRIPLE_REST)
 #define CHOICE(name, names, is_optional) \
-	{(name), FIELD_CHOICE, (is_optional), (names), sizeof(names) / sizeof(*(names))}
+	{(name), FIELD_CHOICE, (is_optional), (names), COUNT_OF(names)}
 #define TIMING {"timing", FIELD_CHOICE, false, timing_names + 1, TIMING_HOST + 1}
 #define MESSAGE {NUMBER("peer"), NUMBER("tag"), NUMBER("bytes"), NUMBER("comm"), \
 	OPTIONAL("comm_peer", FIELD_ORDINAL), OPTIONAL("request", FIELD_INTEGER), \

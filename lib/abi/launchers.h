@@ -4,6 +4,7 @@
 #include <stddef.h>
 
 #include "lib/abi/clock.h"
+#include "lib/abi/count_of.h"
 
 /* One command to kill reaches all its processes within this. */
 #define KILLED_TOGETHER_NS (500 * NS_PER_MS)
@@ -37,7 +38,7 @@ static const struct launcher launchers[] = {
 	{NULL, "RANK", "WORLD_SIZE", {"MASTER_ADDR", "MASTER_PORT"}, "LOCAL_WORLD_SIZE"},
 };
 /* clang-format on */
-#define LAUNCHER_COUNT (sizeof(launchers) / sizeof(*launchers))
+#define LAUNCHER_COUNT COUNT_OF(launchers)
 
 /* Where `local_size` is not set: each gives the number of nodes that the job runs on. */
 static const char *const node_count_variables[] = {"SLURM_STEP_NUM_NODES", "FLUX_JOB_NNODES", NULL};

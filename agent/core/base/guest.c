@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "lib/abi/clock.h"
+#include "lib/abi/count_of.h"
 
 #define SPARE_STACK_BYTES (128 * 1024)
 #define SIGNALS_HELD_NS (20 * NS_PER_MS)
@@ -35,7 +36,7 @@ void block_signals(sigset_t *before)
 	sigset_t blocked;
 
 	sigfillset(&blocked);
-	for (size_t i = 0; i < sizeof(own) / sizeof(*own); i++)
+	for (size_t i = 0; i < COUNT_OF(own); i++)
 		sigdelset(&blocked, own[i]);
 	pthread_sigmask(SIG_BLOCK, &blocked, before);
 }

@@ -7,6 +7,7 @@
 
 #include "agent/core/base/names.h"
 #include "agent/cuda/cupti/subscription.h"
+#include "lib/abi/count_of.h"
 
 #define NAME_BYTES 96
 
@@ -129,7 +130,7 @@ static void classify(struct cuda_function *function, const char *symbol)
 	char name[NAME_BYTES];
 
 	plain_name(symbol, name);
-	for (size_t i = 0; i < sizeof(kinds) / sizeof(*kinds); i++) {
+	for (size_t i = 0; i < COUNT_OF(kinds); i++) {
 		if (fnmatch(kinds[i].pattern, name, 0) == 0) {
 			function->traits = kinds[i].traits;
 			function->describe = kinds[i].describe;

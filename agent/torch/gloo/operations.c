@@ -8,6 +8,7 @@
 #include "agent/torch/library.h"
 #include "agent/torch/local.h"
 #include "agent/torch/phase.h"
+#include "lib/abi/count_of.h"
 
 /* In the options, of a release whose layouts are known: those that reduce begin with a ReduceOp. */
 #define REDUCTION_OFFSET 16
@@ -66,7 +67,7 @@ static void read_options(const struct method *method, const uint8_t *options)
 						    REDUCE_BOR, REDUCE_BXOR, REDUCE_USER};
 	const bool reduces = method->traits & REDUCES;
 
-	if (reduces && options[REDUCTION_OFFSET] < sizeof(reductions) / sizeof(*reductions))
+	if (reduces && options[REDUCTION_OFFSET] < COUNT_OF(reductions))
 		plan->next.reduction = reductions[options[REDUCTION_OFFSET]];
 	if (method->traits & HAS_ROOT) {
 		const int64_t root = *(const int64_t *)(options + (reduces ? REDUCE_OP_BYTES : 0));
