@@ -438,8 +438,7 @@ static int by_end(const void *left, const void *right)
 		       ?: ORDER(b->start, a->start);
 }
 
-/* Puts records in the order of their ends, if they are not. */
-static void records_sort(struct record *records, size_t count)
+void records_sort(struct record *records, size_t count)
 {
 	for (size_t i = 1; i < count; i++)
 		if (records[i].end < records[i - 1].end) {

@@ -143,6 +143,9 @@ void vocabulary_free(struct vocabulary *words);
 					   : &(capture)->tracks[(process)->first_track]; \
 	     track; track = track->next == NONE ? NULL : &(capture)->tracks[track->next])
 
+/* Puts records in the order of their ends, if they are not. */
+void records_sort(struct record *records, size_t count);
+
 /* Where in a track the first record is that ends after `ns`. */
 size_t track_find(const struct track *track, int64_t ns);
 

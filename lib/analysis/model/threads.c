@@ -101,13 +101,6 @@ static void take_ranges_alone(struct strand *strand, const struct capture *captu
 	merge(&strand->ranges, busiest);
 }
 
-static int by_end(const void *left, const void *right)
-{
-	const struct record *a = left, *b = right;
-
-	return (a->end > b->end) - (a->end < b->end);
-}
-
 /* One sort, since there may be any number of them. Returns whether there is one. */
 static bool take_queues(struct strand *strand, const struct capture *capture,
 			const struct captured_process *process)
@@ -124,7 +117,7 @@ static bool take_queues(struct strand *strand, const struct capture *capture,
 	FOR_EACH_TRACK(capture, process)
 		for (size_t i = 0; track->kind == TRACK_QUEUE && i < track->count; i++)
 			*next++ = track->records[i];
-	ARRAY_SORT(all.records, all.count, by_end);
+	records_sort(all.records, all.count);
 	merge(&strand->calls, &all);
 	return true;
 }
